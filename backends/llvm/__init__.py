@@ -1,0 +1,1 @@
+"""LLVM emission: the pieces that every target shares, and the CPU kernels."""

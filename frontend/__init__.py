@@ -1,0 +1,1 @@
+"""Importers. Each states its framework's rules in the nodes that it makes."""

@@ -1,0 +1,121 @@
+"""What importers share: familiar tensor operations, spelled in the IR's few ops."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from resample_ir.ir.errors import ResampleError
+from resample_ir.ir.expr import Condition, Dim, Expr, Scalar, maximum, minimum, select
+from resample_ir.ir.graph import Builder, Value
+from resample_ir.ir.ops.piecewise import Concat
+from resample_ir.ir.ops.pointwise import Cast, Div, Exp, Max, Min, Sub
+from resample_ir.ir.ops.reductions import ReduceMax, ReduceSum, Reduction
+from resample_ir.ir.ops.sources import Constant, Require, Symbolic
+from resample_ir.ir.ops.views import Reshape, Slice, element_count
+from resample_ir.ir.types import Array, DType, Tensor
+
+
+def normalize_axis(axis: int, rank: int) -> int:
+    """`axis`, which may count from the end, as a count from the start."""
+    if not -rank <= axis < rank:
+        raise ResampleError(f"axis {axis} is out of range for rank {rank}")
+    return axis % rank
+
+
+class Emitter(Builder):
+    """Axes given to these methods may count from the end."""
+
+    def constant(self, array: Array) -> Value:
+        return self.add(Constant(Tensor.of(np.asarray(array))))
+
+    def scalar(self, value: Scalar, dtype: DType) -> Value:
+        """A rank-0 tensor."""
+        if isinstance(value, Expr):
+            return self.reshape(self.add(Symbolic((value,), dtype)), ())
+        return self.constant(dtype.scalar(value))
+
+    def require(self, that: Condition, message: str) -> None:
+        """Refuse now, or when the sizes are known, unless `that` holds."""
+        if that is not True:
+            self.add_node(Require(that, message))
+
+    def cast(self, x: Value, dtype: DType) -> Value:
+        return x if x.dtype is dtype else self.add(Cast(dtype), x)
+
+    def clamp(self, x: Value, low: Value | None, high: Value | None) -> Value:
+        x = x if low is None else self.add(Max(), x, low)
+        return x if high is None else self.add(Min(), x, high)
+
+    def reshape(self, x: Value, shape: Iterable[Dim]) -> Value:
+        shape = tuple(shape)
+        return x if shape == x.shape else self.add(Reshape(shape), x)
+
+    def squeeze(self, x: Value, axes: Iterable[int]) -> Value:
+        dropped = {normalize_axis(axis, x.rank) for axis in axes}
+        return self.reshape(x, (dim for axis, dim in enumerate(x.shape) if axis not in dropped))
+
+    def unsqueeze(self, x: Value, axes: Sequence[int]) -> Value:
+        """`axes` are positions in the result."""
+        rank = x.rank + len(axes)
+        added, dims = {normalize_axis(axis, rank) for axis in axes}, iter(x.shape)
+        if len(added) != len(axes):
+            raise ResampleError(f"axes {list(axes)} name one axis twice")
+        return self.reshape(x, (1 if axis in added else next(dims) for axis in range(rank)))
+
+    def slice(self, x: Value, axis: int, start: Dim | None, stop: Dim | None, step: Dim = 1) -> Value:
+        """`x[start:stop:step]` on one axis, by Python's rules."""
+        axis = normalize_axis(axis, x.rank)
+        length, backward = x.shape[axis], step < 0
+        if step == 0:
+            raise ResampleError("the step of a slice cannot be zero")
+        low, high = select(backward, -1, 0), select(backward, length - 1, length)
+
+        def position(bound: Dim) -> Any:
+            if bound == 0 and backward is False:
+                return 0
+            return select(bound < 0, maximum(bound + length, low), minimum(bound, high))
+
+        first = select(backward, high, low) if start is None else position(start)
+        end = select(backward, low, high) if stop is None else position(stop)
+        if step == 1:
+            size = end if first == 0 else maximum(end - first, 0)
+        else:
+            size = maximum((end - first + step + select(backward, 1, -1)) // step, 0)
+        return x if (first, size, step) == (0, length, 1) else self.add(Slice(axis, size, first, step), x)
+
+    def select(self, x: Value, axis: int, index: Dim) -> Value:
+        """`x[index]` on one axis, which is dropped."""
+        axis = normalize_axis(axis, x.rank)
+        position = select(index < 0, index + x.shape[axis], index)
+        return self.squeeze(self.add(Slice(axis, 1, position), x), [axis])
+
+    def flip(self, x: Value, axis: int) -> Value:
+        axis = normalize_axis(axis, x.rank)
+        return self.add(Slice(axis, x.shape[axis], x.shape[axis] - 1, -1), x)
+
+    def concat(self, parts: Sequence[Value], axis: int) -> Value:
+        return self.add(Concat(normalize_axis(axis, parts[0].rank)), *parts)
+
+    def stack(self, parts: Sequence[Value], axis: int) -> Value:
+        return self.concat([self.unsqueeze(part, [axis]) for part in parts], axis)
+
+    def reduce(self, op: type[Reduction], x: Value, axes: Iterable[int], keep_axes: bool) -> Value:
+        axes = sorted({normalize_axis(axis, x.rank) for axis in axes}, reverse=True)
+        for axis in axes:
+            x = self.add(op(axis), x)
+        return x if keep_axes else self.squeeze(x, axes)
+
+    def sum(self, x: Value, axes: Iterable[int], keep_axes: bool) -> Value:
+        return self.cast(self.reduce(ReduceSum, self.cast(x, x.dtype.computed_as), axes, keep_axes), x.dtype)
+
+    def mean(self, x: Value, axes: Iterable[int], keep_axes: bool) -> Value:
+        axes = sorted({normalize_axis(axis, x.rank) for axis in axes})
+        total = self.sum(self.cast(x, x.dtype.computed_as), axes, keep_axes)
+        count = self.scalar(element_count(tuple(x.shape[axis] for axis in axes)), total.dtype)
+        return self.cast(self.add(Div(), total, count), x.dtype)
+
+    def softmax(self, x: Value, axis: int) -> Value:
+        axis, wide = normalize_axis(axis, x.rank), self.cast(x, x.dtype.computed_as)
+        weights = self.add(Exp(), self.add(Sub(), wide, self.add(ReduceMax(axis), wide)))
+        return self.cast(self.add(Div(), weights, self.add(ReduceSum(axis), weights)), x.dtype)

@@ -1,0 +1,50 @@
+"""The public functions. A framework is imported only by the call that needs it."""
+
+from collections.abc import Sequence
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from resample_ir.ir import interpreter, parser
+from resample_ir.ir.graph import Graph
+from resample_ir.ir.specialize import bind, shape_elements, specialize
+from resample_ir.runtime.arguments import Signature, params_as_inputs, returned
+
+
+def from_torch(model: Any, example_inputs: Sequence[Any] | None = None, dynamic_shapes: Any = None) -> Graph:
+    """Import an `nn.Module`, a function, an `fx.GraphModule` or (with no example) an `ExportedProgram`.
+
+    `dynamic_shapes` is that of `torch.export.export`.
+    """
+    from resample_ir.frontend.torch import import_model
+
+    return import_model(model, example_inputs, dynamic_shapes)
+
+
+def from_onnx(model_proto: Any) -> Graph:
+    """Import an `onnx.ModelProto`."""
+    from resample_ir.frontend.onnx import import_model
+
+    return import_model(model_proto)
+
+
+def load(path: str | PathLike[str]) -> Graph:
+    """Read a `.onnx`, `.onnxtxt`, `.json` or `.rir` file."""
+    from resample_ir.frontend.files import load_file
+
+    return load_file(path)
+
+
+def parse(text: str) -> Graph:
+    """Read the text that `str(graph)` and `Module.dump` give, at any stage up to `tile`."""
+    return parser.parse(text)
+
+
+def evaluate(graph: Graph, /, *inputs: Any, **named_inputs: Any) -> Any:
+    """Run `graph` in the NumPy reference interpreter. It is called as a compiled module is."""
+    arrays, torch = Signature(graph).arrays(inputs, named_inputs)
+    graph = params_as_inputs(graph)
+    graph = specialize(graph, bind(graph.inputs, shape_elements(graph), arrays))
+    # Copied, because a result may be a view of an input or of a constant.
+    return returned([np.array(result, order="C") for result in interpreter.run(graph, arrays)], torch)

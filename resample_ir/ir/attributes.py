@@ -1,0 +1,137 @@
+"""Attributes by reflection. An op's field annotations are all that parsing and substitution need."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import MISSING, fields, is_dataclass
+from enum import StrEnum
+from fractions import Fraction
+from functools import cache
+from types import NoneType, UnionType
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+
+from resample_ir.ir.errors import ResampleError, located
+from resample_ir.ir.expr import Bindings, Expr, Symbol, format_scalar, substitute
+from resample_ir.ir.graph import Graph
+from resample_ir.ir.types import Tensor, TensorType
+
+Record = TypeVar("Record")
+
+_DESCRIPTIONS = {
+    bool: "true or false",
+    int: "a whole number",
+    float: "a number",
+    Fraction: "a number",
+    str: "a string",
+    NoneType: "none",
+    Expr: "a shape expression",
+    Tensor: "a tensor",
+    TensorType: "a tensor type",
+    Graph: "a body",
+}
+
+
+def _annotations(record: Any) -> dict[str, Any]:
+    """The attributes of an op, or of a record inside one, and their types."""
+    hints = get_type_hints(record)
+    return {field.name: hints[field.name] for field in fields(record) if field.compare}
+
+
+def _defaults(record: Any) -> dict[str, Any]:
+    return {field.name: field.default for field in fields(record) if field.default is not MISSING}
+
+
+annotations: Callable[[Any], dict[str, Any]] = cache(_annotations)
+defaults: Callable[[Any], dict[str, Any]] = cache(_defaults)
+
+
+def is_record(value: Any) -> bool:
+    """Whether `value` is made of attributes, and not an atom of the text form."""
+    return is_dataclass(value) and not isinstance(value, Expr | Tensor | Graph | TensorType)
+
+
+def build(record: type[Record], entries: Mapping[str, Any]) -> Record:
+    """A `record` from parsed attributes."""
+    known = annotations(record)
+    for name in entries:
+        if name not in known:
+            raise ResampleError(f'unknown attribute "{name}"; it takes {", ".join(known) or "none"}')
+    for name in known:
+        if name not in entries and name not in defaults(record):
+            raise ResampleError(f'attribute "{name}" is missing')
+    values = {}
+    for name, value in entries.items():
+        with located(name):
+            values[name] = _coerced(value, known[name])
+    return record(**values)
+
+
+def _coerced(value: Any, annotation: Any) -> Any:
+    options = get_args(annotation) if isinstance(annotation, UnionType) else (annotation,)
+    word = value.name if isinstance(value, Symbol) else value
+    if isinstance(value, float) and value.is_integer() and int in options and float not in options:
+        return int(value)
+    for option in options:
+        if get_origin(option) is tuple:
+            if isinstance(value, tuple):
+                return tuple(_coerced(item, get_args(option)[0]) for item in value)
+        elif issubclass(option, StrEnum):
+            if isinstance(word, str):
+                if word not in list(option):
+                    raise ResampleError(f'"{word}" is not one of {", ".join(option)}')
+                return option(word)
+        elif option is object:
+            return _untyped(value)
+        elif isinstance(value, dict):
+            if option not in _DESCRIPTIONS:
+                return build(option, value)
+        elif isinstance(value, option) and not (option is int and isinstance(value, bool)):
+            return value
+    if float in options and type(value) in (int, Fraction):
+        return float(value)
+    if float in options and isinstance(value, bool):
+        return int(value)
+    expected = " or ".join(dict.fromkeys(map(_describe, options)))
+    given = {tuple: "a list", dict: "{...}", NoneType: "none", Tensor: "a tensor", TensorType: "a type"}
+    raise ResampleError(f"expected {expected}, not {given.get(type(value)) or format_scalar(value)}")
+
+
+def _untyped(value: Any) -> Any:
+    if isinstance(value, dict):
+        raise ResampleError("expected a number, a string, a tensor or a list, not {...}")
+    return tuple(map(_untyped, value)) if isinstance(value, tuple) else value
+
+
+def _describe(option: Any) -> str:
+    if get_origin(option) is tuple:
+        return "a list"
+    if issubclass(option, StrEnum):
+        return f"one of {', '.join(option)}"
+    return _DESCRIPTIONS.get(option) or f"{{{', '.join(annotations(option))}}}"
+
+
+def expressions(value: Any) -> Iterator[Expr]:
+    """The shape expressions in an attribute, or in all the attributes of an op, outside its body."""
+    if isinstance(value, Expr):
+        yield value
+    elif isinstance(value, TensorType):
+        yield from expressions(value.shape)
+    elif isinstance(value, tuple):
+        for item in value:
+            yield from expressions(item)
+    elif is_record(value):
+        for name in annotations(type(value)):
+            yield from expressions(getattr(value, name))
+
+
+def substituted(value: Any, bindings: Bindings, annotation: Any = object) -> Any:
+    """An attribute, or a whole op, with its shape expressions evaluated."""
+    if isinstance(value, Expr):
+        return _coerced(substitute(value, bindings), annotation)
+    if isinstance(value, TensorType):
+        return TensorType(value.dtype, substituted(value.shape, bindings, tuple[int | Expr, ...]))
+    if isinstance(value, tuple):
+        item_type = get_args(annotation)[0] if get_origin(annotation) is tuple else object
+        return tuple(substituted(item, bindings, item_type) for item in value)
+    if is_record(value):
+        known = annotations(type(value))
+        return type(value)(**{k: substituted(v, bindings, known.get(k)) for k, v in vars(value).items()})
+    return value

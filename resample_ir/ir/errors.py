@@ -1,0 +1,18 @@
+"""The error that a user's model, file or arguments can cause."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class ResampleError(Exception):
+    """Bad input. Each line of the message names a place and a cause."""
+
+
+@contextmanager
+def located(place: str) -> Iterator[None]:
+    """Prefix `place` to the errors raised inside. An indented line continues the one above it."""
+    try:
+        yield
+    except ResampleError as error:
+        lines = (line if line.startswith(" ") else f"{place}: {line}" for line in str(error).splitlines())
+        raise ResampleError("\n".join(lines)) from error.__cause__

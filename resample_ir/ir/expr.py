@@ -1,0 +1,227 @@
+"""Shape expressions: arithmetic on sizes that is evaluated when they are known, and never proved.
+
+Every constructor folds, so on a graph with fixed shapes these are plain Python numbers.
+Integers divide exactly, into fractions. A float operand makes the result a float64.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from resample_ir.ir.errors import ResampleError
+from resample_ir.ir.names import format_name, quote
+
+Number: TypeAlias = int | Fraction | float
+
+
+def _operator(function: str, reflected: bool = False) -> Callable[[Any, Any], Any]:
+    return lambda self, other: apply(function, other, self) if reflected else apply(function, self, other)
+
+
+class Expr:
+    """A value that depends on the inputs' sizes. `==` compares structure; `equal` builds a test."""
+
+    __add__, __radd__ = _operator("+"), _operator("+", reflected=True)
+    __sub__, __rsub__ = _operator("-"), _operator("-", reflected=True)
+    __mul__, __rmul__ = _operator("*"), _operator("*", reflected=True)
+    __floordiv__, __rfloordiv__ = _operator("//"), _operator("//", reflected=True)
+    __mod__, __rmod__ = _operator("%"), _operator("%", reflected=True)
+    __and__, __rand__ = _operator("and"), _operator("and", reflected=True)
+    __or__, __ror__ = _operator("or"), _operator("or", reflected=True)
+    __lt__, __gt__ = _operator("<"), _operator("<", reflected=True)
+    __le__, __ge__ = _operator("<="), _operator("<=", reflected=True)
+
+    def __neg__(self) -> Any:
+        return 0 - self
+
+    def __bool__(self) -> bool:
+        raise TypeError(f"{self} has no truth value until the sizes are known")
+
+    def __str__(self) -> str:
+        return format_scalar(self)
+
+
+@dataclass(frozen=True)
+class Symbol(Expr):
+    """The length of an input's axis."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Element(Expr):
+    """One element, counted in row-major order, of an input whose values set shapes."""
+
+    input: str
+    index: int
+
+
+@dataclass(frozen=True)
+class Call(Expr):
+    function: str
+    arguments: tuple[Any, ...]
+
+
+Dim: TypeAlias = int | Expr
+Scalar: TypeAlias = Number | Expr
+Condition: TypeAlias = bool | Expr
+Bindings: TypeAlias = Mapping[Expr, Number]
+
+
+def _divide(a: Number, b: Number) -> Number:
+    return a / b if isinstance(a, float) or isinstance(b, float) else Fraction(a) / b
+
+
+def _round_to_f32(a: Number) -> float:
+    with np.errstate(over="ignore"):
+        return float(np.float32(float(a)))
+
+
+# Operators by how tightly they bind.
+PRECEDENCE = {
+    name: level
+    for level, names in enumerate(["or", "and", "== != < <=", "+ -", "* / // %"])
+    for name in names.split()
+}
+# Each function's number of arguments and meaning.
+FUNCTIONS: dict[str, tuple[int, Callable[..., Any]]] = {
+    "or": (2, lambda a, b: bool(a or b)),
+    "and": (2, lambda a, b: bool(a and b)),
+    "==": (2, operator.eq),
+    "!=": (2, operator.ne),
+    "<": (2, operator.lt),
+    "<=": (2, operator.le),
+    "+": (2, operator.add),
+    "-": (2, operator.sub),
+    "*": (2, operator.mul),
+    "/": (2, _divide),
+    "//": (2, operator.floordiv),
+    "%": (2, operator.mod),
+    "min": (2, min),
+    "max": (2, max),
+    "floor": (1, math.floor),
+    "ceil": (1, math.ceil),
+    "trunc": (1, math.trunc),
+    "round": (1, round),
+    "f32": (1, _round_to_f32),
+    "f64": (1, float),
+    "select": (3, lambda condition, a, b: a if condition else b),
+}
+RESERVED_NAMES = frozenset({"and", "or", "true", "false", "none", "inf", "nan"})
+
+
+def apply(function: str, *arguments: Any) -> Any:
+    """`function` of `arguments`: its value where that is already known, and otherwise a `Call`."""
+    if function not in FUNCTIONS:
+        names = ", ".join(name for name in FUNCTIONS if name not in PRECEDENCE)
+        raise ResampleError(f'there is no function "{function}"; use {names}')
+    arity, meaning = FUNCTIONS[function]
+    if len(arguments) != arity:
+        raise ResampleError(f"{function} takes {arity} arguments, not {len(arguments)}")
+    if any(isinstance(argument, Expr) for argument in arguments):
+        return _simplified(function, arguments)
+    try:
+        if any(isinstance(argument, str) for argument in arguments) and function != "select":
+            raise TypeError("a name is not a number")
+        value = meaning(*arguments)
+    except (ArithmeticError, TypeError, ValueError) as error:
+        cause = "division by zero" if isinstance(error, ZeroDivisionError) else error
+        raise ResampleError(f"cannot evaluate {Call(function, arguments)}: {cause}") from None
+    return int(value) if isinstance(value, Fraction) and value.denominator == 1 else value
+
+
+def _simplified(function: str, arguments: tuple[Any, ...]) -> Any:
+    match function, *arguments:
+        case ("+", int(0), x) | ("+" | "-", x, int(0)) | ("*", int(1), x) | ("*" | "/", x, int(1)):
+            return x
+        case ("and", True, x) | ("and", x, True) | ("or", False, x) | ("or", x, False):
+            return x
+        case ("and", False, _) | ("and", _, False):
+            return False
+        case ("or", True, _) | ("or", _, True):
+            return True
+        case ("select", condition, a, b) if not isinstance(condition, Expr):
+            return a if condition else b
+        case ("select", _, a, b) | ("min" | "max", a, b) if a == b:
+            return a
+        case ("==", a, b) if a == b:
+            return True
+    return Call(function, arguments)
+
+
+def ratio(a: Scalar, b: Scalar) -> Any:
+    """`a / b`, exact between integers."""
+    return apply("/", a, b)
+
+
+def equal(a: Scalar, b: Scalar) -> Any:
+    return apply("==", a, b)
+
+
+def minimum(a: Scalar, b: Scalar) -> Any:
+    return apply("min", a, b)
+
+
+def maximum(a: Scalar, b: Scalar) -> Any:
+    return apply("max", a, b)
+
+
+def floor(a: Scalar) -> Any:
+    return apply("floor", a)
+
+
+def select(condition: Condition, a: Scalar | str, b: Scalar | str) -> Any:
+    """`a` or `b`. These may be enum members, which is how a rule comes to depend on sizes."""
+    return apply("select", condition, a, b)
+
+
+def substitute(value: Any, bindings: Bindings) -> Any:
+    """`value` with the bound variables replaced, and folded."""
+    if not isinstance(value, Expr):
+        return value
+    if not isinstance(value, Call):
+        return bindings.get(value, value)
+    first, *rest = value.arguments
+    first = substitute(first, bindings)
+    if value.function == "select" and not isinstance(first, Expr):
+        # The branch not taken may divide by zero.
+        return substitute(rest[0] if first else rest[1], bindings)
+    return apply(value.function, first, *(substitute(argument, bindings) for argument in rest))
+
+
+def variables(value: Any) -> Iterator[Expr]:
+    """The symbols and elements in `value`."""
+    if isinstance(value, Call):
+        for argument in value.arguments:
+            yield from variables(argument)
+    elif isinstance(value, Expr):
+        yield value
+
+
+def format_scalar(value: Any, binding: int = 0) -> str:
+    """`value` as IR text, in parentheses if it binds less tightly than `binding`."""
+    match value:
+        case bool():
+            return "true" if value else "false"
+        case str():
+            return quote(value)
+        case Fraction():
+            return format_scalar(Call("/", (value.numerator, value.denominator)), binding)
+        case Symbol(name):
+            return name
+        case Element(name, index):
+            return f"{format_name(name)}[{index}]"
+        case Call(function, (left, right)) if function in PRECEDENCE:
+            level = PRECEDENCE[function]
+            text = f"{format_scalar(left, level)} {function} {format_scalar(right, level + 1)}"
+            return f"({text})" if level < binding else text
+        case Call(function, arguments):
+            return f"{function}({', '.join(map(format_scalar, arguments))})"
+    return repr(value)

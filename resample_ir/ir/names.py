@@ -1,0 +1,20 @@
+"""How names from a user's model are spelled in IR text and in messages."""
+
+import json
+import re
+
+_IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+
+
+def is_identifier(text: str) -> bool:
+    return _IDENTIFIER.fullmatch(text) is not None
+
+
+def quote(text: str) -> str:
+    """A JSON string, in which whatever a terminal would not print as text is escaped."""
+    return json.dumps(text, ensure_ascii=not text.isprintable())
+
+
+def format_name(name: str) -> str:
+    """A reference to a named value. Bare numbers are kept for the values that have no name."""
+    return f"%{name if is_identifier(name) else quote(name)}"

@@ -1,0 +1,5 @@
+"""Every op of the IR. Defining a class with a `name` is what registers it."""
+
+from resample_ir.ir.ops import extern, interpolate, kernel, piecewise, pointwise, reductions, sources, views
+
+__all__ = ["extern", "interpolate", "kernel", "piecewise", "pointwise", "reductions", "sources", "views"]

@@ -1,0 +1,114 @@
+"""Separable resampling."""
+
+import math
+from dataclasses import MISSING, dataclass, field, fields
+from typing import Any
+
+import numpy as np
+
+from resample_ir.ir.errors import ResampleError, located
+from resample_ir.ir.expr import Dim, Expr, format_scalar
+from resample_ir.ir.graph import TensorOp
+from resample_ir.ir.indexing import Border, Remap
+from resample_ir.ir.recipes import Axis, Coord, Filter, Recipe
+from resample_ir.ir.tables import TapTable, tap_table
+from resample_ir.ir.types import Array, DType, TensorType
+
+# The attributes, of the node or of an axis, that only some filters read.
+_WEIGHTED = {Filter.LINEAR, Filter.CUBIC, Filter.LANCZOS}
+_READ_BY = {
+    "antialias": _WEIGHTED,
+    "edge": _WEIGHTED,
+    "fixed_point": _WEIGHTED,
+    "cubic_a": {Filter.CUBIC},
+    "lobes": {Filter.LANCZOS},
+    "rounding": {Filter.NEAREST},
+    "fill": _WEIGHTED | {Filter.NEAREST},
+    "arith": _WEIGHTED | {Filter.NEAREST},
+}
+
+
+@dataclass(frozen=True)
+class Interpolate(Recipe, TensorOp):
+    """Resamples any axes, each through its own tap table. Fixed-point passes run in the order of `axes`."""
+
+    name = "interpolate"
+
+    axes: tuple[Axis, ...] = field(kw_only=True)
+
+    def infer(self, x: TensorType) -> TensorType:
+        self._check_recipe(x.dtype)
+        lengths = []
+        for axis in self.axes:
+            with located(f"axis {axis.axis}"):
+                lengths.append((axis.axis, self._result_length(axis, x.length(axis.axis))))
+        return x.resized(lengths)
+
+    def _check_recipe(self, dtype: DType) -> None:
+        self._check_read(self)
+        if self.fixed_point and (dtype is not DType.U8 or len(self.axes) > 2):
+            raise ResampleError("fixed_point is for u8 and at most two axes")
+        if not (dtype.is_float or self.fixed_point or self.filter is Filter.NEAREST):
+            raise ResampleError(f"the {self.filter} filter does not take {dtype}; cast to a float type")
+        if not math.isfinite(self.cubic_a) or self.lobes < 1:
+            raise ResampleError("cubic_a must be finite and lobes at least 1")
+        if self.fill is not None:
+            dtype.scalar(self.fill)
+
+    def _check_read(self, record: Any) -> None:
+        for attribute in fields(record):
+            given = attribute.default is not MISSING and getattr(record, attribute.name) != attribute.default
+            if given and self.filter not in _READ_BY.get(attribute.name, {self.filter}):
+                raise ResampleError(f"{attribute.name} has no meaning for the {self.filter} filter")
+
+    def _result_length(self, axis: Axis, length: Dim) -> Dim:
+        self._check_read(axis)
+        length = _remapped(length, axis.before)
+        if not isinstance(axis.scale, Expr) and not 0 < axis.scale < math.inf:
+            raise ResampleError(f"the scale must be positive and finite, not {format_scalar(axis.scale)}")
+        if not isinstance(axis.coord, Expr) and len(axis.roi) != (2 if axis.coord is Coord.ROI else 0):
+            raise ResampleError("roi = [begin, end] and coord = roi go together")
+        if not all(isinstance(end, Expr) or math.isfinite(end) for end in axis.roi):
+            raise ResampleError("the roi must be finite")
+        if isinstance(axis.size, int) and isinstance(length, int):
+            if length == 0 and axis.size > 0:
+                raise ResampleError(f"an empty axis cannot be resized to length {axis.size}")
+            if axis.copy is True and axis.size != length:
+                raise ResampleError(f"an axis of length {length} cannot be copied to length {axis.size}")
+        return _remapped(axis.size, axis.after)
+
+    def table(self, axis: Axis, length: int) -> TapTable:
+        recipe = Recipe(*(getattr(self, attribute.name) for attribute in fields(Recipe)))
+        return tap_table(recipe, axis, length)
+
+    def evaluate(self, x: Array) -> Array:
+        dtype = DType.of(x.dtype)
+        tables = {axis.axis: self.table(axis, x.shape[axis.axis]) for axis in self.axes}
+        for axis, table in tables.items():
+            x = np.moveaxis(_resample_last_axis(np.moveaxis(x, axis, -1), table), -1, axis)
+        x = x.astype(dtype.computed_as.numpy).astype(dtype.numpy, copy=False)
+        if self.fill is not None:
+            for axis, table in tables.items():
+                np.moveaxis(x, axis, 0)[table.outside] = dtype.scalar(self.fill)
+        return x
+
+
+def _remapped(length: Dim, remaps: tuple[Remap, ...]) -> Dim:
+    for remap in remaps:
+        if remap.border is Border.CONSTANT:
+            raise ResampleError("a constant border is not an index map; use a pad node")
+        remap.check(length)
+        length = remap.size
+    return length
+
+
+def _resample_last_axis(x: Array, table: TapTable) -> Array:
+    if table.selects:
+        return x[..., table.indices[:, 0]]
+    total = np.zeros((*x.shape[:-1], len(table)), table.weights.dtype)
+    for k in range(table.taps):
+        term = x[..., table.indices[:, k]].astype(total.dtype) * table.weights[:, k]
+        np.add(total, term, out=total, where=k < table.counts)
+    if table.shift:
+        total = ((total + (1 << table.shift - 1)) >> table.shift).clip(0, 255)
+    return total

@@ -1,0 +1,217 @@
+"""Ops that compute each element from the same element of their operands, broadcast as in NumPy."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import zip_longest
+from typing import Any, ClassVar
+
+import numpy as np
+
+from resample_ir.ir.errors import ResampleError
+from resample_ir.ir.expr import Dim, Expr, equal, select
+from resample_ir.ir.graph import TensorOp
+from resample_ir.ir.types import Array, DType, Shape, TensorType, format_shape
+
+ANY_TYPE = tuple(DType)
+FLOATS = tuple(dtype for dtype in DType if dtype.is_float)
+NUMBERS = tuple(dtype for dtype in DType if dtype is not DType.BOOL)
+BITS = tuple(dtype for dtype in DType if not dtype.is_float)
+
+
+def broadcast_shapes(*shapes: Shape) -> Shape:
+    result: list[Dim] = []
+    for dims in zip_longest(*map(reversed, shapes), fillvalue=1):
+        known = {dim for dim in dims if not isinstance(dim, Expr)} - {1}
+        if len(known) > 1:
+            raise ResampleError(f"shapes {' and '.join(map(format_shape, shapes))} do not broadcast")
+        length: Dim = 1
+        for dim in known or dict.fromkeys(dim for dim in dims if dim != 1):
+            length = select(equal(length, 1), dim, length)
+        result.append(length)
+    return tuple(reversed(result))
+
+
+def check_dtypes(accepted: tuple[DType, ...], *operands: TensorType) -> DType:
+    """The one element type of `operands`."""
+    dtype = operands[0].dtype
+    if any(operand.dtype is not dtype for operand in operands):
+        raise ResampleError(f"operands {' and '.join(map(str, operands))} differ in type; cast one")
+    if dtype not in accepted:
+        raise ResampleError(f"it does not take {dtype}; cast to {', '.join(accepted)}")
+    return dtype
+
+
+def widened(array: Array) -> Array:
+    """`array` in the type that it is computed in."""
+    return array.astype(DType.of(array.dtype).computed_as.numpy, copy=False)
+
+
+@dataclass(frozen=True)
+class Pointwise(TensorOp):
+    accepts: ClassVar[tuple[DType, ...]] = NUMBERS
+    function: ClassVar[Callable[..., Any]]
+
+    def result_dtype(self, *operands: TensorType) -> DType:
+        return check_dtypes(self.accepts, *operands)
+
+    def infer(self, *operands: TensorType) -> TensorType:
+        return TensorType(self.result_dtype(*operands), broadcast_shapes(*(x.shape for x in operands)))
+
+    def evaluate(self, *operands: Array) -> Array:
+        dtype = self.result_dtype(*(TensorType(DType.of(x.dtype), ()) for x in operands))
+        return np.asarray(type(self).function(*map(widened, operands))).astype(dtype.numpy, copy=False)
+
+
+class Binary(Pointwise):
+    arity = 2
+
+
+class Add(Binary):
+    name, function = "add", np.add
+
+
+class Sub(Binary):
+    name, function = "sub", np.subtract
+
+
+class Mul(Binary):
+    name, function = "mul", np.multiply
+
+
+class Div(Binary):
+    """Integers divide toward zero, and by zero give zero."""
+
+    name = "div"
+
+    @staticmethod
+    def function(a: Array, b: Array) -> Any:
+        return a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
+
+
+class Max(Binary):
+    """NaN wins."""
+
+    name, function, accepts = "max", np.maximum, ANY_TYPE
+
+
+class Min(Binary):
+    """NaN wins."""
+
+    name, function, accepts = "min", np.minimum, ANY_TYPE
+
+
+class And(Binary):
+    name, function, accepts = "bit_and", np.bitwise_and, BITS
+
+
+class Or(Binary):
+    name, function, accepts = "bit_or", np.bitwise_or, BITS
+
+
+class Xor(Binary):
+    name, function, accepts = "bit_xor", np.bitwise_xor, BITS
+
+
+class Comparison(Binary):
+    def result_dtype(self, *operands: TensorType) -> DType:
+        check_dtypes(ANY_TYPE, *operands)
+        return DType.BOOL
+
+
+class Equal(Comparison):
+    name, function = "eq", np.equal
+
+
+class NotEqual(Comparison):
+    name, function = "ne", np.not_equal
+
+
+class Less(Comparison):
+    name, function = "lt", np.less
+
+
+class LessEqual(Comparison):
+    name, function = "le", np.less_equal
+
+
+class Not(Pointwise):
+    name, function, accepts = "bit_not", np.invert, BITS
+
+
+class Neg(Pointwise):
+    name, function = "neg", np.negative
+
+
+class Abs(Pointwise):
+    name, function = "abs", np.abs
+
+
+class FloatFunction(Pointwise):
+    accepts = FLOATS
+
+
+class Floor(FloatFunction):
+    name, function = "floor", np.floor
+
+
+class Ceil(FloatFunction):
+    name, function = "ceil", np.ceil
+
+
+class Trunc(FloatFunction):
+    name, function = "trunc", np.trunc
+
+
+class Round(FloatFunction):
+    """Halves go to the even neighbour."""
+
+    name, function = "round", np.rint
+
+
+class Sqrt(FloatFunction):
+    name, function = "sqrt", np.sqrt
+
+
+class Exp(FloatFunction):
+    name, function = "exp", np.exp
+
+
+class Sigmoid(FloatFunction):
+    name = "sigmoid"
+
+    @staticmethod
+    def function(x: Array) -> Any:
+        return 1 / (1 + np.exp(-x))
+
+
+class Where(Pointwise):
+    name, function, arity = "where", np.where, 3
+
+    def result_dtype(self, *operands: TensorType) -> DType:
+        condition, *choices = operands
+        if condition.dtype is not DType.BOOL:
+            raise ResampleError(f"the condition must be bool, not {condition.dtype}")
+        return check_dtypes(ANY_TYPE, *choices)
+
+
+@dataclass(frozen=True)
+class Cast(Pointwise):
+    """Floats become integers as on x86-64, so that an overshoot wraps as it does in the frameworks.
+
+    They are truncated to i32 (to i64 for that target), where NaN and whatever does not fit give the
+    lowest value, and then wrapped. Casts to f16 and bf16 go through f32.
+    """
+
+    name = "cast"
+
+    to: DType
+
+    def result_dtype(self, *operands: TensorType) -> DType:
+        return self.to
+
+    def evaluate(self, *operands: Array) -> Array:
+        x = widened(operands[0])
+        if x.dtype.kind == "f" and not self.to.is_float and self.to is not DType.BOOL:
+            integer = np.iinfo(np.int64 if self.to is DType.I64 else np.int32)
+            x = np.where(np.abs(x) < -float(integer.min), x, float(integer.min)).astype(integer.dtype)
+        return x.astype(self.to.computed_as.numpy).astype(self.to.numpy, copy=False)

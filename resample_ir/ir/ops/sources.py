@@ -1,0 +1,91 @@
+"""Ops without operands."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from resample_ir.ir.errors import ResampleError
+from resample_ir.ir.expr import Condition, Expr, Scalar
+from resample_ir.ir.graph import Op, TensorOp
+from resample_ir.ir.hosts import to_numpy
+from resample_ir.ir.types import Array, DType, Tensor, TensorType
+
+
+@dataclass(frozen=True)
+class Constant(TensorOp):
+    name = "constant"
+    arity = 0
+
+    value: Tensor
+
+    def infer(self) -> TensorType:
+        return self.value.type
+
+    def evaluate(self) -> Array:
+        return self.value.array
+
+
+@dataclass(frozen=True)
+class Param(TensorOp):
+    """A parameter or buffer: an input with a default, which a call may replace by its `key`.
+
+    While the model that owns it is at hand, `live` reads the default from there.
+    """
+
+    name = "param"
+    arity = 0
+
+    key: str
+    value: Tensor
+    live: Callable[[], Any] | None = field(default=None, compare=False, repr=False)
+
+    def infer(self) -> TensorType:
+        return self.value.type
+
+    def evaluate(self) -> Array:
+        return to_numpy(self.live()) if self.live else self.value.array
+
+    def attributes(self) -> dict[str, Any]:
+        return {"key": self.key, "value": Tensor.of(self.evaluate()) if self.live else self.value}
+
+
+@dataclass(frozen=True)
+class Symbolic(TensorOp):
+    """A vector of shape expressions, as data. Unlike a constant it is never compiled into code."""
+
+    name = "symbolic"
+    arity = 0
+
+    values: tuple[Scalar, ...]
+    dtype: DType
+
+    def infer(self) -> TensorType:
+        for value in self.values:
+            if not isinstance(value, Expr):
+                self.dtype.scalar(value)
+        return TensorType(self.dtype, (len(self.values),))
+
+    def evaluate(self) -> Array:
+        values: Any = self.values
+        return np.array([self.dtype.scalar(value) for value in values], self.dtype.numpy)
+
+
+@dataclass(frozen=True)
+class Require(Op):
+    """Refuses, with `message`, the input sizes for which `that` is false."""
+
+    name = "require"
+    arity = 0
+
+    that: Condition
+    message: str
+
+    def result_types(self, *operands: TensorType) -> tuple[TensorType, ...]:
+        if self.that is False:
+            raise ResampleError(self.message)
+        return ()
+
+    def results(self, *operands: Array) -> tuple[Array, ...]:
+        return ()

@@ -1,0 +1,146 @@
+"""Ops that only rearrange elements, in a way that strides can express."""
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from resample_ir.ir.errors import ResampleError
+from resample_ir.ir.expr import Dim, Expr
+from resample_ir.ir.graph import TensorOp
+from resample_ir.ir.indexing import Index, Remap, Subscript, broadcast_index
+from resample_ir.ir.types import Array, Shape, TensorType, fixed, format_shape
+
+
+def check_permutation(order: tuple[int, ...], rank: int) -> None:
+    if sorted(order) != list(range(rank)):
+        raise ResampleError(f"{format_shape(order)} does not name each of the {rank} axes once")
+
+
+def element_count(shape: Shape) -> Dim:
+    dims: Any = shape
+    count: Dim = math.prod(dims)
+    return count
+
+
+class View(TensorOp):
+    @abstractmethod
+    def operand_index(self, index: Index, operand: TensorType) -> Index:
+        """Where the result's element at `index` lies in the operand."""
+
+
+@dataclass(frozen=True)
+class Transpose(View):
+    """Result axis `i` is operand axis `perm[i]`."""
+
+    name = "transpose"
+
+    perm: tuple[int, ...]
+
+    def infer(self, x: TensorType) -> TensorType:
+        check_permutation(self.perm, x.rank)
+        return TensorType(x.dtype, tuple(x.shape[axis] for axis in self.perm))
+
+    def evaluate(self, x: Array) -> Array:
+        return x.transpose(self.perm)
+
+    def operand_index(self, index: Index, operand: TensorType) -> Index:
+        return tuple(index[self.perm.index(axis)] for axis in range(operand.rank))
+
+
+@dataclass(frozen=True)
+class Slice(View):
+    """`size` elements of one axis, from `start`. A negative step flips."""
+
+    name = "slice"
+
+    axis: int
+    size: Dim
+    start: Dim = 0
+    step: Dim = 1
+
+    @property
+    def remap(self) -> Remap:
+        return Remap(self.size, self.start, self.step)
+
+    def infer(self, x: TensorType) -> TensorType:
+        self.remap.check(x.length(self.axis))
+        return x.resized([(self.axis, self.size)])
+
+    def evaluate(self, x: Array) -> Array:
+        return x.take(self.remap.positions(x.shape[self.axis]), self.axis)
+
+    def operand_index(self, index: Index, operand: TensorType) -> Index:
+        moved = index[self.axis].through(self.start, self.step)
+        return (*index[: self.axis], moved, *index[self.axis + 1 :])
+
+
+@dataclass(frozen=True)
+class Expand(View):
+    """Broadcasts to `shape`."""
+
+    name = "expand"
+
+    shape: Shape
+
+    def infer(self, x: TensorType) -> TensorType:
+        pairs = zip(reversed(x.shape), reversed(self.shape), strict=False)
+        if x.rank > len(self.shape) or any(type(a) is type(b) is int and a not in (1, b) for a, b in pairs):
+            raise ResampleError(f"{x} does not broadcast to {format_shape(self.shape)}")
+        return TensorType(x.dtype, self.shape)
+
+    def evaluate(self, x: Array) -> Array:
+        return np.broadcast_to(x, tuple(map(fixed, self.shape)))
+
+    def operand_index(self, index: Index, operand: TensorType) -> Index:
+        return broadcast_index(index, operand.shape)
+
+
+@dataclass(frozen=True)
+class Reshape(View):
+    """The same elements in row-major order. It acts as a view only when it `keeps_axes`."""
+
+    name = "reshape"
+
+    shape: Shape
+
+    def infer(self, x: TensorType) -> TensorType:
+        counts = element_count(x.shape), element_count(self.shape)
+        if not any(isinstance(count, Expr) for count in counts) and counts[0] != counts[1]:
+            raise ResampleError(f"{x} cannot be reshaped to {format_shape(self.shape)}")
+        return TensorType(x.dtype, self.shape)
+
+    def evaluate(self, x: Array) -> Array:
+        return x.reshape(tuple(map(fixed, self.shape)))
+
+    def keeps_axes(self, operand: TensorType) -> bool:
+        """Whether it only adds and removes axes of length one."""
+        return [dim for dim in self.shape if dim != 1] == [dim for dim in operand.shape if dim != 1]
+
+    def operand_index(self, index: Index, operand: TensorType) -> Index:
+        if not self.keeps_axes(operand):
+            raise ResampleError("a reshape that merges or splits axes must be the last node of its kernel")
+        kept = (at for at, dim in zip(index, self.shape, strict=True) if dim != 1)
+        return tuple(Subscript() if dim == 1 else next(kept) for dim in operand.shape)
+
+
+@dataclass(frozen=True)
+class Contiguous(View):
+    """The same values, stored densely with the axes in `order`, outermost first. The default is C order."""
+
+    name = "contiguous"
+
+    order: tuple[int, ...] | None = None
+
+    def infer(self, x: TensorType) -> TensorType:
+        if self.order is not None:
+            check_permutation(self.order, x.rank)
+        return x
+
+    def evaluate(self, x: Array) -> Array:
+        return x
+
+    def operand_index(self, index: Index, operand: TensorType) -> Index:
+        return index

@@ -1,0 +1,86 @@
+"""The vocabulary in which an importer states its framework's resampling rules."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from resample_ir.ir.expr import Condition, Dim, Expr, Scalar
+from resample_ir.ir.indexing import Remap
+
+
+class Filter(StrEnum):
+    NEAREST = "nearest"
+    LINEAR = "linear"
+    CUBIC = "cubic"
+    LANCZOS = "lanczos"
+    AREA = "area"  # equal weights on [floor(j n / m), ceil((j + 1) n / m)); has no coordinates
+
+
+class Coord(StrEnum):
+    """The source coordinate x of output j, for n inputs, m outputs and scale s. Centres are integers."""
+
+    HALF_PIXEL = "half_pixel"  # (j + 1/2) / s - 1/2
+    HALF_PIXEL_SYMMETRIC = "half_pixel_symmetric"  # the same, plus (n - m / s) / 2
+    HALF_PIXEL_UNSHIFTED = "half_pixel_unshifted"  # (j + 1/2) / s
+    HALF_PIXEL_CORNER_SCALE = "half_pixel_corner_scale"  # half_pixel, with (n - 1) / (m - 1) for 1 / s
+    ASYMMETRIC = "asymmetric"  # j / s
+    ALIGN_CORNERS = "align_corners"  # j (n - 1) / (m - 1)
+    ROI = "roi"  # (n - 1) (begin + j (end - begin) / (m - 1))
+
+
+class Arith(StrEnum):
+    """The arithmetic that coordinates are computed in. It decides which pixel is nearest."""
+
+    EXACT = "exact"
+    F64 = "f64"
+    F64_NARROWED = "f64_narrowed"  # f64, but rounded to f32 before the floor is taken
+    F32 = "f32"  # 1 / s and its product with j are rounded
+    F32_FUSED = "f32_fused"  # 1 / s is rounded, then one fused multiply-add
+
+
+class Rounding(StrEnum):
+    """Which pixel is nearest to a coordinate."""
+
+    FLOOR = "floor"
+    CEIL = "ceil"
+    HALF_DOWN = "half_down"
+    HALF_UP = "half_up"
+
+
+class Edge(StrEnum):
+    CLAMP = "clamp"  # a tap outside the source reads the edge pixel
+    RENORMALIZE = "renormalize"  # it is dropped, and the others are divided by their sum
+
+
+class FixedPoint(StrEnum):
+    """How u8 pixels are filtered: integer weights, with a round and clip after each axis."""
+
+    INT16 = "int16"  # as many fraction bits, up to 22, as keep the axis's weights within int16
+
+
+@dataclass(frozen=True)
+class Axis:
+    """How one axis is resampled. `scale` is outputs per input, and need not be `size` over the length."""
+
+    axis: int
+    size: Dim
+    scale: Scalar
+    coord: Coord | Expr
+    arith: Arith | Expr = Arith.EXACT
+    rounding: Rounding | Expr = Rounding.FLOOR
+    roi: tuple[Scalar, ...] = ()  # begin and end, as fractions of the axis
+    copy: Condition = False  # when true the axis keeps its pixels, whatever the scale
+    before: tuple[Remap, ...] = ()  # index maps applied to the source, in order
+    after: tuple[Remap, ...] = ()  # and to the result
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The rules that all axes of one resize share."""
+
+    filter: Filter
+    antialias: bool = False  # widen the filter by 1 / scale when shrinking
+    edge: Edge = Edge.CLAMP
+    cubic_a: float = -0.75
+    lobes: int = 3  # of the Lanczos filter
+    fixed_point: FixedPoint | None = None
+    fill: float | None = None  # the result where a coordinate is outside [0, n - 1]

@@ -1,0 +1,44 @@
+"""How a loop nest is run: data, apart from what the nest computes."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Channels(StrEnum):
+    """How the row's second axis is walked."""
+
+    LOOP = "loop"  # a loop inside each vector of the row
+    UNROLLED = "unrolled"  # the same, unrolled, so that interleaved pixels move as whole vectors
+    VECTOR = "vector"  # vectors lie along the channels, one position of the row at a time
+
+
+class Order(StrEnum):
+    """When the row axis is resampled, relative to the other axes."""
+
+    ROW_FIRST = "row_first"  # resampled source rows wait in a ring, and outputs blend them
+    ROW_LAST = "row_last"  # source rows are blended into one, which is then resampled
+
+
+class Strategy(StrEnum):
+    """How the row axis is resampled."""
+
+    PERMUTE = "permute"  # load the run that a vector of outputs reads, and shuffle it for each tap
+    DOT = "dot"  # a dot product over each output's run of taps
+    GATHER = "gather"  # load each tap of each lane on its own
+    BROADCAST = "broadcast"  # vectors lie along the channels, which share their taps
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schedule:
+    """A task is one position on the `outer` axes, a `strip` of the last of them, and a `tile` of the row."""
+
+    outer: tuple[int, ...] = ()  # outermost first
+    row: int
+    channel: int | None = None
+    channels: Channels = Channels.LOOP
+    lanes: int
+    order: Order | None = None  # these two are for a row axis that is resampled
+    strategy: Strategy | None = None
+    tile: int
+    strip: int = 1
+    parallel: bool = False  # whether threads share the tasks

@@ -1,0 +1,59 @@
+"""Fixing a graph's sizes. Typing each node again, now with numbers, is what checks a call's shapes."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from resample_ir.ir.attributes import expressions, substituted
+from resample_ir.ir.errors import ResampleError, located
+from resample_ir.ir.expr import Bindings, Element, Expr, Number, Symbol, substitute, variables
+from resample_ir.ir.graph import Builder, Graph, Input, Node, Value, rewrite
+from resample_ir.ir.names import quote
+from resample_ir.ir.ops.kernel import Kernel
+from resample_ir.ir.types import Array, DType, TensorType
+
+# No machine holds a larger tensor, and smaller ones keep every byte offset well inside 64 bits.
+_MOST_BYTES = 2**46
+
+
+def shape_elements(graph: Graph) -> list[Element]:
+    """The elements of inputs that the graph's shapes and tables depend on."""
+    found = (x for node in graph.walk() for expr in expressions(node.op) for x in variables(expr))
+    return list(dict.fromkeys(x for x in found if isinstance(x, Element)))
+
+
+def bind(inputs: Sequence[Input], elements: Sequence[Element], arrays: Sequence[Array]) -> Bindings:
+    """The value of every symbol and of `elements`, once `arrays` are found to fit `inputs`."""
+    bindings: dict[Expr, Number] = {}
+    for value, array in zip(inputs, arrays, strict=True):
+        for dim, length in zip(value.shape, array.shape, strict=False):
+            if isinstance(dim, Symbol):
+                bindings.setdefault(dim, length)
+    for value, array in zip(inputs, arrays, strict=True):
+        with located(f"input {quote(value.name)}"):
+            given = TensorType(DType.of(array.dtype), array.shape)
+            if (given.dtype, given.shape) != (
+                value.dtype,
+                tuple(substitute(d, bindings) for d in value.shape),
+            ):
+                used = dict.fromkeys(x for dim in value.shape for x in variables(dim) if x in bindings)
+                where = ", ".join(f"{x} = {bindings[x]}" for x in used if given.rank == value.rank)
+                raise ResampleError(f"expected {value.type}{f' with {where}' if where else ''}, got {given}")
+    by_name = {value.name: array for value, array in zip(inputs, arrays, strict=True)}
+    return bindings | {element: by_name[element.input].item(element.index) for element in elements}
+
+
+def specialize(graph: Graph, bindings: Bindings) -> Graph:
+    """`graph` with numbers in place of all its shape expressions."""
+
+    def fix(builder: Builder, node: Node, operands: list[Value]) -> Sequence[Value]:
+        if isinstance(node.op, Kernel):
+            return [builder.add(replace(node.op, body=specialize(node.op.body, bindings)), *operands)]
+        with located(node.place):
+            results = builder.add_node(substituted(node.op, bindings), *operands).results
+            for result in results:
+                if math.prod(filter(None, result.type.sizes)) * result.dtype.itemsize > _MOST_BYTES:
+                    raise ResampleError(f"its result, {result.type}, is too large for any machine")
+        return results
+
+    return rewrite(graph, fix, [replace(x, type=substituted(x.type, bindings)) for x in graph.inputs])

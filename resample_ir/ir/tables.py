@@ -1,0 +1,194 @@
+"""Tap tables: which inputs each output of one axis combines, and with what weights.
+
+This is the only place that knows what a filter is. The interpreter and the back ends read tables.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from resample_ir.ir.coordinates import Coordinates
+from resample_ir.ir.recipes import Axis, Edge, Filter, Recipe
+from resample_ir.ir.types import Array, fixed
+
+
+@dataclass(frozen=True, eq=False)
+class TapTable:
+    """Output `j` is the sum of `weights[j, k] * source[indices[j, k]]` over `k < counts[j]`.
+
+    No counted tap has weight zero, so a NaN reaches only the outputs that weigh it. The entries
+    after them repeat the last index, with weight zero.
+    """
+
+    indices: Array
+    weights: Array  # f64, or integers with `shift` fraction bits
+    counts: Array
+    outside: Array  # the outputs that take the fill value instead
+    shift: int = 0
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    @cached_property
+    def taps(self) -> int:
+        return int(self.counts.max(initial=1))
+
+    @cached_property
+    def first(self) -> Array:
+        return np.asarray(self.indices.min(axis=1))
+
+    @cached_property
+    def last(self) -> Array:
+        return np.asarray(self.indices.max(axis=1))
+
+    @cached_property
+    def reach(self) -> int:
+        """The longest run of inputs that one output's taps lie in."""
+        return int((self.last - self.first).max(initial=0)) + 1
+
+    @cached_property
+    def selects(self) -> bool:
+        """Whether each output is just one of the inputs."""
+        return self.taps == 1 and bool((self.weights[:, 0] == 1 << self.shift).all())
+
+    def rows(self, outputs: Array) -> TapTable:
+        return TapTable(
+            self.indices[outputs],
+            self.weights[outputs],
+            self.counts[outputs],
+            self.outside[outputs],
+            self.shift,
+        )
+
+    def padded(self, taps: int) -> tuple[Array, Array]:
+        """Indices and weights with exactly `taps` taps for every output.
+
+        A zero weight would turn inf into NaN, so the spare taps share the last one's weight
+        instead: a half, a quarter, and so on.
+        """
+        k, last = np.arange(taps), self.counts[:, None] - 1
+        source = np.minimum(k, last)
+        indices, weights = (
+            np.take_along_axis(self.indices, source, 1),
+            np.take_along_axis(self.weights, source, 1),
+        )
+        if weights.dtype.kind != "f":
+            return indices, np.where(k > last, 0, weights)
+        halvings = np.clip(np.minimum(k + 1, taps - 1) - last, 0, _MOST_HALVINGS)
+        return indices, np.ldexp(weights, -halvings)
+
+
+_MOST_HALVINGS = 64  # far below the precision of a sum, and far above underflow
+_MOST_FRACTION_BITS = 22
+
+
+def _linear(distance: Array, recipe: Recipe) -> Array:
+    return 1 - distance
+
+
+def _cubic(d: Array, recipe: Recipe) -> Array:
+    a = recipe.cubic_a
+    near = ((a + 2) * d - (a + 3)) * d * d + 1
+    far = ((a * d - 5 * a) * d + 8 * a) * d - 4 * a
+    return np.where(d < 1, near, np.where(d == 1, 0, far))
+
+
+def _lanczos(distance: Array, recipe: Recipe) -> Array:
+    return np.asarray(np.sinc(distance) * np.sinc(distance / recipe.lobes))
+
+
+def _filter(recipe: Recipe) -> tuple[Callable[[Array, Recipe], Array], int]:
+    """The weight as a function of distance, and the distance from which it is zero."""
+    filters = {
+        Filter.LINEAR: (_linear, 1),
+        Filter.CUBIC: (_cubic, 2),
+        Filter.LANCZOS: (_lanczos, recipe.lobes),
+    }
+    return filters[recipe.filter]
+
+
+def _filtered(recipe: Recipe, coordinates: Coordinates, x: Array, length: int) -> tuple[Array, Array]:
+    weight, radius = _filter(recipe)
+    stretch = coordinates.stretch if recipe.antialias else 1.0
+    support = math.ceil(radius * stretch)
+    x = x.clip(-support - 1, length + support)  # farther out, every tap is beyond the edge all the same
+    centre = coordinates.floor(x)
+    x = np.maximum(x, centre)  # a narrowed floor can lie just above x
+    indices = centre.astype(np.int64)[:, None] + np.arange(1 - support, support + 1)
+    distance = np.abs(indices - x[:, None]) * (1 / stretch)
+    weights = np.where(distance < radius, weight(distance, recipe), 0)
+    if recipe.edge is Edge.RENORMALIZE:
+        weights[(indices < 0) | (indices >= length)] = 0
+    if recipe.edge is Edge.RENORMALIZE or recipe.antialias or recipe.filter is Filter.LANCZOS:
+        total = weights.cumsum(axis=1)[:, -1:]  # in tap order, as the frameworks add them
+        weights /= np.where(total == 0, 1, total)
+    return _clamped(indices, weights, length)
+
+
+def _clamped(indices: Array, weights: Array, length: int) -> tuple[Array, Array]:
+    """Move the weight of the taps beyond each end onto the edge pixel."""
+    indices = indices.clip(0, length - 1)
+    count, taps = indices.shape
+    slots = indices - indices[:, :1] + taps * np.arange(count)[:, None]
+    merged = np.bincount(slots.ravel(), weights.ravel(), count * taps).reshape(count, taps)
+    return np.minimum(indices[:, :1] + np.arange(taps), length - 1), merged
+
+
+def _area(size: int, length: int) -> tuple[Array, Array]:
+    j = np.arange(size)[:, None]
+    begin, end = j * length // size, -(-(j + 1) * length // size)
+    indices = begin + np.arange((end - begin).max())
+    return np.minimum(indices, length - 1), (indices < end) / (end - begin)
+
+
+def _quantized(weights: Array) -> tuple[Array, int]:
+    largest = weights.max()
+    shift = next((p for p in range(_MOST_FRACTION_BITS, 1, -1) if int(largest * 2**p + 0.5) < 2**15), 1)
+    return np.trunc(weights * 2**shift + np.copysign(0.5, weights)).astype(np.int64), shift
+
+
+def _compacted(indices: Array, weights: Array) -> tuple[Array, Array, Array]:
+    """Drop the taps of weight zero, keeping one for an output that has no other."""
+    unused = weights == 0
+    counts = np.maximum(weights.shape[1] - unused.sum(axis=1), 1)
+    k, last = np.arange(counts.max()), counts[:, None] - 1
+    taps = np.take_along_axis(unused.argsort(axis=1, kind="stable"), np.minimum(k, last), 1)
+    return np.take_along_axis(indices, taps, 1), np.take_along_axis(weights, taps, 1) * (k <= last), counts
+
+
+def _resampled(recipe: Recipe, axis: Axis, length: int) -> TapTable:
+    size = fixed(axis.size)
+    weights, outside, shift = np.ones((size, 1)), np.zeros(size, bool), 0
+    if axis.copy or size == 0:
+        return TapTable(np.arange(size)[:, None], weights, np.ones(size, np.int64), outside)
+    if recipe.filter is Filter.AREA:
+        indices, weights = _area(size, length)
+    else:
+        coordinates = Coordinates.of(axis, length)
+        x = coordinates.positions()
+        if recipe.fill is not None:
+            outside = (x < 0) | (x > length - 1)
+        if recipe.filter is Filter.NEAREST:
+            indices = coordinates.nearest(x).clip(0, length - 1).astype(np.int64)[:, None]
+        else:
+            indices, weights = _filtered(recipe, coordinates, x, length)
+    if recipe.fixed_point:
+        weights, shift = _quantized(weights)
+    return TapTable(*_compacted(indices, weights), outside, shift)
+
+
+@lru_cache(maxsize=32)
+def tap_table(recipe: Recipe, axis: Axis, length: int) -> TapTable:
+    """The table of `axis` for a source of `length`, with the index maps on both sides folded in."""
+    lengths = [length, *(fixed(remap.size) for remap in axis.before)]
+    table = _resampled(recipe, axis, lengths.pop())
+    for remap in reversed(axis.before):
+        table = replace(table, indices=remap.positions(lengths.pop())[table.indices])
+    for remap in axis.after:
+        table = table.rows(remap.positions(len(table)))
+    return table

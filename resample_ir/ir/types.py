@@ -1,0 +1,156 @@
+"""Element types, tensor types and constant tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, TypeAlias
+
+import ml_dtypes
+import numpy as np
+import numpy.typing as npt
+
+from resample_ir.ir.errors import ResampleError
+from resample_ir.ir.expr import Dim, Expr, Number, format_scalar
+
+Array: TypeAlias = npt.NDArray[Any]
+Shape: TypeAlias = tuple[Dim, ...]
+
+
+class DType(StrEnum):
+    F32 = "f32"
+    F64 = "f64"
+    F16 = "f16"
+    BF16 = "bf16"
+    U8 = "u8"
+    I8 = "i8"
+    I16 = "i16"
+    U16 = "u16"
+    I32 = "i32"
+    I64 = "i64"
+    BOOL = "bool"
+
+    @staticmethod
+    def of(dtype: npt.DTypeLike) -> DType:
+        numpy = np.dtype(dtype)
+        if not numpy.isnative:
+            raise ResampleError(f"type {numpy} is not in this machine's byte order; convert it with astype")
+        if numpy not in _FROM_NUMPY:
+            raise ResampleError(f"type {numpy} is not supported; use {', '.join(map(str, _FROM_NUMPY))}")
+        return _FROM_NUMPY[numpy]
+
+    @property
+    def numpy(self) -> np.dtype[Any]:
+        return _TO_NUMPY[self]
+
+    @property
+    def itemsize(self) -> int:
+        return _TO_NUMPY[self].itemsize
+
+    @property
+    def is_float(self) -> bool:
+        return self in (DType.F32, DType.F64, DType.F16, DType.BF16)
+
+    @property
+    def is_signed(self) -> bool:
+        return self not in (DType.U8, DType.U16, DType.BOOL)
+
+    @property
+    def computed_as(self) -> DType:
+        """f16 and bf16 are storage types: each op on them computes in f32 and rounds its result."""
+        return DType.F32 if self in (DType.F16, DType.BF16) else self
+
+    def scalar(self, value: Number) -> Array:
+        """`value` as a rank-0 array. A float type rounds it; an integer type must hold it."""
+        if self.is_float:
+            with np.errstate(over="ignore"):
+                return np.array(float(value)).astype(self.numpy)
+        low, high = (0, 1) if self is DType.BOOL else (np.iinfo(self.numpy).min, np.iinfo(self.numpy).max)
+        if not low <= value <= high or value != int(value):
+            raise ResampleError(f"{format_scalar(value)} is not a value of type {self}")
+        return np.array(int(value), self.numpy)
+
+
+_TO_NUMPY: dict[DType, np.dtype[Any]] = {
+    DType.F32: np.dtype(np.float32),
+    DType.F64: np.dtype(np.float64),
+    DType.F16: np.dtype(np.float16),
+    DType.BF16: np.dtype(ml_dtypes.bfloat16),
+    DType.U8: np.dtype(np.uint8),
+    DType.I8: np.dtype(np.int8),
+    DType.I16: np.dtype(np.int16),
+    DType.U16: np.dtype(np.uint16),
+    DType.I32: np.dtype(np.int32),
+    DType.I64: np.dtype(np.int64),
+    DType.BOOL: np.dtype(np.bool_),
+}
+_FROM_NUMPY = {numpy: dtype for dtype, numpy in _TO_NUMPY.items()}
+
+
+def format_shape(shape: Iterable[Dim]) -> str:
+    return f"[{', '.join(map(format_scalar, shape))}]"
+
+
+def fixed(dim: Any) -> int:
+    """A dimension of a graph that has been specialized to its input sizes."""
+    assert isinstance(dim, int), dim
+    return dim
+
+
+@dataclass(frozen=True)
+class TensorType:
+    dtype: DType
+    shape: Shape
+
+    def __post_init__(self) -> None:
+        if not all(isinstance(dim, Expr) or (type(dim) is int and dim >= 0) for dim in self.shape):
+            raise ResampleError(f"shape {format_shape(self.shape)} must hold whole numbers, none negative")
+
+    def __str__(self) -> str:
+        return f"{self.dtype}{format_shape(self.shape)}"
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def is_fixed(self) -> bool:
+        return not any(isinstance(dim, Expr) for dim in self.shape)
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """The shape, once it is fixed."""
+        return tuple(map(fixed, self.shape))
+
+    def resized(self, lengths: Iterable[tuple[int, Dim]]) -> TensorType:
+        """This type with new lengths on some axes, each of which must exist and be named once."""
+        shape, seen = list(self.shape), set()
+        for axis, length in lengths:
+            self.length(axis)
+            if axis in seen:
+                raise ResampleError(f"axis {axis} is named twice")
+            seen.add(axis)
+            shape[axis] = length
+        return TensorType(self.dtype, tuple(shape))
+
+    def length(self, axis: int) -> Dim:
+        if not 0 <= axis < self.rank:
+            raise ResampleError(f"{self} has no axis {axis}")
+        return self.shape[axis]
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """An immutable tensor value. Two are equal when their bits are."""
+
+    type: TensorType
+    data: bytes = field(repr=False)
+
+    @staticmethod
+    def of(array: Array) -> Tensor:
+        return Tensor(TensorType(DType.of(array.dtype), array.shape), array.tobytes())
+
+    @property
+    def array(self) -> Array:
+        return np.frombuffer(self.data, self.type.dtype.numpy).reshape(self.type.sizes)

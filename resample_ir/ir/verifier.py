@@ -1,0 +1,87 @@
+"""The checks that hold for every graph, after every pass."""
+
+import math
+
+from resample_ir.ir.attributes import expressions
+from resample_ir.ir.errors import ResampleError, located
+from resample_ir.ir.expr import RESERVED_NAMES, Element, Expr, Symbol, variables
+from resample_ir.ir.graph import Graph, Node, Stage, Value, result_types
+from resample_ir.ir.names import is_identifier, quote
+from resample_ir.ir.ops.kernel import Kernel
+from resample_ir.ir.ops.sources import Param
+from resample_ir.ir.ops.views import check_permutation
+
+
+def verify(graph: Graph) -> None:
+    _verify_interface(graph)
+    _verify_nodes(graph)
+    symbols = {dim for value in graph.inputs for dim in value.shape if isinstance(dim, Symbol)}
+    counts = {value.name: math.prod(value.type.sizes) for value in graph.inputs if value.type.is_fixed}
+
+    def verify_variables(expr: Expr, may_read_inputs: bool) -> None:
+        for x in variables(expr):
+            if isinstance(x, Element):
+                if not (may_read_inputs and 0 <= x.index < counts.get(x.input, 0)):
+                    raise ResampleError(f"{x} is not an element of an input with a fixed shape")
+            elif x not in symbols:
+                raise ResampleError(f'"{x}" is not the length of any input axis')
+
+    for value in graph.inputs:
+        with located(f"input {quote(value.name)}"):
+            for expr in expressions(value.type):
+                verify_variables(expr, may_read_inputs=False)
+    for node in graph.walk():
+        with located(node.place):
+            _verify_stage(node, graph.stage)
+            for expr in expressions(node.op):
+                verify_variables(expr, may_read_inputs=True)
+
+
+def _verify_interface(graph: Graph) -> None:
+    names = [value.name for value in graph.inputs]
+    names += [node.op.key for node in graph.nodes if isinstance(node.op, Param)]
+    if len(set(names)) != len(names):
+        repeated = next(name for name in names if names.count(name) > 1)
+        raise ResampleError(f"two inputs or params are named {quote(repeated)}")
+    if not graph.outputs:
+        raise ResampleError("the graph returns nothing")
+    if len(graph.output_names) not in (0, len(graph.outputs)):
+        raise ResampleError("name every output or none")
+    for value in graph.inputs:
+        with located(f"input {quote(value.name)}"):
+            for dim in value.shape:
+                if isinstance(dim, Symbol) and (dim.name in RESERVED_NAMES or not is_identifier(dim.name)):
+                    raise ResampleError(f"{quote(dim.name)} cannot name a dimension")
+            if value.order is not None:
+                check_permutation(value.order, value.rank)
+            if value.example is not None and (
+                len(value.example) != value.rank or min(value.example, default=0) < 0
+            ):
+                raise ResampleError(f"the example must be a shape of rank {value.rank}")
+
+
+def _verify_nodes(graph: Graph) -> None:
+    defined: set[Value] = set(graph.inputs)
+    for node in graph.nodes:
+        with located(node.place):
+            if not defined.issuperset(node.operands):
+                raise ResampleError("an operand is used before it is defined")
+            if not defined.isdisjoint(node.results):
+                raise ResampleError("a result is defined twice")
+            if result_types(node.op, node.operands) != tuple(result.type for result in node.results):
+                raise ResampleError("a result does not have the type that the op gives")
+            if isinstance(node.op, Kernel):
+                _verify_nodes(node.op.body)
+        defined.update(node.results)
+    if not defined.issuperset(graph.outputs):
+        raise ResampleError("an output is never defined")
+
+
+def _verify_stage(node: Node, stage: Stage) -> None:
+    op = node.op
+    if not isinstance(op, Kernel):
+        return
+    if stage in (Stage.IMPORT, Stage.SIMPLIFY):
+        raise ResampleError(f"there are no kernels at stage {stage}")
+    if stage is Stage.FUSE and (op.schedules or op.layout is not None or op.slot is not None):
+        raise ResampleError("layout, slot and schedules belong to stage tile")

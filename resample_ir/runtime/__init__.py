@@ -1,0 +1,1 @@
+"""Running graphs: arguments, plans, memory and threads."""

@@ -1,0 +1,75 @@
+"""What the interpreter and compiled modules share: how a call's arguments and results are passed."""
+
+import sys
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from resample_ir.ir.errors import ResampleError
+from resample_ir.ir.graph import Builder, Graph, Input, Node, Value, rewrite
+from resample_ir.ir.hosts import is_torch, to_numpy, to_torch
+from resample_ir.ir.names import quote
+from resample_ir.ir.ops.sources import Param
+from resample_ir.ir.types import Array
+
+
+def params_as_inputs(graph: Graph) -> Graph:
+    """`graph` with each param turned into an input, after the others."""
+
+    def lift(builder: Builder, node: Node, operands: list[Value]) -> Sequence[Value] | None:
+        return [builder.input(node.op.key, node.result.type)] if isinstance(node.op, Param) else None
+
+    return rewrite(graph, lift)
+
+
+class Signature:
+    """A graph's inputs, by position or name, followed by its params, by name only."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.required = len(graph.inputs)
+        self.params = {node.op.key: node.op for node in graph.nodes if isinstance(node.op, Param)}
+        self.inputs = (*graph.inputs, *(Input(param.value.type, key) for key, param in self.params.items()))
+        self.names = [value.name for value in self.inputs]
+
+    def arrays(self, positional: Sequence[Any], named: Mapping[str, Any]) -> tuple[list[Array], bool]:
+        """An array for each of `inputs`, and whether the caller works in torch."""
+        if named or len(positional) != self.required:
+            positional = self._ordered(positional, named)
+        arrays, torch = [], False
+        for name, value in zip(self.names, positional, strict=False):
+            if is_torch(value):
+                torch = True
+                if value.requires_grad and sys.modules["torch"].is_grad_enabled():
+                    warnings.warn(f"input {quote(name)} requires grad, but the result has none", stacklevel=3)
+            arrays.append(self._array(name, value))
+        for key, param in self.params.items():
+            arrays.append(self._array(key, named[key]) if key in named else param.evaluate())
+        return arrays, torch
+
+    def _array(self, name: str, value: Any) -> Array:
+        try:
+            return to_numpy(value)
+        except ResampleError as error:
+            raise ResampleError(f"input {quote(name)}: {error}") from None
+
+    def _ordered(self, positional: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
+        required = self.names[: self.required]
+        takes = f"the graph takes {', '.join(map(quote, required)) or 'no inputs'}"
+        if len(positional) > self.required:
+            raise ResampleError(f"{len(positional)} inputs were given; {takes}")
+        for name in named:
+            if name not in self.names:
+                raise ResampleError(f"there is no input {quote(name)}; {takes}")
+            if name in required[: len(positional)]:
+                raise ResampleError(f"input {quote(name)} is given twice")
+        for name in required[len(positional) :]:
+            if name not in named:
+                raise ResampleError(f"input {quote(name)} is missing; {takes}")
+        return [*positional, *(named[name] for name in required[len(positional) :])]
+
+
+def returned(results: Sequence[Any], torch: bool) -> Any:
+    """Results as the caller's kind of array: one bare, several as a tuple."""
+    if torch:
+        results = [to_torch(result) for result in results]
+    return results[0] if len(results) == 1 else tuple(results)
