@@ -52,6 +52,20 @@ class TapTable:
         return int((self.last - self.first).max(initial=0)) + 1
 
     @cached_property
+    def extent(self) -> int:
+        """The length of the run of inputs that all outputs' taps lie in."""
+        return int(self.last.max() - self.first.min()) + 1
+
+    def blocks(self, lanes: int) -> Array:
+        """The outputs in each vector of `lanes`. The last vector overlaps its neighbour to end on time."""
+        return np.minimum(np.arange(0, len(self), lanes), len(self) - lanes)[:, None] + np.arange(lanes)
+
+    def block_bounds(self, lanes: int) -> tuple[Array, Array]:
+        """The first and the last input that each vector reads."""
+        blocks = self.blocks(lanes)
+        return self.first[blocks].min(axis=1), self.last[blocks].max(axis=1)
+
+    @cached_property
     def selects(self) -> bool:
         """Whether each output is just one of the inputs."""
         return self.taps == 1 and bool((self.weights[:, 0] == 1 << self.shift).all())
