@@ -1,0 +1,79 @@
+"""Opening a model file by its extension."""
+
+import io
+from collections.abc import Callable
+from os import PathLike
+from pathlib import Path
+
+from resample_ir.ir.errors import ResampleError, located
+from resample_ir.ir.graph import Graph
+from resample_ir.ir.parser import parse
+
+_GIT_LFS_POINTER = b"version https://git-lfs"
+
+
+def load_file(path: str | PathLike[str]) -> Graph:
+    """The graph in a `.onnx`, `.onnxtxt`, `.json` or `.rir` file. Errors start with `path`."""
+    path = Path(path)
+    with located(str(path)):
+        extension = path.suffix.lower()
+        if extension == ".pt2":
+            raise ResampleError(".pt2 files are not supported yet; use from_torch(torch.export.load(path))")
+        if extension not in _READERS:
+            raise ResampleError(f"the name of a model file must end in one of {', '.join(_READERS)}")
+        return _READERS[extension](_contents(path), path.parent)
+
+
+def _contents(path: Path) -> bytes:
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise ResampleError(f"cannot read it: {error.strerror}") from None
+    if not data or data.isspace():
+        raise ResampleError("the file is empty")
+    if data.startswith(_GIT_LFS_POINTER):
+        raise ResampleError("it is a Git LFS pointer, not the model; run git lfs pull")
+    return data
+
+
+def _text(data: bytes) -> str:
+    try:
+        return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ResampleError(
+            f"line {line} is not UTF-8 text; save it as UTF-8, or name a binary model .onnx"
+        ) from None
+
+
+# Each reader imports what it needs, so that opening IR text never loads onnx.
+
+
+def _read_rir(data: bytes, folder: Path) -> Graph:
+    return parse(_text(data))
+
+
+def _read_onnx(data: bytes, folder: Path) -> Graph:
+    from resample_ir.frontend.onnx.readers import read_protobuf
+
+    return read_protobuf(data, folder)
+
+
+def _read_onnxtxt(data: bytes, folder: Path) -> Graph:
+    from resample_ir.frontend.onnx.readers import read_textual_syntax
+
+    return read_textual_syntax(_text(data), folder)
+
+
+def _read_json(data: bytes, folder: Path) -> Graph:
+    from resample_ir.frontend.onnx.readers import read_json
+
+    return read_json(_text(data), folder)
+
+
+_READERS: dict[str, Callable[[bytes, Path], Graph]] = {
+    ".onnx": _read_onnx,
+    ".onnxtxt": _read_onnxtxt,
+    ".json": _read_json,
+    ".rir": _read_rir,
+}

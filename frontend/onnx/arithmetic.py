@@ -1,0 +1,158 @@
+"""Ops that work element by element."""
+
+from functools import partial, reduce
+
+import numpy as np
+
+from resample_ir.frontend.emitter import Emitter
+from resample_ir.frontend.onnx.elements import is_symbolic
+from resample_ir.frontend.onnx.node import Converter, OnnxNode
+from resample_ir.frontend.onnx.tensors import element_type
+from resample_ir.ir.errors import ResampleError
+from resample_ir.ir.graph import Op, Value
+from resample_ir.ir.ops import pointwise as ops
+from resample_ir.ir.ops.views import Expand
+from resample_ir.ir.types import DType
+
+_LARGEST_EXPONENT = 16  # each product rounds, so a long chain of them drifts from pow
+
+
+def _direct(op: Op) -> Converter:
+    return lambda emit, node: emit.add(op, *node.operands())
+
+
+def _mirrored(op: Op) -> Converter:
+    return lambda emit, node: emit.add(op, *reversed(node.operands()))
+
+
+def _folded(op: Op) -> Converter:
+    return lambda emit, node: reduce(partial(emit.add, op), node.operands())
+
+
+def _logical(op: Op) -> Converter:
+    def convert(emit: Emitter, node: OnnxNode) -> Value:
+        ops.check_dtypes((DType.BOOL,), *(x.type for x in node.operands()))
+        return emit.add(op, *node.operands())
+
+    return convert
+
+
+def _widened(emit: Emitter, x: Value) -> Value:
+    """An op that takes several IR nodes must round a half-precision result only once."""
+    return emit.cast(x, x.dtype.computed_as)
+
+
+def _inverse(emit: Emitter, x: Value) -> Value:
+    ops.check_dtypes(ops.FLOATS, x.type)
+    return emit.add(ops.Div(), emit.scalar(1, x.dtype), x)
+
+
+def _sum_or_mean(emit: Emitter, node: OnnxNode) -> Value:
+    operands, mean = node.operands(), node.op_type == "Mean"
+    dtype = ops.check_dtypes(ops.FLOATS if mean else ops.NUMBERS, *(x.type for x in operands))
+    total = reduce(partial(emit.add, ops.Add()), [_widened(emit, x) for x in operands])
+    if mean:
+        total = emit.add(ops.Div(), total, emit.scalar(len(operands), total.dtype))
+    return emit.cast(total, dtype)
+
+
+def _mod(emit: Emitter, node: OnnxNode) -> Value:
+    sign_of_dividend = node.flag("fmod")
+    a, b = node.operands()
+    if a.dtype.is_float:
+        raise ResampleError(f"only integers are supported, not {a.dtype}")
+    remainder = emit.add(ops.Sub(), a, emit.add(ops.Mul(), emit.add(ops.Div(), a, b), b))
+    if sign_of_dividend or not a.dtype.is_signed:
+        return remainder
+    zero = emit.scalar(0, a.dtype)
+    signs_differ = emit.add(ops.Xor(), emit.add(ops.Less(), remainder, zero), emit.add(ops.Less(), b, zero))
+    overshot = emit.add(ops.And(), signs_differ, emit.add(ops.NotEqual(), remainder, zero))
+    return emit.add(ops.Add(), remainder, emit.add(ops.Where(), overshot, b, zero))
+
+
+def _pow(emit: Emitter, node: OnnxNode) -> Value:
+    exponents, x = node.elements("Y"), node.operand("X")
+    if is_symbolic(exponents) or len(np.unique(exponents)) != 1:
+        raise ResampleError("the exponent must be one constant")
+    exponent = float(exponents.flat[0])
+    lowest, step = (-_LARGEST_EXPONENT, 0.5) if x.dtype.is_float else (0, 1)
+    if not lowest <= exponent <= _LARGEST_EXPONENT or exponent % step:
+        raise ResampleError(
+            f"exponent {exponent:g} is not supported for {x.dtype}; "
+            f"use a multiple of {step} from {lowest} to {_LARGEST_EXPONENT}"
+        )
+    base = _widened(emit, x)
+    factors = [emit.add(ops.Sqrt(), base)] if exponent % 1 else []
+    for bit in reversed(f"{int(abs(exponent)):b}"):
+        factors += [base] if bit == "1" else []
+        base = emit.add(ops.Mul(), base, base)
+    power = reduce(partial(emit.add, ops.Mul()), factors or [emit.scalar(1, base.dtype)])
+    power = emit.cast(_inverse(emit, power) if exponent < 0 else power, x.dtype)
+    shape = ops.broadcast_shapes(x.shape, exponents.shape)
+    return power if power.shape == shape else emit.add(Expand(shape), power)
+
+
+def _clip(emit: Emitter, node: OnnxNode) -> Value:
+    x = node.operand(0)
+    if node.opset < 11:
+        return emit.clamp(x, *(emit.scalar(node.attribute(name), x.dtype) for name in ("min", "max")))
+    return emit.clamp(x, *(node.operand(name) if node.has(name) else None for name in ("min", "max")))
+
+
+def _relu(emit: Emitter, node: OnnxNode) -> Value:
+    x = node.operand(0)
+    return emit.add(ops.Max(), x, emit.scalar(0, x.dtype))
+
+
+def _leaky_relu(emit: Emitter, node: OnnxNode) -> Value:
+    dtype = ops.check_dtypes(ops.FLOATS, node.operand(0).type)
+    x = _widened(emit, node.operand(0))
+    leaked = emit.add(ops.Mul(), x, emit.scalar(node.attribute("alpha"), x.dtype))
+    negative = emit.add(ops.Less(), x, emit.scalar(0, x.dtype))
+    return emit.cast(emit.add(ops.Where(), negative, leaked, x), dtype)
+
+
+def _cast(emit: Emitter, node: OnnxNode) -> Value:
+    # These two steer only casts to the 8-bit floats, which `element_type` refuses.
+    node.flag("saturate")
+    node.choice("round_mode", dict.fromkeys(["up", "down", "nearest"]))
+    dtype = element_type(node.attribute("to")) if node.op_type == "Cast" else node.operand(1).dtype
+    return emit.cast(node.operand(0), dtype)
+
+
+CONVERTERS: dict[str, Converter] = {
+    "Abs": _direct(ops.Abs()),
+    "Add": _direct(ops.Add()),
+    "And": _logical(ops.And()),
+    "Cast": _cast,
+    "CastLike": _cast,
+    "Ceil": _direct(ops.Ceil()),
+    "Clip": _clip,
+    "Div": _direct(ops.Div()),
+    "Equal": _direct(ops.Equal()),
+    "Exp": _direct(ops.Exp()),
+    "Floor": _direct(ops.Floor()),
+    "Greater": _mirrored(ops.Less()),
+    "GreaterOrEqual": _mirrored(ops.LessEqual()),
+    "LeakyRelu": _leaky_relu,
+    "Less": _direct(ops.Less()),
+    "LessOrEqual": _direct(ops.LessEqual()),
+    "Max": _folded(ops.Max()),
+    "Mean": _sum_or_mean,
+    "Min": _folded(ops.Min()),
+    "Mod": _mod,
+    "Mul": _direct(ops.Mul()),
+    "Neg": _direct(ops.Neg()),
+    "Not": _logical(ops.Not()),
+    "Or": _logical(ops.Or()),
+    "Pow": _pow,
+    "Reciprocal": lambda emit, node: _inverse(emit, node.operand(0)),
+    "Relu": _relu,
+    "Round": _direct(ops.Round()),
+    "Sigmoid": _direct(ops.Sigmoid()),
+    "Sqrt": _direct(ops.Sqrt()),
+    "Sub": _direct(ops.Sub()),
+    "Sum": _sum_or_mean,
+    "Where": _direct(ops.Where()),
+    "Xor": _logical(ops.Xor()),
+}

@@ -1,0 +1,220 @@
+"""The walk over an ONNX graph. It goes on after a refusal, so that one error lists them all."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from difflib import get_close_matches
+
+from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, defs
+
+from resample_ir.frontend.emitter import Emitter
+from resample_ir.frontend.onnx import arithmetic, pieces, reductions, resize, shapes
+from resample_ir.frontend.onnx.elements import Elements
+from resample_ir.frontend.onnx.interface import InputTypes
+from resample_ir.frontend.onnx.literals import default_type, operand_type
+from resample_ir.frontend.onnx.node import BlockedError, Converter, OnnxNode
+from resample_ir.frontend.onnx.ordering import execution_order
+from resample_ir.frontend.onnx.schemas import DEFAULT_DOMAINS, find_schema, schema_problems
+from resample_ir.frontend.onnx.tensors import TYPE_CODES, converted, to_array, type_name
+from resample_ir.frontend.onnx.tidying import tidied
+from resample_ir.ir.errors import ResampleError, located
+from resample_ir.ir.graph import Graph, Value
+from resample_ir.ir.names import is_identifier, quote
+from resample_ir.ir.ops.sources import Param
+from resample_ir.ir.ops.views import Contiguous
+from resample_ir.ir.types import Array, Tensor
+from resample_ir.ir.verifier import verify
+
+CONVERTERS: dict[str, Converter] = {
+    **arithmetic.CONVERTERS,
+    **pieces.CONVERTERS,
+    **reductions.CONVERTERS,
+    **resize.CONVERTERS,
+    **shapes.CONVERTERS,
+}
+_FIRST_OPSET = 7  # earlier ones broadcast by other rules
+
+
+def import_model(model: ModelProto, literals: Mapping[str, Array] | None = None) -> Graph:
+    """The graph of `model`. `literals` are further constants, which take the type that each use needs."""
+    if not isinstance(model, ModelProto):
+        raise ResampleError(f"expected an onnx.ModelProto, not {type(model).__name__}; load takes a path")
+    if not model.HasField("graph"):
+        raise ResampleError("the model holds no graph")
+    if any(isinstance(name, bytes) for name in _names(model.graph)):  # how protobuf returns broken text
+        raise ResampleError("a name in the graph is not UTF-8, so the model is damaged")
+    graph = _Importer(model.graph, _opset(model), literals or {}).run()
+    verify(graph)
+    return graph
+
+
+def check_opset(opset: int) -> None:
+    if not _FIRST_OPSET <= opset <= defs.onnx_opset_version():
+        raise ResampleError(
+            f"opset {opset} is not supported; use {_FIRST_OPSET} to {defs.onnx_opset_version()}"
+        )
+
+
+def _opset(model: ModelProto) -> int:
+    versions = {entry.version for entry in model.opset_import if entry.domain in DEFAULT_DOMAINS}
+    if len(versions) != 1:
+        raise ResampleError("opset_import must give one version for the default domain")
+    (opset,) = versions
+    check_opset(opset)
+    return int(opset)
+
+
+def _names(graph: GraphProto) -> Iterator[str | bytes]:
+    yield graph.name
+    yield from (value.name for value in (*graph.input, *graph.output, *graph.initializer))
+    yield from (sparse.values.name for sparse in graph.sparse_initializer)
+    yield from (dim.dim_param for value in graph.input for dim in value.type.tensor_type.shape.dim)
+    for node in graph.node:
+        yield from (node.name, node.op_type, node.domain, *node.input, *node.output)
+        yield from (attribute.name for attribute in node.attribute)
+
+
+def _converter(node: NodeProto) -> Converter:
+    if node.domain not in DEFAULT_DOMAINS:
+        raise ResampleError(f"ops of domain {quote(node.domain)} are not supported")
+    if node.op_type in CONVERTERS:
+        return CONVERTERS[node.op_type]
+    if defs.has(node.op_type):
+        raise ResampleError("this op is not supported; docs/onnx.md lists those that are")
+    by_lowercase = {name.lower(): name for name in CONVERTERS}
+    similar = get_close_matches(node.op_type.lower(), by_lowercase, n=1)
+    raise ResampleError(
+        f"ONNX has no such op{f'; did you mean {by_lowercase[similar[0]]}?' if similar else ''}"
+    )
+
+
+class _Importer:
+    def __init__(self, graph: GraphProto, opset: int, literals: Mapping[str, Array]) -> None:
+        self.graph, self.opset, self.literals = graph, opset, literals
+        self.emit = Emitter()
+        self.elements = Elements(self.emit)
+        self.values: dict[str, Value | None] = dict.fromkeys(literals)  # None: refused, or yet to be typed
+        self.computed = {name for node in graph.node for name in node.output}
+        self.problems: list[str] = []
+
+    def run(self) -> Graph:
+        self.add_inputs()
+        self.add_initializers()
+        for index in execution_order(self.graph.node):
+            self.add_node(self.graph.node[index], index)
+        outputs = []
+        for output in self.graph.output:
+            with self.reporting(f"output {quote(output.name)}"):
+                outputs.append(self.output(output))
+        if self.problems:
+            raise ResampleError("\n".join(self.problems))
+        names = [output.name for output in self.graph.output]
+        return tidied(self.emit.finish(self.graph.name or "model", outputs, names), self.elements)
+
+    @contextmanager
+    def reporting(self, place: str) -> Iterator[None]:
+        """Note a refusal, and carry on after the block."""
+        try:
+            with located(place):
+                yield
+        except ResampleError as error:
+            self.problems.append(str(error))
+        except BlockedError:
+            assert self.problems
+
+    def declare(self, name: str) -> None:
+        if name in self.values:
+            raise ResampleError(f"{quote(name)} is defined twice")
+        self.values[name] = None
+
+    def check_defined(self, name: str) -> None:
+        if name not in self.values:
+            cycle = f"{quote(name)} depends on this node's own result; the graph has a cycle"
+            raise ResampleError(cycle if name in self.computed else f"{quote(name)} is not defined")
+
+    def add_inputs(self) -> None:
+        initialized = {tensor.name for tensor in self.graph.initializer}
+        inputs = [value for value in self.graph.input if value.name not in initialized]
+        types = InputTypes(inputs)
+        for value in inputs:
+            with self.reporting(f"input {quote(value.name)}"):
+                self.declare(value.name)
+                self.values[value.name] = self.emit.input(value.name, types.of(value))
+
+    def add_initializers(self) -> None:
+        replaceable = {value.name for value in self.graph.input}
+        used = {name for node in self.graph.node for name in node.input}
+        used.update(output.name for output in self.graph.output)
+        for tensor in self.graph.initializer:
+            if tensor.name not in used:
+                continue
+            self.emit.origin = name = tensor.name
+            with self.reporting(f"initializer {quote(name)}"):
+                self.declare(name)
+                array = to_array(tensor)
+                if name in replaceable:
+                    self.values[name] = self.emit.add(Param(name, Tensor.of(array)))
+                else:
+                    self.values[name] = self.emit.constant(array)
+        for sparse in self.graph.sparse_initializer:
+            with self.reporting(f"initializer {quote(sparse.values.name)}"):
+                self.declare(sparse.values.name)
+                raise ResampleError("sparse tensors are not supported")
+
+    def add_node(self, node: NodeProto, index: int) -> None:
+        self.emit.origin = origin = node.name or next(filter(None, node.output), "")
+        op_type = node.op_type if is_identifier(node.op_type) else quote(node.op_type)
+        place = f"node {quote(origin) if origin else index} ({op_type})"
+        for name in dict.fromkeys(filter(None, node.input)):
+            with self.reporting(place):
+                self.check_defined(name)
+        for name in filter(None, node.output):
+            with self.reporting(place):
+                self.declare(name)
+        with self.reporting(place):
+            results = self.convert(node)
+            self.values.update(
+                (name, value) for name, value in zip(node.output, results, strict=True) if name
+            )
+
+    def convert(self, proto: NodeProto) -> Sequence[Value]:
+        converter, schema = _converter(proto), find_schema(proto.op_type, self.opset)
+        if problems := list(schema_problems(proto, schema, self.opset)):
+            raise ResampleError("\n".join(problems))
+        node = OnnxNode(proto, schema, self.opset, self.operands(proto, schema), self.elements)
+        try:
+            results = converter(self.emit, node)
+            node.problems += [f"{unread} is not supported" for unread in node.unread()]
+        except ResampleError as error:
+            node.problems.append(str(error))
+        except BlockedError:
+            if not node.problems:
+                raise
+        if node.problems:
+            raise ResampleError("\n".join(node.problems))
+        return [results] if isinstance(results, Value) else results
+
+    def operands(self, node: NodeProto, schema: defs.OpSchema) -> list[Value | None]:
+        operands = [self.values.get(name) for name in node.input]
+        typed = {position: value for position, value in enumerate(operands) if value}
+        for position, name in enumerate(node.input):
+            if (literal := self.literals.get(name)) is not None:
+                dtype = operand_type(schema, position, literal, typed)
+                with located(f"constant {quote(name)}"):
+                    operands[position] = self.emit.constant(converted(literal, dtype))
+        return operands
+
+    def output(self, declared: ValueInfoProto) -> Value:
+        self.emit.origin = declared.name
+        self.check_defined(declared.name)
+        value = self.values[declared.name]
+        if (literal := self.literals.get(declared.name)) is not None:
+            value = self.emit.constant(converted(literal, default_type(literal)))
+        if value is None:
+            raise BlockedError
+        # The declared shape is only a hint: shape inference rounds some lengths unlike the runtimes.
+        code, actual = declared.type.tensor_type.elem_type, TYPE_CODES[value.dtype]
+        if code and code != actual:
+            raise ResampleError(
+                f"it is declared {type_name(code)}, but the graph computes {type_name(actual)}"
+            )
+        return self.emit.add(Contiguous(), value)

@@ -1,0 +1,49 @@
+"""The types of a model's inputs, and the names of their symbolic dimensions."""
+
+import re
+from collections.abc import Hashable, Sequence
+from itertools import chain, count
+
+from onnx import ValueInfoProto
+
+from resample_ir.frontend.onnx.tensors import element_type
+from resample_ir.ir.errors import ResampleError
+from resample_ir.ir.expr import RESERVED_NAMES, Dim, Symbol
+from resample_ir.ir.names import is_identifier
+from resample_ir.ir.types import TensorType
+
+
+class InputTypes:
+    """Dimensions with one name share a symbol. All others get symbols of their own."""
+
+    def __init__(self, inputs: Sequence[ValueInfoProto]) -> None:
+        names = {dim.dim_param for value in inputs for dim in value.type.tensor_type.shape.dim}
+        usable = {name for name in names if is_identifier(name)} - RESERVED_NAMES
+        self._symbols: dict[Hashable, Symbol] = {name: Symbol(name) for name in usable}
+        self._taken = usable | RESERVED_NAMES
+
+    def of(self, value: ValueInfoProto) -> TensorType:
+        if not value.type.HasField("tensor_type"):
+            raise ResampleError("it must be declared as a tensor")
+        tensor = value.type.tensor_type
+        dtype = element_type(tensor.elem_type)
+        if not tensor.HasField("shape"):
+            raise ResampleError("its rank is unknown; declare a shape, with names for the lengths that vary")
+        shape: list[Dim] = []
+        for axis, dim in enumerate(tensor.shape.dim):
+            if dim.HasField("dim_value") and dim.dim_value >= 0:
+                shape.append(dim.dim_value)
+            elif dim.dim_param in ("", "?"):
+                shape.append(self._symbol((value.name, axis), f"{value.name}_{axis}"))
+            else:
+                shape.append(self._symbol(dim.dim_param, dim.dim_param))
+        return TensorType(dtype, tuple(shape))
+
+    def _symbol(self, key: Hashable, wanted: str) -> Symbol:
+        if key not in self._symbols:
+            stem = re.sub(r"^(?=\d)|\W", "_", wanted, flags=re.ASCII)
+            candidates = chain([stem], (f"{stem}_{number}" for number in count(2)))
+            name = next(name for name in candidates if name not in self._taken)
+            self._taken.add(name)
+            self._symbols[key] = Symbol(name)
+        return self._symbols[key]

@@ -1,0 +1,40 @@
+"""ONNX's own JSON form: a ModelProto under protobuf's JSON mapping."""
+
+import base64
+from typing import Any
+
+from google.protobuf import json_format
+from onnx import ModelProto
+
+from resample_ir.ir.errors import ResampleError
+
+
+def parse_json_model(document: dict[str, Any]) -> ModelProto:
+    for node in _objects(document["graph"], "node"):
+        for attribute in _objects(node, "attribute"):
+            if isinstance(text := attribute.get("s"), str) and not _encodes_text(text):
+                attribute["s"] = base64.b64encode(text.encode(errors="replace")).decode()
+    model = ModelProto()
+    try:
+        json_format.ParseDict(document, model)
+    except json_format.ParseError as error:
+        cause = " ".join(str(error).split())
+        raise ResampleError(f'it has a "graph", but is not ONNX\'s JSON form of a model: {cause}') from None
+    return model
+
+
+def _objects(parent: Any, key: str) -> list[dict[str, Any]]:
+    """The objects listed under `key`. Anything malformed is left for protobuf to report."""
+    items = parent.get(key) if isinstance(parent, dict) else None
+    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
+
+
+def _encodes_text(text: str) -> bool:
+    """Whether a string attribute is base64, as the mapping wants, and not typed as it reads.
+
+    Protobuf would decode "linear" to four bytes of noise. None of ONNX's words decodes to ASCII text.
+    """
+    try:
+        return base64.b64decode(text + "=" * (-len(text) % 4), validate=True).decode("ascii").isprintable()
+    except ValueError:
+        return False

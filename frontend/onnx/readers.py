@@ -1,0 +1,67 @@
+"""The files that hold an ONNX model: protobuf, ONNX's textual syntax, and JSON."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import onnx.parser
+from google.protobuf.message import DecodeError
+from onnx import ModelProto, TensorProto
+from onnx.checker import ValidationError
+from onnx.external_data_helper import load_external_data_for_tensor
+
+from resample_ir.frontend.onnx.importer import import_model
+from resample_ir.frontend.onnx.json_graph import import_json_graph
+from resample_ir.frontend.onnx.json_model import parse_json_model
+from resample_ir.frontend.onnx.json_text import parse_json
+from resample_ir.ir.errors import ResampleError
+from resample_ir.ir.graph import Graph
+from resample_ir.ir.names import quote
+
+
+def read_protobuf(data: bytes, folder: Path) -> Graph:
+    try:
+        model = ModelProto.FromString(data)
+    except DecodeError:
+        raise ResampleError(
+            "it is not a binary ONNX model: it is cut short, damaged or in another format"
+        ) from None
+    return _import_stored(model, folder)
+
+
+def read_textual_syntax(text: str, folder: Path) -> Graph:
+    try:
+        model = onnx.parser.parse_model(text)
+    # The parser is C++, and its conversions of numbers throw their own exceptions.
+    except (onnx.parser.ParseError, DecodeError, IndexError, RuntimeError, ValueError) as error:
+        cause = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
+        lines = "".join(f"\n  {line[:200]}" for line in cause.splitlines())
+        raise ResampleError(f"it is not in ONNX's textual syntax{lines}") from None
+    return _import_stored(model, folder)
+
+
+def read_json(text: str, folder: Path) -> Graph:
+    document = parse_json(text)
+    if not isinstance(document, dict):
+        raise ResampleError('expected an object with "nodes", or an ONNX model with "graph"')
+    if "graph" in document:
+        return _import_stored(parse_json_model(document), folder)
+    return import_json_graph(document)
+
+
+def _import_stored(model: ModelProto, folder: Path) -> Graph:
+    problems = []
+    for tensor in _stored_tensors(model):
+        if tensor.data_location == TensorProto.EXTERNAL:
+            try:
+                # It refuses a location outside `folder`, and a range outside the file.
+                load_external_data_for_tensor(tensor, str(folder))
+            except (ValidationError, OSError, RuntimeError, TypeError, ValueError) as error:
+                problems.append(f"tensor {quote(str(tensor.name))}: cannot read its external data: {error}")
+    if problems:
+        raise ResampleError("\n".join(problems))
+    return import_model(model)
+
+
+def _stored_tensors(model: ModelProto) -> Iterator[TensorProto]:
+    yield from model.graph.initializer
+    yield from (attribute.t for node in model.graph.node for attribute in node.attribute)

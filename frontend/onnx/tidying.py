@@ -1,0 +1,60 @@
+"""Removing the scaffolding of an import: the nodes that only served to compute attributes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from resample_ir.frontend.onnx.elements import Elements, is_symbolic
+from resample_ir.ir.errors import ResampleError
+from resample_ir.ir.graph import Builder, Graph, Node, Value, rewrite
+from resample_ir.ir.ops.sources import Constant, Param, Symbolic
+from resample_ir.ir.ops.views import Contiguous, Reshape
+from resample_ir.ir.types import Array, Tensor
+
+
+def tidied(graph: Graph, elements: Elements) -> Graph:
+    """`graph` without dead nodes, and with one `symbolic` node for each run of arithmetic on sizes."""
+    graph = _without_dead_nodes(graph)
+    sizes = _sizes_used_as_data(graph, elements)
+
+    def materialize(builder: Builder, node: Node, operands: list[Value]) -> Sequence[Value] | None:
+        if isinstance(node.op, Param) and node.result in elements.params_read:
+            # Its default is part of some shape by now, so a call must not replace it.
+            return [builder.add(Constant(node.op.value))]
+        if node not in sizes:
+            return None
+        if not is_symbolic(sizes[node]):
+            return [builder.add(Constant(Tensor.of(sizes[node])))]
+        vector = builder.add(Symbolic(tuple(sizes[node].flat), node.result.dtype))
+        return [vector if node.result.rank == 1 else builder.add(Reshape(node.result.shape), vector)]
+
+    return _without_dead_nodes(rewrite(graph, materialize))
+
+
+def _sizes_used_as_data(graph: Graph, elements: Elements) -> dict[Node, Array]:
+    """The nodes that compute from sizes and constants alone, with their elements."""
+    constants: set[Value] = set()
+    derived: set[Value] = set()
+    found = {}
+    for node in graph.nodes:
+        if not node.results or isinstance(node.op, Param | Contiguous):
+            continue
+        if not isinstance(node.op, Symbolic) and constants.issuperset(node.operands):
+            constants.add(node.result)
+        elif all(operand in derived or operand in constants for operand in node.operands):
+            try:
+                known = elements.of(node.result)
+            except ResampleError:  # such as 1 / 0, which has a value only as data
+                continue
+            if known is not None:
+                derived.add(node.result)
+                found[node] = known
+    return found
+
+
+def _without_dead_nodes(graph: Graph) -> Graph:
+    live, kept = set(graph.outputs), []
+    for node in reversed(graph.nodes):
+        if not node.results or not live.isdisjoint(node.results):
+            live.update(node.operands)
+            kept.append(node)
+    return replace(graph, nodes=tuple(reversed(kept)))
