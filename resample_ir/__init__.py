@@ -1,7 +1,18 @@
 """A compiler for resampling. The names below are the public interface; submodules are internal."""
 
-from resample_ir.api import evaluate, from_onnx, from_torch, load, parse
+from resample_ir.api import compile, evaluate, from_onnx, from_torch, load, parse
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Graph
+from resample_ir.runtime.module import Module
 
-__all__ = ["Graph", "ResampleError", "evaluate", "from_onnx", "from_torch", "load", "parse"]
+__all__ = [
+    "Graph",
+    "Module",
+    "ResampleError",
+    "compile",
+    "evaluate",
+    "from_onnx",
+    "from_torch",
+    "load",
+    "parse",
+]

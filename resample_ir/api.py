@@ -1,15 +1,18 @@
 """The public functions. A framework is imported only by the call that needs it."""
 
 from collections.abc import Sequence
+from numbers import Integral
 from os import PathLike
 from typing import Any
 
 import numpy as np
 
 from resample_ir.ir import interpreter, parser
+from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Graph
 from resample_ir.ir.specialize import bind, shape_elements, specialize
 from resample_ir.runtime.arguments import Signature, params_as_inputs, returned
+from resample_ir.runtime.module import Module
 
 
 def from_torch(model: Any, example_inputs: Sequence[Any] | None = None, dynamic_shapes: Any = None) -> Graph:
@@ -39,6 +42,30 @@ def load(path: str | PathLike[str]) -> Graph:
 def parse(text: str) -> Graph:
     """Read the text that `str(graph)` and `Module.dump` give, at any stage up to `tile`."""
     return parser.parse(text)
+
+
+def compile(
+    graph: Graph,
+    target: str = "cpu",
+    arch: str | None = None,
+    threads: int | None = None,
+    strict: bool = False,
+) -> Module:
+    """Compile `graph`, from whatever stage it is at.
+
+    `arch` is x86-64-v2, x86-64-v3, x86-64-v4 or aarch64; the default is this processor. `threads`
+    defaults to the cores that the process may use. `strict` refuses a graph with an op that would have
+    to run in its framework; since no module can call a framework, so far every module is strict.
+    """
+    if not isinstance(graph, Graph):
+        raise ResampleError(
+            f"expected a Graph, not {type(graph).__name__}; use load, from_torch or from_onnx"
+        )
+    if target != "cpu":
+        raise ResampleError(f'there is no target "{target}"; use cpu')
+    if threads is not None and not (isinstance(threads, Integral) and threads >= 1):
+        raise ResampleError(f"threads must be a whole number from 1 up, not {threads!r}")
+    return Module(graph, arch, threads and int(threads))
 
 
 def evaluate(graph: Graph, /, *inputs: Any, **named_inputs: Any) -> Any:

@@ -37,8 +37,14 @@ class Schedule:
     channel: int | None = None
     channels: Channels = Channels.LOOP
     lanes: int
-    order: Order | None = None  # these two are for a row axis that is resampled
+    order: Order | None = None  # these three are for a row axis that is resampled
     strategy: Strategy | None = None
+    run: int | None = None  # the source elements that `permute` loads at once, or `dot` for each output
     tile: int
     strip: int = 1
     parallel: bool = False  # whether threads share the tasks
+
+    @property
+    def row_step(self) -> int:
+        """The positions of the row that one vector covers."""
+        return 1 if self.channels is Channels.VECTOR else self.lanes

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -122,6 +123,10 @@ class TensorType:
     def sizes(self) -> tuple[int, ...]:
         """The shape, once it is fixed."""
         return tuple(map(fixed, self.shape))
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.sizes) * self.dtype.itemsize
 
     def resized(self, lengths: Iterable[tuple[int, Dim]]) -> TensorType:
         """This type with new lengths on some axes, each of which must exist and be named once."""

@@ -1,0 +1,65 @@
+"""The loops of a CPU kernel. Without a source to resample, this is the map and reduce skeleton."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from llvmlite import ir
+
+from resample_ir.backends.llvm.arguments import Arguments, Key
+from resample_ir.backends.llvm.builder import Builder, Val
+from resample_ir.backends.llvm.programs import Evaluator
+from resample_ir.backends.llvm.rows import Walk
+from resample_ir.backends.llvm.separable import ResampledRow, Resampler
+from resample_ir.backends.llvm.task import Task
+from resample_ir.backends.llvm.variant import Variant
+from resample_ir.ir.schedule import Channels
+from resample_ir.ir.target import Target
+from resample_ir.ir.types import DType
+
+KERNEL_NAME = "kernel"
+KERNEL_PARAMETERS = {
+    "arguments": None,
+    "buffers": None,
+    "scratch": None,
+    "first": DType.I64,
+    "last": DType.I64,
+}
+
+
+def emit_kernel(variant: Variant, target: Target) -> tuple[Any, tuple[Key, ...]]:
+    """A module whose one function runs the tasks from `first` up to `last`, and its arguments' layout."""
+    module = ir.Module(KERNEL_NAME)
+    b = Builder(module, KERNEL_NAME, KERNEL_PARAMETERS, target)
+    block, buffers, scratch, first, last = b.parameters
+    args = Arguments(b, block, buffers)
+    walk = Walk(b, variant.lanes, variant.channels is Channels.VECTOR, variant.unrolled, args("extent", "c"))
+    with b.loop(first, last, name="task") as number:
+        task = Task(b, args, variant.outer_axes, number)
+        resampler = variant.source and Resampler.of(task, walk, variant.source, scratch)
+        with b.loop(task.y_start, task.y_stop, name="y") as y:
+            outer = [*task.planes, y]
+            _emit_row(variant, task, walk, outer, resampler.start_row(outer) if resampler else None)
+    b.finish()
+    return module, args.keys
+
+
+def _emit_row(
+    variant: Variant, task: Task, walk: Walk, outer: Sequence[Val], resampled: ResampledRow | None
+) -> None:
+    inputs = [task.row(walk, f"load{i}", pattern, outer) for i, pattern in enumerate(variant.loads)]
+    output = task.row(walk, "store", variant.store, outer)
+    with walk.positions(task.x_start, task.x_stop) as x:
+        loads = [partial(row.load, x.actual) for row in inputs]
+        values = Evaluator(walk, variant.program, loads, resampled(x) if resampled else None)
+        values.run_reductions(variant.positions)
+        if variant.stores_channels:
+            with walk.channels() as c:
+                output.store(x.actual, c.actual, values.result(c.actual))
+        else:
+            zero = task.b.constant(DType.I64, 0)
+            result = values.result(zero)[0]
+            if walk.across_channels:
+                output.addresses(x.actual, zero)[0].store(result.lane(0))
+            else:
+                output.store(x.actual, zero, [result])

@@ -1,0 +1,72 @@
+"""The operations that differ between instruction sets. Everything else is portable LLVM."""
+
+from collections.abc import Sequence
+
+from llvmlite import ir
+
+from resample_ir.backends.llvm.builder import Val, llvm_type
+from resample_ir.ir.target import Isa
+from resample_ir.ir.types import DType
+
+
+def lookup(registers: Sequence[Val], indices: Val) -> Val:
+    """For each lane, the element that `indices` names in 1, 2 or 4 full registers of 32-bit lanes."""
+    b, lanes = indices.builder, indices.lanes or 1
+    if lanes < b.target.lanes:
+        return lookup(registers, indices.shuffle(i % lanes for i in range(b.target.lanes))).shuffle(
+            range(lanes)
+        )
+    first, floats = registers[0], registers[0].dtype.is_float
+    raws = [register.raw for register in registers]
+    match b.target.isa, len(registers):
+        case Isa.NEON, count:
+            offsets = (indices * 0x04040404 + 0x03020100).bits_as(DType.U8)
+            tables = (register.bits_as(DType.U8).raw for register in registers)
+            raw = b.call(f"llvm.aarch64.neon.tbl{count}.v16i8", offsets.raw.type, *tables, offsets.raw)
+            return offsets.with_raw(raw).bits_as(first.dtype)
+        case Isa.AVX2, 1:
+            name, arguments = f"avx2.perm{'ps' if floats else 'd'}", [*raws, indices.raw]
+        case Isa.AVX512, 1:
+            name, arguments = f"avx512.permvar.{'sf' if floats else 'si'}.512", [*raws, indices.raw]
+        case Isa.AVX512, 2:
+            name, arguments = (
+                f"avx512.vpermi2var.{'ps' if floats else 'd'}.512",
+                [raws[0], indices.raw, raws[1]],
+            )
+        case _, count:
+            # These instructions ignore the high bits of an index.
+            half = count // 2
+            low, high = lookup(registers[:half], indices), lookup(registers[half:], indices)
+            return (indices & half * lanes).ne(0).select(high, low)
+    return first.with_raw(b.call(f"llvm.x86.{name}", first.raw.type, *arguments))
+
+
+def widen_f16(x: Val) -> Val:
+    b = x.builder
+    if b.target.isa is not Isa.PORTABLE:
+        return x.with_raw(b.ir.fpext(b.ir.bitcast(x.raw, _half(x)), llvm_type(DType.F32, x.lanes)), DType.F32)
+    # Without the instruction LLVM would call a helper that the JIT does not have.
+    bits = x.bits_as(DType.U16).to(DType.I32)
+    magnitude = (bits & 0x7FFF) << 13
+    rebiased = (magnitude.bits_as(DType.F32) * 2.0**112).bits_as(DType.I32)
+    magnitude = (magnitude >= 0x7C00 << 13).select(magnitude | 0x7F800000, rebiased)
+    return (magnitude | (bits & 0x8000) << 16).bits_as(DType.F32)
+
+
+def narrow_to_f16(x: Val) -> Val:
+    b = x.builder
+    if b.target.isa is not Isa.PORTABLE:
+        return x.with_raw(
+            b.ir.bitcast(b.ir.fptrunc(x.raw, _half(x)), llvm_type(DType.F16, x.lanes)), DType.F16
+        )
+    size = b.math("fabs", x)
+    bits = size.bits_as(DType.I32)
+    normal = (bits - (112 << 23) + 0xFFF + (bits >> 13 & 1)) >> 13
+    subnormal = (size + 0.5).bits_as(DType.I32) - 0x3F000000  # the addition rounds to 2**-24
+    finite = (size < 2.0**-14).select(subnormal, normal).at_most(0x7C00)
+    sign = x.bits_as(DType.I32) >> 16 & 0x8000
+    return (x.ne(x).select(0x7E00, finite) | sign).to(DType.U16).bits_as(DType.F16)
+
+
+def _half(x: Val) -> object:
+    return ir.VectorType(ir.HalfType(), x.lanes) if x.lanes else ir.HalfType()

@@ -1,0 +1,89 @@
+"""From an LLVM module to assembly, or to code in this process."""
+
+import threading
+from functools import cache
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from resample_ir.ir.errors import ResampleError
+from resample_ir.ir.target import Isa, Target
+
+_X86, _ARM = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"
+_V2 = {"sse4.2", "popcnt"}
+_V3 = _V2 | {"avx2", "fma", "f16c", "bmi", "bmi2"}
+_V4 = _V3 | {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"}
+# From the least capable to the most, each with the features that a host needs to run it.
+_ARCHITECTURES: dict[str, tuple[Target, set[str]]] = {
+    "x86-64-v2": (Target(_X86, "x86-64-v2", "", Isa.PORTABLE), _V2),
+    "x86-64-v3": (Target(_X86, "x86-64-v3", "", Isa.AVX2), _V3),
+    "x86-64-v4": (Target(_X86, "x86-64-v4", "", Isa.AVX512), _V4),
+    "aarch64": (Target(_ARM, "generic", "+neon", Isa.NEON), set()),
+}
+_lock = threading.Lock()
+
+
+@cache
+def runnable_architectures() -> tuple[str, ...]:
+    machine = llvm.get_process_triple().replace("arm64", "aarch64").split("-")[0]
+    features = {name for name, present in llvm.get_host_cpu_features().items() if present}
+    return tuple(
+        name
+        for name, (target, needed) in _ARCHITECTURES.items()
+        if target.triple.startswith(machine) and needed <= features
+    )
+
+
+@cache
+def find_target(arch: str | None) -> Target:
+    """The named architecture, or this very processor for None."""
+    if arch in _ARCHITECTURES:
+        return _ARCHITECTURES[arch][0]
+    if arch is not None:
+        raise ResampleError(f'"{arch}" is not a CPU architecture; use {", ".join(_ARCHITECTURES)}')
+    if not runnable_architectures():
+        raise ResampleError(f"this processor is none of {', '.join(_ARCHITECTURES)}")
+    isa = _ARCHITECTURES[runnable_architectures()[-1]][0].isa
+    return Target(
+        llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), isa
+    )
+
+
+@cache
+def _initialize() -> None:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+
+
+class Code:
+    """One module, optimized for a target. Loaded code lives as long as this object."""
+
+    def __init__(self, module: Any, target: Target) -> None:
+        _initialize()
+        self._machine = llvm.Target.from_triple(target.triple).create_target_machine(
+            cpu=target.cpu, features=target.features, opt=2, reloc="pic", codemodel="small"
+        )
+        module.triple, module.data_layout = target.triple, str(self._machine.target_data)
+        self._context = llvm.create_context()
+        self._module = llvm.parse_assembly(str(module), self._context)
+        self._module.verify()
+        # The vectors are explicit already, and these passes would only scramble them.
+        tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+        tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_unrolling = False
+        passes = llvm.create_pass_builder(self._machine, tuning)
+        passes.getModulePassManager().run(self._module, passes)
+        self._engine: Any = None
+
+    def llvm(self) -> str:
+        return str(self._module)
+
+    def assembly(self) -> str:
+        # Code generation rewrites the module that it is given.
+        return str(self._machine.emit_assembly(self._module.clone()))
+
+    def address(self, function: str) -> int:
+        with _lock:
+            if self._engine is None:
+                self._engine = llvm.create_mcjit_compiler(self._module, self._machine)
+                self._engine.finalize_object()
+            return int(self._engine.get_function_address(function))

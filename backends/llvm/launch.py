@@ -1,0 +1,178 @@
+"""Splitting a scheduled nest into a variant, which is compiled, and arguments, which are not."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from resample_ir.backends.llvm.arguments import Key
+from resample_ir.backends.llvm.row_filters import RowFilter
+from resample_ir.backends.llvm.taps import pack_taps
+from resample_ir.backends.llvm.variant import Source, Taps, Variant
+from resample_ir.ir.nest import Access, Nest, Resampling
+from resample_ir.ir.schedule import Channels, Order, Schedule, Strategy
+from resample_ir.ir.tables import TapTable
+from resample_ir.ir.target import Target
+from resample_ir.ir.types import Array, DType
+
+ALIGNMENT = 64
+_UNROLLED_TAP_COUNTS = (1, 2, 4)
+_MOST_UNROLLED_TAPS = 16  # over all outer axes together
+_FEWEST_OUTER_AXES = 3  # so that a batch or a channel count of one needs no variant of its own
+_OVERREAD = 64  # elements past a buffered row's end that a row filter may load and discard
+
+Place = tuple[int, int]  # a buffer's number, and a byte offset into it
+
+
+@dataclass
+class Launch:
+    variant: Variant
+    arguments: dict[Key, Array | int] = field(repr=False)
+    tasks: int
+    scratch_bytes: int  # for each thread
+
+
+def aligned(size: int) -> int:
+    return -(-size // ALIGNMENT) * ALIGNMENT
+
+
+def describe_launch(nest: Nest, schedule: Schedule, places: Sequence[Place], target: Target) -> Launch:
+    """`places` has the kernel's operands and, last, its result."""
+    return _Description(nest, schedule, places, target).launch()
+
+
+class _Description:
+    def __init__(self, nest: Nest, schedule: Schedule, places: Sequence[Place], target: Target) -> None:
+        self.nest, self.schedule, self.places, self.target = nest, schedule, places, target
+        self.outer: list[int | None] = [*[None] * (_FEWEST_OUTER_AXES - len(schedule.outer)), *schedule.outer]
+        self.axes: dict[str | int, int | None] = {"x": schedule.row, "c": schedule.channel}
+        self.axes.update(enumerate(self.outer))
+        self.extents = {role: 1 if axis is None else nest.extents[axis] for role, axis in self.axes.items()}
+        self.arguments: dict[Key, Array | int] = {("extent", role): n for role, n in self.extents.items()}
+        self.scratch_bytes = 0
+
+    def launch(self) -> Launch:
+        nest, schedule, depth = self.nest, self.schedule, self.extents["c"]
+        *planes, height = (self.extents[role] for role in range(len(self.outer)))
+        tiles, strips = -(-self.extents["x"] // schedule.tile), -(-height // schedule.strip)
+        self._set(tile=schedule.tile, strip=schedule.strip, tiles=tiles, strips=strips)
+        self._add_access("store", nest.store)
+        for number, load in enumerate(nest.loads):
+            self._add_access(f"load{number}", load)
+        variant = Variant(
+            program=nest.program,
+            loads=tuple(load.pattern_in(schedule) for load in nest.loads),
+            store=nest.store.pattern_in(schedule),
+            outer_axes=len(self.outer),
+            lanes=schedule.lanes,
+            channels=schedule.channels,
+            unrolled=depth if schedule.channel is None or schedule.channels is Channels.UNROLLED else 0,
+            stores_channels=nest.reduces is None or nest.stores_reduced,
+            positions=DType.I32 if depth < 2**31 else DType.I64,
+            source=self._source(nest.resampling) if nest.resampling else None,
+        )
+        return Launch(variant, self.arguments, math.prod(planes) * tiles * strips, self.scratch_bytes)
+
+    def _set(self, *prefix: str, **values: Array | int) -> None:
+        self.arguments.update({(*prefix, name): value for name, value in values.items()})
+
+    def _reserve(self, size: int) -> int:
+        """The offset of `size` more bytes of scratch memory."""
+        offset, self.scratch_bytes = self.scratch_bytes, self.scratch_bytes + aligned(size)
+        return offset
+
+    def _add_access(self, name: str, access: Access) -> None:
+        buffer, offset = self.places[access.operand]
+        self._set(name, buffer=buffer, offset=offset + access.offset)
+        for role, axis in self.axes.items():
+            self.arguments[name, "stride", role] = 0 if axis is None else access.strides[axis]
+
+    def _source(self, resampling: Resampling) -> Source:
+        schedule, tables = self.schedule, resampling.tables
+        for number, load in enumerate(resampling.loads):
+            self._add_access(f"source{number}", load)
+        forms: list[Taps | None] = []
+        for number, axis in enumerate(self.outer):
+            if axis is None or axis not in tables:
+                forms.append(None)
+                continue
+            room = _MOST_UNROLLED_TAPS // math.prod(form.count or 1 for form in forms if form)
+            forms.append(form := _form(tables[axis], room))
+            self._set(f"outer{number}", **pack_taps(tables[axis], form, resampling.dtype))
+        row = tables.get(schedule.row)
+        source = Source(
+            program=resampling.program,
+            loads=tuple(load.pattern_in(schedule) for load in resampling.loads),
+            dtype=resampling.dtype,
+            lanes=self._source_lanes(resampling),
+            outer=tuple(forms),
+            row=None
+            if row is None
+            else _form(row, 0 if schedule.strategy is Strategy.DOT else _MOST_UNROLLED_TAPS),
+            order=schedule.order,
+            strategy=schedule.strategy,
+            run=schedule.run,
+        )
+        if row is not None:
+            self._set("row", **RowFilter.of(source, schedule.lanes).pack(row))
+            self._add_source_buffer(source, row, resampling.lengths[schedule.row])
+        if schedule.order is Order.ROW_FIRST:
+            self._add_ring(
+                source,
+                [
+                    (tables[axis], form)
+                    for axis, form in zip(self.outer, forms, strict=True)
+                    if form and axis is not None
+                ],
+            )
+        return source
+
+    def _source_lanes(self, resampling: Resampling) -> int:
+        schedule = self.schedule
+        if schedule.order is None or schedule.channels is Channels.VECTOR:
+            return schedule.lanes
+        native, length = self.target.lanes, resampling.lengths[schedule.row]
+        # Several registers at once pay for the bookkeeping of each tap.
+        plain = schedule.channel is None and all(
+            x.pattern_in(schedule).step in (0, 1) for x in resampling.loads
+        )
+        wide = [4 * native] if plain and schedule.order is Order.ROW_LAST and length >= 16 * native else []
+        return next(lanes for lanes in (*wide, native, 4, 1) if lanes <= length)
+
+    def _row_layout(self, dtype: DType, positions: int) -> tuple[int, int]:
+        """The pitch and size, in bytes, of a buffered row."""
+        lines, length = self.extents["c"], positions
+        if self.schedule.channels is Channels.VECTOR:
+            lines, length = length, lines
+        pitch = aligned(length * dtype.itemsize)
+        return pitch, lines * pitch
+
+    def _add_source_buffer(self, source: Source, table: TapTable, length: int) -> None:
+        """Find the run of the source row that each tile reads, and make room for the longest."""
+        step = self.schedule.row_step
+        first, last = table.block_bounds(step)
+        tiles = np.arange(0, len(first), self.schedule.tile // step)
+        shortest = 1 if self.schedule.channels is Channels.VECTOR else source.lanes
+        starts = np.minimum(np.minimum.reduceat(first, tiles), length - shortest)
+        stops = np.maximum(np.maximum.reduceat(last, tiles) + 1, starts + shortest)
+        pitch, size = self._row_layout(source.dtype, int((stops - starts).max()))
+        self._reserve(size + (_OVERREAD + table.reach) * source.dtype.itemsize)
+        self._set(windows=np.stack([starts, stops], axis=1))
+        self._set("source", pitch=pitch)
+
+    def _add_ring(self, source: Source, axes: list[tuple[TapTable, Taps]]) -> None:
+        *others, (walked, _) = axes
+        length = 1 << (walked.reach - 1).bit_length()
+        slots = length * math.prod(form.count or table.taps for table, form in others)
+        step = self.schedule.row_step
+        pitch, size = self._row_layout(
+            source.dtype, min(self.schedule.tile, -(-self.extents["x"] // step) * step)
+        )
+        tags, rows = self._reserve(8 * slots), self._reserve(slots * size)
+        self._set("ring", length=length, slots=slots, tags=tags, rows=rows, row_bytes=size, pitch=pitch)
+
+
+def _form(table: TapTable, most_unrolled: int) -> Taps:
+    count = next((n for n in _UNROLLED_TAP_COUNTS if table.taps <= n <= most_unrolled), None)
+    return Taps(count, weighted=not table.selects)

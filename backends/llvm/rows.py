@@ -1,0 +1,155 @@
+"""Rows: walking one in vectors, and moving its vectors to and from memory.
+
+No access is masked. A row is at least one vector long, and its last vector steps back to end where
+the row does, so it never leaves the caller's buffer. The overlap is computed twice, to the same bits.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeAlias
+
+from resample_ir.backends.llvm.builder import Builder, Pointer, Val
+from resample_ir.ir.nest import Pattern
+from resample_ir.ir.types import DType
+
+Bundle: TypeAlias = list[Val]  # a vector for each of the channels that are handled together
+
+
+class Position(NamedTuple):
+    """Where a vector starts along one axis."""
+
+    actual: Val
+    nominal: Val  # where it would start if it did not step back
+
+
+@dataclass(frozen=True)
+class Walk:
+    """How a row and its channels are cut into vectors."""
+
+    b: Builder
+    lanes: int
+    across_channels: bool  # whether the lanes lie along the channels, and not along the row
+    unrolled: int
+    depth: Val
+
+    @property
+    def bundle(self) -> int:
+        return self.unrolled or 1
+
+    @contextmanager
+    def positions(self, start: Val, stop: Val) -> Iterator[Position]:
+        with self._vectors(start, stop, 1 if self.across_channels else self.lanes, "x") as x:
+            yield x
+
+    @contextmanager
+    def channels(self) -> Iterator[Position]:
+        zero = self.b.constant(DType.I64, 0)
+        if self.unrolled:
+            yield Position(zero, zero)
+        else:
+            with self._vectors(zero, self.depth, self.lanes if self.across_channels else 1, "c") as c:
+                yield c
+
+    @contextmanager
+    def _vectors(self, start: Val, stop: Val, lanes: int, name: str) -> Iterator[Position]:
+        last = stop - lanes
+        with self.b.loop(start, stop, lanes, name) as nominal:
+            yield Position(nominal.at_most(last) if lanes > 1 else nominal, nominal)
+
+
+@dataclass(frozen=True)
+class Row:
+    """A row in memory. Strides count bytes; those that its pattern fixes are not read."""
+
+    walk: Walk
+    pattern: Pattern
+    origin: Pointer
+    x_stride: Val | int
+    c_stride: Val | int
+
+    def __add__(self, offset: Val) -> Row:
+        return replace(self, origin=self.origin + offset)
+
+    @property
+    def _lane_stride(self) -> Val | int:
+        if self.pattern.step is not None:
+            return self.pattern.step * self.pattern.dtype.itemsize
+        return self.c_stride if self.walk.across_channels else self.x_stride
+
+    def addresses(self, x: Val | int, c: Val) -> list[Pointer]:
+        """Of the first lane of each vector in a bundle."""
+        dtype, _, channel_step = self.pattern
+        x_stride, c_stride = self.x_stride, self.c_stride
+        if self.walk.across_channels:
+            c_stride = self._lane_stride
+        else:
+            x_stride = self._lane_stride
+            c_stride = c_stride if channel_step is None else channel_step * dtype.itemsize
+        first = self.origin + (x * x_stride if isinstance(x, Val) else 0)
+        return [first + (c + channel) * c_stride for channel in range(self.walk.bundle)]
+
+    @property
+    def is_interleaved(self) -> bool:
+        """Whether a bundle is one run of memory, pixel after pixel."""
+        return self.walk.bundle > 1 and self.pattern[1:] == (self.walk.bundle, 1)
+
+    def load(self, x: Val, c: Val) -> Bundle:
+        b, lanes, (dtype, step, channel_step) = self.walk.b, self.walk.lanes, self.pattern
+        addresses = self.addresses(x, c)
+        if step == 0:
+            return [address.load(dtype).splat(lanes) for address in addresses]
+        if step is None:
+            return [b.vector([lane.load(dtype) for lane in self._lanes(address)]) for address in addresses]
+        if channel_step is None:
+            return [_picked(address, dtype, [range(0, lanes * step, step)])[0] for address in addresses]
+        starts = (channel * channel_step for channel in range(len(addresses)))
+        return _picked(addresses[0], dtype, [range(start, start + lanes * step, step) for start in starts])
+
+    def load_as_stored(self, x: Val, c: Val) -> Bundle:
+        """An interleaved bundle, not sorted into channels. See `deinterleaved`."""
+        first, lanes, dtype = self.addresses(x, c)[0], self.walk.lanes, self.pattern.dtype
+        return [
+            (first + part * lanes * dtype.itemsize).load(dtype, lanes) for part in range(self.walk.bundle)
+        ]
+
+    def store(self, x: Val, c: Val, bundle: Bundle) -> None:
+        addresses, lanes = self.addresses(x, c), self.walk.lanes
+        if self.is_interleaved:
+            order = (channel * lanes + lane for lane in range(lanes) for channel in range(len(bundle)))
+            addresses[0].store(self.walk.b.joined(bundle).shuffle(order))
+            return
+        for address, vector in zip(addresses, bundle, strict=False):
+            if self.pattern.step == 1:
+                address.store(vector)
+            else:
+                for number, lane in enumerate(self._lanes(address)):
+                    lane.store(vector.lane(number))
+
+    def _lanes(self, address: Pointer) -> Iterator[Pointer]:
+        for _ in range(self.walk.lanes):
+            yield address
+            address += self._lane_stride
+
+
+def deinterleaved(stored: Bundle) -> Bundle:
+    run, channels = stored[0].builder.joined(stored), len(stored)
+    return [run.shuffle(range(channel, run.lanes or 0, channels)) for channel in range(channels)]
+
+
+def _picked(address: Pointer, dtype: DType, picks: list[range]) -> Bundle:
+    """Vectors of the elements at `picks` from `address`, reading only from the first of them to the last."""
+    low, high = min(map(min, picks)), max(map(max, picks))
+    lanes, length = len(picks[0]), high - low + 1
+    if len(picks) == 1 and picks[0].step == 1:
+        return [address.load(dtype, lanes)]
+    starts = [min(start, length - lanes) for start in range(0, length, lanes)]
+    run = address.builder.joined(
+        [(address + (low + start) * dtype.itemsize).load(dtype, lanes) for start in starts]
+    )
+    lane_of = {
+        start + lane: part * lanes + lane for part, start in enumerate(starts) for lane in range(lanes)
+    }
+    return [run.shuffle(lane_of[element - low] for element in pick) for pick in picks]

@@ -1,0 +1,103 @@
+"""Weighted sums over the taps of one or more axes, where all lanes share their taps."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from resample_ir.backends.llvm.arguments import Arguments
+from resample_ir.backends.llvm.builder import Builder, Val, Variable
+from resample_ir.backends.llvm.rows import Bundle, Walk
+from resample_ir.backends.llvm.variant import Taps
+from resample_ir.ir.tables import TapTable
+from resample_ir.ir.types import Array, DType
+
+
+class Tap(NamedTuple):
+    number: Val
+    source: Val  # the position that it reads
+    weight: Val | None
+
+
+def pack_taps(table: TapTable, form: Taps, dtype: DType) -> dict[str, Array | int]:
+    """The arguments that `AxisTaps` reads."""
+    indices, weights = table.padded(form.count) if form.count else (table.indices, table.weights)
+    return {
+        "indices": indices.astype(np.int64),
+        "weights": weights.astype(dtype.numpy),
+        "counts": table.counts.astype(np.int64),
+        "taps": indices.shape[1],
+        "shift": table.shift,
+    }
+
+
+class AxisTaps:
+    """The taps of one output of one axis."""
+
+    def __init__(self, b: Builder, args: Arguments, name: str, form: Taps, dtype: DType, output: Val) -> None:
+        self.b, self.form, self.dtype = b, form, dtype
+        self.width = form.count or args(name, "taps")
+        self.count = form.count or (args.table(name, "counts") + output * 8).load(DType.I64)
+        self.shift = args(name, "shift") if form.weighted and not dtype.is_float else None
+        self._indices = args.table(name, "indices") + output * self.width * 8
+        self._weights = args.table(name, "weights") + output * self.width * dtype.itemsize
+        # Loaded now, because LLVM cannot tell that the loops to come leave the table alone.
+        self._known = [self.tap(b.constant(DType.I64, k)) for k in range(form.count or 0)]
+
+    def tap(self, k: Val) -> Tap:
+        weight = (self._weights + k * self.dtype.itemsize).load(self.dtype) if self.form.weighted else None
+        return Tap(k, (self._indices + k * 8).load(DType.I64), weight)
+
+    def each(self, unroll: bool = True) -> Iterator[Tap]:
+        """Iterating emits the loop over the taps, or unrolls it if their count is compiled in."""
+        if self._known and unroll:
+            yield from self._known
+        else:
+            with self.b.loop(0, self.count, name="k") as k:
+                yield self.tap(k)
+
+
+def combinations(axes: Sequence[AxisTaps], unroll: bool = True) -> Iterator[tuple[Tap, ...]]:
+    """Each choice of one tap per axis, in nested loops."""
+    if not axes:
+        yield ()
+        return
+    for tap in axes[0].each(unroll):
+        for others in combinations(axes[1:], unroll):
+            yield (tap, *others)
+
+
+class WeightedSum:
+    """Accumulates bundles. Integer weights are fixed point, and the sum is rounded and clipped to u8."""
+
+    def __init__(self, walk: Walk, dtype: DType, shift: Val | None) -> None:
+        self.b, self.shift = walk.b, shift and shift.to(dtype)
+        zero = walk.b.constant(dtype, -0.0, walk.lanes)  # unlike 0.0, it leaves every float as it is
+        self.totals = [Variable(zero) for _ in range(walk.bundle)]
+
+    def add(self, bundle: Bundle, weight: Val | None) -> None:
+        """A tap without a weight is the only one."""
+        for total, vector in zip(self.totals, bundle, strict=True):
+            total.value = vector if weight is None else self.b.multiply_add(vector, weight, total.value)
+
+    def result(self) -> Bundle:
+        return [rounded(total.value, self.shift) for total in self.totals]
+
+
+def rounded(total: Val, shift: Val | None) -> Val:
+    if shift is None:
+        return total
+    half = total.builder.constant(shift.dtype, 1) << shift >> 1
+    return (total + half >> shift).at_least(0).at_most(255)
+
+
+def blend(
+    walk: Walk, dtype: DType, axes: Sequence[AxisTaps], read: Callable[[Sequence[Tap]], Bundle]
+) -> Bundle:
+    total = WeightedSum(walk, dtype, next((axis.shift for axis in axes if axis.shift), None))
+    for taps in combinations(axes):
+        product = None
+        for weight in (tap.weight for tap in taps if tap.weight):
+            product = product * weight if product else weight
+        total.add(read(taps), product)
+    return total.result()

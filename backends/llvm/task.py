@@ -1,0 +1,35 @@
+"""One task of a CPU kernel: a position on the outer axes, a strip of rows and a tile of each."""
+
+from collections.abc import Sequence
+
+from resample_ir.backends.llvm.arguments import Arguments
+from resample_ir.backends.llvm.builder import Builder, Val
+from resample_ir.backends.llvm.rows import Row, Walk
+from resample_ir.ir.nest import Pattern
+
+
+class Task:
+    def __init__(self, b: Builder, args: Arguments, outer_axes: int, number: Val) -> None:
+        self.b, self.args = b, args
+        digits = []
+        for count in [
+            args("strips"),
+            args("tiles"),
+            *(args("extent", i) for i in reversed(range(outer_axes - 1))),
+        ]:
+            quotient = number / count
+            digits.append(number - quotient * count)
+            number = quotient
+        strip, self.tile, *planes = digits
+        self.planes = planes[::-1]
+        self.x_start = self.tile * args("tile")
+        self.x_stop = (self.x_start + args("tile")).at_most(args("extent", "x"))
+        self.y_start = strip * args("strip")
+        self.y_stop = (self.y_start + args("strip")).at_most(args("extent", outer_axes - 1))
+
+    def row(self, walk: Walk, name: str, pattern: Pattern, outer: Sequence[Val]) -> Row:
+        """The row of the access `name` at a position on each outer axis."""
+        args, origin = self.args, self.args.buffer(name)
+        for axis, position in enumerate(outer):
+            origin += position * args(name, "stride", axis)
+        return Row(walk, pattern, origin, args(name, "stride", "x"), args(name, "stride", "c"))

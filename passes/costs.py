@@ -1,0 +1,96 @@
+"""The cost model: about how many cycles a schedule takes. Only the ranking of schedules matters."""
+
+import math
+
+from resample_ir.ir.nest import Access, Nest, Program, Resampling
+from resample_ir.ir.ops.pointwise import Div, Exp, Pointwise, Sigmoid, Sqrt
+from resample_ir.ir.ops.reductions import Reduction
+from resample_ir.ir.schedule import Channels, Order, Schedule, Strategy
+from resample_ir.ir.tables import TapTable
+from resample_ir.ir.target import Isa, Target
+
+_ROW = 12.0  # to start a row
+_ROW_TAP = 3.0  # and for each source row that it blends
+_LANE = 1.3  # to load or store one lane on its own
+_DISTANT_LANE = 3.0  # the same, where each lane has a cache line to itself
+_CACHE_LINE = 64
+_OP_CYCLES: dict[type, float] = {Div: 6, Sqrt: 8, Exp: 10, Sigmoid: 16}
+
+
+def cycles(nest: Nest, schedule: Schedule, target: Target) -> float:
+    model = _Model(nest, schedule, target)
+    rows = math.prod(nest.extents[axis] for axis in schedule.outer)
+    length = nest.extents[schedule.row]
+    reductions = sum(isinstance(step.action, Reduction) for step in nest.program)
+    sweeps = max(reductions + nest.stores_reduced, 1)
+    store = model.access(nest.store) / (model.depth if reductions and not nest.stores_reduced else 1)
+    per_row = _ROW + model.vectors(length) * (sweeps * model.program(nest.program, nest.loads) + store)
+    if reductions and schedule.channels is Channels.VECTOR:
+        per_row += length * reductions * 3 * math.log2(schedule.lanes)
+    return rows * per_row + (model.resampling(nest.resampling, rows, sweeps) if nest.resampling else 0)
+
+
+class _Model:
+    def __init__(self, nest: Nest, schedule: Schedule, target: Target) -> None:
+        self.nest, self.schedule, self.target = nest, schedule, target
+        self.depth = 1 if schedule.channel is None else max(nest.extents[schedule.channel], 1)
+        self.unrolled = self.depth if schedule.channels is Channels.UNROLLED else 1
+
+    def vectors(self, length: int, lanes: int | None = None) -> float:
+        """In a row of `length` positions, with all its channels."""
+        if self.schedule.channels is Channels.VECTOR:
+            return length * (math.ceil(self.depth / self.schedule.lanes) + 0.5)
+        return math.ceil(length / (lanes or self.schedule.lanes)) * self.depth
+
+    def access(self, access: Access, lanes: int | None = None) -> float:
+        schedule, pattern = self.schedule, access.pattern_in(self.schedule)
+        if pattern.step is None or (
+            access is self.nest.store and pattern.step != 1 and pattern.step != self.unrolled
+        ):
+            along = schedule.channel if schedule.channels is Channels.VECTOR else schedule.row
+            distant = along is not None and abs(access.strides[along]) >= _CACHE_LINE
+            return (lanes or schedule.lanes) * (_DISTANT_LANE if distant else _LANE)
+        if pattern.step in (0, 1):
+            return 0.5 + 0.5 * pattern.step
+        return 2.5 * abs(pattern.step) / (1 if pattern.channel_step is None else self.unrolled)
+
+    def program(self, program: Program, loads: tuple[Access, ...], lanes: int | None = None) -> float:
+        ops = (step.action for step in program if isinstance(step.action, Pointwise | Reduction))
+        return sum(_OP_CYCLES.get(type(op), 0.5) for op in ops) + sum(self.access(x, lanes) for x in loads)
+
+    def resampling(self, resampling: Resampling, rows: int, sweeps: int) -> float:
+        schedule, tables = self.schedule, resampling.tables
+        outputs = self.vectors(self.nest.extents[schedule.row])
+        taps = math.prod(table.taps for axis, table in tables.items() if axis != schedule.row)
+        if schedule.row not in tables:
+            source = self.program(resampling.program, resampling.loads)
+            return rows * taps * (_ROW_TAP + sweeps * outputs * (source + 0.5))
+
+        table = tables[schedule.row]
+        lanes = min(self.target.lanes, resampling.lengths[schedule.row])
+        lanes = schedule.lanes if schedule.channels is Channels.VECTOR else lanes
+        inputs = self.vectors(table.extent, lanes)
+        source = self.program(resampling.program, resampling.loads, lanes)
+        filtering = outputs * self.row_filter(table)
+        if schedule.order is Order.ROW_LAST:
+            return rows * (_ROW + taps * _ROW_TAP + inputs * (taps * (source + 0.2) + 1) + sweeps * filtering)
+        # Only the last outer axis finds its source rows already in the ring.
+        walked = tables[schedule.outer[-1]]
+        refills = rows * taps * min(walked.extent / (len(walked) * walked.taps), 1)
+        refill = 2 * _ROW + inputs * (source + 1) + filtering + outputs
+        return refills * refill + rows * taps * (2 * _ROW_TAP + sweeps * outputs)
+
+    def row_filter(self, table: TapTable) -> float:
+        """For one vector of outputs. Unrolled channels share the loads from the table."""
+        lanes, run = self.schedule.lanes, self.schedule.run or 1
+        tables = (1 if table.selects else 2) / self.unrolled
+        match self.schedule.strategy:
+            case Strategy.PERMUTE:
+                registers = run / self.target.lanes
+                shuffles = {Isa.AVX512: max(registers - 1, 1), Isa.AVX2: 2 * registers - 1}
+                return 2 * registers + table.taps * (shuffles.get(self.target.isa, registers) + tables)
+            case Strategy.DOT:
+                return math.ceil(table.reach / run) * (lanes + run * (0.5 + tables / 2)) + 2.5 * run
+            case Strategy.GATHER:
+                return table.taps * lanes * (_LANE + 0.5 / self.unrolled)
+        return 1.2 * table.taps

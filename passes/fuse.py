@@ -1,0 +1,241 @@
+"""Grouping nodes into kernels.
+
+Nodes are visited from the outputs back. Each knows the *sites* at which kernels want its value. It is
+inlined at all of them if that is sound and repeats little work; otherwise it is stored, and roots a
+kernel of its own. So every op can run alone, and fusion only improves on that.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from resample_ir.ir.graph import Builder, Graph, Node, Value
+from resample_ir.ir.indexing import Index, Subscript, broadcast_index
+from resample_ir.ir.ops.interpolate import Interpolate
+from resample_ir.ir.ops.kernel import Kernel
+from resample_ir.ir.ops.piecewise import Concat, Pad
+from resample_ir.ir.ops.pointwise import Pointwise
+from resample_ir.ir.ops.reductions import Reduction
+from resample_ir.ir.ops.sources import Constant
+from resample_ir.ir.ops.views import Reshape, View
+from resample_ir.ir.types import Shape
+
+_MOST_NODES = 128  # in one kernel
+_MOST_PIECES = 32  # that pads and concats may cut one kernel into
+_MOST_REPEATED_OPS = 6  # a value that takes more to compute is computed at one site only
+_MOST_SITES = 4
+
+
+class _Turn(NamedTuple):
+    """Which operand of a pad or concat a site lies in."""
+
+    node: Node
+    operand: int
+
+
+@dataclass(eq=False)
+class _Group:
+    """A kernel in the making."""
+
+    domain: Shape
+    nodes: list[Node] = field(default_factory=list)  # the root first
+    reduces: int | None = None
+    cut_loops: set[int | None] = field(default_factory=set)
+    pieces: int = 1
+    resizes: list[tuple[_Turn, ...]] = field(default_factory=list)  # the path to each
+
+
+@dataclass(frozen=True)
+class _Site:
+    group: _Group
+    index: Index
+    loops: frozenset[int]  # the loop axes around it
+    path: tuple[_Turn, ...] = ()
+    in_source: bool = False  # whether it feeds the kernel's resize
+
+    @staticmethod
+    def over(group: _Group, shape: Shape, in_source: bool = False) -> _Site:
+        index = broadcast_index(tuple(Subscript(axis) for axis in range(len(shape))), shape)
+        return _Site(group, index, frozenset(at.loop for at in index if at.loop is not None), (), in_source)
+
+    @property
+    def idle_loops(self) -> frozenset[int]:
+        """The loops that would compute the same element again and again."""
+        return self.loops - {at.loop for at in self.index}
+
+    def moved(self, axis: int, at: Subscript) -> _Site:
+        return replace(self, index=(*self.index[:axis], at, *self.index[axis + 1 :]))
+
+    def within(self, turn: _Turn, axis: int) -> _Site:
+        """The site of one piece. A loop over a stack stays put while it is in any one of them."""
+        site = replace(self, path=(*self.path, turn))
+        if isinstance(turn.node.op, Concat) and turn.node.operands[turn.operand].shape[axis] == 1:
+            return replace(site.moved(axis, Subscript()), loops=site.loops - {site.index[axis].loop})
+        return site
+
+
+def fuse(graph: Graph) -> Graph:
+    """Replace all computing nodes by kernels.
+
+    %0 = cast %x                    %0 = kernel %x, %y {
+    %1 = interpolate %0       =>      %1 = cast %x ...
+    %2 = add %1, %y                   return %3 }
+    """
+    outputs, costs = set(graph.outputs), _costs(graph)
+    sites: dict[Value, dict[_Site, None]] = defaultdict(dict)
+    roots: dict[Node, _Group] = {}
+    for node in filter(_is_fusible, reversed(graph.nodes)):
+        wanted = list(sites.pop(node.result, ()))
+        if node.result in outputs or not _can_inline(node, wanted, costs[node.result]):
+            roots[node] = _Group((node.operands[0] if isinstance(node.op, Reshape) else node.result).shape)
+            wanted = [_Site.over(roots[node], roots[node].domain)]
+        for group in dict.fromkeys(site.group for site in wanted):
+            group.nodes.append(node)
+        for site in wanted:
+            for operand, operand_site in zip(node.operands, _inline(node, site), strict=True):
+                sites[operand][operand_site] = None
+    return _assemble(graph, roots)
+
+
+def _is_fusible(node: Node) -> bool:
+    return isinstance(node.op, View | Pointwise | Pad | Concat | Reduction | Interpolate)
+
+
+def _costs(graph: Graph) -> dict[Value, int]:
+    """How many pointwise ops each value is away from memory, up to one more than may be repeated."""
+    costs: dict[Value, int] = defaultdict(int)
+    outputs, too_many = set(graph.outputs), _MOST_REPEATED_OPS + 1
+    for node in filter(_is_fusible, graph.nodes):
+        own = 0 if isinstance(node.op, View) else 1 if isinstance(node.op, Pointwise) else too_many
+        if node.result not in outputs:
+            costs[node.result] = min(own + sum(costs[operand] for operand in node.operands), too_many)
+    return costs
+
+
+def _can_inline(node: Node, sites: list[_Site], cost: int) -> bool:
+    op = node.op
+    if not sites or any(len(site.group.nodes) >= _MOST_NODES for site in sites):
+        return False
+    if isinstance(op, View):
+        return not isinstance(op, Reshape) or op.keeps_axes(node.operands[0].type)
+    if isinstance(op, Pointwise) and cost <= _MOST_REPEATED_OPS:
+        return len(sites) <= _MOST_SITES
+    site, *others = sites
+    group = site.group
+    if others or (site.in_source and not isinstance(op, Pointwise)):
+        return False
+    if isinstance(op, Reduction):
+        return _reduction_loop(node, op, site) is not None
+    if site.idle_loops:
+        return False
+    if isinstance(op, Pad | Concat):
+        fits = group.pieces * _pieces(node) <= max(_MOST_PIECES, _pieces(node))
+        return fits and (group.reduces is None or site.index[op.axis].loop != group.reduces)
+    if isinstance(op, Interpolate):
+        kept = {at.loop for axis, at in enumerate(site.index) if all(axis != x.axis for x in op.axes)}
+        alone = all(_exclusive(site.path, path) for path in group.resizes)
+        return alone and (group.reduces is None or group.reduces in kept)
+    return True
+
+
+def _pieces(node: Node) -> int:
+    return len(node.operands) if isinstance(node.op, Concat) else 3
+
+
+def _exclusive(a: tuple[_Turn, ...], b: tuple[_Turn, ...]) -> bool:
+    """Whether no piece of the kernel holds both sites."""
+    return any(x.node is y.node and x.operand != y.operand for x, y in zip(a, b, strict=False))
+
+
+def _reduction_loop(node: Node, op: Reduction, site: _Site) -> int | None:
+    """The loop axis that a reduction can run along at `site`. A kernel has only one."""
+    group, length = site.group, node.operands[0].shape[op.axis]
+    loop = group.reduces
+    if loop is None:
+        # Broadcast back along the axis that it reduces, as in a softmax, it shares that loop.
+        loop = min(site.idle_loops, default=len(group.domain))
+        if group.resizes or loop in group.cut_loops:
+            return None
+    fits = loop == len(group.domain) or group.domain[loop] == length
+    free = site.idle_loops <= {loop} and all(at.loop != loop for at in site.index)
+    return loop if fits and free else None
+
+
+def _inline(node: Node, site: _Site) -> list[_Site]:
+    """Record `node` at `site`, and give the sites of its operands."""
+    op, group, x = node.op, site.group, node.operands[0]
+    if isinstance(op, Reshape) and node is group.nodes[0]:
+        return [site]
+    if isinstance(op, View):
+        return [replace(site, index=op.operand_index(site.index, x.type))]
+    if isinstance(op, Interpolate):
+        group.resizes.append(site.path)
+        return [_Site.over(group, x.shape, in_source=True)]
+    if isinstance(op, Reduction):
+        group.reduces = loop = _reduction_loop(node, op, site)
+        assert loop is not None
+        if loop == len(group.domain):
+            group.domain += (x.shape[op.axis],)
+        return [replace(site.moved(op.axis, Subscript(loop)), loops=site.loops | {loop})]
+    if isinstance(op, Pad | Concat):
+        group.pieces *= _pieces(node)
+        group.cut_loops.add(site.index[op.axis].loop)
+        return [site.within(_Turn(node, i), op.axis) for i in range(len(node.operands))]
+    return [replace(site, index=broadcast_index(site.index, operand.shape)) for operand in node.operands]
+
+
+def _assemble(graph: Graph, roots: dict[Node, _Group]) -> Graph:
+    builder = Builder()
+    builder.inputs = list(graph.inputs)
+    new: dict[Value, Value] = {value: value for value in graph.inputs}
+    literals = {
+        node.result: node
+        for node in graph.nodes
+        if isinstance(node.op, Constant) and node.op.value.array.size == 1
+    }
+
+    def add_kernel(nodes: list[Node], result: Value, reduces: int | None) -> Value:
+        body, operands = _body(nodes, result, literals)
+        named = [node for node in nodes if isinstance(node.op, Interpolate)] or nodes[-1:]
+        builder.origin = named[0].origin if named else ""
+        return builder.add(Kernel(body, reduces), *(new[operand] for operand in operands))
+
+    for node in graph.nodes:
+        if node in roots:
+            new[node.result] = add_kernel(roots[node].nodes[::-1], node.result, roots[node].reduces)
+        elif not _is_fusible(node):
+            builder.origin = node.origin
+            results = builder.add_node(node.op, *(new[operand] for operand in node.operands)).results
+            new.update(zip(node.results, results, strict=True))
+
+    # Each output is written by a kernel of its own, so that it shares memory with nothing.
+    unclaimed, outputs = {node.result for node in roots}, []
+    for output in graph.outputs:
+        outputs.append(new[output] if output in unclaimed else add_kernel([], output, None))
+        unclaimed.discard(output)
+    return replace(graph, nodes=tuple(builder.nodes), outputs=tuple(outputs))
+
+
+def _body(nodes: list[Node], result: Value, literals: dict[Value, Node]) -> tuple[Graph, list[Value]]:
+    """A graph of `nodes`, and the outer values that are its inputs. Scalar constants are copied in."""
+    builder = Builder()
+    inner: dict[Value, Value] = {}
+    operands: list[Value] = []
+
+    def use(value: Value) -> Value:
+        if value not in inner and value in literals:
+            builder.origin = literals[value].origin
+            inner[value] = builder.add(literals[value].op)
+        elif value not in inner:
+            inner[value] = builder.input(str(len(operands)), value.type)
+            operands.append(value)
+        return inner[value]
+
+    for node in nodes:
+        arguments = [use(operand) for operand in node.operands]
+        builder.origin = node.origin
+        inner[node.result] = builder.add(node.op, *arguments)
+    output = use(result)
+    return builder.finish("body", [output]), operands

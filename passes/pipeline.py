@@ -1,0 +1,54 @@
+"""The order of the passes."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from resample_ir.ir.graph import Graph, Stage
+from resample_ir.ir.nest import Strides
+from resample_ir.ir.target import Target
+from resample_ir.ir.verifier import verify
+from resample_ir.passes.fold_constants import fold_constants
+from resample_ir.passes.fold_index_maps import fold_index_maps
+from resample_ir.passes.fuse import fuse
+from resample_ir.passes.merge_duplicates import merge_duplicates
+from resample_ir.passes.merge_views import merge_views
+from resample_ir.passes.plan_buffers import plan_buffers
+from resample_ir.passes.remove_dead import remove_dead
+from resample_ir.passes.tile import tile
+
+# What runs once, whatever the sizes.
+PIPELINE: list[tuple[Stage, list[Callable[[Graph], Graph]]]] = [
+    (
+        Stage.SIMPLIFY,
+        [fold_constants, merge_views, merge_duplicates, remove_dead, fold_index_maps, remove_dead],
+    ),
+    (Stage.FUSE, [fuse, remove_dead]),
+]
+
+
+def stages(graph: Graph) -> dict[Stage, Graph]:
+    """`graph`, and what it becomes at each later stage up to `fuse`."""
+    graphs = {graph.stage: graph}
+    for stage, passes in PIPELINE:
+        if list(Stage).index(stage) > list(Stage).index(graph.stage):
+            graph = replace(graph, stage=stage)
+            for run in passes:
+                graph = _verified(run, graph)
+            graphs[stage] = graph
+    return graphs
+
+
+def tiled(graph: Graph, strides: Mapping[str, Strides], target: Target, threads: int) -> Graph:
+    """What runs for each new set of sizes and strides, on a graph that is fused and specialized."""
+    graph = replace(graph, stage=Stage.TILE)
+    return _verified(plan_buffers, _verified(tile, graph, strides, target, threads))
+
+
+def _verified(run: Callable[..., Graph], graph: Graph, *arguments: Any) -> Graph:
+    graph = run(graph, *arguments)
+    try:
+        verify(graph)
+    except Exception as error:
+        raise AssertionError(f"pass {run.__name__} made an invalid graph") from error
+    return graph

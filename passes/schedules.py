@@ -1,0 +1,141 @@
+"""Which schedules a nest can run under, and the choice among them."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+from resample_ir.ir.errors import ResampleError
+from resample_ir.ir.nest import MOST_UNROLLED_CHANNELS, Nest
+from resample_ir.ir.schedule import Channels, Order, Schedule, Strategy
+from resample_ir.ir.target import Target
+from resample_ir.passes.costs import cycles
+
+_SCRATCH_BYTES = 192 * 1024  # of rows for each thread: well inside a level-2 cache
+_PARALLEL_CYCLES = 150_000  # below this, waking a thread costs about what it saves
+_TASKS_PER_THREAD = 4
+_LANE_COUNTS = (16, 8, 4, 1)
+
+
+def choose_schedule(nest: Nest, target: Target, threads: int) -> Schedule:
+    costs = {schedule: cycles(nest, schedule, target) for schedule in candidates(nest, target)}
+    best = min(costs, key=costs.__getitem__)
+    return _divided(nest, best, threads if costs[best] > _PARALLEL_CYCLES else 1)
+
+
+def candidates(nest: Nest, target: Target) -> Iterator[Schedule]:
+    for schedule in _rows(nest, target):
+        for strategy, run in _strategies(nest, schedule, target):
+            for order in _orders(nest, schedule):
+                yield replace(schedule, order=order, strategy=strategy, run=run)
+
+
+def _rows(nest: Nest, target: Target) -> Iterator[Schedule]:
+    """Each sensible choice of a row and its channels, with the whole row as one tile."""
+    inward = [
+        sorted((axis for axis in nest.axes if x.strides[axis]), key=lambda axis: abs(x.strides[axis]))
+        for x in nest.accesses
+    ]
+    rows = [*(axis for axes in inward for axis in axes[:2]), *nest.tables]
+    rows = [axis for axis in dict.fromkeys(rows) if axis != nest.reduces]
+    rows = rows or [next(axis for axis in range(len(nest.extents)) if axis != nest.reduces)]
+    innermost = [axes[0] for axes in inward if axes and axes[0] not in nest.tables]
+    for row in rows:
+        for channel in dict.fromkeys([None, *innermost] if nest.reduces is None else [nest.reduces]):
+            others = (axis for axis in nest.axes if axis not in (row, channel))
+            # Consecutive positions of a resampled axis share source rows, so it is walked innermost.
+            outer = sorted(others, key=lambda axis: (axis in nest.tables, -nest.store.strides[axis]))
+            for channels in _channel_modes(nest, channel) if channel != row else ():
+                along = channel if channel is not None and channels is Channels.VECTOR else row
+                lanes = next(n for n in _LANE_COUNTS if n <= min(nest.extents[along], target.lanes))
+                yield Schedule(
+                    outer=tuple(outer), row=row, channel=channel, channels=channels, lanes=lanes,
+                    tile=nest.extents[row],
+                )  # fmt: skip
+
+
+def _channel_modes(nest: Nest, channel: int | None) -> list[Channels]:
+    if channel is None or nest.extents[channel] == 0:
+        return [Channels.LOOP]
+    few = nest.extents[channel] <= MOST_UNROLLED_CHANNELS
+    return [Channels.UNROLLED if few else Channels.LOOP, Channels.VECTOR]
+
+
+def _orders(nest: Nest, schedule: Schedule) -> list[Order | None]:
+    passes = nest.resampling.ordered_passes if nest.resampling else []
+    if schedule.row not in nest.tables:
+        return [] if passes else [None]
+    has_ring = bool(schedule.outer) and schedule.outer[-1] in nest.tables
+    orders: list[Order | None] = [Order.ROW_LAST, Order.ROW_FIRST] if has_ring else [Order.ROW_LAST]
+    return [x for x in orders if not passes or (x is Order.ROW_FIRST) == (passes[0] == schedule.row)]
+
+
+def _strategies(nest: Nest, schedule: Schedule, target: Target) -> list[tuple[Strategy | None, int | None]]:
+    """The ways to resample the row, each with its `run`."""
+    if nest.resampling is None or schedule.row not in nest.tables:
+        return [(None, None)]
+    if schedule.channels is Channels.VECTOR:
+        return [(Strategy.BROADCAST, None)]
+    table = nest.tables[schedule.row]
+    strategies: list[tuple[Strategy | None, int | None]] = [(Strategy.GATHER, None)]
+    if target.permutes and nest.resampling.dtype.itemsize == 4 and schedule.lanes <= target.lanes:
+        first, last = table.block_bounds(schedule.lanes)
+        needed = int((last - first).max()) + 1
+        runs = (registers * target.lanes for registers in (1, 2, 4))
+        strategies += [(Strategy.PERMUTE, run) for run in runs if run >= needed]
+    if not table.selects:
+        strategies += [(Strategy.DOT, run) for run in (4, 8) if run <= schedule.lanes]
+    return strategies
+
+
+def _divided(nest: Nest, schedule: Schedule, threads: int) -> Schedule:
+    """Cut rows into tiles whose buffers stay in cache, and the work into enough tasks for `threads`."""
+    length, unit = nest.extents[schedule.row], schedule.row_step
+    *planes, height = [1, *(nest.extents[axis] for axis in schedule.outer)]
+    tasks = math.ceil(threads * _TASKS_PER_THREAD / math.prod(planes)) if threads > 1 else 1
+    tiles = math.ceil(max(_scratch_bytes(nest, schedule) / _SCRATCH_BYTES, tasks / height))
+    strips = math.ceil(tasks / tiles)
+    tile = unit * math.ceil(length / (tiles * unit))
+    return replace(schedule, tile=tile, strip=math.ceil(height / strips), parallel=threads > 1)
+
+
+def _scratch_bytes(nest: Nest, schedule: Schedule) -> int:
+    """About what the buffered rows would take if a tile were the whole row."""
+    if nest.resampling is None or schedule.order is None:
+        return 0
+    positions = nest.tables[schedule.row].extent
+    if schedule.order is Order.ROW_FIRST:
+        rows = math.prod(table.reach for axis, table in nest.tables.items() if axis != schedule.row)
+        positions += rows * nest.extents[schedule.row]
+    depth = 1 if schedule.channel is None else nest.extents[schedule.channel]
+    return positions * depth * nest.resampling.dtype.itemsize
+
+
+def check_schedule(nest: Nest, schedule: Schedule, target: Target) -> None:
+    """Refuse a schedule, written by hand, that would compute something else or leave its buffers."""
+
+    def need(holds: bool, otherwise: str) -> None:
+        if not holds:
+            raise ResampleError(otherwise)
+
+    channel = schedule.channel
+    placed = [*schedule.outer, schedule.row, *([] if channel is None else [channel])]
+    valid = len(set(placed)) == len(placed) and set(nest.axes) <= set(placed) <= set(range(len(nest.extents)))
+    need(valid, f"outer, row and channel must name each of the loop axes {nest.axes} once")
+    need(nest.reduces in (None, channel), f"channel must be {nest.reduces}, the axis that is reduced")
+    need(channel not in nest.tables, f"channel cannot be {channel}, which is resampled")
+    modes = dict.fromkeys([Channels.LOOP, *_channel_modes(nest, channel)])
+    need(schedule.channels in modes, f"channels must be {' or '.join(modes)} here")
+    along = channel if channel is not None and schedule.channels is Channels.VECTOR else schedule.row
+    lanes = [n for n in (1, 2, 4, 8, 16, 32, 64) if n <= nest.extents[along]]
+    need(
+        schedule.lanes in lanes, f"lanes must be one of {lanes}, for an axis of length {nest.extents[along]}"
+    )
+    need(0 < schedule.tile < 2**40, "tile must be positive and below 2**40")
+    need(schedule.tile % schedule.row_step == 0, "tile must be a multiple of lanes")
+    need(0 < schedule.strip < 2**40, "strip must be positive and below 2**40")
+    orders = _orders(nest, schedule)
+    need(bool(orders), "u8 passes keep their order, which this choice of row and outer axes cannot")
+    need(schedule.order in orders, f"order must be {' or '.join(x or 'none' for x in orders)} here")
+    strategies = _strategies(nest, schedule, target)
+    choices = ", ".join(f"{name or 'none'}{f' with run = {run}' if run else ''}" for name, run in strategies)
+    need((schedule.strategy, schedule.run) in strategies, f"strategy must be one of: {choices}")

@@ -1,0 +1,31 @@
+"""What schedules and code generation need to know about a processor."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+
+class Isa(Enum):
+    """A family of vector instructions."""
+
+    PORTABLE = "portable"
+    AVX2 = "avx2"
+    AVX512 = "avx512"
+    NEON = "neon"
+
+
+@dataclass(frozen=True)
+class Target:
+    triple: str
+    cpu: str
+    features: str
+    isa: Isa
+
+    @property
+    def lanes(self) -> int:
+        """The 32-bit lanes of one vector register."""
+        return {Isa.AVX512: 16, Isa.AVX2: 8}.get(self.isa, 4)
+
+    @property
+    def permutes(self) -> bool:
+        """Whether lanes can be shuffled by indices that are data."""
+        return self.isa is not Isa.PORTABLE

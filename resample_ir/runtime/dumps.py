@@ -1,0 +1,81 @@
+"""What the stages from `tile` on need in order to be shown: stand-in inputs, and listings of code."""
+
+import operator
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from resample_ir.backends.llvm.cpu_kernel import KERNEL_NAME, emit_kernel
+from resample_ir.backends.llvm.jit import Code
+from resample_ir.ir.errors import ResampleError, located
+from resample_ir.ir.expr import Bindings, Element, equal, format_scalar
+from resample_ir.ir.graph import Graph, Input, Node
+from resample_ir.ir.hosts import is_torch, to_numpy
+from resample_ir.ir.names import quote
+from resample_ir.ir.ops.sources import Require
+from resample_ir.ir.types import Array
+from resample_ir.passes.strides import dense_strides
+from resample_ir.runtime.plan import Plan
+
+
+def stand_ins(inputs: Sequence[Input], elements: Sequence[Element], shapes: Mapping[str, Any]) -> list[Array]:
+    """An array of the right shape and strides for each input. Only those that set shapes can be read."""
+    names = [value.name for value in inputs]
+    for name in shapes:
+        if name not in names:
+            raise ResampleError(
+                f"there is no input {quote(name)}; the graph takes {', '.join(map(quote, names))}"
+            )
+    arrays = []
+    for value in inputs:
+        with located(f"input {quote(value.name)}"):
+            sets_shapes = any(element.input == value.name for element in elements)
+            arrays.append(_stand_in(value, shapes.get(value.name), sets_shapes))
+    return arrays
+
+
+def _stand_in(value: Input, given: Any, sets_shapes: bool) -> Array:
+    if isinstance(given, np.ndarray) or is_torch(given):
+        return to_numpy(given)
+    if sets_shapes:
+        raise ResampleError("its values set the shapes of this stage; give them")
+    if given is None:
+        given = value.shape if value.type.is_fixed else value.example
+    if given is None:
+        raise ResampleError(f"this stage needs fixed sizes; give a shape for {value.type}")
+    try:
+        shape = tuple(map(operator.index, given))
+        strides = dense_strides(
+            shape, value.order if len(shape) == value.rank else None, value.dtype.itemsize
+        )
+        return as_strided(np.empty(1, value.dtype.numpy), shape, strides, writeable=False)
+    except (TypeError, ValueError, OverflowError):
+        raise ResampleError(f"{given!r} is not a shape that an array can have") from None
+
+
+def pinned(graph: Graph, bindings: Bindings) -> Graph:
+    """A specialized graph that refuses other values of the inputs that set its shapes."""
+    pins = [
+        Require(equal(x, value), f"this graph was tiled for {x} = {format_scalar(value)}")
+        for x, value in bindings.items()
+        if isinstance(x, Element)
+    ]
+    kept = (node for node in graph.nodes if not isinstance(node.op, Require))
+    return replace(graph, nodes=(*(Node(pin, (), ()) for pin in pins), *kept))
+
+
+def listing(plan: Plan, stage: str) -> str:
+    """The `llvm` or `asm` text of each variant that the plan runs. Each is a module of its own."""
+    comment = ";" if stage == "llvm" else "#"
+    users: dict[Any, list[str]] = {}
+    for piece in plan.pieces:
+        users.setdefault(piece.launch.variant, []).append(piece.node.place)
+    parts = []
+    for variant, places in users.items():
+        code = Code(emit_kernel(variant, plan.target)[0], plan.target)
+        text = code.llvm() if stage == "llvm" else code.assembly()
+        parts.append(f"{comment} {KERNEL_NAME} of {', '.join(dict.fromkeys(places))}\n{text}")
+    return "\n".join(parts)

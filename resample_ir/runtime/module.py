@@ -1,0 +1,135 @@
+"""A compiled module."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from resample_ir.backends.llvm.jit import find_target, runnable_architectures
+from resample_ir.ir.errors import ResampleError, located
+from resample_ir.ir.expr import Bindings
+from resample_ir.ir.graph import Graph, Node, Stage
+from resample_ir.ir.nest import Strides
+from resample_ir.ir.ops.extern import Extern
+from resample_ir.ir.ops.kernel import Kernel
+from resample_ir.ir.specialize import bind, shape_elements, specialize
+from resample_ir.ir.types import Array
+from resample_ir.ir.verifier import verify
+from resample_ir.passes import pipeline
+from resample_ir.runtime import dumps
+from resample_ir.runtime.arguments import Signature, returned
+from resample_ir.runtime.plan import Executable, Plan
+from resample_ir.runtime.results import check_result, given_results, memory_order, new_result
+from resample_ir.runtime.threads import default_threads
+
+_MOST_PLANS = 128
+_CODE_STAGES = ("llvm", "asm")
+
+
+class Module:
+    """A graph as native code. Call it with NumPy arrays or torch tensors, by position or by name.
+
+    The first call with new sizes or strides makes a plan, and compiles any code that the plan is the
+    first to need. `out=` takes the array, or the tuple of arrays, to write the results to.
+    """
+
+    def __init__(self, graph: Graph, arch: str | None, threads: int | None) -> None:
+        verify(graph)
+        for node in graph.nodes:
+            if isinstance(node.op, Extern):
+                with located(node.place):
+                    raise node.op.refusal()
+        self._arch, self._target = arch, find_target(arch)
+        self._threads = threads or default_threads()
+        self._graph, self._graphs = graph, pipeline.stages(graph)
+        *_, self._fused = self._graphs.values()
+        self._signature = Signature(graph)
+        self._elements = shape_elements(self._fused)
+        self._shape_inputs = sorted(
+            {self._signature.names.index(element.input) for element in self._elements}
+        )
+        self._plans: OrderedDict[Hashable, Executable] = OrderedDict()
+        self._lock = threading.Lock()
+
+    @property
+    def graph(self) -> Graph:
+        """The graph that was compiled."""
+        return self._graph
+
+    @property
+    def kernels(self) -> tuple[Node, ...]:
+        """One entry for each pass over memory."""
+        return tuple(node for node in self._fused.nodes if isinstance(node.op, Kernel))
+
+    @property
+    def stages(self) -> tuple[str, ...]:
+        """What `dump` can show, in order."""
+        return (*map(str, dict.fromkeys([*self._graphs, Stage.TILE])), *_CODE_STAGES)
+
+    def __call__(self, /, *inputs: Any, out: Any = None, **named_inputs: Any) -> Any:
+        arrays, torch = self._signature.arrays(inputs, named_inputs)
+        if out is None:
+            executable = self._executable(arrays, ())
+            results = list(map(new_result, executable.results))
+            executable.run(arrays, results)
+            return returned(results, torch)
+        results = given_results(out, len(self._graph.outputs), arrays)
+        executable = self._executable(arrays, results)
+        executable.run(arrays, results)
+        return returned(out if isinstance(out, tuple | list) else [out], torch=False)
+
+    def dump(self, stage: str, shapes: Mapping[str, Any] | None = None) -> str:
+        """The text of one of `stages`.
+
+        Those from `tile` on depend on the inputs. `shapes` gives, by name, a shape or an array for each
+        that differs from the example. An input whose values set shapes needs an array.
+        """
+        if stage not in self.stages:
+            raise ResampleError(f'this module has no stage "{stage}"; use {", ".join(self.stages)}')
+        if stage not in (Stage.TILE, *_CODE_STAGES):
+            return str(self._graphs[Stage(stage)])
+        arrays = dumps.stand_ins(self._graph.inputs, self._elements, shapes or {})
+        arrays += [param.evaluate() for param in self._signature.params.values()]
+        graph, bindings = self._tiled(arrays, ())
+        if stage == Stage.TILE:
+            return str(dumps.pinned(graph, bindings))
+        return dumps.listing(Plan(graph, self._strides(arrays), self._target), stage)
+
+    def _executable(self, arrays: Sequence[Array], outs: Sequence[Array]) -> Executable:
+        key = (
+            *[(array.dtype, array.shape, array.strides) for array in (*arrays, *outs)],
+            *[arrays[number].tobytes() for number in self._shape_inputs],
+        )
+        with self._lock:
+            if executable := self._plans.get(key):
+                self._plans.move_to_end(key)
+                return executable
+        if self._arch is not None and self._arch not in runnable_architectures():
+            raise ResampleError(f"this processor cannot run {self._arch} code; the module can only be dumped")
+        plan = Plan(self._tiled(arrays, outs)[0], self._strides(arrays), self._target)
+        executable = Executable(plan, self._threads)
+        with self._lock:
+            self._plans[key] = executable
+            if len(self._plans) > _MOST_PLANS:
+                self._plans.popitem(last=False)
+        return executable
+
+    def _strides(self, arrays: Sequence[Array]) -> dict[str, Strides]:
+        return {name: array.strides for name, array in zip(self._signature.names, arrays, strict=True)}
+
+    def _tiled(self, arrays: Sequence[Array], outs: Sequence[Array]) -> tuple[Graph, Bindings]:
+        bindings = bind(self._signature.inputs, self._elements, arrays)
+        graph = specialize(self._fused, bindings)
+        if outs:
+            for array, output in zip(outs, graph.outputs, strict=True):
+                check_result(array, output.type)
+            layouts = dict(zip(graph.outputs, map(memory_order, outs), strict=True))
+            nodes = (
+                replace(node, op=replace(node.op, layout=layouts[node.result]))
+                if isinstance(node.op, Kernel) and node.result in layouts
+                else node
+                for node in graph.nodes
+            )
+            graph = replace(graph, nodes=tuple(nodes))
+        return pipeline.tiled(graph, self._strides(arrays), self._target, self._threads), bindings

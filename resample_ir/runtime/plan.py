@@ -1,0 +1,144 @@
+"""A plan: the launches, tables and buffers for one signature of input sizes and strides."""
+
+import ctypes
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from resample_ir.backends.llvm.cpu_kernel import KERNEL_NAME, KERNEL_PARAMETERS, emit_kernel
+from resample_ir.backends.llvm.jit import Code
+from resample_ir.backends.llvm.launch import Launch, Place, aligned, describe_launch
+from resample_ir.backends.llvm.variant import Variant
+from resample_ir.ir.graph import Graph, Node, Value
+from resample_ir.ir.nest import Strides
+from resample_ir.ir.ops.kernel import Kernel
+from resample_ir.ir.ops.sources import Constant, Param, Symbolic
+from resample_ir.ir.target import Target
+from resample_ir.ir.types import Array, TensorType
+from resample_ir.passes.lower import as_view, lower
+from resample_ir.passes.strides import dense_strides
+from resample_ir.runtime.memory import address, aligned_copy, allocate
+from resample_ir.runtime.threads import run_tasks
+
+_KernelFunction = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * len(KERNEL_PARAMETERS))
+
+
+class Result(NamedTuple):
+    type: TensorType
+    strides: Strides
+
+
+@dataclass(frozen=True)
+class Piece:
+    """One launch of one kernel."""
+
+    node: Node
+    launch: Launch
+    parallel: bool
+
+
+class Plan:
+    """What a tiled graph needs in order to run, on any CPU target.
+
+    Kernels find memory by buffer number: the arguments, the results, the workspace, and then constants.
+    """
+
+    def __init__(self, graph: Graph, strides: dict[str, Strides], target: Target) -> None:
+        self.target = target
+        self.pieces: list[Piece] = []
+        self.constants: list[Array] = []
+        numbers = {name: number for number, name in enumerate(strides)}
+        results = {output: len(numbers) + number for number, output in enumerate(graph.outputs)}
+        workspace = len(numbers) + len(results)
+        slots, self.workspace_bytes = _slot_offsets(graph)
+        memory: dict[Value, tuple[Place, Strides]] = {
+            value: ((numbers[value.name], 0), strides[value.name]) for value in graph.inputs
+        }
+        for node in graph.nodes:
+            match op := node.op:
+                case Param():
+                    memory[node.result] = (numbers[op.key], 0), strides[op.key]
+                case Constant() | Symbolic():
+                    self.constants.append(op.evaluate())
+                    memory[node.result] = (workspace + len(self.constants), 0), _stored(node.result, None)
+                case Kernel():
+                    places = [memory[operand][0] for operand in node.operands]
+                    operand_strides = [memory[operand][1] for operand in node.operands]
+                    if op.layout is None and (view := as_view(op, operand_strides)):
+                        memory[node.result] = (places[0][0], places[0][1] + view[0]), view[1]
+                        continue
+                    place = (results[node.result], 0) if op.slot is None else (workspace, slots[op.slot])
+                    memory[node.result] = place, _stored(node.result, op.layout)
+                    for nest, schedule in zip(lower(op, operand_strides), op.schedules, strict=True):
+                        launch = describe_launch(nest, schedule, [*places, place], target)
+                        self.pieces.append(Piece(node, launch, schedule.parallel))
+        self.results = [Result(output.type, memory[output][1]) for output in graph.outputs]
+
+
+def _stored(value: Value, layout: Sequence[int] | None) -> Strides:
+    return dense_strides(value.type.sizes, layout, value.dtype.itemsize)
+
+
+def _slot_offsets(graph: Graph) -> tuple[dict[int, int], int]:
+    """Where each slot starts in the workspace, and the workspace's size."""
+    sizes: dict[int, int] = {}
+    for node in graph.nodes:
+        if isinstance(node.op, Kernel) and node.op.slot is not None:
+            sizes[node.op.slot] = max(sizes.get(node.op.slot, 0), aligned(node.result.type.nbytes))
+    offsets, total = {}, 0
+    for slot, size in sizes.items():
+        offsets[slot], total = total, total + size
+    return offsets, total
+
+
+class _Compiled:
+    def __init__(self, variant: Variant, target: Target) -> None:
+        module, self.keys = emit_kernel(variant, target)
+        self._code = Code(module, target)
+        self.function = _KernelFunction(self._code.address(KERNEL_NAME))
+
+
+compiled_variant = lru_cache(maxsize=256)(_Compiled)
+
+
+class _Call:
+    """A launch with its code compiled and its arguments packed."""
+
+    def __init__(self, piece: Piece, target: Target, threads: int) -> None:
+        launch = piece.launch
+        self.compiled = compiled_variant(launch.variant, target)
+        values = (launch.arguments[key] for key in self.compiled.keys)
+        self._values = [aligned_copy(x) if isinstance(x, np.ndarray) else x for x in values]
+        self._block = np.array(
+            [address(x) if isinstance(x, np.ndarray) else x for x in self._values], np.int64
+        )
+        self.arguments, self.tasks, self.scratch_bytes = (
+            address(self._block),
+            launch.tasks,
+            launch.scratch_bytes,
+        )
+        self.threads = min(threads, launch.tasks) if piece.parallel else 1
+
+
+class Executable:
+    """A plan, ready to run on this machine. Any number of threads may run it at once."""
+
+    def __init__(self, plan: Plan, threads: int) -> None:
+        self.results = plan.results
+        self._calls = [_Call(piece, plan.target, threads) for piece in plan.pieces]
+        self._constants = plan.constants
+        self._constant_addresses = [address(constant) for constant in plan.constants]
+        self._workspace_bytes = plan.workspace_bytes
+        self._scratch_bytes = max((call.threads * call.scratch_bytes for call in self._calls), default=0)
+
+    def run(self, arguments: Sequence[Array], results: Sequence[Array]) -> None:
+        _keep_alive, _, workspace = allocate(self._workspace_bytes + self._scratch_bytes)
+        addresses = [*map(address, arguments), *map(address, results), workspace, *self._constant_addresses]
+        table = (ctypes.c_int64 * len(addresses))(*addresses)
+        buffers, scratch = ctypes.addressof(table), workspace + self._workspace_bytes
+        for call in self._calls:
+            kernel = call.compiled.function
+            run_tasks(kernel, call.arguments, buffers, scratch, call.scratch_bytes, call.tasks, call.threads)

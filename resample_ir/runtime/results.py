@@ -1,0 +1,45 @@
+"""The arrays that a call writes: new ones, or the caller's `out`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from resample_ir.ir.errors import ResampleError, located
+from resample_ir.ir.hosts import to_numpy
+from resample_ir.ir.types import Array, DType, TensorType
+from resample_ir.runtime.memory import allocate
+from resample_ir.runtime.plan import Result
+
+
+def new_result(result: Result) -> Array:
+    block, offset, _ = allocate(result.type.nbytes)
+    return np.ndarray(result.type.sizes, result.type.dtype.numpy, block, offset, result.strides)
+
+
+def given_results(out: Any, count: int, inputs: Sequence[Array]) -> list[Array]:
+    """The arrays of `out`, once it is safe to write them."""
+    items = out if isinstance(out, tuple | list) else [out]
+    with located("out"):
+        if len(items) != count:
+            raise ResampleError(f"the graph has {count} output{'s' * (count != 1)}, not {len(items)}")
+        arrays = list(map(to_numpy, items))
+        for number, array in enumerate(arrays):
+            if not array.flags.writeable:
+                raise ResampleError("the array is read-only")
+            if not array.transpose(memory_order(array)).flags.c_contiguous:
+                raise ResampleError("the array has gaps or repeats elements; its axes may be in any order")
+            if any(np.may_share_memory(array, other) for other in (*inputs, *arrays[:number])):
+                raise ResampleError("the array overlaps an input or another output")
+    return arrays
+
+
+def memory_order(array: Array) -> tuple[int, ...]:
+    return tuple(sorted(range(array.ndim), key=lambda axis: -array.strides[axis]))
+
+
+def check_result(array: Array, expected: TensorType) -> None:
+    with located("out"):
+        given = TensorType(DType.of(array.dtype), array.shape)
+        if given != expected:
+            raise ResampleError(f"expected {expected}, got {given}")

@@ -1,0 +1,57 @@
+"""Small graphs for the compiler's tests, and the comparison with the interpreter."""
+
+import numpy as np
+
+import resample_ir as rir
+from resample_ir.backends.llvm.jit import runnable_architectures
+from resample_ir.compare import compare
+from resample_ir.frontend.emitter import Emitter
+from resample_ir.ir.expr import ratio
+from resample_ir.ir.ops.interpolate import Interpolate
+from resample_ir.ir.recipes import Axis, Coord, Filter
+from resample_ir.ir.types import DType, TensorType
+
+ARCHITECTURES = runnable_architectures()
+
+
+def build(function, *inputs):
+    """The graph of `function(emit, *values)`. An input is an example array or a `TensorType`."""
+    emit = Emitter()
+    types = (x if isinstance(x, TensorType) else TensorType(DType.of(x.dtype), x.shape) for x in inputs)
+    results = function(emit, *(emit.input(name, type) for name, type in zip("xyzw", types, strict=False)))
+    return emit.finish("test", as_tuple(results))
+
+
+def resize(emit, x, sizes, filter=Filter.LINEAR, **rules):
+    """`sizes` maps axes to their new lengths."""
+    axes = (Axis(axis, size, ratio(size, x.shape[axis]), Coord.HALF_PIXEL) for axis, size in sizes.items())
+    return emit.add(Interpolate(filter, axes=tuple(axes), **rules), x)
+
+
+def noise(*shape, dtype=np.float32):
+    generator = np.random.default_rng(sum(shape))
+    if np.dtype(dtype).kind in "iu":
+        return generator.integers(0, 256, shape).astype(dtype)
+    return generator.uniform(-1, 1, shape).astype(dtype)
+
+
+def as_tuple(results):
+    return tuple(results) if isinstance(results, tuple | list) else (results,)
+
+
+def assert_agrees(results, references, tolerance=4e-6):
+    """Floats within `tolerance`, which suits inputs within [-1, 1], and integers equal."""
+    for result, reference in zip(as_tuple(results), as_tuple(references), strict=True):
+        report = compare(result, reference, tolerance if DType.of(reference.dtype).is_float else 0)
+        assert report, str(report)
+
+
+def checked(graph, *arrays, tolerance=4e-6, **options):
+    """The compiled module, once it has agreed with the interpreter on `arrays`."""
+    module = rir.compile(graph, **options)
+    assert_agrees(module(*arrays), rir.evaluate(graph, *arrays), tolerance)
+    return module
+
+
+def op_names(text):
+    return [node.op.name for node in rir.parse(text).walk()]

@@ -1,0 +1,150 @@
+"""Every schedule that a nest may be given computes the same pixels, and stays inside its arrays."""
+
+import ctypes
+import mmap
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import resample_ir as rir
+from resample_ir.backends.llvm.jit import find_target
+from resample_ir.ir.ops.pointwise import Mul
+from resample_ir.ir.ops.reductions import ReduceMax
+from resample_ir.ir.recipes import Filter, FixedPoint
+from resample_ir.ir.schedule import Channels, Order, Strategy
+from resample_ir.ir.types import DType
+from resample_ir.passes.lower import lower
+from resample_ir.passes.schedules import candidates
+from tests.compiler.helpers import ARCHITECTURES, assert_agrees, build, noise, resize
+
+
+def guarded(array, at_end):
+    """A copy of a dense `array`, with its strides, flush against a page that cannot be touched."""
+    page = mmap.PAGESIZE
+    size = -(-array.nbytes // page) * page
+    block = np.frombuffer(mmap.mmap(-1, size + 2 * page), np.uint8)
+    for start in (0, page + size):
+        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(block.ctypes.data + start), page, 0) == 0
+    copy = np.ndarray(array.shape, array.dtype, block, page + at_end * (size - array.nbytes), array.strides)
+    copy[...] = array
+    return copy
+
+
+def with_holes(x):
+    x = x.copy()
+    x.flat[[0, x.size // 3, -1]] = np.nan, np.inf, -np.inf
+    return x
+
+
+def planes(x):
+    return x.transpose(2, 0, 1)
+
+
+CASES = {
+    "growing planes": (with_holes(noise(2, 9, 19)), lambda e, x: resize(e, x, {1: 20, 2: 41}, Filter.CUBIC)),
+    "shrinking pixels": (
+        planes(with_holes(noise(23, 61, 3))),
+        lambda e, x: resize(e, x, {1: 7, 2: 19}, antialias=True),
+    ),
+    "fixed point": (
+        planes(noise(23, 45, 3, dtype=np.uint8)),
+        lambda e, x: resize(e, x, {2: 21, 1: 11}, Filter.CUBIC, antialias=True, fixed_point=FixedPoint.INT16),
+    ),
+    "labels": (noise(7, 18, dtype=np.int64), lambda e, x: resize(e, x, {0: 9, 1: 35}, Filter.NEAREST)),
+    "volume": (noise(3, 4, 17), lambda e, x: resize(e, x, {0: 5, 1: 7, 2: 18})),
+    "many channels, reduced": (
+        planes(noise(4, 9, 21)),
+        lambda e, x: e.reduce(ReduceMax, resize(e, x, {1: 5, 2: 19}), [0], keep_axes=False),
+    ),
+    "bytes, flipped and scaled": (
+        noise(6, 35, 4, dtype=np.uint8),
+        lambda e, x: resize(
+            e,
+            e.add(
+                Mul(), e.cast(e.slice(x, 2, 2, None, -1), DType.F32), e.constant(np.float32([1, 2, 3]) / 765)
+            ),
+            {0: 4, 1: 17},
+        ),
+    ),
+}
+
+
+def rescheduled(graph, x, arch):
+    """The tiled graph under each candidate schedule, cut into small tasks."""
+    tiled = rir.parse(rir.compile(graph, arch=arch).dump("tile", {"x": x}))
+    *others, kernel = tiled.nodes
+    strides = [x.strides if value is tiled.inputs[0] else (4,) for value in kernel.operands]
+    (nest,) = lower(kernel.op, strides)
+    for schedule in candidates(nest, find_target(arch)):
+        schedule = replace(schedule, tile=2 * schedule.row_step, strip=3, parallel=True)
+        node = replace(kernel, op=replace(kernel.op, schedules=(schedule,)))
+        yield schedule, replace(tiled, nodes=(*others, node))
+
+
+@pytest.mark.parametrize("arch", ARCHITECTURES)
+@pytest.mark.parametrize("name", CASES)
+def test_every_schedule_agrees_between_guard_pages(name, arch):
+    x, function = CASES[name]
+    graph = build(function, x)
+    expected, like = rir.evaluate(graph, x), rir.compile(graph, arch=arch)(x)
+    for _, tiled in rescheduled(graph, x, arch):
+        module = rir.compile(tiled, arch=arch, threads=2)
+        for at_end in (False, True):
+            out = guarded(np.zeros_like(like), at_end)
+            assert_agrees(module(guarded(x, at_end), out=out), expected)
+
+
+def test_the_cases_reach_every_kind_of_schedule():
+    schedules = [s for x, f in CASES.values() for s, _ in rescheduled(build(f, x), x, "x86-64-v3")]
+    assert {s.strategy for s in schedules} == {None, *Strategy}
+    assert {s.order for s in schedules} == {None, *Order}
+    assert {s.channels for s in schedules} == set(Channels)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "order"),
+    [({0: 600, 1: 600}, "row_first"), ({0: 40, 1: 40}, "row_last")],
+    ids=["growing", "shrinking"],
+)
+def test_the_contiguous_axis_is_resampled_where_there_are_fewer_rows(sizes, order):
+    graph = build(lambda e, x: resize(e, x, sizes, antialias=True), noise(200, 200))
+    assert f"order = {order}" in rir.compile(graph, arch="x86-64-v3").dump("tile")
+
+
+def tile_text():
+    x = noise(3, 20, 40)
+    return x, rir.compile(build(lambda e, x: resize(e, x, {1: 50, 2: 90}), x), threads=1).dump("tile")
+
+
+def test_a_schedule_edited_by_hand_is_the_one_that_runs():
+    x, text = tile_text()
+    mine = "{outer = [0, 1], row = 2, lanes = 4, order = row_last, strategy = gather, tile = 8, strip = 7}"
+    edited = re.sub(r"\{outer = .*?\}", mine, text)
+    module, original = rir.compile(rir.parse(edited)), rir.compile(rir.parse(text))
+    assert mine in module.dump("tile")
+    assert module.dump("llvm") != original.dump("llvm")
+    assert_agrees(module(x), rir.evaluate(rir.parse(text), x))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (r"lanes = \d+", "lanes = 128", "lanes must be one of"),
+        (r"outer = \[0, 1\]", "outer = [1]", r"must name each of the loop axes \[0, 1, 2\] once"),
+        (r"row = 2", "row = 9", "must name each of the loop axes"),
+        (r"tile = \d+", "tile = 0", "tile must be positive"),
+        (r"tile = \d+", "tile = 33", "multiple of lanes"),
+        (r"strip = \d+", "strip = -1", "strip must be positive"),
+        (r"strategy = \w+(, run = \d+)?", "strategy = permute, run = 2", "strategy must be one of: gather"),
+        (r"order = \w+, ", "", "order must be row_last or row_first"),
+        (r"outer = \[0, 1\]", "outer = [0], channel = 1", "channel cannot be 1"),
+        (r"schedules = \[", "slot = 0, schedules = [", "only a stored intermediate has a slot"),
+        (r"schedules = \[", "schedules = [{row = 2, lanes = 1, tile = 1}, ", "1 pieces, but 2 schedules"),
+    ],
+)
+def test_an_unsafe_edit_is_refused(old, new, message):
+    x, text = tile_text()
+    with pytest.raises(rir.ResampleError, match=message):
+        rir.compile(rir.parse(re.sub(old, new, text)))(x)
