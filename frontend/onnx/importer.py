@@ -31,7 +31,6 @@ CONVERTERS: dict[str, Converter] = {
     **resize.CONVERTERS,
     **shapes.CONVERTERS,
 }
-_FIRST_OPSET = 7  # earlier ones broadcast by other rules
 
 
 def import_model(model: ModelProto, literals: Mapping[str, Array] | None = None) -> Graph:
@@ -48,10 +47,9 @@ def import_model(model: ModelProto, literals: Mapping[str, Array] | None = None)
 
 
 def check_opset(opset: int) -> None:
-    if not _FIRST_OPSET <= opset <= defs.onnx_opset_version():
-        raise ResampleError(
-            f"opset {opset} is not supported; use {_FIRST_OPSET} to {defs.onnx_opset_version()}"
-        )
+    latest = defs.onnx_opset_version()
+    if not 1 <= opset <= latest:
+        raise ResampleError(f"opset {opset} is unknown; the installed onnx package defines 1 to {latest}")
 
 
 def _opset(model: ModelProto) -> int:

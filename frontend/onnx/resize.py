@@ -75,6 +75,8 @@ def _resize(emit: Emitter, node: OnnxNode) -> Value:
     check_count("scales" if scales else "sizes", scales or sizes, len(axes), "one for each axis")
     if scales:  # The aspect policy applies only to sizes.
         sizes = list(map(_scaled_length, lengths, scales))
+        if recipe.filter is Filter.NEAREST:
+            scales = list(map(_unrounded, scales, lengths, sizes))
     else:
         scales = [_scale_between(emit, length, size) for length, size in zip(lengths, sizes, strict=True)]
         if common_scale:
@@ -120,6 +122,14 @@ def _scaled_length(length: Dim, scale: Scalar) -> Any:
     if isinstance(scale, int | float) and scale == int(scale):
         return int(scale) * length
     return floor(apply("f32", length * scale))
+
+
+def _unrounded(scale: Scalar, length: Dim, size: Dim) -> Any:
+    """`size / length` if `scale` is only its nearest f32, whose error would tip every tie one way."""
+    if isinstance(scale, int | float) and 16 * scale % 1 == 0:  # halves and quarters were never rounded
+        return scale
+    exact = ratio(size, maximum(length, 1))
+    return select(equal(apply("f32", exact), scale), exact, scale)
 
 
 def _scale_between(emit: Emitter, length: Dim, size: Dim) -> Any:

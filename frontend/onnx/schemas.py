@@ -1,6 +1,7 @@
 """Checking a node against ONNX's own definition of its op, which needs none of its operands."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from onnx import AttributeProto, NodeProto, defs
 
@@ -8,6 +9,7 @@ from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.names import quote
 
 DEFAULT_DOMAINS = ("", "ai.onnx")
+_OLDEST_OPSET = 7  # forms that it had replaced already broadcast by other rules
 
 # Each type of attribute: the field that holds it, and what messages call it.
 _ATTRIBUTE_TYPES: dict[int, tuple[str, str]] = {
@@ -34,6 +36,8 @@ def find_schema(op_type: str, opset: int) -> defs.OpSchema:
     if not defs.has(op_type, opset):
         raise ResampleError(f"it is not in opset {opset}; it needs a later one")
     schema = defs.get_schema(op_type, opset)
+    if defs.get_schema(op_type, max(opset, _OLDEST_OPSET)).since_version != schema.since_version:
+        raise ResampleError(f"its form in opset {opset} is not supported; use opset {_OLDEST_OPSET} or later")
     if schema.deprecated:
         successor = "; use Resize" if op_type == "Upsample" else ""
         raise ResampleError(f"ONNX removed it in opset {schema.since_version}{successor}")
@@ -90,7 +94,8 @@ def _type_problem(attribute: AttributeProto, expected: int) -> str | None:
 
 
 def attribute_type(schema: defs.OpSchema, name: str) -> int:
-    return int(schema.attributes[name].type.value)
+    code: Any = schema.attributes[name].type  # an enum of AttributeProto's numbers, unknown to onnx's stubs
+    return int(code)
 
 
 def attribute_field(schema: defs.OpSchema, name: str) -> str:
