@@ -1,12 +1,15 @@
 """ONNX's own JSON form: a ModelProto under protobuf's JSON mapping."""
 
 import base64
+import re
 from typing import Any
 
 from google.protobuf import json_format
 from onnx import ModelProto
 
 from resample_ir.ir.errors import ResampleError
+
+_FIELD_PREFIX = re.compile(r"Failed to parse (\w+) field: ")  # protobuf adds one for each level
 
 
 def parse_json_model(document: dict[str, Any]) -> ModelProto:
@@ -17,9 +20,11 @@ def parse_json_model(document: dict[str, Any]) -> ModelProto:
     model = ModelProto()
     try:
         json_format.ParseDict(document, model)
-    except json_format.ParseError as error:
-        cause = " ".join(str(error).split())
-        raise ResampleError(f'it has a "graph", but is not ONNX\'s JSON form of a model: {cause}') from None
+    # Protobuf lets the last two through, for an infinite enum and for half of a surrogate pair.
+    except (json_format.ParseError, OverflowError, SystemError) as error:
+        message = " ".join(str(error.__cause__ if isinstance(error, SystemError) else error).split())
+        path, cause = ".".join(_FIELD_PREFIX.findall(message)), _FIELD_PREFIX.sub("", message).rstrip(".")
+        raise ResampleError(f"{path or 'top level'}: not ONNX's JSON form of a model: {cause}") from None
     return model
 
 

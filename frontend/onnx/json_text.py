@@ -30,9 +30,9 @@ def parse_json(text: str) -> Any:
         if repeats:
             raise ResampleError("\n".join(_repeated_keys(document, "")))
     except json.JSONDecodeError as error:
-        raise ResampleError(
-            f"line {error.lineno}, column {error.colno}: not valid JSON: {error.msg}"
-        ) from None
+        found = quote(text[error.pos : error.pos + 20]) if error.pos < len(text) else "the end of the file"
+        place = f"line {error.lineno}, column {error.colno}"
+        raise ResampleError(f"{place}: not valid JSON: {error.msg}; found {found}") from None
     except RecursionError:
         raise ResampleError("its brackets are nested too deeply") from None
     except ValueError:

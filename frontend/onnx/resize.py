@@ -40,6 +40,7 @@ _COORDS = {
 _OPSETS = {"cubic": (11, math.inf), "half_pixel_symmetric": (19, math.inf), "tf_half_pixel_for_nn": (11, 12)}
 # How the axes' scales are combined into one.
 _ASPECT_POLICIES = {"stretch": None, "not_larger": minimum, "not_smaller": maximum}
+_SIMPLE_DENOMINATOR = 1000 * 9 * 7  # three decimals, thirds and sevenths
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ def _resize(emit: Emitter, node: OnnxNode) -> Value:
     if scales:  # The aspect policy applies only to sizes.
         sizes = list(map(_scaled_length, lengths, scales))
         if recipe.filter is Filter.NEAREST:
-            scales = list(map(_unrounded, scales, lengths, sizes))
+            scales = list(map(_unrounded, scales))
     else:
         scales = [_scale_between(emit, length, size) for length, size in zip(lengths, sizes, strict=True)]
         if common_scale:
@@ -124,12 +125,14 @@ def _scaled_length(length: Dim, scale: Scalar) -> Any:
     return floor(apply("f32", length * scale))
 
 
-def _unrounded(scale: Scalar, length: Dim, size: Dim) -> Any:
-    """`size / length` if `scale` is only its nearest f32, whose error would tip every tie one way."""
-    if isinstance(scale, int | float) and 16 * scale % 1 == 0:  # halves and quarters were never rounded
-        return scale
-    exact = ratio(size, maximum(length, 1))
-    return select(equal(apply("f32", exact), scale), exact, scale)
+def _unrounded(scale: Scalar) -> Any:
+    """The simple fraction that `scale` is the f32 of, if there is one.
+
+    Taken to the bit, 1.7 is a little too large, and every 17th output would read the pixel before
+    the one that onnxruntime and PyTorch read.
+    """
+    simple = ratio(apply("round", scale * _SIMPLE_DENOMINATOR), _SIMPLE_DENOMINATOR)
+    return select(equal(apply("f32", simple), scale), simple, scale)
 
 
 def _scale_between(emit: Emitter, length: Dim, size: Dim) -> Any:

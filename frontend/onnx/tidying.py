@@ -24,7 +24,8 @@ def tidied(graph: Graph, elements: Elements) -> Graph:
             return None
         if not is_symbolic(sizes[node]):
             return [builder.add(Constant(Tensor.of(sizes[node])))]
-        vector = builder.add(Symbolic(tuple(sizes[node].flat), node.result.dtype))
+        scalars = tuple(int(x) if isinstance(x, bool) else x for x in sizes[node].flat)
+        vector = builder.add(Symbolic(scalars, node.result.dtype))
         return [vector if node.result.rank == 1 else builder.add(Reshape(node.result.shape), vector)]
 
     return _without_dead_nodes(rewrite(graph, materialize))

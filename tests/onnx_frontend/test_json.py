@@ -203,5 +203,12 @@ def test_onnx_json_with_strings_typed_as_they_read(load, words):
 
 def test_onnx_json_names_an_unknown_field(load):
     message = refusal(load, {"graph": {"nodes": []}})
-    assert "is not ONNX's JSON form of a model" in message
+    assert "graph.json: graph: not ONNX's JSON form of a model" in message
     assert 'no field named "nodes"' in message
+
+
+@pytest.mark.parametrize("attribute", [{"type": float("inf")}, {"type": "\ud800"}, {"i": "one"}, [1]])
+def test_onnx_json_refuses_a_malformed_attribute(load, attribute):
+    assert "not ONNX's JSON form of a model" in refusal(
+        load, {"graph": {"node": [{"attribute": [attribute]}]}}
+    )

@@ -83,6 +83,11 @@ def test_a_size_used_as_data_is_one_symbolic_node():
     assert op_names(graph) == ["symbolic", "reshape", "div", "contiguous"]
 
 
+def test_a_comparison_of_sizes_may_be_an_output():
+    model = text_model("float[n, 3, h, w] x", "shape = Shape (x)   y = Greater (shape, five)", five=5)
+    check_model(model, runtime, *IMAGES)
+
+
 def test_each_dimension_gets_a_distinct_identifier():
     dims = ["a b", "a_b", "a-b", "nan", "2d", None, -1, "?", "?", "höhe", "nan", "x_5", "from"]
     value = helper.make_tensor_value_info("x", TensorProto.FLOAT, dims)

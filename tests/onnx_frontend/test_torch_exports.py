@@ -20,7 +20,7 @@ from tests.support import runners
 INPUTS = {
     "bilinear_up2": [noise(1, 4, 9, 11)],
     "bicubic_2x3": [noise(1, 3, 9, 11)],
-    "nearest_1p7": [noise(1, 2, 20, 30)],
+    "nearest_1p7": [noise(1, 2, 23, 31)],
     "antialias_down": [noise(1, 1, 300, 500)],
     "trilinear_up2": [noise(1, 2, 3, 4, 5)],
     "preprocess": [random_bytes(1, 300, 500, 3)],
