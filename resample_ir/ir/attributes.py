@@ -11,6 +11,7 @@ from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.expr import Bindings, Expr, Symbol, format_scalar, substitute
 from resample_ir.ir.graph import Graph
+from resample_ir.ir.names import quote
 from resample_ir.ir.types import Tensor, TensorType
 
 Record = TypeVar("Record")
@@ -76,7 +77,7 @@ def _coerced(value: Any, annotation: Any) -> Any:
         elif issubclass(option, StrEnum):
             if isinstance(word, str):
                 if word not in list(option):
-                    raise ResampleError(f'"{word}" is not one of {", ".join(option)}')
+                    raise ResampleError(f"{quote(word)} is not one of {', '.join(option)}")
                 return option(word)
         elif option is object:
             return _untyped(value)

@@ -80,6 +80,16 @@ class _Syntax(Transformer[Token, Any]):
 
     start = inputs = input = output = references = types = entry = items = _sequence
 
+    def header(self, version: Token, stage: Token) -> Stage:
+        # Checked here, before the syntax of another format can cause a less helpful error.
+        with _at(version):
+            if int(version) != FORMAT_VERSION:
+                raise ResampleError(f"this release reads format {FORMAT_VERSION}, not {version}")
+        with _at(stage):
+            if stage not in list(Stage):
+                raise ResampleError(f'"{stage}" is not a stage; use {", ".join(Stage)}')
+        return Stage(stage)
+
     def body(self, *children: Any) -> _Body:
         statements = [child for child in children if isinstance(child, _Statement)]
         return _Body(statements, list(children[len(statements) :]))
@@ -161,7 +171,7 @@ def _tensor(type: TensorType, data: bytes) -> Tensor:
         raise ResampleError(f"{type} has {math.prod(type.sizes)} elements, not {count}")
     if type.dtype is DType.BOOL and data.translate(None, b"\0\1"):
         raise ResampleError("a bool tensor holds only the bytes 0 and 1")
-    return Tensor(type, data)
+    return Tensor.of(Tensor(type, data).array)  # NumPy refuses some shapes, even empty ones
 
 
 class _Scope:
@@ -236,30 +246,27 @@ def _spelling(terminal: str) -> str:
 
 
 def _graph(text: str) -> Graph:
-    version, stage, name, inputs, body = _syntax(text)
-    with _at(version):
-        if int(version) != FORMAT_VERSION:
-            raise ResampleError(f"this release reads format {FORMAT_VERSION}, not {version}")
-    with _at(stage):
-        if stage not in list(Stage):
-            raise ResampleError(f'"{stage}" is not a stage; use {", ".join(Stage)}')
+    stage, name, inputs, body = _syntax(text)
     scope = _Scope()
     for reference, type, attributes in inputs:
         with _at(reference.token):
             hints = build(_InputHints, attributes or {})
         scope.define(reference, scope.builder.input(reference.name, type, hints.example, hints.order))
-    return replace(scope.graph(str(name), body), stage=Stage(stage))
+    return replace(scope.graph(str(name), body), stage=stage)
 
 
 def parse(text: str) -> Graph:
     """The graph that `text` spells, verified. An error shows the line, with a caret."""
+    text = text.removeprefix("\N{BYTE ORDER MARK}")
     try:
         graph = _graph(text)
+        verify(graph)
+    except RecursionError:
+        raise ResampleError("a list, an expression or a body is nested too deeply") from None
     except _TextError as error:
         line, column = max(error.line, 1), max(error.column, 1)
         start = max(column - _EXCERPT_WIDTH // 2, 0) if column > _EXCERPT_WIDTH else 0
         excerpt = text.split("\n")[line - 1][start : start + _EXCERPT_WIDTH]
         shown = "".join(c if c.isprintable() else " " for c in excerpt).rstrip()
         raise ResampleError(f"line {line}: {error.cause}\n  {shown}\n  {'^':>{column - start}}") from None
-    verify(graph)
     return graph
