@@ -1,0 +1,141 @@
+"""Every kind of model becomes one thing: an exported program without in-place operators."""
+
+import contextlib
+import inspect
+import io
+import logging
+import re
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+import torch
+from torch.export import ExportedProgram
+from torch.utils._pytree import tree_map
+
+from resample_ir.ir.errors import ResampleError
+from resample_ir.ir.hosts import to_torch
+from resample_ir.ir.names import quote
+
+
+@dataclass(frozen=True)
+class Exported:
+    name: str
+    program: ExportedProgram
+    reader: Callable[[str], Callable[[], Any]]  # for a parameter's or buffer's name, what fetches it
+
+
+def export_model(model: Any, example_inputs: Any, dynamic_shapes: Any) -> Exported:
+    if isinstance(model, ExportedProgram):
+        if dynamic_shapes is not None:
+            raise ResampleError("an exported program has its shapes; give dynamic_shapes to torch.export")
+        with _quietly():
+            return Exported("program", _functional(model), lambda key: _program_reader(model, key))
+    if not callable(model):
+        raise ResampleError(
+            f"expected an nn.Module, a function or an ExportedProgram, not {type(model).__name__}"
+        )
+    arguments, named = _examples(example_inputs)
+    module = model if isinstance(model, torch.nn.Module) else _as_module(model)
+    with _quietly(), _attributes_restored(module):
+        program = torch.export.export(module, arguments, named, dynamic_shapes=dynamic_shapes, strict=False)
+        program = _functional(program)
+    name = getattr(model, "__name__", type(model).__name__).strip("<>")
+    return Exported(name, program, lambda key: _module_reader(module, key))
+
+
+def _functional(program: ExportedProgram) -> ExportedProgram:
+    """An empty table removes in-place operators, but does not break resampling into index arithmetic."""
+    return program.run_decompositions({})
+
+
+def _module_reader(module: torch.nn.Module, key: str) -> Callable[[], Any]:
+    fetch = attrgetter(key)
+
+    def read() -> Any:
+        try:
+            return fetch(module)
+        except AttributeError:
+            raise ResampleError(f"the model no longer has {quote(key)}; import it again") from None
+
+    return read
+
+
+def _program_reader(program: ExportedProgram, key: str) -> Callable[[], Any]:
+    # A buffer that is not persistent is kept among the constants.
+    tensors = program.state_dict if key in program.state_dict else program.constants
+    return lambda: tensors[key]
+
+
+def _examples(example_inputs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """Positional and named arguments."""
+    if example_inputs is None:
+        raise ResampleError("give example inputs; only an ExportedProgram needs none")
+    if isinstance(example_inputs, Mapping):
+        return (), tree_map(_example, dict(example_inputs))
+    arguments = tuple(example_inputs) if isinstance(example_inputs, tuple | list) else (example_inputs,)
+    return tree_map(_example, arguments), {}
+
+
+def _example(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return to_torch(value.copy(order="K"))
+    # A new object each time: export takes one tensor that is given twice for a single input.
+    return value.detach() if isinstance(value, torch.Tensor) else value
+
+
+def _as_module(function: Callable[..., Any]) -> torch.nn.Module:
+    """A module whose `forward` has the function's own argument names."""
+    module = torch.nn.Module()
+    owner = getattr(function, "__self__", None)
+    if isinstance(owner, torch.nn.Module):  # a method, which reads its owner's parameters
+        for table in ("_parameters", "_buffers", "_non_persistent_buffers_set", "_modules"):
+            vars(module)[table] = vars(owner)[table]
+
+    def forward(*inputs: Any, **named: Any) -> Any:
+        return function(*inputs, **named)
+
+    with contextlib.suppress(ValueError):  # a builtin has no signature
+        vars(forward)["__signature__"] = inspect.signature(function)
+    module.forward = forward
+    return module
+
+
+@contextlib.contextmanager
+def _attributes_restored(model: torch.nn.Module) -> Iterator[None]:
+    """Export runs `forward`, and leaves behind new attributes and writes to plain tensor attributes."""
+    saved = [(vars(module), dict(vars(module))) for module in model.modules()]
+    for attributes, original in saved:
+        attributes.update({k: x.detach().clone() for k, x in original.items() if type(x) is torch.Tensor})
+    try:
+        yield
+    finally:
+        for attributes, original in saved:
+            attributes.clear()
+            attributes.update(original)
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """Silence export's warnings, logs and partial graphs, and report its failure in a few lines."""
+    disabled = logging.root.manager.disable
+    logging.disable(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stderr(io.StringIO()):
+            yield
+    except Exception as error:
+        raise ResampleError(f"torch.export cannot trace the model: {_cause(error)}") from error
+    finally:
+        logging.disable(disabled)
+
+
+def _cause(error: Exception) -> str:
+    """The first line of the message, and the list of violated constraints that may follow it."""
+    if type(error).__name__ == "GuardOnDataDependentSymNode":
+        return "its control flow or a shape depends on the values in a tensor; use torch.where"
+    first, *rest = str(error).strip().splitlines() or [type(error).__name__]
+    first = re.sub(r"\s*For more information, run with .*", "", first)
+    return "\n".join([first, *(line for line in rest if line.startswith("  - "))])
