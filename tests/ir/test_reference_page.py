@@ -1,0 +1,54 @@
+"""docs/ir.md covers the whole IR."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import resample_ir as rir
+from resample_ir.ir import recipes
+from resample_ir.ir.attributes import annotations
+from resample_ir.ir.expr import FUNCTIONS
+from resample_ir.ir.graph import Op, Stage
+from resample_ir.ir.indexing import Border, Remap
+from resample_ir.ir.types import DType
+
+PAGE = (Path(__file__).parents[2] / "docs/ir.md").read_text(encoding="utf-8")
+EXAMPLES = re.findall(r"```rir\n(.*?)```", PAGE, re.DOTALL)
+OPS, INTERPOLATE = PAGE.split("## Ops\n")[1].split("## `interpolate`\n")
+
+
+def words_in_code(text):
+    spans = re.findall(r"`([^`]+)`", re.sub(r"```.*?```", "", text, flags=re.DOTALL))
+    return {word for span in spans for word in (span, *re.findall(r"\w+", span))}
+
+
+@pytest.mark.parametrize("name", sorted(set(Op.registry) - {"interpolate"}))
+def test_each_op_has_a_row_with_its_attributes(name):
+    (row,) = (row for row in OPS.splitlines() if row.startswith("| ") and f"`{name}`" in row.split("|")[1])
+    attributes = () if name == "kernel" else annotations(Op.registry[name])  # see architecture.md
+    assert set(attributes) <= words_in_code(row)
+
+
+def test_interpolate_has_every_attribute_and_value():
+    records = (Op.registry["interpolate"], recipes.Axis, Remap)
+    choices = (
+        recipes.Filter,
+        recipes.Coord,
+        recipes.Arith,
+        recipes.Rounding,
+        recipes.Edge,
+        recipes.FixedPoint,
+    )
+    assert {name for names in (*map(annotations, records), *choices) for name in names} <= words_in_code(
+        INTERPOLATE
+    )
+
+
+def test_every_type_stage_border_and_function_is_there():
+    assert {*DType, *Stage, *Border, *FUNCTIONS} <= words_in_code(PAGE)
+
+
+def test_the_examples_are_what_the_printer_writes():
+    assert EXAMPLES
+    assert [str(rir.parse(text)) for text in EXAMPLES] == EXAMPLES
