@@ -1,0 +1,3 @@
+from resample_ir.cli import main
+
+main()

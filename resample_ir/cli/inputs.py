@@ -1,0 +1,98 @@
+"""From the files on a command line to an array for each input of a graph."""
+
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tokenize import TokenError
+
+import numpy as np
+
+from resample_ir.cli.options import split_name, takes
+from resample_ir.ir.errors import ResampleError, located
+from resample_ir.ir.graph import Graph, Input
+from resample_ir.ir.names import quote
+from resample_ir.ir.types import Array, DType
+
+
+@dataclass(frozen=True)
+class Source:
+    input: Input | None  # None when the argument names none
+    path: Path
+
+    @property
+    def is_archive(self) -> bool:
+        return self.path.suffix.lower() == ".npz"
+
+
+def parse_sources(arguments: Sequence[str], graph: Graph) -> list[Source]:
+    sources = []
+    for argument in arguments:
+        value, path = split_name(argument, graph)
+        if value is None and "=" in path and not Path(path).exists():
+            raise ResampleError(f"{quote(argument)} names neither a file nor an input; {takes(graph)}")
+        sources.append(Source(value, Path(path)))
+    return sources
+
+
+def read_inputs(sources: Sequence[Source], values: Mapping[str, Array], graph: Graph) -> list[Array]:
+    """What is named goes to its input. The other files go to the remaining inputs, in order."""
+    arrays, names = dict(values), [value.name for value in graph.inputs]
+    for source in sorted(sources, key=lambda source: source.input is None and not source.is_archive):
+        with located(str(source.path)):
+            if source.is_archive:
+                found = _read_archive(source)
+            elif value := source.input or next((x for x in graph.inputs if x.name not in arrays), None):
+                found = {value.name: _read_file(source.path, value)}
+            else:
+                raise ResampleError(f"no input is left for this file; {takes(graph)}")
+            for name in found:
+                if name not in names:
+                    raise ResampleError(f"its array {quote(name)} is not an input; {takes(graph)}")
+                if name in arrays:
+                    raise ResampleError(f"input {quote(name)} is given twice")
+        arrays |= found
+    for name in names:
+        if name not in arrays:
+            raise ResampleError(f"input {quote(name)} is missing; {takes(graph)}")
+    return [_in_memory_type(arrays[value.name], value.dtype) for value in graph.inputs]
+
+
+def _read_file(path: Path, value: Input) -> Array:
+    if path.suffix.lower() == ".npy":
+        with _numpy_errors(), path.open("rb") as file:
+            return np.lib.format.read_array(file, allow_pickle=False)
+    from resample_ir.cli.image_input import read_image  # Pillow loads only when it is needed
+
+    return read_image(path, value)
+
+
+def _read_archive(source: Source) -> dict[str, Array]:
+    """Every array by its name, or just the one that a named input takes."""
+    with _numpy_errors(), zipfile.ZipFile(source.path) as archive:
+        members = {member.removesuffix(".npy"): member for member in archive.namelist()}
+        if source.input is not None:
+            name = source.input.name
+            if name not in members and len(members) != 1:
+                raise ResampleError(f"it holds {len(members)} arrays, and none is named {quote(name)}")
+            members = {name: members.get(name) or archive.namelist()[0]}
+        return {
+            name: np.lib.format.read_array(archive.open(member), allow_pickle=False)
+            for name, member in members.items()
+        }
+
+
+@contextmanager
+def _numpy_errors() -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, EOFError, RuntimeError, TokenError, zipfile.BadZipFile, zlib.error) as error:
+        raise ResampleError(f"cannot read it as NumPy data: {error}") from None
+
+
+def _in_memory_type(array: Array, dtype: DType) -> Array:
+    """A file may have either byte order, and has f32 for the bf16 that NumPy's format lacks."""
+    array = array.astype(array.dtype.newbyteorder("="), copy=False) if not array.dtype.isnative else array
+    return array.astype(dtype.numpy) if dtype is DType.BF16 and array.dtype == np.float32 else array

@@ -1,0 +1,59 @@
+"""Running the command in the current folder, and the models that it is run on."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from typer.testing import CliRunner
+
+from resample_ir.cli import app
+from tests.ir.text import graph_text
+
+ROOT = Path(__file__).parents[2]
+
+# Repeats each element of %x, as many times as %scale says.
+REPEAT = graph_text(
+    "%x: f32[n], %scale: f32[1]",
+    "%0 = interpolate %x {filter = nearest, axes = [",
+    "    {axis = 0, size = floor(n * %scale[0]), scale = %scale[0], coord = asymmetric}]}"
+    " : f32[floor(n * %scale[0])]",
+    "return %0",
+)
+
+
+def write_model(inputs, *lines):
+    Path("m.rir").write_text(graph_text(inputs, *lines))
+
+
+def invoke(command):
+    return CliRunner().invoke(app, command.split(), catch_exceptions=False)
+
+
+def succeed(command):
+    """What the command prints."""
+    result = invoke(command)
+    assert (result.exit_code, result.stderr) == (0, "")
+    return result.stdout
+
+
+def fail(command):
+    """The message of a command that must fail and leave every file as it was."""
+    before = _files()
+    result = invoke(command)
+    assert (result.exit_code, result.stdout) == (1, "")
+    assert result.stderr.startswith("error: ")
+    assert _files() == before
+    return result.stderr
+
+
+def _files():
+    return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
+
+
+def start(command, *python_options, **streams):
+    """The command as a process of its own, on a terminal type that has colour."""
+    environment = {key: value for key, value in os.environ.items() if key != "NO_COLOR"}
+    environment |= {"PYTHONPATH": str(ROOT), "TERM": "xterm"}
+    arguments = [sys.executable, *python_options, "-m", "resample_ir.cli", *command.split()]
+    return subprocess.Popen(arguments, env=environment, **streams)

@@ -1,0 +1,91 @@
+"""Everything in examples/, and the README's Python, runs and gives its framework's answer."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+import torch
+import torch.nn.functional as F
+from PIL import Image
+
+import resample_ir as rir
+from resample_ir.compare import compare, tolerance
+from resample_ir.ir.types import DType
+from tests.cli.command import ROOT, succeed
+
+EXAMPLES = ROOT / "examples"
+
+
+@pytest.fixture(autouse=True)
+def _beside_the_examples(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("examples").symlink_to(EXAMPLES)
+
+
+@pytest.fixture
+def run_script(monkeypatch):
+    def run(name, *arguments):
+        monkeypatch.setattr(sys, "argv", [name, *arguments])
+        runpy.run_path(str(EXAMPLES / name), run_name="__main__")
+
+    return run
+
+
+def pixels(path):
+    with Image.open(path) as image:
+        return np.array(image)
+
+
+def test_the_committed_files_are_what_their_scripts_make(run_script):
+    run_script("make_image.py", "card.png")
+    assert compare(pixels("card.png"), pixels("examples/test_card.png"))
+    run_script("make_onnx.py", "made.onnx")
+    assert onnx.load("made.onnx") == onnx.load("examples/thumbnail.onnx")
+
+
+def test_the_pytorch_script(run_script, capsys):
+    run_script("pytorch_model.py")  # which asserts that it agrees with eager
+    printed = capsys.readouterr().out
+    assert "rir 1 import" in printed
+    assert "rir 1 tile" in printed
+    assert printed.count("of eager PyTorch") == 2
+
+
+def test_the_thumbnail_agrees_with_onnxruntime():
+    succeed("run examples/thumbnail.onnx examples/test_card.png -o out.png")
+    session = onnxruntime.InferenceSession("examples/thumbnail.onnx")
+    (expected,) = session.run(None, {"image": pixels("examples/test_card.png")[None]})
+    assert expected.shape == (1, 192, 256, 3)
+    assert compare(pixels("out.png"), expected[0], 1)  # a value near a half may round either way
+
+
+@pytest.mark.parametrize("size", [(360, 480), (101, 333)])
+def test_the_preprocessing_graph_agrees_with_pytorch(size):
+    image = pixels("examples/test_card.png")[: size[0], : size[1]]
+    Image.fromarray(image).save("in.png")
+    succeed("run examples/preprocess.json in.png -o out.npy")
+    planes = torch.from_numpy(image).permute(2, 0, 1)[None].float()
+    cropped = F.interpolate(planes, size=(256, 256), mode="bilinear", antialias=True)[..., 16:240, 16:240]
+    mean, std = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]]).view(2, 3, 1, 1)
+    allowed = tolerance(DType.F32, image, other_coordinates=size) / (255 * 0.224)
+    assert compare(np.load("out.npy"), ((cropped / 255 - mean) / std).numpy(), allowed)
+    assert len(rir.compile(rir.load("examples/preprocess.json")).kernels) == 1
+
+
+def test_the_python_in_the_readme(capsys):
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    exec(code, {})
+    assert "kernel" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/cli.md"])
+def test_the_commands_in_the_docs(page):
+    commands = re.findall(r"resample-ir (\w+ examples/[^\n|#]*)", (ROOT / page).read_text())
+    assert commands
+    for command in commands:
+        assert succeed(command) or Path(re.search(r"-o (\S+)", command)[1]).exists()
