@@ -77,6 +77,14 @@ class Coordinates:
         j = np.arange(size, dtype=np.int64 if fits else object)
         return np.asarray((slope * j + intercept) / denominator, np.float64)
 
+    def window(self, x: Array, reach: float) -> tuple[Array, Array]:
+        """The first tap within `reach` of `x` and the one after the last, as found in f32.
+
+        On a long axis the rounding can leave out an end tap whose weight is not quite zero.
+        """
+        centre, reach32 = x + 0.5, _f32(reach)
+        return np.floor(_f32(centre - reach32) + 0.5), np.floor(_f32(centre + reach32) + 0.5)
+
     def floor(self, x: Array) -> Array:
         narrows = self.axis.arith in (Arith.F64_NARROWED, Arith.F32_FUSED)
         floored: Array = np.floor(_f32(x) if narrows else x)

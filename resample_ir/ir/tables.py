@@ -13,7 +13,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from resample_ir.ir.coordinates import Coordinates
-from resample_ir.ir.recipes import Axis, Edge, Filter, Recipe
+from resample_ir.ir.recipes import Arith, Axis, Edge, Filter, Recipe
 from resample_ir.ir.types import Array, fixed
 
 
@@ -136,6 +136,9 @@ def _filtered(recipe: Recipe, coordinates: Coordinates, x: Array, length: int) -
     indices = centre.astype(np.int64)[:, None] + np.arange(1 - support, support + 1)
     distance = np.abs(indices - x[:, None]) * (1 / stretch)
     weights = np.where(distance < radius, weight(distance, recipe), 0)
+    if recipe.antialias and coordinates.axis.arith is Arith.F32:
+        begin, end = coordinates.window(x[:, None], radius * stretch)
+        weights[(indices < begin) | (indices >= end)] = 0
     if recipe.edge is Edge.RENORMALIZE:
         weights[(indices < 0) | (indices >= length)] = 0
     if recipe.edge is Edge.RENORMALIZE or recipe.antialias or recipe.filter is Filter.LANCZOS:
