@@ -16,27 +16,17 @@ from resample_ir.ir.expr import RESERVED_NAMES, Dim, Expr, Symbol, equal
 from resample_ir.ir.names import is_identifier
 from resample_ir.ir.types import Shape
 
-# Where torch works out the shapes and strides of results. What it assumes there (that a length is not
-# 1, that one stride exceeds another) leaves no mark on the graph, whose operators hold for any size.
-_SHAPE_INFERENCE = [
-    Path(torch.__file__).parent / part
-    for part in (
-        "_decomp",
-        "_meta_registrations.py",
-        "_ops.py",
-        "_prims",
-        "_prims_common",
-        "_refs",
-        "_subclasses",
-        "nn/modules/module.py",
-    )
-]
+_TORCH = Path(torch.__file__).parent
+# Where torch works out the strides of results, and where it retraces a finished graph.
+_STRIDE_INFERENCE = ("_prims_common", "nn/modules/module.py")
+# Where it works out their shapes.
+_SHAPE_INFERENCE = ("_decomp", "_meta_registrations.py", "_ops.py", "_prims", "_refs", "_subclasses")
 
 
 class Dimensions:
     """Gives each of export's symbols a meaning in terms of the lengths of input axes."""
 
-    def __init__(self, examples: Mapping[str, torch.Tensor]) -> None:
+    def __init__(self, examples: Mapping[str, Any]) -> None:
         self.meanings: dict[str, Any] = {}  # by export's spelling of the size
         self.names: set[str] = set(RESERVED_NAMES)
         self.multiples: list[tuple[Symbol, int, int]] = []
@@ -131,7 +121,14 @@ class Dimensions:
 
 
 def _shapes_the_graph(guard: Any) -> bool:
+    """False for what leaves no mark on a graph: that one stride exceeds another, or a length is not 1."""
+    file = Path(getattr(guard.sloc.framework_loc, "filename", ""))
+
+    def arose_in(places: tuple[str, ...]) -> bool:
+        return any(file.is_relative_to(_TORCH / place) for place in places)
+
     if isinstance(guard.expr, sympy.Eq) and guard.expr.rhs.is_number:
         return True  # the number may have been written into the graph
-    file = Path(getattr(guard.sloc.framework_loc, "filename", ""))
-    return not any(file.is_relative_to(place) for place in _SHAPE_INFERENCE)
+    comparison = getattr(guard.expr, "rel_op", None), getattr(guard.expr, "rhs", None)
+    not_tiny = comparison in (("!=", 0), ("!=", 1), (">", 0), (">", 1), (">=", 1), (">=", 2))
+    return not (arose_in(_STRIDE_INFERENCE) or (not_tiny and arose_in(_SHAPE_INFERENCE)))

@@ -49,7 +49,28 @@ def export_model(model: Any, example_inputs: Any, dynamic_shapes: Any) -> Export
 
 def _functional(program: ExportedProgram) -> ExportedProgram:
     """An empty table removes in-place operators, but does not break resampling into index arithmetic."""
-    return program.run_decompositions({})
+    with _upsampling_kept():
+        functional: ExportedProgram = program.run_decompositions({})
+    functional._guards_code = program._guards_code  # which the new program would forget
+    return functional
+
+
+@contextlib.contextmanager
+def _upsampling_kept() -> Iterator[None]:
+    """Set aside the Python kernels that break up the default overloads, whatever the table says."""
+    keys = (torch._C.DispatchKey.Autograd, torch._C.DispatchKey.CompositeImplicitAutograd)
+    names = (name for name in dir(torch._C._nn) if "upsample_" in name)
+    saved = {op: dict(op.py_kernels) for op in (getattr(torch.ops.aten, name).default for name in names)}
+    for op in saved:
+        for key in keys:
+            op.py_kernels.pop(key, None)
+        op._dispatch_cache.clear()
+    try:
+        yield
+    finally:
+        for op, kernels in saved.items():
+            op.py_kernels.update(kernels)
+            op._dispatch_cache.clear()
 
 
 def _module_reader(module: torch.nn.Module, key: str) -> Callable[[], Any]:
