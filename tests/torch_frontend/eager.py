@@ -1,0 +1,44 @@
+"""Holding every runner to eager PyTorch."""
+
+import torch
+from torch.utils._pytree import tree_leaves
+
+import resample_ir as rir
+from tests.support import runners
+
+# Absolute, as a share of the largest input magnitude.
+TOLERANCE = {torch.float64: 1e-12, torch.float32: 4e-6, torch.float16: 2e-3, torch.bfloat16: 1.6e-2}
+
+
+def noise(*shape, dtype=torch.float32, seed=0):
+    """Floats in [-1, 1), integers over the range of a byte, or bools."""
+    unit = torch.rand(shape, dtype=torch.float64, generator=torch.Generator().manual_seed(seed))
+    if dtype is torch.bool:
+        return unit < 0.5
+    if dtype.is_floating_point:
+        return (2 * unit - 1).to(dtype)
+    return (256 * unit - 128 * dtype.is_signed).to(dtype)
+
+
+def assert_runs_give(runs, inputs, expected, exact=False, relative=False):
+    """`relative` is for arithmetic, whose results may be far larger than its inputs."""
+    expected = [torch.as_tensor(leaf) for leaf in tree_leaves(expected) if leaf is not None]
+    for name, run in runs.items():
+        results = tree_leaves(run(*inputs))
+        assert len(results) == len(expected), name
+        for position, (result, wanted) in enumerate(zip(results, expected, strict=True)):
+            tolerance = 0 if exact else TOLERANCE.get(wanted.dtype, 0)
+            torch.testing.assert_close(
+                result,
+                wanted.detach(),
+                atol=tolerance,
+                rtol=tolerance if relative else 0,
+                equal_nan=True,
+                msg=lambda text, place=f"{name}, output {position}": f"{place}: {text}",
+            )
+
+
+def assert_matches_eager(model, *inputs, **comparison):
+    graph = rir.from_torch(model, inputs)
+    assert_runs_give(runners(graph), inputs, model(*(x.contiguous() for x in inputs)), **comparison)
+    return graph
