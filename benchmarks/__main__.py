@@ -35,5 +35,5 @@ def main(arguments: Sequence[str]) -> int:
 
 
 if __name__ == "__main__":
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # each export lists what torchvision would add
+    logging.disable(logging.WARNING)  # each ONNX export lists the ops that torchvision would add
     sys.exit(main(sys.argv[1:]))

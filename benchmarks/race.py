@@ -58,7 +58,7 @@ def race(name: str, build: Builder, peers: Sequence[Runner], threads: int) -> Ou
             calls[peer] = peer.prepare(job)
             answers[peer] = calls[peer]()
         except Exception as error:  # each peer fails in its own way, and the race goes on
-            excuses[peer.name] = Excuse("fails", f"{type(error).__name__}: {error}".splitlines()[0])
+            excuses[peer.name] = Excuse("fails", repr(error.__cause__ or error)[:200])
     entrants = {}
     for runner in list(answers):
         if report := check(name, job, answers.pop(runner), runner.torch_arithmetic):

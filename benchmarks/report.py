@@ -48,7 +48,9 @@ def summary(outcomes: Sequence[Outcome]) -> Iterator[str]:
     for label, names in groups.items():
         if all(name in speedups for name in names):
             mean = statistics.geometric_mean(speedups[name] for name in names)
-            yield f"- Geometric mean of the speed-up on {label}: **{mean:.2f}x**"
+            short = sum(bool(outcome.excuses) for outcome in outcomes if outcome.workload in names)
+            caveat = f" (with a peer missing on {short} of them)" if short else ""
+            yield f"- Geometric mean of the speed-up on {label}: **{mean:.2f}x**{caveat}"
     for outcome in outcomes:
         for runner, excuse in outcome.excuses.items():
             yield f"- {runner} {excuse.verdict} on {outcome.workload}: {excuse.detail}"

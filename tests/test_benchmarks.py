@@ -58,5 +58,12 @@ def test_the_means_are_geometric_and_against_the_faster_peer():
     assert everything.endswith("all 8 above: **4.00x**")
 
 
+def test_a_mean_says_when_a_peer_is_missing():
+    outcome = race.Outcome("w", {"resample_ir": 1, "slow": 9}, {"fast": race.Excuse("fails", "why")}, 0)
+    _, mean, excuse = report.summary([outcome])
+    assert mean.endswith("**9.00x** (with a peer missing on 1 of them)")
+    assert excuse == "- fast fails on w: why"
+
+
 def test_rules_and_means_name_real_workloads():
     assert {*checks.RULES, *report.CORE} <= {*workloads.single_ops(), *workloads.pipelines()}
