@@ -69,19 +69,21 @@ class Emitter(Builder):
         length, backward = x.shape[axis], step < 0
         if step == 0:
             raise ResampleError("the step of a slice cannot be zero")
-        low, high = select(backward, -1, 0), select(backward, length - 1, length)
 
-        def position(bound: Dim) -> Any:
-            if bound == 0 and backward is False:
-                return 0
-            return select(bound < 0, maximum(bound + length, low), minimum(bound, high))
+        # A bound is clamped only where that matters: each mention of `length` multiplies in a chain of slices.
+        def position(bound: Dim, low: Dim | None, high: Dim | None) -> Any:
+            from_end = bound + length if low is None else maximum(bound + length, low)
+            return select(bound < 0, from_end, bound if high is None else minimum(bound, high))
 
-        first = select(backward, high, low) if start is None else position(start)
-        end = select(backward, low, high) if stop is None else position(stop)
-        if step == 1:
-            size = end if first == 0 else maximum(end - first, 0)
-        else:
-            size = maximum((end - first + step + select(backward, 1, -1)) // step, 0)
+        first = 0 if start is None else position(start, 0, None)
+        end = length if stop is None else position(stop, None, length)
+        if backward is not False:
+            first = select(
+                backward, length - 1 if start is None else position(start, None, length - 1), first
+            )
+            end = select(backward, -1 if stop is None else position(stop, -1, None), end)
+        steps = end - first if step == 1 else (end - first + step + select(backward, 1, -1)) // step
+        size = length if steps == length else maximum(steps, 0)
         return x if (first, size, step) == (0, length, 1) else self.add(Slice(axis, size, first, step), x)
 
     def select(self, x: Value, axis: int, index: Dim) -> Value:

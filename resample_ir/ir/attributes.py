@@ -89,7 +89,7 @@ def _coerced(value: Any, annotation: Any) -> Any:
     if float in options and type(value) in (int, Fraction):
         return float(value)
     if float in options and isinstance(value, bool):
-        return int(value)
+        return value
     expected = " or ".join(dict.fromkeys(map(_describe, options)))
     given = {tuple: "a list", dict: "{...}", NoneType: "none", Tensor: "a tensor", TensorType: "a type"}
     raise ResampleError(f"expected {expected}, not {given.get(type(value)) or format_scalar(value)}")

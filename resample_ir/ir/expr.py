@@ -106,6 +106,7 @@ FUNCTIONS: dict[str, tuple[int, Callable[..., Any]]] = {
     "%": (2, operator.mod),
     "min": (2, min),
     "max": (2, max),
+    "broadcast": (2, lambda a, b: b if a == 1 else a),
     "floor": (1, math.floor),
     "ceil": (1, math.ceil),
     "trunc": (1, math.trunc),

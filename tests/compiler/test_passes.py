@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 
 import resample_ir as rir
+from resample_ir.ir.expr import Symbol
 from resample_ir.ir.indexing import Border
 from resample_ir.ir.ops.piecewise import Pad
 from resample_ir.ir.ops.pointwise import Add, Div, Exp, Mul, Neg
 from resample_ir.ir.ops.reductions import ArgMax, ReduceMax
 from resample_ir.ir.ops.views import Transpose
 from resample_ir.ir.recipes import Filter
-from resample_ir.ir.types import DType
+from resample_ir.ir.types import DType, TensorType
 from tests.compiler.helpers import assert_agrees, build, checked, noise, op_names, resize
 
 X = noise(3, 12, 20)
@@ -129,3 +130,16 @@ def test_a_reshape_is_copied_only_when_the_strides_force_it():
     assert "slot" not in module.dump("tile")
     assert "slot" in module.dump("tile", {"x": fortran})
     assert_agrees(module(fortran), rir.evaluate(graph, X))
+
+
+def test_symbolic_shapes_stay_short_along_a_chain():
+    def function(e, x, y):
+        for _ in range(40):
+            x = e.add(Add(), x, y)
+        for _ in range(40):
+            x = e.slice(x, 0, 1, -1)
+        return x
+
+    graph = build(function, *(TensorType(DType.F32, (Symbol(name),)) for name in "ab"))
+    assert len(str(graph.outputs[0].type)) < 1500
+    checked(graph, noise(100), noise(1), tolerance=0)

@@ -125,7 +125,7 @@ def test_type_rule(op, attributes, operands, message):
 
 
 def test_symbolic_lengths_broadcast_and_are_checked_at_the_call():
-    graph = one_node("add", "", ["i32[a]", "i32[b]"], "i32[select(a == 1, b, a)]")
+    graph = one_node("add", "", ["i32[a]", "i32[b]"], "i32[broadcast(a, b)]")
     assert rir.evaluate(graph, i32([10]), ROW).tolist() == [11, 12, 13]
     assert rir.evaluate(graph, ROW, i32([10])).tolist() == [11, 12, 13]
     with pytest.raises(rir.ResampleError, match="do not broadcast"):

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial, reduce
 from itertools import zip_longest
 from typing import Any, ClassVar
 
 import numpy as np
 
 from resample_ir.ir.errors import ResampleError
-from resample_ir.ir.expr import Dim, Expr, equal, select
+from resample_ir.ir.expr import Call, Dim, Expr, apply
 from resample_ir.ir.graph import TensorOp
 from resample_ir.ir.types import Array, DType, Shape, TensorType, format_shape
 
@@ -18,16 +19,21 @@ NUMBERS = tuple(dtype for dtype in DType if dtype is not DType.BOOL)
 BITS = tuple(dtype for dtype in DType if not dtype.is_float)
 
 
+def _broadcast_parts(dim: Dim) -> list[Dim]:
+    if isinstance(dim, Call) and dim.function == "broadcast":
+        return [part for argument in dim.arguments for part in _broadcast_parts(argument)]
+    return [dim]
+
+
 def broadcast_shapes(*shapes: Shape) -> Shape:
     result: list[Dim] = []
     for dims in zip_longest(*map(reversed, shapes), fillvalue=1):
         known = {dim for dim in dims if not isinstance(dim, Expr)} - {1}
         if len(known) > 1:
             raise ResampleError(f"shapes {' and '.join(map(format_shape, shapes))} do not broadcast")
-        length: Dim = 1
-        for dim in known or dict.fromkeys(dim for dim in dims if dim != 1):
-            length = select(equal(length, 1), dim, length)
-        result.append(length)
+        # Each length is named once, or a chain of ops would nest them without end.
+        lengths = known or dict.fromkeys(part for dim in dims for part in _broadcast_parts(dim) if part != 1)
+        result.append(reduce(partial(apply, "broadcast"), lengths or [1]))
     return tuple(reversed(result))
 
 
