@@ -70,7 +70,7 @@ class Emitter(Builder):
         if step == 0:
             raise ResampleError("the step of a slice cannot be zero")
 
-        # A bound is clamped only where that matters: each mention of `length` multiplies in a chain of slices.
+        # Bounds are clamped only where it matters: mentions of `length` multiply along a chain of slices.
         def position(bound: Dim, low: Dim | None, high: Dim | None) -> Any:
             from_end = bound + length if low is None else maximum(bound + length, low)
             return select(bound < 0, from_end, bound if high is None else minimum(bound, high))
