@@ -1,9 +1,6 @@
 """The running state of a reduction, one for each lane."""
 
-import math
 from abc import ABC, abstractmethod
-
-import numpy as np
 
 from resample_ir.backends.llvm.builder import Builder, Val, Variable
 from resample_ir.backends.llvm.convert import cast, widened
@@ -56,11 +53,7 @@ class _Sum(Reducer):
 class _Extremum(Reducer):
     def __init__(self, b: Builder, op: Extremum, dtype: DType, lanes: int, positions: DType) -> None:
         self.op, self.dtype = op, dtype
-        low, high = -math.inf, math.inf
-        if not dtype.is_float:
-            low, high = (
-                (0, 1) if dtype is DType.BOOL else (np.iinfo(dtype.numpy).min, np.iinfo(dtype.numpy).max)
-            )
+        low, high = dtype.limits
         # If nothing beats the worst value then all elements equal it, and position 0 is right.
         self.best = Variable(b.constant(dtype.computed_as, low if op.largest else high, lanes))
         self.position = Variable(b.constant(positions, 0, lanes))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple, TypeAlias
@@ -14,18 +15,41 @@ from resample_ir.ir.types import Array, Shape, fixed
 
 
 class Subscript(NamedTuple):
-    """The position `start + step * i` on one axis, where `i` counts along loop axis `loop`."""
+    """The position `start + step * i` on one axis, where `i` counts along loop axis `loop`.
+
+    An axis that a reshape has split is walked by several loops; `more` has the others and their steps.
+    """
 
     loop: int | None = None  # None: the position is constant
     start: Dim = 0
     step: Dim = 1
+    more: tuple[tuple[int, Dim], ...] = ()
+
+    @property
+    def terms(self) -> tuple[tuple[int, Dim], ...]:
+        return () if self.loop is None else ((self.loop, self.step), *self.more)
 
     def through(self, start: Dim, step: Dim = 1) -> Subscript:
         """Where this position of a strided window lies in the whole."""
-        return Subscript(self.loop, start + step * self.start, step * self.step)
+        return _subscript(start + step * self.start, [(loop, step * own) for loop, own in self.terms])
+
+    def plus(self, other: Subscript) -> Subscript:
+        return _subscript(self.start + other.start, [*self.terms, *other.terms])
+
+
+def _subscript(start: Dim, terms: list[tuple[int, Dim]]) -> Subscript:
+    return Subscript(terms[0][0], start, terms[0][1], tuple(terms[1:])) if terms else Subscript(start=start)
 
 
 Index: TypeAlias = tuple[Subscript, ...]
+
+
+def loops_in(index: Iterable[Subscript]) -> frozenset[int]:
+    return frozenset(loop for at in index for loop, _ in at.terms)
+
+
+def replaced(index: Index, axis: int, at: Subscript) -> Index:
+    return (*index[:axis], at, *index[axis + 1 :])
 
 
 def broadcast_index(index: Index, shape: Shape) -> Index:
@@ -39,7 +63,8 @@ class Border(StrEnum):
 
     CONSTANT = "constant"
     EDGE = "edge"
-    REFLECT = "reflect"
+    REFLECT = "reflect"  # about the centres of the end pixels
+    SYMMETRIC = "symmetric"  # about their outer edges
     WRAP = "wrap"
 
 
@@ -75,6 +100,8 @@ class Remap:
             case Border.REFLECT:
                 period = max(2 * length - 2, 1)
                 at = np.minimum(at % period, period - at % period)
+            case Border.SYMMETRIC:
+                at = np.minimum(at % (2 * length), (-1 - at) % (2 * length))
             case Border.WRAP:
                 at = at % length
         return at

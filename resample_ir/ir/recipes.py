@@ -7,6 +7,14 @@ from resample_ir.ir.expr import Condition, Dim, Expr, Scalar
 from resample_ir.ir.indexing import Remap
 
 
+class Combine(StrEnum):
+    """What an output makes of its taps."""
+
+    SUM = "sum"
+    MAX = "max"
+    ARGMAX = "argmax"
+
+
 class Filter(StrEnum):
     NEAREST = "nearest"
     LINEAR = "linear"

@@ -156,11 +156,12 @@ def _clamped(indices: Array, weights: Array, length: int) -> tuple[Array, Array]
     return np.minimum(indices[:, :1] + np.arange(taps), length - 1), merged
 
 
-def _area(size: int, length: int) -> tuple[Array, Array]:
+def adaptive_windows(size: int, length: int) -> tuple[Array, Array]:
+    """Indices from floor(j n / m) up to ceil((j + 1) n / m), and which of each row's are in the window."""
     j = np.arange(size)[:, None]
     begin, end = j * length // size, -(-(j + 1) * length // size)
-    indices = begin + np.arange((end - begin).max())
-    return np.minimum(indices, length - 1), (indices < end) / (end - begin)
+    indices = begin + np.arange((end - begin).max(initial=1))
+    return np.minimum(indices, length - 1), indices < end
 
 
 def _quantized(weights: Array) -> tuple[Array, int]:
@@ -169,11 +170,11 @@ def _quantized(weights: Array) -> tuple[Array, int]:
     return np.trunc(weights * 2**shift + np.copysign(0.5, weights)).astype(np.int64), shift
 
 
-def _compacted(indices: Array, weights: Array) -> tuple[Array, Array, Array]:
+def compacted(indices: Array, weights: Array) -> tuple[Array, Array, Array]:
     """Drop the taps of weight zero, keeping one for an output that has no other."""
     unused = weights == 0
     counts = np.maximum(weights.shape[1] - unused.sum(axis=1), 1)
-    k, last = np.arange(counts.max()), counts[:, None] - 1
+    k, last = np.arange(counts.max(initial=1)), counts[:, None] - 1
     taps = np.take_along_axis(unused.argsort(axis=1, kind="stable"), np.minimum(k, last), 1)
     return np.take_along_axis(indices, taps, 1), np.take_along_axis(weights, taps, 1) * (k <= last), counts
 
@@ -184,7 +185,8 @@ def _resampled(recipe: Recipe, axis: Axis, length: int) -> TapTable:
     if axis.copy or size == 0:
         return TapTable(np.arange(size)[:, None], weights, np.ones(size, np.int64), outside)
     if recipe.filter is Filter.AREA:
-        indices, weights = _area(size, length)
+        indices, inside = adaptive_windows(size, length)
+        weights = inside / inside.sum(axis=1, keepdims=True)
     else:
         coordinates = Coordinates.of(axis, length)
         x = coordinates.positions()
@@ -196,7 +198,7 @@ def _resampled(recipe: Recipe, axis: Axis, length: int) -> TapTable:
             indices, weights = _filtered(recipe, coordinates, x, length)
     if recipe.fixed_point:
         weights, shift = _quantized(weights)
-    return TapTable(*_compacted(indices, weights), outside, shift)
+    return TapTable(*compacted(indices, weights), outside, shift)
 
 
 @lru_cache(maxsize=32)

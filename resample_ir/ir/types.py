@@ -62,12 +62,19 @@ class DType(StrEnum):
         """f16 and bf16 are storage types: each op on them computes in f32 and rounds its result."""
         return DType.F32 if self in (DType.F16, DType.BF16) else self
 
+    @property
+    def limits(self) -> tuple[float, float]:
+        """The lowest and the highest value."""
+        if self.is_float:
+            return -math.inf, math.inf
+        return (0, 1) if self is DType.BOOL else (np.iinfo(self.numpy).min, np.iinfo(self.numpy).max)
+
     def scalar(self, value: Number) -> Array:
         """`value` as a rank-0 array. A float type rounds it; an integer type must hold it."""
         if self.is_float:
             with np.errstate(over="ignore"):
                 return np.array(float(value)).astype(self.numpy)
-        low, high = (0, 1) if self is DType.BOOL else (np.iinfo(self.numpy).min, np.iinfo(self.numpy).max)
+        low, high = self.limits
         if not low <= value <= high or value != int(value):
             raise ResampleError(f"{format_scalar(value)} is not a value of type {self}")
         return np.array(int(value), self.numpy)

@@ -4,13 +4,11 @@ import math
 from dataclasses import MISSING, dataclass, field, fields
 from typing import Any
 
-import numpy as np
-
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.expr import Dim, Expr, format_scalar
-from resample_ir.ir.graph import TensorOp
 from resample_ir.ir.indexing import Border, Remap
-from resample_ir.ir.recipes import Axis, Coord, Filter, Recipe
+from resample_ir.ir.ops.separable import Separable
+from resample_ir.ir.recipes import Axis, Combine, Coord, Filter, Recipe
 from resample_ir.ir.tables import TapTable, tap_table
 from resample_ir.ir.types import Array, DType, TensorType
 
@@ -29,10 +27,11 @@ _READ_BY = {
 
 
 @dataclass(frozen=True)
-class Interpolate(Recipe, TensorOp):
+class Interpolate(Recipe, Separable):
     """Resamples any axes, each through its own tap table. Fixed-point passes run in the order of `axes`."""
 
     name = "interpolate"
+    combine = Combine.SUM
 
     axes: tuple[Axis, ...] = field(kw_only=True)
 
@@ -77,20 +76,13 @@ class Interpolate(Recipe, TensorOp):
                 raise ResampleError(f"an axis of length {length} cannot be copied to length {axis.size}")
         return _remapped(axis.size, axis.after)
 
-    def table(self, axis: Axis, length: int) -> TapTable:
+    def tables(self, shape: tuple[int, ...]) -> dict[int, TapTable]:
         recipe = Recipe(*(getattr(self, attribute.name) for attribute in fields(Recipe)))
-        return tap_table(recipe, axis, length)
+        return {axis.axis: tap_table(recipe, axis, shape[axis.axis]) for axis in self.axes}
 
-    def evaluate(self, x: Array) -> Array:
-        dtype = DType.of(x.dtype)
-        tables = {axis.axis: self.table(axis, x.shape[axis.axis]) for axis in self.axes}
-        for axis, table in tables.items():
-            x = np.moveaxis(_resample_last_axis(np.moveaxis(x, axis, -1), table), -1, axis)
-        x = x.astype(dtype.computed_as.numpy).astype(dtype.numpy, copy=False)
-        if self.fill is not None:
-            for axis, table in tables.items():
-                np.moveaxis(x, axis, 0)[table.outside] = dtype.scalar(self.fill)
-        return x
+    def outside_value(self, dtype: DType) -> Array:
+        assert self.fill is not None
+        return dtype.scalar(self.fill)
 
 
 def _remapped(length: Dim, remaps: tuple[Remap, ...]) -> Dim:
@@ -100,15 +92,3 @@ def _remapped(length: Dim, remaps: tuple[Remap, ...]) -> Dim:
         remap.check(length)
         length = remap.size
     return length
-
-
-def _resample_last_axis(x: Array, table: TapTable) -> Array:
-    if table.selects:
-        return x[..., table.indices[:, 0]]
-    total = np.zeros((*x.shape[:-1], len(table)), table.weights.dtype)
-    for k in range(table.taps):
-        term = x[..., table.indices[:, k]].astype(total.dtype) * table.weights[:, k]
-        np.add(total, term, out=total, where=k < table.counts)
-    if table.shift:
-        total = ((total + (1 << table.shift - 1)) >> table.shift).clip(0, 255)
-    return total

@@ -106,6 +106,24 @@ class Min(Binary):
     name, function, accepts = "min", np.minimum, ANY_TYPE
 
 
+class Pow(Binary):
+    name, function, accepts = "pow", np.power, FLOATS
+
+
+class Bounded(Binary):
+    """The first operand, an index. The call is refused unless it is at least 0 and below the second."""
+
+    name, accepts = "bounded", (DType.I64,)
+    refusal = "an index is out of range"
+
+    @staticmethod
+    def function(index: Array, length: Array) -> Any:
+        index, length = np.broadcast_arrays(index, length)
+        if ((index < 0) | (index >= length)).any():
+            raise ResampleError(Bounded.refusal)
+        return index
+
+
 class And(Binary):
     name, function, accepts = "bit_and", np.bitwise_and, BITS
 
@@ -180,6 +198,10 @@ class Sqrt(FloatFunction):
 
 class Exp(FloatFunction):
     name, function = "exp", np.exp
+
+
+class Log(FloatFunction):
+    name, function = "log", np.log
 
 
 class Sigmoid(FloatFunction):

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from resample_ir.ir.errors import ResampleError
-from resample_ir.ir.expr import Condition, Expr, Scalar
+from resample_ir.ir.expr import Condition, Dim, Expr, Scalar
 from resample_ir.ir.graph import Op, TensorOp
 from resample_ir.ir.hosts import to_numpy
-from resample_ir.ir.types import Array, DType, Tensor, TensorType
+from resample_ir.ir.types import Array, DType, Tensor, TensorType, fixed
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,31 @@ class Symbolic(TensorOp):
     def evaluate(self) -> Array:
         values: Any = self.values
         return np.array([self.dtype.scalar(value) for value in values], self.dtype.numpy)
+
+
+@dataclass(frozen=True)
+class Linspace(TensorOp):
+    """`size` evenly spaced numbers. Each is one rounding of a multiple of the rounded step from the nearer end."""
+
+    name = "linspace"
+    arity = 0
+
+    start: Scalar
+    stop: Scalar
+    size: Dim
+    dtype: DType
+
+    def infer(self) -> TensorType:
+        if self.dtype not in (DType.F32, DType.F64):
+            raise ResampleError(f"it gives f32 or f64, not {self.dtype}")
+        return TensorType(self.dtype, (self.size,))
+
+    def evaluate(self) -> Array:
+        ends: Any = (self.start, self.stop)
+        (start, stop), size = map(self.dtype.scalar, ends), fixed(self.size)
+        step, j = ((stop - start) / max(size - 1, 1)).astype(np.longdouble), np.arange(size)
+        values = np.where(j < max(size // 2, 1), start + step * j, stop - step * (size - 1 - j))
+        return values.astype(self.dtype.numpy)
 
 
 @dataclass(frozen=True)

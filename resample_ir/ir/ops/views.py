@@ -10,7 +10,7 @@ import numpy as np
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim, Expr
 from resample_ir.ir.graph import TensorOp
-from resample_ir.ir.indexing import Index, Remap, Subscript, broadcast_index
+from resample_ir.ir.indexing import Index, Remap, Subscript, broadcast_index, replaced
 from resample_ir.ir.types import Array, Shape, TensorType, fixed, format_shape
 
 
@@ -73,8 +73,7 @@ class Slice(View):
         return x.take(self.remap.positions(x.shape[self.axis]), self.axis)
 
     def operand_index(self, index: Index, operand: TensorType) -> Index:
-        moved = index[self.axis].through(self.start, self.step)
-        return (*index[: self.axis], moved, *index[self.axis + 1 :])
+        return replaced(index, self.axis, index[self.axis].through(self.start, self.step))
 
 
 @dataclass(frozen=True)
@@ -100,7 +99,7 @@ class Expand(View):
 
 @dataclass(frozen=True)
 class Reshape(View):
-    """The same elements in row-major order. It acts as a view only when it `keeps_axes`."""
+    """The same elements in row-major order. It acts as a view only if it merges no axes."""
 
     name = "reshape"
 
@@ -115,15 +114,28 @@ class Reshape(View):
     def evaluate(self, x: Array) -> Array:
         return x.reshape(tuple(map(fixed, self.shape)))
 
-    def keeps_axes(self, operand: TensorType) -> bool:
-        """Whether it only adds and removes axes of length one."""
-        return [dim for dim in self.shape if dim != 1] == [dim for dim in operand.shape if dim != 1]
+    def splits(self, operand: TensorType) -> list[list[int]] | None:
+        """The result's axes that each of the operand's is split into, or None if any are merged."""
+        remaining = [axis for axis, dim in enumerate(self.shape) if dim != 1]
+        groups: list[list[int]] = [[] for _ in operand.shape]
+        for group, length in zip(groups, operand.shape, strict=True):
+            while element_count(tuple(self.shape[axis] for axis in group)) != length:
+                if not remaining:
+                    return None
+                group.append(remaining.pop(0))
+        return None if remaining else groups
 
     def operand_index(self, index: Index, operand: TensorType) -> Index:
-        if not self.keeps_axes(operand):
-            raise ResampleError("a reshape that merges or splits axes must be the last node of its kernel")
-        kept = (at for at, dim in zip(index, self.shape, strict=True) if dim != 1)
-        return tuple(Subscript() if dim == 1 else next(kept) for dim in operand.shape)
+        groups = [[] for _ in operand.shape] if 0 in operand.shape else self.splits(operand)
+        if groups is None:
+            raise ResampleError("a reshape that merges axes must be the last node of its kernel")
+        subscripts = []
+        for group in groups:
+            at = Subscript()
+            for axis in group:
+                at = at.through(0, self.shape[axis]).plus(index[axis])
+            subscripts.append(at)
+        return tuple(subscripts)
 
 
 @dataclass(frozen=True)

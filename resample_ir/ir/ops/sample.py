@@ -1,0 +1,216 @@
+"""Resampling at coordinates that are data."""
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from resample_ir.ir.errors import ResampleError
+from resample_ir.ir.graph import TensorOp
+from resample_ir.ir.indexing import Border
+from resample_ir.ir.ops.pointwise import broadcast_shapes, check_dtypes
+from resample_ir.ir.recipes import Combine, Filter
+from resample_ir.ir.types import Array, DType, TensorType, format_shape
+
+
+class Sampler(TensorOp):
+    """Reads its first operand, the image, wherever its other operands say.
+
+    Those have the image's rank and broadcast together. On a sampled axis the result has their length,
+    and on the others they broadcast with the image, so one image can serve many grids.
+    """
+
+    arity = None
+
+    @property
+    @abstractmethod
+    def sampled_axes(self) -> tuple[int, ...]: ...
+
+    def result_type(self, image: TensorType, coordinates: tuple[TensorType, ...], weighted: bool) -> TensorType:
+        check_dtypes((DType.F32, DType.F64), *coordinates, *([image] if weighted else []))
+        if any(x.rank != image.rank for x in coordinates):
+            raise ResampleError(f"the coordinates must have the image's rank, {image.rank}")
+        kept = image.resized((axis, 1) for axis in self.sampled_axes)
+        if any(image.shape[axis] == 0 for axis in self.sampled_axes):
+            raise ResampleError(f"an image of shape {format_shape(image.shape)} has nothing to sample")
+        return TensorType(image.dtype, broadcast_shapes(kept.shape, *(x.shape for x in coordinates)))
+
+    def pixels(self, image: Array, positions: list[Array]) -> Array:
+        """The image at whole-numbered `positions`, which may lie anywhere, or be NaN."""
+        index = list(np.indices(image.shape, sparse=True))
+        for axis, at in zip(self.sampled_axes, positions, strict=True):
+            index[axis] = _clipped(at.astype(np.float64), image.shape[axis] - 1).astype(np.int64)
+        return np.asarray(image[tuple(index)])
+
+
+class _Tap(NamedTuple):
+    position: Array
+    weight: Any
+    inside: Array
+
+
+@dataclass(frozen=True)
+class SampledAxis:
+    axis: int
+    filter: Filter
+    border: Border = Border.CONSTANT
+
+    @property
+    def folds_taps(self) -> bool:
+        """Whether the border maps each tap's position, and not the coordinate."""
+        return self.filter is Filter.CUBIC or self.border is Border.WRAP
+
+    def taps(self, x: Array, length: int, cubic_a: float) -> list[_Tap]:
+        x = x if self.folds_taps else _folded(x, length, self.border)
+        first = np.rint(x) if self.filter is Filter.NEAREST else np.floor(x)
+        weights = tap_weights(self.filter, x - first, cubic_a)
+        positions = [first + (k - (len(weights) - 1) // 2) for k in range(len(weights))]
+        if self.folds_taps:
+            positions = [_folded(position, length, self.border) for position in positions]
+        return [_Tap(at, w, (at >= 0) & (at < length)) for at, w in zip(positions, weights, strict=True)]
+
+
+def tap_weights(filter: Filter, t: Any, a: float) -> list[Any]:
+    """For a coordinate `t` past a pixel. Only arithmetic, so `t` may be an array or a vector being emitted."""
+    if filter is Filter.NEAREST:
+        return [None]
+    s = -t + 1
+    if filter is Filter.LINEAR:
+        return [s, t]
+    near = [(d * (a + 2) - (a + 3)) * d * d + 1 for d in (t, s)]
+    return [t * s * s * a, *near, s * t * t * a]
+
+
+def _clipped(x: Array, high: float) -> Array:
+    """Into [0, high], with NaN at 0."""
+    return np.where(x > 0, np.minimum(x, high), 0).astype(x.dtype)
+
+
+def _folded(x: Array, length: int, border: Border) -> Array:
+    match border:
+        case Border.CONSTANT:
+            return x
+        case Border.WRAP:
+            x = x - np.floor(x / length) * length
+        case Border.REFLECT | Border.SYMMETRIC:
+            margin = 0.5 if border is Border.SYMMETRIC else 0.0
+            period, x = 2 * (length - 1 + 2 * margin), np.abs(x + margin)
+            x = x - np.trunc(x / period) * period
+            x = np.minimum(x, period - x) - margin
+    return _clipped(x, length - 1)
+
+
+@dataclass(frozen=True)
+class Sample(Sampler):
+    """Takes one coordinate operand for each of `axes`, in pixels, with pixel centres at integers.
+
+    A tap beyond a constant border reads `fill`. Nearest rounds halves to even. A coordinate that is NaN
+    or infinite gives NaN under a weighted filter, unless a border has mapped it: NaN to the first pixel.
+    """
+
+    name = "sample"
+
+    axes: tuple[SampledAxis, ...]
+    fill: float = 0.0
+    cubic_a: float = -0.75
+
+    @property
+    def sampled_axes(self) -> tuple[int, ...]:
+        return tuple(axis.axis for axis in self.axes)
+
+    @property
+    def weighted(self) -> bool:
+        return any(axis.filter is not Filter.NEAREST for axis in self.axes)
+
+    def infer(self, *operands: TensorType) -> TensorType:
+        if not self.axes or len(operands) != len(self.axes) + 1:
+            raise ResampleError("it takes an image, and a coordinate for each of one or more axes")
+        filters = {axis.filter for axis in self.axes}
+        if not filters <= {Filter.NEAREST, Filter.LINEAR, Filter.CUBIC}:
+            raise ResampleError("it samples with nearest, linear or cubic")
+        if self.cubic_a != Sample.cubic_a and (Filter.CUBIC not in filters or not math.isfinite(self.cubic_a)):
+            raise ResampleError("cubic_a must be finite, and needs the cubic filter")
+        if self.fill != 0 and all(axis.border is not Border.CONSTANT for axis in self.axes):
+            raise ResampleError("a fill needs a constant border")
+        operands[0].dtype.scalar(self.fill)
+        return self.result_type(operands[0], operands[1:], self.weighted)
+
+    def evaluate(self, *operands: Array) -> Array:
+        image, *coordinates = operands
+        fill = DType.of(image.dtype).scalar(self.fill)
+        per_axis = (
+            axis.taps(x, image.shape[axis.axis], self.cubic_a) for axis, x in zip(self.axes, coordinates, strict=True)
+        )
+        total: Any = 0
+        for taps in product(*per_axis):
+            inside = math.prod(tap.inside for tap in taps) != 0
+            pixels = np.where(inside, self.pixels(image, [tap.position for tap in taps]), fill)
+            if not self.weighted:
+                return pixels
+            weight = math.prod(tap.weight.astype(np.float64) for tap in taps if tap.weight is not None)
+            total = total + np.where(inside | (weight != 0), weight * pixels, 0)
+        return np.asarray(total, image.dtype)
+
+
+@dataclass(frozen=True)
+class SampleBins(Sampler):
+    """Combines a lattice of bilinear samples, for pooling regions of interest from an NCHW image.
+
+    After the image come the batch position, and then `start`, `step` and `count` for axis 2 and for
+    axis 3. Sample `i` lies at `start + (i + 1/2) step`. It is zero if that is outside [-1, n], and is
+    otherwise moved into [0, n - 1]. `max` takes the largest of the samples' four weighted pixels.
+    """
+
+    name = "sample_bins"
+    arity = 8
+
+    combine: Combine
+
+    @property
+    def sampled_axes(self) -> tuple[int, ...]:
+        return (0, 2, 3)
+
+    def infer(self, image: TensorType, *operands: TensorType) -> TensorType:
+        if image.rank != 4 or self.combine is Combine.ARGMAX:
+            raise ResampleError("it takes the sum or max over an image of rank 4")
+        return self.result_type(image, operands, weighted=True)
+
+    def evaluate(self, image: Array, batch: Array, *lattice: Array) -> Array:
+        types = (TensorType(DType.of(x.dtype), x.shape) for x in (image, batch, *lattice))
+        total = np.full(self.infer(*types).sizes, 0.0 if self.combine is Combine.SUM else -np.inf)
+        axes = _Lattice(image.shape[2], *lattice[:3]), _Lattice(image.shape[3], *lattice[3:])
+        for (rows, y_counted), (columns, x_counted) in product(*(axis.samples() for axis in axes)):
+            for y, x in product(rows, columns):
+                term = y.weight * x.weight * self.pixels(image, [batch, y.position, x.position])
+                term = np.where(y.inside & x.inside, term, 0)
+                combined = total + term if self.combine is Combine.SUM else np.maximum(total, term)
+                total = np.where(y_counted & x_counted, combined, total)
+        return np.where((lattice[2] >= 1) & (lattice[5] >= 1), total, 0).astype(image.dtype)
+
+
+class _Lattice(NamedTuple):
+    length: int
+    start: Array
+    step: Array
+    number: Array
+
+    def samples(self) -> list[tuple[list[_Tap], Array]]:
+        """Each sample's two taps, and where it is one of the `number`."""
+        # Far from the image every sample is zero, and one of those on each side stands for them all.
+        moves = self.step > 0
+        first = np.where(moves, np.floor((-2 - self.start) / self.step) - 1, 0)
+        first = np.where(first > 0, np.minimum(first, self.number - 1), 0).astype(self.start.dtype)
+        count = np.minimum(self.number - first, np.where(moves, (self.length + 4) / self.step + 4, np.inf))
+        samples = []
+        for k in range(math.ceil(min(np.nan_to_num(count).max(initial=0), MOST_BIN_SAMPLES))):
+            x = self.start + (first + (k + 0.5)) * self.step
+            inside, x = (x >= -1) & (x <= self.length), _clipped(x, self.length - 1)
+            low = np.floor(x)
+            samples.append(([_Tap(low, 1 - (x - low), inside), _Tap(low + 1, x - low, inside)], k < count))
+        return samples
+
+
+MOST_BIN_SAMPLES = 2**16  # along one axis of one bin

@@ -1,0 +1,48 @@
+"""Writing to positions that are data."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from resample_ir.ir.errors import ResampleError
+from resample_ir.ir.graph import TensorOp
+from resample_ir.ir.ops.pointwise import broadcast_shapes, check_dtypes
+from resample_ir.ir.types import Array, DType, Shape, TensorType, fixed, format_shape
+
+
+@dataclass(frozen=True)
+class Scatter(TensorOp):
+    """Zeros of `shape`, with each value of the first operand at the position that the second gives.
+
+    The first `batch_axes` axes are shared, and positions count in row-major order over the others.
+    Of two values for one position the later stays. A position out of range is moved to the nearer end;
+    put it through `bounded` to refuse it.
+    """
+
+    name = "scatter"
+    arity = 2
+
+    shape: Shape
+    batch_axes: int = 0
+
+    def infer(self, values: TensorType, positions: TensorType) -> TensorType:
+        check_dtypes((DType.I64,), positions)
+        batch, result = self.batch_axes, TensorType(values.dtype, self.shape)
+        if not 0 <= batch < min(values.rank, result.rank) or positions.rank != values.rank:
+            raise ResampleError(f"{values}, {positions} and {result} cannot share {batch} batch axes")
+        broadcast_shapes(values.shape, positions.shape)
+        if all(x.is_fixed for x in (values, positions, result)):
+            if positions.shape != values.shape or values.shape[:batch] != self.shape[:batch]:
+                raise ResampleError(f"{values} at {positions} do not fit {format_shape(self.shape)}")
+            if 0 in self.shape and 0 not in values.shape:
+                raise ResampleError(f"{result} has no room for {values}")
+        return result
+
+    def evaluate(self, values: Array, positions: Array) -> Array:
+        result = np.zeros(tuple(map(fixed, self.shape)), values.dtype)
+        if values.size:
+            planes = result.reshape(math.prod(values.shape[: self.batch_axes]), -1)
+            at = positions.reshape(len(planes), -1).clip(0, planes.shape[1] - 1)
+            np.put_along_axis(planes, at, values.reshape(at.shape), axis=1)
+        return result
