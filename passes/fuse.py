@@ -119,7 +119,7 @@ def _can_inline(node: Node, sites: list[_Site], cost: int) -> bool:
     if not sites or any(len(site.group.nodes) >= _MOST_NODES for site in sites):
         return False
     if isinstance(op, View):
-        return not isinstance(op, Reshape) or op.keeps_axes(node.operands[0].type)
+        return not isinstance(op, Reshape) or op.splits(node.operands[0].type) is not None
     if isinstance(op, Pointwise) and cost <= _MOST_REPEATED_OPS:
         return len(sites) <= _MOST_SITES
     site, *others = sites

@@ -234,7 +234,7 @@ class _ProgramBuilder:
         nest = self.nest
         tables: dict[int, TapTable] = {}
         for axis in op.axes:
-            table = op.table(axis, x.type.sizes[axis.axis])
+            table = op.tables(x.type.sizes)[axis.axis]
             at = index[axis.axis]
             positions = nest.positions(at)
             if at.step != 1 or len(positions) != len(table):

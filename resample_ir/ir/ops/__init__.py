@@ -1,5 +1,29 @@
 """Every op of the IR. Defining a class with a `name` is what registers it."""
 
-from resample_ir.ir.ops import extern, interpolate, kernel, piecewise, pointwise, pool, reductions, sample, scatter, sources, views
+from resample_ir.ir.ops import (
+    extern,
+    interpolate,
+    kernel,
+    piecewise,
+    pointwise,
+    pool,
+    reductions,
+    sample,
+    scatter,
+    sources,
+    views,
+)
 
-__all__ = ["extern", "interpolate", "kernel", "piecewise", "pointwise", "pool", "reductions", "sample", "scatter", "sources", "views"]
+__all__ = [
+    "extern",
+    "interpolate",
+    "kernel",
+    "piecewise",
+    "pointwise",
+    "pool",
+    "reductions",
+    "sample",
+    "scatter",
+    "sources",
+    "views",
+]

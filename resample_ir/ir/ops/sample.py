@@ -29,7 +29,9 @@ class Sampler(TensorOp):
     @abstractmethod
     def sampled_axes(self) -> tuple[int, ...]: ...
 
-    def result_type(self, image: TensorType, coordinates: tuple[TensorType, ...], weighted: bool) -> TensorType:
+    def result_type(
+        self, image: TensorType, coordinates: tuple[TensorType, ...], weighted: bool
+    ) -> TensorType:
         check_dtypes((DType.F32, DType.F64), *coordinates, *([image] if weighted else []))
         if any(x.rank != image.rank for x in coordinates):
             raise ResampleError(f"the coordinates must have the image's rank, {image.rank}")
@@ -131,7 +133,9 @@ class Sample(Sampler):
         filters = {axis.filter for axis in self.axes}
         if not filters <= {Filter.NEAREST, Filter.LINEAR, Filter.CUBIC}:
             raise ResampleError("it samples with nearest, linear or cubic")
-        if self.cubic_a != Sample.cubic_a and (Filter.CUBIC not in filters or not math.isfinite(self.cubic_a)):
+        if self.cubic_a != Sample.cubic_a and (
+            Filter.CUBIC not in filters or not math.isfinite(self.cubic_a)
+        ):
             raise ResampleError("cubic_a must be finite, and needs the cubic filter")
         if self.fill != 0 and all(axis.border is not Border.CONSTANT for axis in self.axes):
             raise ResampleError("a fill needs a constant border")
@@ -142,7 +146,8 @@ class Sample(Sampler):
         image, *coordinates = operands
         fill = DType.of(image.dtype).scalar(self.fill)
         per_axis = (
-            axis.taps(x, image.shape[axis.axis], self.cubic_a) for axis, x in zip(self.axes, coordinates, strict=True)
+            axis.taps(x, image.shape[axis.axis], self.cubic_a)
+            for axis, x in zip(self.axes, coordinates, strict=True)
         )
         total: Any = 0
         for taps in product(*per_axis):
