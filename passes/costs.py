@@ -2,8 +2,8 @@
 
 import math
 
-from resample_ir.ir.nest import Access, Nest, Program, Resampling
-from resample_ir.ir.ops.pointwise import Div, Exp, Pointwise, Sigmoid, Sqrt
+from resample_ir.ir.nest import Access, Load, Nest, Program, Resampling, Sampled, varying_steps
+from resample_ir.ir.ops.pointwise import Div, Exp, Log, Pointwise, Pow, Sigmoid, Sqrt
 from resample_ir.ir.ops.reductions import Reduction
 from resample_ir.ir.schedule import Channels, Order, Schedule, Strategy
 from resample_ir.ir.tables import TapTable
@@ -14,7 +14,7 @@ _ROW_TAP = 3.0  # and for each source row that it blends
 _LANE = 1.3  # to load or store one lane on its own
 _DISTANT_LANE = 3.0  # the same, where each lane has a cache line to itself
 _CACHE_LINE = 64
-_OP_CYCLES: dict[type, float] = {Div: 6, Sqrt: 8, Exp: 10, Sigmoid: 16}
+_OP_CYCLES: dict[type, float] = {Div: 6, Sqrt: 8, Exp: 10, Log: 20, Pow: 80, Sigmoid: 16}
 
 
 def cycles(nest: Nest, schedule: Schedule, target: Target) -> float:
@@ -55,8 +55,29 @@ class _Model:
         return 2.5 * abs(pattern.step) / (1 if pattern.channel_step is None else self.unrolled)
 
     def program(self, program: Program, loads: tuple[Access, ...], lanes: int | None = None) -> float:
-        ops = (step.action for step in program if isinstance(step.action, Pointwise | Reduction))
-        return sum(_OP_CYCLES.get(type(op), 0.5) for op in ops) + sum(self.access(x, lanes) for x in loads)
+        """For one vector of one channel."""
+        varying = varying_steps(program, [load.pattern_in(self.schedule) for load in loads])
+        share = 1 / max(self.vectors(1) if self.schedule.channels is Channels.VECTOR else self.depth, 1)
+        total = 0.0
+        for step, varies in zip(program, varying, strict=True):
+            match step.action:
+                case Load(access):
+                    total += self.access(loads[access], lanes) * (1 if varies else share)
+                case Pointwise() as op:
+                    total += _OP_CYCLES.get(type(op), 0.5) * (1 if varies else share)
+                case Reduction():
+                    total += 0.5
+                case Sampled():
+                    shared = not any(varying[operand] for operand in step.operands)
+                    total += self.sampling(step.action, share if shared else 1, shared)
+        return total
+
+    def sampling(self, action: Sampled, share: float, shared: bool) -> float:
+        image, lanes = self.nest.images[action.image], self.schedule.lanes
+        taps, load = 2 ** len(image.lengths), lanes * _LANE
+        if shared and self.schedule.channels is Channels.VECTOR:
+            load, lanes = self.program(image.program, image.loads), 1
+        return share * (15 * len(image.lengths) + taps * lanes) + taps * (load + 1)
 
     def resampling(self, resampling: Resampling, rows: int, sweeps: int) -> float:
         schedule, tables = self.schedule, resampling.tables

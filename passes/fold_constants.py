@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from resample_ir.ir.attributes import expressions
+from resample_ir.ir.errors import located
 from resample_ir.ir.graph import Builder, Graph, Node, Value, rewrite
 from resample_ir.ir.interpreter import run_op
 from resample_ir.ir.ops.extern import Extern
@@ -32,4 +33,5 @@ def _fold(builder: Builder, node: Node, operands: list[Value]) -> Sequence[Value
         return None
     if math.prod(node.result.type.sizes) > sum(array.size for array in arrays) + _MOST_NEW_ELEMENTS:
         return None
-    return [builder.add(Constant(Tensor.of(result))) for result in run_op(node.op, arrays)]
+    with located(node.place):
+        return [builder.add(Constant(Tensor.of(result))) for result in run_op(node.op, arrays)]

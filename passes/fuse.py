@@ -8,24 +8,32 @@ kernel of its own. So every op can run alone, and fusion only improves on that.
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from resample_ir.ir.expr import Symbol
 from resample_ir.ir.graph import Builder, Graph, Node, Value
-from resample_ir.ir.indexing import Index, Subscript, broadcast_index
-from resample_ir.ir.ops.interpolate import Interpolate
+from resample_ir.ir.indexing import Index, Subscript, broadcast_index, loops_in, replaced
 from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.ops.piecewise import Concat, Pad
 from resample_ir.ir.ops.pointwise import Pointwise
 from resample_ir.ir.ops.reductions import Reduction
+from resample_ir.ir.ops.sample import Sampler
+from resample_ir.ir.ops.scatter import Scatter
+from resample_ir.ir.ops.separable import Separable
 from resample_ir.ir.ops.sources import Constant
-from resample_ir.ir.ops.views import Reshape, View
+from resample_ir.ir.ops.views import Reshape, View, element_count
 from resample_ir.ir.types import Shape
 
 _MOST_NODES = 128  # in one kernel
 _MOST_PIECES = 32  # that pads and concats may cut one kernel into
 _MOST_REPEATED_OPS = 6  # a value that takes more to compute is computed at one site only
 _MOST_SITES = 4
+_MOST_SMALL = 16  # elements in a 4x4 matrix
+_MOST_COMPONENTS = 16  # sites that read different elements, such as a grid's x and y
+_TAP_LOOP = -1  # stands for the taps of a sampler, each of which computes its own pixel
+_UNKNOWN = Subscript(start=Symbol("unknown"))
 
 
 class _Turn(NamedTuple):
@@ -53,27 +61,27 @@ class _Site:
     index: Index
     loops: frozenset[int]  # the loop axes around it
     path: tuple[_Turn, ...] = ()
-    in_source: bool = False  # whether it feeds the kernel's resize
+    in_source: bool = False  # whether it is read through taps, where only pointwise ops and views can run
 
     @staticmethod
     def over(group: _Group, shape: Shape, in_source: bool = False) -> _Site:
         index = broadcast_index(tuple(Subscript(axis) for axis in range(len(shape))), shape)
-        return _Site(group, index, frozenset(at.loop for at in index if at.loop is not None), (), in_source)
+        return _Site(group, index, loops_in(index), (), in_source)
 
     @property
     def idle_loops(self) -> frozenset[int]:
         """The loops that would compute the same element again and again."""
-        return self.loops - {at.loop for at in self.index}
+        return self.loops - loops_in(self.index)
 
     def moved(self, axis: int, at: Subscript) -> _Site:
-        return replace(self, index=(*self.index[:axis], at, *self.index[axis + 1 :]))
+        return replace(self, index=replaced(self.index, axis, at))
 
     def within(self, turn: _Turn, axis: int) -> _Site:
         """The site of one piece. A loop over a stack stays put while it is in any one of them."""
         site = replace(self, path=(*self.path, turn))
         if isinstance(turn.node.op, Concat) and turn.node.operands[turn.operand].shape[axis] == 1:
             return replace(site.moved(axis, Subscript()), loops=site.loops - {site.index[axis].loop})
-        return site
+        return site.moved(axis, _UNKNOWN) if site.index[axis].loop is None else site
 
 
 def fuse(graph: Graph) -> Graph:
@@ -89,18 +97,21 @@ def fuse(graph: Graph) -> Graph:
     for node in filter(_is_fusible, reversed(graph.nodes)):
         wanted = list(sites.pop(node.result, ()))
         if node.result in outputs or not _can_inline(node, wanted, costs[node.result]):
-            roots[node] = _Group((node.operands[0] if isinstance(node.op, Reshape) else node.result).shape)
+            roots[node] = _Group(
+                (node.operands[0] if isinstance(node.op, Reshape | Scatter) else node.result).shape
+            )
             wanted = [_Site.over(roots[node], roots[node].domain)]
         for group in dict.fromkeys(site.group for site in wanted):
             group.nodes.append(node)
         for site in wanted:
             for operand, operand_site in zip(node.operands, _inline(node, site), strict=True):
-                sites[operand][operand_site] = None
+                if operand_site:
+                    sites[operand][operand_site] = None
     return _assemble(graph, roots)
 
 
 def _is_fusible(node: Node) -> bool:
-    return isinstance(node.op, View | Pointwise | Pad | Concat | Reduction | Interpolate)
+    return isinstance(node.op, View | Pointwise | Pad | Concat | Reduction | Separable | Sampler | Scatter)
 
 
 def _costs(graph: Graph) -> dict[Value, int]:
@@ -120,24 +131,50 @@ def _can_inline(node: Node, sites: list[_Site], cost: int) -> bool:
         return False
     if isinstance(op, View):
         return not isinstance(op, Reshape) or op.splits(node.operands[0].type) is not None
-    if isinstance(op, Pointwise) and cost <= _MOST_REPEATED_OPS:
-        return len(sites) <= _MOST_SITES
+    if isinstance(op, Pointwise):
+        if cost <= _MOST_REPEATED_OPS:
+            return len(sites) <= _MOST_SITES or _are_components(sites)
+        return _are_components(sites) and not any(site.idle_loops for site in sites)
+    if isinstance(op, Concat) and all(_chosen_piece(node, op, site) is not None for site in sites):
+        return _are_components(sites) and not any(site.in_source for site in sites)
     site, *others = sites
     group = site.group
-    if others or (site.in_source and not isinstance(op, Pointwise)):
+    if others or site.in_source or isinstance(op, Scatter):
         return False
     if isinstance(op, Reduction):
         return _reduction_loop(node, op, site) is not None
     if site.idle_loops:
         return False
     if isinstance(op, Pad | Concat):
+        at = site.index[op.axis]
         fits = group.pieces * _pieces(node) <= max(_MOST_PIECES, _pieces(node))
-        return fits and (group.reduces is None or site.index[op.axis].loop != group.reduces)
-    if isinstance(op, Interpolate):
-        kept = {at.loop for axis, at in enumerate(site.index) if all(axis != x.axis for x in op.axes)}
+        return fits and not at.more and group.reduces not in loops_in([at])
+    if isinstance(op, Separable):
+        resampled = [site.index[axis.axis] for axis in op.axes]
+        kept = loops_in(site.index) - loops_in(resampled)
         alone = all(_exclusive(site.path, path) for path in group.resizes)
-        return alone and (group.reduces is None or group.reduces in kept)
+        return alone and not any(at.more for at in resampled) and group.reduces in {None, *kept}
     return True
+
+
+def _are_components(sites: list[_Site]) -> bool:
+    """Whether the sites differ in a constant position, so that none computes what another does."""
+    positions = {tuple(None if at.terms else at.start for at in site.index) for site in sites}
+    return len(positions) == len(sites) <= _MOST_COMPONENTS and len({site.group for site in sites}) == 1
+
+
+def _chosen_piece(node: Node, op: Concat, site: _Site) -> tuple[int, _Site] | None:
+    """The operand, and the site in it, if `site` is at a known position along the concat."""
+    at = site.index[op.axis]
+    position = None if at.terms else at.start
+    for number, operand in enumerate(node.operands):
+        length = operand.shape[op.axis]
+        if not (isinstance(position, int) and isinstance(length, int)):
+            break
+        if position < length:
+            return number, site.moved(op.axis, Subscript(start=position))
+        position -= length
+    return None
 
 
 def _pieces(node: Node) -> int:
@@ -159,18 +196,28 @@ def _reduction_loop(node: Node, op: Reduction, site: _Site) -> int | None:
         if group.resizes or loop in group.cut_loops:
             return None
     fits = loop == len(group.domain) or group.domain[loop] == length
-    free = site.idle_loops <= {loop} and all(at.loop != loop for at in site.index)
+    free = site.idle_loops <= {loop} and loop not in loops_in(site.index)
     return loop if fits and free else None
 
 
-def _inline(node: Node, site: _Site) -> list[_Site]:
-    """Record `node` at `site`, and give the sites of its operands."""
+def _inline(node: Node, site: _Site) -> Sequence[_Site | None]:
+    """Record `node` at `site`, and give the sites of the operands that it reads there."""
     op, group, x = node.op, site.group, node.operands[0]
     if isinstance(op, Reshape) and node is group.nodes[0]:
         return [site]
     if isinstance(op, View):
         return [replace(site, index=op.operand_index(site.index, x.type))]
-    if isinstance(op, Interpolate):
+    if isinstance(op, Scatter):
+        return [replace(site, in_source=True)] * 2
+    if isinstance(op, Sampler):
+        coordinates = [broadcast_index(site.index, operand.shape) for operand in node.operands[1:]]
+        # A channel loop runs inside the sampler, after the coordinates are known.
+        channels = loops_in(site.index) - loops_in(at for index in coordinates for at in index)
+        image = replace(_Site.over(group, x.shape, in_source=True), loops=frozenset({_TAP_LOOP}))
+        return [image, *(replace(site, index=index, loops=site.loops - channels) for index in coordinates)]
+    if isinstance(op, Concat) and (chosen := _chosen_piece(node, op, site)):
+        return [chosen[1] if number == chosen[0] else None for number in range(len(node.operands))]
+    if isinstance(op, Separable):
         group.resizes.append(site.path)
         return [_Site.over(group, x.shape, in_source=True)]
     if isinstance(op, Reduction):
@@ -186,6 +233,17 @@ def _inline(node: Node, site: _Site) -> list[_Site]:
     return [replace(site, index=broadcast_index(site.index, operand.shape)) for operand in node.operands]
 
 
+def is_prelude(node: Node) -> bool:
+    """Whether a kernel only does maths on tensors as small as a batch of matrices."""
+    assert isinstance(node.op, Kernel)
+    types = [value.type for inner in node.op.body.nodes for value in (*inner.operands, *inner.results)]
+    inner_axes = (type.shape[1:] if type.rank > 1 else type.shape for type in types)
+    small = all(
+        isinstance(count := element_count(shape), int) and count <= _MOST_SMALL for shape in inner_axes
+    )
+    return small and not any(isinstance(inner.op, Separable | Sampler) for inner in node.op.body.nodes)
+
+
 def _assemble(graph: Graph, roots: dict[Node, _Group]) -> Graph:
     builder = Builder()
     builder.inputs = list(graph.inputs)
@@ -198,7 +256,7 @@ def _assemble(graph: Graph, roots: dict[Node, _Group]) -> Graph:
 
     def add_kernel(nodes: list[Node], result: Value, reduces: int | None) -> Value:
         body, operands = _body(nodes, result, literals)
-        named = [node for node in nodes if isinstance(node.op, Interpolate)] or nodes[-1:]
+        named = [node for node in nodes if isinstance(node.op, Separable | Sampler)] or nodes[-1:]
         builder.origin = named[0].origin if named else ""
         return builder.add(Kernel(body, reduces), *(new[operand] for operand in operands))
 

@@ -6,10 +6,11 @@ from typing import TypeAlias
 from resample_ir.ir.graph import Node, Value
 from resample_ir.ir.indexing import Border, Subscript
 from resample_ir.ir.nest import Strides
-from resample_ir.ir.ops.interpolate import Interpolate
 from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.ops.piecewise import Concat, Pad
 from resample_ir.ir.ops.pointwise import Cast, Pointwise
+from resample_ir.ir.ops.scatter import Scatter
+from resample_ir.ir.ops.separable import Separable
 from resample_ir.ir.ops.views import Contiguous, Reshape, View
 from resample_ir.ir.types import fixed
 from resample_ir.passes.strides import dense_strides, reshaped_strides
@@ -56,8 +57,9 @@ def _result_strides(node: Node, operands: list[Strides]) -> Strides:
                 order = _stride_order(shape, broadcast)
         case Pad(border=Border.WRAP):
             pass
-        case Interpolate() | Pad() | Concat():
-            if all(map(_is_channels_last, shapes, operands)):
+        case Separable() | Pad() | Concat() | Scatter(batch_axes=2):
+            deciding = operands if isinstance(op, Concat) else operands[:1]
+            if len(shape) == len(shapes[0]) and all(map(_is_channels_last, shapes, deciding)):
                 order = (0, *range(2, len(shape)), 1)
     return dense_strides(shape, order)
 

@@ -7,7 +7,8 @@ bounds tests, and a box of padding is a plain fill.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
 from typing import Any
@@ -16,15 +17,30 @@ import numpy as np
 
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Node, Value
-from resample_ir.ir.indexing import Index, Subscript, broadcast_index
-from resample_ir.ir.nest import Access, Literal, Load, Nest, Resampled, Resampling, Step, Strides
-from resample_ir.ir.ops.interpolate import Interpolate
+from resample_ir.ir.indexing import Index, Subscript, broadcast_index, loops_in, replaced
+from resample_ir.ir.nest import (
+    Access,
+    Image,
+    Literal,
+    Load,
+    Nest,
+    Resampled,
+    Resampling,
+    Sampled,
+    Scattered,
+    Step,
+    Strides,
+)
 from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.ops.piecewise import Concat, Pad
 from resample_ir.ir.ops.pointwise import Pointwise
 from resample_ir.ir.ops.reductions import Reduction
+from resample_ir.ir.ops.sample import Sampler
+from resample_ir.ir.ops.scatter import Scatter
+from resample_ir.ir.ops.separable import Separable
 from resample_ir.ir.ops.sources import Constant
 from resample_ir.ir.ops.views import Contiguous, Reshape, View
+from resample_ir.ir.recipes import Combine
 from resample_ir.ir.tables import TapTable
 from resample_ir.ir.types import Array, DType, Tensor, fixed
 from resample_ir.passes.strides import dense_strides, reshaped_strides
@@ -39,19 +55,24 @@ class _Cut(Exception):  # noqa: N818 (not an error)
         self.loop, self.positions = loop, positions
 
 
+def _last_node(kernel: Kernel) -> Node | None:
+    return next((node for node in kernel.body.nodes if node.results == kernel.body.outputs), None)
+
+
 def loop_root(kernel: Kernel) -> Value:
     """The value whose axes are the kernel's loop axes."""
-    (result,) = kernel.body.outputs
-    last = next((node for node in kernel.body.nodes if node.results == (result,)), None)
-    return last.operands[0] if last and isinstance(last.op, Reshape) else result
+    last = _last_node(kernel)
+    return last.operands[0] if last and isinstance(last.op, Reshape) else kernel.body.outputs[0]
 
 
 def lower(kernel: Kernel, operand_strides: Sequence[Strides]) -> list[Nest]:
     """The nests of `kernel`, whose boxes tile its result."""
-    root, result = loop_root(kernel), kernel.body.outputs[0].type
+    root, result, last = loop_root(kernel), kernel.body.outputs[0].type, _last_node(kernel)
     if 0 in result.sizes:
         return []
     stored = dense_strides(result.sizes, kernel.layout, result.dtype.itemsize)
+    if last and isinstance(last.op, Scatter):
+        return _scatter_nests(kernel, last, last.op.batch_axes, operand_strides, stored)
     store_strides = reshaped_strides(result.sizes, stored, root.type.sizes)
     if store_strides is None:
         raise ResampleError(
@@ -67,6 +88,27 @@ def lower(kernel: Kernel, operand_strides: Sequence[Strides]) -> list[Nest]:
             parts = [box[cut.loop][start:stop] for start, stop in pairwise(ends)]
             boxes += [(*box[: cut.loop], part, *box[cut.loop + 1 :]) for part in reversed(parts)]
     return nests
+
+
+def _scatter_nests(
+    kernel: Kernel, node: Node, batch_axes: int, operand_strides: Sequence[Strides], stored: Strides
+) -> list[Nest]:
+    """One nest clears the result. The other, which loops over the values, stores them."""
+    result, sizes = node.result.type, node.operands[0].type.sizes
+    zero = Step(Literal(Tensor.of(result.dtype.scalar(0))), result.dtype)
+    clear = _coalesced(Nest(result.sizes, (zero,), (), Access(-1, result.dtype, 0, stored)))
+    flat = (*result.sizes[:batch_axes], math.prod(result.sizes[batch_axes:]))
+    strides = reshaped_strides(result.sizes, stored, flat)
+    if strides is None:
+        raise ResampleError(f"a scatter cannot be stored in layout {list(kernel.layout or ())}")
+    if 0 in sizes:
+        return [clear]
+    builder = _NestBuilder(kernel, operand_strides, tuple(map(range, sizes)))
+    program, index = _ProgramBuilder(builder, in_source=True), tuple(map(Subscript, range(len(sizes))))
+    last = Step(Scattered(), result.dtype, tuple(program.step(operand, index) for operand in node.operands))
+    store = builder.access(-1, result.dtype, strides[:-1], index[:batch_axes])
+    steps, scatter = (*program.steps, last), (flat[-1], strides[-1])
+    return [clear, Nest(tuple(builder.extents), steps, program.accesses(), store, scatter=scatter)]
 
 
 def as_view(kernel: Kernel, operand_strides: Sequence[Strides]) -> tuple[int, Strides] | None:
@@ -93,16 +135,14 @@ class _NestBuilder:
         self.extents = [*map(len, box), 1, 1]
         self.reduces = kernel.reduces
         self.reduced_length: int | None = None
-        self.source: tuple[dict[int, TapTable], dict[int, int], _ProgramBuilder] | None = None
+        # These are finished last, when the number of loop axes is known.
+        self.resampling: Callable[[], Resampling] | None = None
+        self.images: list[Callable[[], Image]] = []
 
     def build(self, root: Value, store_strides: Strides) -> Nest:
         index = tuple(Subscript(axis, part.start) for axis, part in enumerate(self.box))
         program = _ProgramBuilder(self)
         program.step(root, index)
-        resampling = None
-        if self.source:
-            tables, lengths, source = self.source
-            resampling = Resampling(tables, lengths, tuple(source.steps), source.accesses())
         reduces = None if self.reduced_length is None else self.reduces
         return Nest(
             extents=tuple(self.extents),
@@ -111,18 +151,27 @@ class _NestBuilder:
             store=self.access(-1, root.dtype, store_strides, index),
             reduces=reduces,
             stores_reduced=reduces is not None and reduces < root.rank,
-            resampling=resampling,
+            resampling=self.resampling() if self.resampling else None,
+            images=tuple(image() for image in self.images),
         )
 
     def access(self, operand: int, dtype: DType, strides: Strides, index: Index) -> Access:
         offset, per_loop = 0, [0] * len(self.extents)
         for at, stride in zip(index, strides, strict=True):
             offset += fixed(at.start) * stride
-            if at.loop is not None:
-                per_loop[at.loop] += fixed(at.step) * stride
+            for loop, step in at.terms:
+                per_loop[loop] += fixed(step) * stride
         return Access(operand, dtype, offset, tuple(per_loop))
 
+    def new_loop(self) -> int:
+        self.extents.append(1)
+        return len(self.extents) - 1
+
     def positions(self, at: Subscript) -> Array:
+        if at.more:
+            raise ResampleError(
+                "an axis that is resampled, padded or concatenated cannot be split in its kernel"
+            )
         count = 1 if at.loop is None else self.extents[at.loop]
         return fixed(at.start) + fixed(at.step) * np.arange(count)
 
@@ -142,18 +191,14 @@ class _NestBuilder:
             raise ResampleError("it holds a reduction, so `reduces` must name a loop axis")
         if loop == spare and self.reduced_length is None:
             self.extents[spare] = length
-        if (
-            loop not in range(spare + 1)
-            or self.extents[loop] != length
-            or any(at.loop == loop for at in index)
-        ):
+        if loop not in range(spare + 1) or self.extents[loop] != length or loop in loops_in(index):
             raise ResampleError(f"its reduction over {length} elements cannot run along loop axis {loop}")
         self.reduced_length = length
         return Subscript(loop)
 
 
 class _ProgramBuilder:
-    """Builds the program of a nest, or of the source of its resampling."""
+    """Builds the program of a nest, or of one of its images."""
 
     def __init__(self, nest: _NestBuilder, in_source: bool = False) -> None:
         self.nest, self.in_source = nest, in_source
@@ -203,10 +248,12 @@ class _ProgramBuilder:
             case Reduction() if not self.in_source:
                 (x,) = node.operands
                 along = self.nest.reduction_loop(x.type.sizes[op.axis], index)
-                operand = self.step(x, _moved(index, op.axis, along))
+                operand = self.step(x, replaced(index, op.axis, along))
                 return self._append(Step(replace(op, axis=0), dtype, (operand,)))
-            case Interpolate() if not self.in_source:
-                return self._interpolate(op, node.operands[0], index)
+            case Separable() if not self.in_source:
+                return self._separable(op, node.operands[0], dtype, index)
+            case Sampler() if not self.in_source:
+                return self._sample(op, node.operands[0], node.operands[1:], index)
         raise ResampleError(f"{node.place} cannot run at its place in this kernel")
 
     def _pad(self, op: Pad, x: Value, index: Index) -> int:
@@ -220,7 +267,7 @@ class _ProgramBuilder:
         step = int(steps[0]) if steps.size else 1
         if (bends := np.flatnonzero(steps != step)).size:
             self.nest.cut(at, [int(bends[0]) + 1])
-        return self.step(x, _moved(index, op.axis, Subscript(at.loop, int(positions[0]), step)))
+        return self.step(x, replaced(index, op.axis, Subscript(at.loop, int(positions[0]), step)))
 
     def _concat(self, op: Concat, parts: Sequence[Value], index: Index) -> int:
         at = index[op.axis]
@@ -228,48 +275,49 @@ class _ProgramBuilder:
         which = np.searchsorted(starts[1:-1], self.nest.positions(at), side="right")
         self.nest.keep_together(at, which)
         part = int(which[0]) if which.size else 0
-        return self.step(parts[part], _moved(index, op.axis, at.through(-starts[part])))
+        return self.step(parts[part], replaced(index, op.axis, at.through(-starts[part])))
 
-    def _interpolate(self, op: Interpolate, x: Value, index: Index) -> int:
+    def _separable(self, op: Separable, x: Value, dtype: DType, index: Index) -> int:
         nest = self.nest
         tables: dict[int, TapTable] = {}
-        for axis in op.axes:
-            table = op.tables(x.type.sizes)[axis.axis]
-            at = index[axis.axis]
+        for axis, table in op.tables(x.type.sizes).items():
+            at = index[axis]
             positions = nest.positions(at)
             if at.step != 1 or len(positions) != len(table):
                 table = table.rows(positions)
             nest.keep_together(at, table.outside)
-            if op.fill is not None and table.outside.any():
-                return self._literal(x.dtype.scalar(op.fill))
-            if table.selects and (np.diff(table.first) == 1).all():
-                index = _moved(index, axis.axis, Subscript(at.loop, int(table.first[:1].sum())))
+            if table.outside.any():
+                return self._literal(op.outside_value(dtype))
+            if op.combine is not Combine.ARGMAX and table.selects and (np.diff(table.first) == 1).all():
+                index = replaced(index, axis, Subscript(at.loop, int(table.first[:1].sum())))
             else:
-                tables[axis.axis] = table
-        return self._resample(tables, x, index) if tables else self.step(x, index)
-
-    def _resample(self, tables: dict[int, TapTable], x: Value, index: Index) -> int:
-        nest = self.nest
-        if nest.source or any(index[axis].loop == nest.reduces is not None for axis in tables):
+                tables[axis] = table
+        if not tables:
+            return self.step(x, index)
+        if nest.resampling or nest.reduces in loops_in(index[axis] for axis in tables):
             raise ResampleError(
-                "each piece of a kernel may hold one resize, not along an axis that it reduces"
+                "a piece of a kernel holds one resize or pool, not along an axis that it reduces"
             )
-        by_loop, lengths = {}, {}
-        for axis, table in tables.items():
-            loop = index[axis].loop
-            if loop is None:
-                loop = len(nest.extents)
-                nest.extents.append(1)
-            by_loop[loop], lengths[loop] = table, x.type.sizes[axis]
-            index = _moved(index, axis, Subscript(loop))
-        source = _ProgramBuilder(nest, in_source=True)
+        loops = {axis: nest.new_loop() if (loop := index[axis].loop) is None else loop for axis in tables}
+        image, by_loop = self._image(x, index, loops), {loops[axis]: tables[axis] for axis in tables}
+        nest.resampling = lambda: Resampling(**vars(image()), tables=by_loop, combine=op.combine)
+        return self._append(Step(Resampled(), dtype))
+
+    def _sample(self, op: Sampler, x: Value, coordinates: Sequence[Value], index: Index) -> int:
+        operands = tuple(self.step(coordinate, index) for coordinate in coordinates)
+        self.nest.images.append(
+            self._image(x, index, {axis: self.nest.new_loop() for axis in op.sampled_axes})
+        )
+        return self._append(Step(Sampled(op, len(self.nest.images) - 1), x.dtype, operands))
+
+    def _image(self, x: Value, index: Index, loops: dict[int, int]) -> Callable[[], Image]:
+        """`x` at `index`, except that `loops` stand for positions on some of its axes."""
+        for axis, loop in loops.items():
+            index = replaced(index, axis, Subscript(loop))
+        source = _ProgramBuilder(self.nest, in_source=True)
         source.step(x, index)
-        nest.source = by_loop, lengths, source
-        return self._append(Step(Resampled(), x.dtype))
-
-
-def _moved(index: Index, axis: int, at: Subscript) -> Index:
-    return (*index[:axis], at, *index[axis + 1 :])
+        lengths = {loop: x.type.sizes[axis] for axis, loop in loops.items()}
+        return lambda: Image(lengths, tuple(source.steps), source.accesses())
 
 
 def _coalesced(nest: Nest) -> Nest:

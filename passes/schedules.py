@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.nest import MOST_UNROLLED_CHANNELS, Nest
+from resample_ir.ir.recipes import Combine
 from resample_ir.ir.schedule import Channels, Order, Schedule, Strategy
 from resample_ir.ir.target import Target
 from resample_ir.passes.costs import cycles
@@ -19,10 +20,16 @@ _LANE_COUNTS = (16, 8, 4, 1)
 def choose_schedule(nest: Nest, target: Target, threads: int) -> Schedule:
     costs = {schedule: cycles(nest, schedule, target) for schedule in candidates(nest, target)}
     best = min(costs, key=costs.__getitem__)
+    if nest.scatter:  # in one task, so that the later of two values for a position stays
+        return replace(best, strip=max(nest.extents))
     return _divided(nest, best, threads if costs[best] > _PARALLEL_CYCLES else 1)
 
 
 def candidates(nest: Nest, target: Target) -> Iterator[Schedule]:
+    if nest.scatter:
+        *outer, row = nest.axes or [0]
+        yield Schedule(outer=tuple(outer), row=row, lanes=_lanes(nest.extents[row], target), tile=2**32)
+        return
     for schedule in _rows(nest, target):
         for strategy, run in _strategies(nest, schedule, target):
             for order in _orders(nest, schedule):
@@ -46,11 +53,15 @@ def _rows(nest: Nest, target: Target) -> Iterator[Schedule]:
             outer = sorted(others, key=lambda axis: (axis in nest.tables, -nest.store.strides[axis]))
             for channels in _channel_modes(nest, channel) if channel != row else ():
                 along = channel if channel is not None and channels is Channels.VECTOR else row
-                lanes = next(n for n in _LANE_COUNTS if n <= min(nest.extents[along], target.lanes))
+                lanes = _lanes(nest.extents[along], target)
                 yield Schedule(
                     outer=tuple(outer), row=row, channel=channel, channels=channels, lanes=lanes,
                     tile=nest.extents[row],
                 )  # fmt: skip
+
+
+def _lanes(length: int, target: Target) -> int:
+    return next(lanes for lanes in _LANE_COUNTS if lanes <= min(length, target.lanes))
 
 
 def _channel_modes(nest: Nest, channel: int | None) -> list[Channels]:
@@ -82,7 +93,7 @@ def _strategies(nest: Nest, schedule: Schedule, target: Target) -> list[tuple[St
         needed = int((last - first).max()) + 1
         runs = (registers * target.lanes for registers in (1, 2, 4))
         strategies += [(Strategy.PERMUTE, run) for run in runs if run >= needed]
-    if not table.selects:
+    if nest.resampling.combine is Combine.SUM and not table.selects:
         strategies += [(Strategy.DOT, run) for run in (4, 8) if run <= schedule.lanes]
     return strategies
 
@@ -117,6 +128,11 @@ def check_schedule(nest: Nest, schedule: Schedule, target: Target) -> None:
         if not holds:
             raise ResampleError(otherwise)
 
+    if nest.scatter:
+        need(
+            schedule == choose_schedule(nest, target, 1),
+            "a scatter stores in order, so its schedule is fixed",
+        )
     channel = schedule.channel
     placed = [*schedule.outer, schedule.row, *([] if channel is None else [channel])]
     valid = len(set(placed)) == len(placed) and set(nest.axes) <= set(placed) <= set(range(len(nest.extents)))

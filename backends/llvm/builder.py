@@ -106,6 +106,10 @@ class Val:
         a, b = self.builder.matched(if_true, if_false, lanes=self.lanes)
         return a.with_raw(self.builder.ir.select(self.raw, a.raw, b.raw))
 
+    def any(self) -> Val:
+        bits = self.builder.ir.bitcast(self.raw, ir.IntType(self.lanes or 1))
+        return Val(self.builder, self.builder.ir.icmp_unsigned("!=", bits, bits.type(0)), DType.BOOL)
+
     def at_most(self, limit: Operand) -> Val:
         """A NaN stays."""
         return (self > limit).select(limit, self)

@@ -1,4 +1,4 @@
-"""The loops of a CPU kernel. Without a source to resample, this is the map and reduce skeleton."""
+"""The loops of a CPU kernel. With nothing to resample they are the map, reduce and scatter skeletons."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -10,9 +10,11 @@ from resample_ir.backends.llvm.arguments import Arguments, Key
 from resample_ir.backends.llvm.builder import Builder, Val
 from resample_ir.backends.llvm.programs import Evaluator
 from resample_ir.backends.llvm.rows import Walk
+from resample_ir.backends.llvm.sampled import ImageReader
 from resample_ir.backends.llvm.separable import ResampledRow, Resampler
 from resample_ir.backends.llvm.task import Task
 from resample_ir.backends.llvm.variant import Variant
+from resample_ir.ir.nest import Scattered, varying_steps
 from resample_ir.ir.schedule import Channels
 from resample_ir.ir.target import Target
 from resample_ir.ir.types import DType
@@ -33,13 +35,20 @@ def emit_kernel(variant: Variant, target: Target) -> tuple[Any, tuple[Key, ...]]
     b = Builder(module, KERNEL_NAME, KERNEL_PARAMETERS, target)
     block, buffers, scratch, first, last = b.parameters
     args = Arguments(b, block, buffers)
-    walk = Walk(b, variant.lanes, variant.channels is Channels.VECTOR, variant.unrolled, args("extent", "c"))
+    walk = Walk(
+        b,
+        variant.lanes,
+        variant.channels is Channels.VECTOR,
+        variant.unrolled,
+        args("extent", "c"),
+        args.buffer("refusal"),
+    )
     with b.loop(first, last, name="task") as number:
         task = Task(b, args, variant.outer_axes, number)
         resampler = variant.source and Resampler.of(task, walk, variant.source, scratch)
         with b.loop(task.y_start, task.y_stop, name="y") as y:
             outer = [*task.planes, y]
-            _emit_row(variant, task, walk, outer, resampler.start_row(outer) if resampler else None)
+            _emit_row(variant, task, walk, outer, resampler.row(outer) if resampler else None)
     b.finish()
     return module, args.keys
 
@@ -51,13 +60,24 @@ def _emit_row(
     output = task.row(walk, "store", variant.store, outer)
     with walk.positions(task.x_start, task.x_stop) as x:
         loads = [partial(row.load, x.actual) for row in inputs]
-        values = Evaluator(walk, variant.program, loads, resampled(x) if resampled else None)
-        values.run_reductions(variant.positions)
-        if variant.stores_channels:
+        images = [
+            ImageReader(task, walk, f"image{i}", image, outer, x.actual).sampled
+            for i, image in enumerate(variant.images)
+        ]
+        values = Evaluator(walk, variant.program, loads, resampled(x) if resampled else None, images)
+        values.share(varying_steps(variant.program, variant.loads), variant.positions)
+        zero, last = task.b.constant(DType.I64, 0), variant.program[-1]
+        if isinstance(last.action, Scattered):
+            (value,), (position,) = (values.result(zero, step) for step in last.operands)
+            offsets = position.at_least(0).at_most(task.args("scatter", "length") - 1) * task.args(
+                "scatter", "stride"
+            )
+            for lane, address in enumerate(output.lanes(output.addresses(x.actual, zero)[0])):
+                (address + offsets.lane(lane)).store(value.lane(lane))
+        elif variant.stores_channels:
             with walk.channels() as c:
                 output.store(x.actual, c.actual, values.result(c.actual))
         else:
-            zero = task.b.constant(DType.I64, 0)
             result = values.result(zero)[0]
             if walk.across_channels:
                 output.addresses(x.actual, zero)[0].store(result.lane(0))

@@ -9,8 +9,10 @@ import numpy as np
 from resample_ir.backends.llvm.arguments import Key
 from resample_ir.backends.llvm.row_filters import RowFilter
 from resample_ir.backends.llvm.taps import pack_taps
-from resample_ir.backends.llvm.variant import Source, Taps, Variant
-from resample_ir.ir.nest import Access, Nest, Resampling
+from resample_ir.backends.llvm.variant import Image, Source, Taps, Variant
+from resample_ir.ir.nest import Access, Nest, Resampling, Sampled
+from resample_ir.ir.ops.sample import Sample
+from resample_ir.ir.recipes import Combine, Filter
 from resample_ir.ir.schedule import Channels, Order, Schedule, Strategy
 from resample_ir.ir.tables import TapTable
 from resample_ir.ir.target import Target
@@ -38,7 +40,7 @@ def aligned(size: int) -> int:
 
 
 def describe_launch(nest: Nest, schedule: Schedule, places: Sequence[Place], target: Target) -> Launch:
-    """`places` has the kernel's operands and, last, its result."""
+    """`places` has the kernel's operands, the byte that refuses a call, and the result."""
     return _Description(nest, schedule, places, target).launch()
 
 
@@ -60,9 +62,14 @@ class _Description:
         self._add_access("store", nest.store)
         for number, load in enumerate(nest.loads):
             self._add_access(f"load{number}", load)
+        self._set("refusal", buffer=self.places[-2][0], offset=self.places[-2][1])
+        if nest.scatter:
+            self._set("scatter", length=nest.scatter[0], stride=nest.scatter[1])
+        loads = (load.pattern_in(schedule) for load in nest.loads)
         variant = Variant(
             program=nest.program,
-            loads=tuple(load.pattern_in(schedule) for load in nest.loads),
+            # Without channels there may be nothing to load ahead of their loop.
+            loads=tuple(load if depth else load._replace(per_channel=True) for load in loads),
             store=nest.store.pattern_in(schedule),
             outer_axes=len(self.outer),
             lanes=schedule.lanes,
@@ -71,6 +78,7 @@ class _Description:
             stores_channels=nest.reduces is None or nest.stores_reduced,
             positions=DType.I32 if depth < 2**31 else DType.I64,
             source=self._source(nest.resampling) if nest.resampling else None,
+            images=tuple(self._image(x) for step in nest.program if isinstance(x := step.action, Sampled)),
         )
         return Launch(variant, self.arguments, math.prod(planes) * tiles * strips, self.scratch_bytes)
 
@@ -88,6 +96,33 @@ class _Description:
         for role, axis in self.axes.items():
             self.arguments[name, "stride", role] = 0 if axis is None else access.strides[axis]
 
+    def _image(self, action: Sampled) -> Image:
+        image, name = self.nest.images[action.image], f"image{action.image}"
+        lengths = list(image.lengths.values())
+        self.arguments.update({(name, "length", axis): length for axis, length in enumerate(lengths)})
+        strides = [[load.strides[loop] for loop in image.lengths] for load in image.loads]
+        for number, load in enumerate(image.loads):
+            self._add_access(f"{name}.load{number}", load)
+            self.arguments.update(
+                {(f"{name}.load{number}", "sampled", a): s for a, s in enumerate(strides[number])}
+            )
+        moving = [(load.dtype, steps) for load, steps in zip(image.loads, strides, strict=True) if any(steps)]
+        spans = [sum(abs(step) * n for step, n in zip(steps, lengths, strict=True)) for _, steps in moving]
+        pairs = (
+            number
+            for number, axis in enumerate(action.op.axes if isinstance(action.op, Sample) else ())
+            if axis.filter is Filter.LINEAR and not axis.folds_taps and 2 <= lengths[number] <= 2**24
+            if all(steps[number] == dtype.itemsize < 8 and dtype is not DType.BOOL for dtype, steps in moving)
+        )
+        return Image(
+            program=image.program,
+            loads=tuple(load.pattern_in(self.schedule) for load in image.loads),
+            moves=tuple(map(any, strides)),
+            axes=len(lengths),
+            offsets=DType.I32 if max(*spans, *lengths, 0) < 2**30 else DType.I64,
+            paired=next(pairs, None),
+        )
+
     def _source(self, resampling: Resampling) -> Source:
         schedule, tables = self.schedule, resampling.tables
         for number, load in enumerate(resampling.loads):
@@ -98,18 +133,25 @@ class _Description:
                 forms.append(None)
                 continue
             room = _MOST_UNROLLED_TAPS // math.prod(form.count or 1 for form in forms if form)
-            forms.append(form := _form(tables[axis], room))
+            forms.append(form := _form(tables[axis], resampling.combine, room))
             self._set(f"outer{number}", **pack_taps(tables[axis], form, resampling.dtype))
-        row = tables.get(schedule.row)
+        lengths = list(resampling.lengths.values())
+        places: dict[int | None, int] = {
+            axis: math.prod(lengths[number + 1 :]) for number, axis in enumerate(tables)
+        }
+        self.arguments.update({("place", role): places.get(axis, 0) for role, axis in self.axes.items()})
+        row, row_room = (
+            tables.get(schedule.row),
+            0 if schedule.strategy is Strategy.DOT else _MOST_UNROLLED_TAPS,
+        )
         source = Source(
             program=resampling.program,
             loads=tuple(load.pattern_in(schedule) for load in resampling.loads),
+            combine=resampling.combine,
             dtype=resampling.dtype,
             lanes=self._source_lanes(resampling),
             outer=tuple(forms),
-            row=None
-            if row is None
-            else _form(row, 0 if schedule.strategy is Strategy.DOT else _MOST_UNROLLED_TAPS),
+            row=None if row is None else _form(row, resampling.combine, row_room),
             order=schedule.order,
             strategy=schedule.strategy,
             run=schedule.run,
@@ -118,14 +160,8 @@ class _Description:
             self._set("row", **RowFilter.of(source, schedule.lanes).pack(row))
             self._add_source_buffer(source, row, resampling.lengths[schedule.row])
         if schedule.order is Order.ROW_FIRST:
-            self._add_ring(
-                source,
-                [
-                    (tables[axis], form)
-                    for axis, form in zip(self.outer, forms, strict=True)
-                    if form and axis is not None
-                ],
-            )
+            outer_tables = (tables[axis] for axis in schedule.outer if axis in tables)
+            self._add_ring(source, list(zip(outer_tables, filter(None, forms), strict=True)))
         return source
 
     def _source_lanes(self, resampling: Resampling) -> int:
@@ -140,13 +176,14 @@ class _Description:
         wide = [4 * native] if plain and schedule.order is Order.ROW_LAST and length >= 16 * native else []
         return next(lanes for lanes in (*wide, native, 4, 1) if lanes <= length)
 
-    def _row_layout(self, dtype: DType, positions: int) -> tuple[int, int]:
-        """The pitch and size, in bytes, of a buffered row."""
+    def _add_row_layout(self, name: str, source: Source, positions: int) -> int:
+        """Lay out a buffered row, and give its size in bytes."""
         lines, length = self.extents["c"], positions
         if self.schedule.channels is Channels.VECTOR:
             lines, length = length, lines
-        pitch = aligned(length * dtype.itemsize)
-        return pitch, lines * pitch
+        pitch = aligned(length * source.dtype.itemsize)
+        self._set(name, pitch=pitch, twin=lines * pitch)
+        return lines * pitch * (2 if source.combine is Combine.ARGMAX else 1)
 
     def _add_source_buffer(self, source: Source, table: TapTable, length: int) -> None:
         """Find the run of the source row that each tile reads, and make room for the longest."""
@@ -156,23 +193,22 @@ class _Description:
         shortest = 1 if self.schedule.channels is Channels.VECTOR else source.lanes
         starts = np.minimum(np.minimum.reduceat(first, tiles), length - shortest)
         stops = np.maximum(np.maximum.reduceat(last, tiles) + 1, starts + shortest)
-        pitch, size = self._row_layout(source.dtype, int((stops - starts).max()))
+        size = self._add_row_layout("source", source, int((stops - starts).max()))
         self._reserve(size + (_OVERREAD + table.reach) * source.dtype.itemsize)
         self._set(windows=np.stack([starts, stops], axis=1))
-        self._set("source", pitch=pitch)
 
     def _add_ring(self, source: Source, axes: list[tuple[TapTable, Taps]]) -> None:
         *others, (walked, _) = axes
         length = 1 << (walked.reach - 1).bit_length()
         slots = length * math.prod(form.count or table.taps for table, form in others)
         step = self.schedule.row_step
-        pitch, size = self._row_layout(
-            source.dtype, min(self.schedule.tile, -(-self.extents["x"] // step) * step)
+        size = self._add_row_layout(
+            "ring", source, min(self.schedule.tile, -(-self.extents["x"] // step) * step)
         )
         tags, rows = self._reserve(8 * slots), self._reserve(slots * size)
-        self._set("ring", length=length, slots=slots, tags=tags, rows=rows, row_bytes=size, pitch=pitch)
+        self._set("ring", length=length, slots=slots, tags=tags, rows=rows, row_bytes=size)
 
 
-def _form(table: TapTable, most_unrolled: int) -> Taps:
+def _form(table: TapTable, combine: Combine, most_unrolled: int) -> Taps:
     count = next((n for n in _UNROLLED_TAP_COUNTS if table.taps <= n <= most_unrolled), None)
-    return Taps(count, weighted=not table.selects)
+    return Taps(count, weighted=combine is Combine.SUM and not table.selects)

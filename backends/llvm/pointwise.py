@@ -21,6 +21,10 @@ def is_nan(x: Val) -> Val:
     return x.ne(x)
 
 
+def maximum(a: Val, b: Val) -> Val:
+    return is_nan(b).select(b, a.at_least(b))
+
+
 def _divide(a: Val, b: Val) -> Val:
     if a.dtype.is_float:
         return a / b
@@ -60,6 +64,37 @@ def _exp(x: Val) -> Val:
     return series
 
 
+def _log(x: Val) -> Val:
+    """`n ln(2) + 2 atanh((m - 1) / (m + 1))` for `x = m * 2**n` with `m` near 1, where the series is short."""
+    b = x.builder
+    integer, fraction_bits, terms = (DType.I32, 23, 5) if x.dtype is DType.F32 else (DType.I64, 52, 11)
+    tiny = x < 2.0**-100  # scaled up, since it may be subnormal
+    bits = tiny.select(x * 2.0**64, x).bits_as(integer)
+    exponent = bits - b.constant(x.dtype, math.sqrt(0.5)).bits_as(integer) >> fraction_bits
+    m = (bits - (exponent << fraction_bits)).bits_as(x.dtype)
+    n = tiny.select(exponent - 64, exponent).to(DType.I32).to(x.dtype)
+    z = (m - 1) / (m + 1)
+    series = b.constant(x.dtype, 2 / (2 * terms - 1), x.lanes)
+    for term in reversed(range(terms - 1)):
+        series = b.multiply_add(series, z * z, 2 / (2 * term + 1))
+    finite = b.multiply_add(n, _LN2_HIGH, b.multiply_add(n, _LN2_LOW, series * z))
+    special = x.eq(0).select(-math.inf, (x < 0).select(math.nan, x))
+    return ((x > 0) & (x < math.inf)).select(finite, special)
+
+
+def _power(base: Val, exponent: Val) -> Val:
+    """Through f64, because the exponent magnifies the error of the logarithm."""
+    b, x, p = base.builder, base.to(DType.F64), exponent.to(DType.F64)
+    size = b.math("fabs", x)
+    power = (size.eq(1) & ~is_nan(p)).select(1, _exp(_log(size) * p))
+    whole = b.math("floor", p).eq(p)
+    odd = whole & b.math("floor", p * 0.5).ne(p * 0.5)
+    signed = ((x < 0) & (size < math.inf) & ~whole).select(
+        math.nan, odd.select(b.math("copysign", power, x), power)
+    )
+    return (p.eq(0) | x.eq(1)).select(1, signed).to(base.dtype)
+
+
 def _sigmoid(x: Val) -> Val:
     return x.builder.constant(x.dtype, 1, x.lanes) / (_exp(-x) + 1)
 
@@ -73,7 +108,9 @@ _FUNCTIONS: dict[type[ops.Pointwise], Callable[..., Val]] = {
     ops.Sub: Val.__sub__,
     ops.Mul: Val.__mul__,
     ops.Div: _divide,
-    ops.Max: lambda a, b: is_nan(b).select(b, a.at_least(b)),
+    ops.Max: maximum,
+    ops.Pow: _power,
+    ops.Log: _log,
     ops.Min: lambda a, b: is_nan(b).select(b, a.at_most(b)),
     ops.And: Val.__and__,
     ops.Or: Val.__or__,

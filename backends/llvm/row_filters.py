@@ -6,12 +6,13 @@ from typing import TypeAlias
 
 import numpy as np
 
+from resample_ir.backends.llvm.accumulators import Accumulator, rounded
 from resample_ir.backends.llvm.arguments import Arguments
 from resample_ir.backends.llvm.builder import Pointer, Val, Variable
 from resample_ir.backends.llvm.isa import lookup
 from resample_ir.backends.llvm.programs import Reader
 from resample_ir.backends.llvm.rows import Bundle, Position, Row, Walk
-from resample_ir.backends.llvm.taps import AxisTaps, WeightedSum, blend, pack_taps, rounded
+from resample_ir.backends.llvm.taps import AxisTaps, blend, pack_taps
 from resample_ir.backends.llvm.variant import Source
 from resample_ir.ir.schedule import Strategy
 from resample_ir.ir.tables import TapTable
@@ -25,6 +26,7 @@ class RowFilter(ABC):
 
     def __init__(self, source: Source, lanes: int) -> None:
         assert source.row
+        self.source = source
         self.form, self.dtype, self.run, self.lanes = source.row, source.dtype, source.run or 0, lanes
 
     @staticmethod
@@ -50,7 +52,7 @@ class _Broadcast(RowFilter):
 
     def reader(self, walk: Walk, args: Arguments, row: Row, x: Position) -> Reader:
         axis = AxisTaps(walk.b, args, "row", self.form, self.dtype, x.actual)
-        return lambda c: blend(walk, self.dtype, [axis], lambda taps: row.load(taps[0].source, c))
+        return lambda c: blend(walk, self.source, [axis], lambda taps: row.load(taps[0].source, c))
 
 
 class _PerLane(RowFilter):
@@ -92,7 +94,7 @@ class _Permute(_PerLane):
                 [(address + start + 4 * lane).load(self.dtype, width) for lane in range(0, self.run, width)]
                 for address in row.addresses(0, c)
             ]
-            total = WeightedSum(walk, self.dtype, self._shift(args))
+            total = Accumulator.of(walk, self.source, self._shift(args))
             for place, weights in self._taps(walk, args, x):
                 indices = (args.table("row", "indices") + place * 4).load(DType.I32, self.lanes)
                 total.add([lookup(run, indices) for run in runs], weights)
@@ -108,7 +110,7 @@ class _Gather(_PerLane):
 
     def reader(self, walk: Walk, args: Arguments, row: Row, x: Position) -> Reader:
         def read(c: Val) -> Bundle:
-            addresses, total = row.addresses(0, c), WeightedSum(walk, self.dtype, self._shift(args))
+            addresses, total = row.addresses(0, c), Accumulator.of(walk, self.source, self._shift(args))
             for place, weights in self._taps(walk, args, x):
                 offsets = _offsets(args.table("row", "offsets") + place * 8, self.lanes)
                 lanes = ([(address + offset).load(self.dtype) for offset in offsets] for address in addresses)

@@ -34,6 +34,7 @@ class Walk:
     across_channels: bool  # whether the lanes lie along the channels, and not along the row
     unrolled: int
     depth: Val
+    refusal: Pointer  # a byte to set when an index is out of range
 
     @property
     def bundle(self) -> int:
@@ -69,6 +70,7 @@ class Row:
     origin: Pointer
     x_stride: Val | int
     c_stride: Val | int
+    twin: Val | None = None  # how far on a second row lies, whose bundles follow this one's
 
     def __add__(self, offset: Val) -> Row:
         return replace(self, origin=self.origin + offset)
@@ -81,7 +83,7 @@ class Row:
 
     def addresses(self, x: Val | int, c: Val) -> list[Pointer]:
         """Of the first lane of each vector in a bundle."""
-        dtype, _, channel_step = self.pattern
+        dtype, _, channel_step, _ = self.pattern
         x_stride, c_stride = self.x_stride, self.c_stride
         if self.walk.across_channels:
             c_stride = self._lane_stride
@@ -89,20 +91,21 @@ class Row:
             x_stride = self._lane_stride
             c_stride = c_stride if channel_step is None else channel_step * dtype.itemsize
         first = self.origin + (x * x_stride if isinstance(x, Val) else 0)
-        return [first + (c + channel) * c_stride for channel in range(self.walk.bundle)]
+        own = [first + (c + channel) * c_stride for channel in range(self.walk.bundle)]
+        return own if self.twin is None else [*own, *(address + self.twin for address in own)]
 
     @property
     def is_interleaved(self) -> bool:
         """Whether a bundle is one run of memory, pixel after pixel."""
-        return self.walk.bundle > 1 and self.pattern[1:] == (self.walk.bundle, 1)
+        return self.walk.bundle > 1 and self.pattern[1:3] == (self.walk.bundle, 1)
 
     def load(self, x: Val, c: Val) -> Bundle:
-        b, lanes, (dtype, step, channel_step) = self.walk.b, self.walk.lanes, self.pattern
+        b, lanes, (dtype, step, channel_step, _) = self.walk.b, self.walk.lanes, self.pattern
         addresses = self.addresses(x, c)
         if step == 0:
             return [address.load(dtype).splat(lanes) for address in addresses]
         if step is None:
-            return [b.vector([lane.load(dtype) for lane in self._lanes(address)]) for address in addresses]
+            return [b.vector([lane.load(dtype) for lane in self.lanes(address)]) for address in addresses]
         if channel_step is None:
             return [_picked(address, dtype, [range(0, lanes * step, step)])[0] for address in addresses]
         starts = (channel * channel_step for channel in range(len(addresses)))
@@ -125,10 +128,10 @@ class Row:
             if self.pattern.step == 1:
                 address.store(vector)
             else:
-                for number, lane in enumerate(self._lanes(address)):
+                for number, lane in enumerate(self.lanes(address)):
                     lane.store(vector.lane(number))
 
-    def _lanes(self, address: Pointer) -> Iterator[Pointer]:
+    def lanes(self, address: Pointer) -> Iterator[Pointer]:
         for _ in range(self.walk.lanes):
             yield address
             address += self._lane_stride

@@ -18,6 +18,7 @@ from resample_ir.backends.llvm.taps import AxisTaps, Tap, blend, combinations
 from resample_ir.backends.llvm.task import Task
 from resample_ir.backends.llvm.variant import Source
 from resample_ir.ir.nest import Pattern
+from resample_ir.ir.recipes import Combine
 from resample_ir.ir.schedule import Order
 from resample_ir.ir.types import DType
 
@@ -28,6 +29,7 @@ class Resampler(ABC):
     def __init__(self, task: Task, walk: Walk, source: Source, scratch: Pointer) -> None:
         self.b, self.args, self.task = task.b, task.args, task
         self.walk, self.source, self.scratch = walk, source, scratch
+        self.placed = source.combine is Combine.ARGMAX  # whether each value travels with its position
 
     @staticmethod
     def of(task: Task, walk: Walk, source: Source, scratch: Pointer) -> "Resampler":
@@ -38,9 +40,18 @@ class Resampler(ABC):
         }
         return kinds[source.order](task, walk, source, scratch)
 
-    @abstractmethod
-    def start_row(self, outer: Sequence[Val]) -> ResampledRow:
+    def row(self, outer: Sequence[Val]) -> ResampledRow:
         """Do what the whole output row at `outer` needs."""
+        values = self._start_row(outer)
+
+        def positions(x: Position) -> Reader:
+            read = values(x)
+            return lambda c: [bits.bits_as(self.source.positions) for bits in read(c)[self.walk.bundle :]]
+
+        return positions if self.placed else values
+
+    @abstractmethod
+    def _start_row(self, outer: Sequence[Val]) -> ResampledRow: ...
 
     def _outer_taps(self, outer: Sequence[Val]) -> list[AxisTaps]:
         return [
@@ -63,19 +74,27 @@ class Resampler(ABC):
         loads = [
             partial(row.load_as_stored if as_stored and row.is_interleaved else row.load, x) for row in rows
         ]
-        return [cast(x, self.source.dtype) for x in Evaluator(walk, self.source.program, loads).result(c)]
+        values = [cast(v, self.source.dtype) for v in Evaluator(walk, self.source.program, loads).result(c)]
+        return values + [self._positions(walk, outer, x)] * walk.bundle if self.placed else values
+
+    def _positions(self, walk: Walk, outer: Sequence[Val], x: Val) -> Val:
+        """Of a vector of the source, counted over the resampled axes."""
+        dtype = self.source.positions
+        lanes = self.b.constants(dtype, [0] * walk.lanes if walk.across_channels else range(walk.lanes))
+        position = (lanes + x.to(dtype)) * self.args("place", "x").to(dtype)
+        for axis, at in enumerate(outer):
+            position += (at * self.args("place", axis)).to(dtype)
+        return position.bits_as(self.source.dtype)
 
 
 class _Unbuffered(Resampler):
     """The row axis is not resampled, so each output vector blends source vectors as it needs them."""
 
-    def start_row(self, outer: Sequence[Val]) -> ResampledRow:
+    def _start_row(self, outer: Sequence[Val]) -> ResampledRow:
         walk, axes = self.walk, self._outer_taps(outer)
 
         def read(x: Position, c: Val) -> Bundle:
-            return blend(
-                walk, self.source.dtype, axes, partial(self._source_values, walk, outer, x.actual, c)
-            )
+            return blend(walk, self.source, axes, partial(self._source_values, walk, outer, x.actual, c))
 
         return lambda x: partial(read, x)
 
@@ -90,28 +109,33 @@ class _Buffered(Resampler):
         window = self.args.table("windows") + task.tile * 16
         self.source_start, self.source_stop = window.load(DType.I64), (window + 8).load(DType.I64)
 
-    def _buffer(self, walk: Walk, origin: Pointer, pitch: Val, start: Val) -> Row:
+    def _buffer(self, walk: Walk, origin: Pointer, name: str, start: Val) -> Row:
         """A buffered row, whose first element is position `start`. Its vectors are contiguous."""
-        size = self.source.dtype.itemsize
+        size, pitch = self.source.dtype.itemsize, self.args(name, "pitch")
+        twin = self.args(name, "twin") if self.placed else None
         x_stride, c_stride = (pitch, size) if walk.across_channels else (size, pitch)
-        return Row(walk, Pattern(self.source.dtype), origin + -start * x_stride, x_stride, c_stride)
+        return Row(walk, Pattern(self.source.dtype), origin + -start * x_stride, x_stride, c_stride, twin)
 
     def _source_buffer(self, walk: Walk) -> Row:
-        return self._buffer(walk, self.scratch, self.args("source", "pitch"), self.source_start)
+        return self._buffer(walk, self.scratch, "source", self.source_start)
 
     def _filtered(self, x: Position) -> Reader:
         return self.filter.reader(self.walk, self.args, self._source_buffer(self.walk), x)
 
 
 class _RowLast(_Buffered):
-    def start_row(self, outer: Sequence[Val]) -> ResampledRow:
+    def _start_row(self, outer: Sequence[Val]) -> ResampledRow:
         walk, axes = self.source_walk, self._outer_taps(outer)
         # Where lanes need not know their channel, the channels are sorted once and not for every tap.
         agnostic = {(walk.bundle, 1), (0, 0)}
-        as_stored = walk.bundle > 1 and all(pattern[1:] in agnostic for pattern in self.source.loads)
+        as_stored = (
+            walk.bundle > 1
+            and not self.placed
+            and all(pattern[1:3] in agnostic for pattern in self.source.loads)
+        )
         with walk.positions(self.source_start, self.source_stop) as x, walk.channels() as c:
             read = partial(self._source_values, walk, outer, x.actual, c.actual, as_stored=as_stored)
-            bundle = blend(walk, self.source.dtype, axes, read)
+            bundle = blend(walk, self.source, axes, read)
             self._source_buffer(walk).store(
                 x.actual, c.actual, deinterleaved(bundle) if as_stored else bundle
             )
@@ -137,9 +161,9 @@ class _RowFirst(_Buffered):
 
     def _ring_row(self, slot: Val) -> Row:
         origin = self.scratch + self.args("ring", "rows") + slot * self.args("ring", "row_bytes")
-        return self._buffer(self.walk, origin, self.args("ring", "pitch"), self.task.x_start)
+        return self._buffer(self.walk, origin, "ring", self.task.x_start)
 
-    def start_row(self, outer: Sequence[Val]) -> ResampledRow:
+    def _start_row(self, outer: Sequence[Val]) -> ResampledRow:
         axes = self._outer_taps(outer)
         for taps in combinations(axes, unroll=False):
             slot = self._slot(axes, taps)
@@ -151,7 +175,7 @@ class _RowFirst(_Buffered):
             def buffered(taps: Sequence[Tap]) -> Bundle:
                 return self._ring_row(self._slot(axes, taps)).load(x.nominal, c)
 
-            return blend(self.walk, self.source.dtype, axes, buffered)
+            return blend(self.walk, self.source, axes, buffered)
 
         return lambda x: partial(read, x)
 

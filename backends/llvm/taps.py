@@ -1,14 +1,15 @@
-"""Weighted sums over the taps of one or more axes, where all lanes share their taps."""
+"""Combining the taps of one or more axes, where all lanes share their taps."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from resample_ir.backends.llvm.accumulators import Accumulator
 from resample_ir.backends.llvm.arguments import Arguments
-from resample_ir.backends.llvm.builder import Builder, Val, Variable
+from resample_ir.backends.llvm.builder import Builder, Val
 from resample_ir.backends.llvm.rows import Bundle, Walk
-from resample_ir.backends.llvm.variant import Taps
+from resample_ir.backends.llvm.variant import Source, Taps
 from resample_ir.ir.tables import TapTable
 from resample_ir.ir.types import Array, DType
 
@@ -67,34 +68,10 @@ def combinations(axes: Sequence[AxisTaps], unroll: bool = True) -> Iterator[tupl
             yield (tap, *others)
 
 
-class WeightedSum:
-    """Accumulates bundles. Integer weights are fixed point, and the sum is rounded and clipped to u8."""
-
-    def __init__(self, walk: Walk, dtype: DType, shift: Val | None) -> None:
-        self.b, self.shift = walk.b, shift and shift.to(dtype)
-        zero = walk.b.constant(dtype, -0.0, walk.lanes)  # unlike 0.0, it leaves every float as it is
-        self.totals = [Variable(zero) for _ in range(walk.bundle)]
-
-    def add(self, bundle: Bundle, weight: Val | None) -> None:
-        """A tap without a weight is the only one."""
-        for total, vector in zip(self.totals, bundle, strict=True):
-            total.value = vector if weight is None else self.b.multiply_add(vector, weight, total.value)
-
-    def result(self) -> Bundle:
-        return [rounded(total.value, self.shift) for total in self.totals]
-
-
-def rounded(total: Val, shift: Val | None) -> Val:
-    if shift is None:
-        return total
-    half = total.builder.constant(shift.dtype, 1) << shift >> 1
-    return (total + half >> shift).at_least(0).at_most(255)
-
-
 def blend(
-    walk: Walk, dtype: DType, axes: Sequence[AxisTaps], read: Callable[[Sequence[Tap]], Bundle]
+    walk: Walk, source: Source, axes: Sequence[AxisTaps], read: Callable[[Sequence[Tap]], Bundle]
 ) -> Bundle:
-    total = WeightedSum(walk, dtype, next((axis.shift for axis in axes if axis.shift), None))
+    total = Accumulator.of(walk, source, next((axis.shift for axis in axes if axis.shift), None))
     for taps in combinations(axes):
         product = None
         for weight in (tap.weight for tap in taps if tap.weight):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from resample_ir.ir.nest import Pattern, Program
+from resample_ir.ir.recipes import Combine
 from resample_ir.ir.schedule import Channels, Order, Strategy
 from resample_ir.ir.types import DType
 
@@ -21,6 +22,7 @@ class Source:
 
     program: Program
     loads: tuple[Pattern, ...]
+    combine: Combine
     dtype: DType  # that pixels are blended in
     lanes: int  # of the loop that buffers a source row
     outer: tuple[Taps | None, ...]  # for each outer axis that is resampled
@@ -28,6 +30,27 @@ class Source:
     order: Order | None
     strategy: Strategy | None
     run: int | None
+
+    @property
+    def positions(self) -> DType:
+        """The type of an argmax's positions."""
+        return DType.I32 if self.dtype.itemsize == 4 else DType.I64
+
+
+@dataclass(frozen=True)
+class Image:
+    """What a variant samples."""
+
+    program: Program
+    loads: tuple[Pattern, ...]
+    moves: tuple[bool, ...]  # whether each load depends on the sampled position
+    axes: int
+    offsets: DType  # holds a byte offset along the sampled axes
+    paired: int | None  # the axis whose two taps are neighbours in memory, and load as one
+
+    @property
+    def dtype(self) -> DType:
+        return self.program[-1].dtype
 
 
 @dataclass(frozen=True)
@@ -42,3 +65,4 @@ class Variant:
     stores_channels: bool  # false where they are only reduced
     positions: DType  # holds a position along the channels
     source: Source | None
+    images: tuple[Image, ...]

@@ -6,11 +6,15 @@ position is a short straight-line program. Schedules are chosen for nests, and c
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 from resample_ir.ir.ops.pointwise import Pointwise
 from resample_ir.ir.ops.reductions import Reduction
+from resample_ir.ir.ops.sample import Sampler
+from resample_ir.ir.recipes import Combine
 from resample_ir.ir.schedule import Channels, Schedule
 from resample_ir.ir.tables import TapTable
 from resample_ir.ir.types import DType, Tensor
@@ -37,13 +41,40 @@ class Resampled:
 
 
 @dataclass(frozen=True)
+class Sampled:
+    """One of the nest's images, read where the step's operands say."""
+
+    op: Sampler
+    image: int
+
+
+@dataclass(frozen=True)
+class Scattered:
+    """The last step of a scatter: its operands are the value to store and its position."""
+
+
+@dataclass(frozen=True)
 class Step:
-    action: Load | Literal | Resampled | Pointwise | Reduction
+    action: Load | Literal | Resampled | Sampled | Scattered | Pointwise | Reduction
     dtype: DType
     operands: tuple[int, ...] = ()  # earlier steps
 
 
 Program: TypeAlias = tuple[Step, ...]  # its value is its last step's
+
+
+def varying_steps(program: Program, loads: Sequence[Pattern]) -> list[bool]:
+    """Which steps differ from channel to channel. The others are computed once for all of them."""
+    varying: list[bool] = []
+    for step in program:
+        match step.action:
+            case Load(access):
+                varying.append(loads[access].per_channel)
+            case Literal() | Reduction():
+                varying.append(False)
+            case action:
+                varying.append(not isinstance(action, Pointwise) or any(varying[x] for x in step.operands))
+    return varying
 
 
 class Pattern(NamedTuple):
@@ -52,6 +83,7 @@ class Pattern(NamedTuple):
     dtype: DType
     step: int | None = 1
     channel_step: int | None = None  # between unrolled channels, where they share a run of memory
+    per_channel: bool = True  # false where all channels read the same element
 
 
 @dataclass(frozen=True)
@@ -63,41 +95,51 @@ class Access:
     offset: int
     strides: Strides
 
-    def pattern(self, row: int, channel: int | None, channels: Channels) -> Pattern:
+    def pattern_in(self, schedule: Schedule) -> Pattern:
         def step(axis: int, most: int) -> int | None:
             elements, spare = divmod(self.strides[axis], self.dtype.itemsize)
             return elements if spare == 0 and abs(elements) <= most else None
 
-        if channel is not None and channels is Channels.VECTOR:
-            return Pattern(self.dtype, step(channel, MOST_PACKED_STEP))
-        along = step(row, MOST_PACKED_STEP)
-        if channel is not None and channels is Channels.UNROLLED and along is not None:
-            across = step(channel, 1)
-            if across == 0 or abs(along) > 1:
-                return Pattern(self.dtype, along, across)
-        return Pattern(self.dtype, along)
-
-    def pattern_in(self, schedule: Schedule) -> Pattern:
-        return self.pattern(schedule.row, schedule.channel, schedule.channels)
+        channel, along = schedule.channel, step(schedule.row, MOST_PACKED_STEP)
+        if channel is None:
+            return Pattern(self.dtype, along, per_channel=False)
+        across = step(channel, 1)
+        if schedule.channels is Channels.VECTOR:
+            return Pattern(self.dtype, step(channel, MOST_PACKED_STEP), per_channel=across != 0)
+        packed = (
+            schedule.channels is Channels.UNROLLED and along is not None and (across == 0 or abs(along) > 1)
+        )
+        return Pattern(self.dtype, along, across if packed else None, per_channel=across != 0)
 
 
 @dataclass(frozen=True)
-class Resampling:
-    """Tap tables over a source that `program` computes.
+class Image:
+    """A tensor that `program` computes wherever it is read.
 
-    On an axis with a table, the strides of `loads` step through the source and not through the loop.
+    On the loop axes in `lengths`, the strides of `loads` step through the image and not through the loop.
     """
 
-    tables: dict[int, TapTable]  # by loop axis, in the order of fixed-point passes
-    lengths: dict[int, int]  # of the source, on those axes
+    lengths: dict[int, int]
     program: Program
     loads: tuple[Access, ...]
 
+
+@dataclass(frozen=True)
+class Resampling(Image):
+    """An image that is read through tap tables."""
+
+    tables: dict[int, TapTable]  # by loop axis, in the order of fixed-point passes
+    combine: Combine
+
     @property
     def dtype(self) -> DType:
-        """The type that pixels are blended and buffered in, never narrower than 32 bits."""
+        """The type that pixels are blended and buffered in: 32 bits or more, and as wide as a position."""
         source = self.program[-1].dtype
-        return source.computed_as if source.is_float or source is DType.I64 else DType.I32
+        if source.itemsize == 8 or (
+            self.combine is Combine.ARGMAX and math.prod(self.lengths.values()) >= 2**31
+        ):
+            return DType.F64 if source.is_float else DType.I64
+        return DType.F32 if source.is_float else DType.I32
 
     @property
     def ordered_passes(self) -> list[int]:
@@ -115,6 +157,8 @@ class Nest:
     reduces: int | None = None  # the loop axis that the program's reductions run along
     stores_reduced: bool = False  # whether the result has that axis too, as a softmax's does
     resampling: Resampling | None = None
+    images: tuple[Image, ...] = ()  # those that are sampled
+    scatter: tuple[int, int] | None = None  # the length and stride of the axis that positions count along
 
     @property
     def tables(self) -> dict[int, TapTable]:
@@ -122,7 +166,8 @@ class Nest:
 
     @property
     def accesses(self) -> tuple[Access, ...]:
-        return (self.store, *self.loads, *(self.resampling.loads if self.resampling else ()))
+        images = (*self.images, *filter(None, [self.resampling]))
+        return (self.store, *self.loads, *(load for image in images for load in image.loads))
 
     @property
     def axes(self) -> list[int]:

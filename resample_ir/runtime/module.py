@@ -17,6 +17,7 @@ from resample_ir.ir.specialize import bind, shape_elements, specialize
 from resample_ir.ir.types import Array
 from resample_ir.ir.verifier import verify
 from resample_ir.passes import pipeline
+from resample_ir.passes.fuse import is_prelude
 from resample_ir.runtime import dumps
 from resample_ir.runtime.arguments import Signature, returned
 from resample_ir.runtime.plan import Executable, Plan
@@ -59,8 +60,9 @@ class Module:
 
     @property
     def kernels(self) -> tuple[Node, ...]:
-        """One entry for each pass over memory."""
-        return tuple(node for node in self._fused.nodes if isinstance(node.op, Kernel))
+        """One entry for each pass over memory. Preparing small tensors, such as matrices, is not one."""
+        kernels = (node for node in self._fused.nodes if isinstance(node.op, Kernel))
+        return tuple(node for node in kernels if node.result in self._fused.outputs or not is_prelude(node))
 
     @property
     def stages(self) -> tuple[str, ...]:

@@ -12,10 +12,12 @@ from resample_ir.backends.llvm.cpu_kernel import KERNEL_NAME, KERNEL_PARAMETERS,
 from resample_ir.backends.llvm.jit import Code
 from resample_ir.backends.llvm.launch import Launch, Place, aligned, describe_launch
 from resample_ir.backends.llvm.variant import Variant
+from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Graph, Node, Value
 from resample_ir.ir.nest import Strides
 from resample_ir.ir.ops.kernel import Kernel
-from resample_ir.ir.ops.sources import Constant, Param, Symbolic
+from resample_ir.ir.ops.pointwise import Bounded
+from resample_ir.ir.ops.sources import Constant, Linspace, Param, Symbolic
 from resample_ir.ir.target import Target
 from resample_ir.ir.types import Array, TensorType
 from resample_ir.passes.lower import as_view, lower
@@ -61,7 +63,7 @@ class Plan:
             match op := node.op:
                 case Param():
                     memory[node.result] = (numbers[op.key], 0), strides[op.key]
-                case Constant() | Symbolic():
+                case Constant() | Symbolic() | Linspace():
                     self.constants.append(op.evaluate())
                     memory[node.result] = (workspace + len(self.constants), 0), _stored(node.result, None)
                 case Kernel():
@@ -73,7 +75,7 @@ class Plan:
                     place = (results[node.result], 0) if op.slot is None else (workspace, slots[op.slot])
                     memory[node.result] = place, _stored(node.result, op.layout)
                     for nest, schedule in zip(lower(op, operand_strides), op.schedules, strict=True):
-                        launch = describe_launch(nest, schedule, [*places, place], target)
+                        launch = describe_launch(nest, schedule, [*places, (workspace, 0), place], target)
                         self.pieces.append(Piece(node, launch, schedule.parallel))
         self.results = [Result(output.type, memory[output][1]) for output in graph.outputs]
 
@@ -88,7 +90,7 @@ def _slot_offsets(graph: Graph) -> tuple[dict[int, int], int]:
     for node in graph.nodes:
         if isinstance(node.op, Kernel) and node.op.slot is not None:
             sizes[node.op.slot] = max(sizes.get(node.op.slot, 0), aligned(node.result.type.nbytes))
-    offsets, total = {}, 0
+    offsets, total = {}, aligned(1)  # the first byte is the one that refuses a call
     for slot, size in sizes.items():
         offsets[slot], total = total, total + size
     return offsets, total
@@ -110,6 +112,8 @@ class _Call:
     def __init__(self, piece: Piece, target: Target, threads: int) -> None:
         launch = piece.launch
         self.compiled = compiled_variant(launch.variant, target)
+        assert isinstance(piece.node.op, Kernel)
+        self.check = next((node for node in piece.node.op.body.nodes if isinstance(node.op, Bounded)), None)
         values = (launch.arguments[key] for key in self.compiled.keys)
         self._values = [aligned_copy(x) if isinstance(x, np.ndarray) else x for x in values]
         self._block = np.array(
@@ -135,10 +139,13 @@ class Executable:
         self._scratch_bytes = max((call.threads * call.scratch_bytes for call in self._calls), default=0)
 
     def run(self, arguments: Sequence[Array], results: Sequence[Array]) -> None:
-        _keep_alive, _, workspace = allocate(self._workspace_bytes + self._scratch_bytes)
+        block, refusal, workspace = allocate(self._workspace_bytes + self._scratch_bytes)
+        block[refusal] = 0
         addresses = [*map(address, arguments), *map(address, results), workspace, *self._constant_addresses]
         table = (ctypes.c_int64 * len(addresses))(*addresses)
         buffers, scratch = ctypes.addressof(table), workspace + self._workspace_bytes
         for call in self._calls:
             kernel = call.compiled.function
             run_tasks(kernel, call.arguments, buffers, scratch, call.scratch_bytes, call.tasks, call.threads)
+            if call.check and block[refusal]:
+                raise ResampleError(f"{call.check.place}: {Bounded.refusal}")

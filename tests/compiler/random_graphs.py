@@ -7,16 +7,21 @@ import numpy as np
 
 from resample_ir import ResampleError
 from resample_ir.frontend.emitter import Emitter
+from resample_ir.frontend.pooling import sliding_window
 from resample_ir.ir.expr import ratio
 from resample_ir.ir.indexing import Border
 from resample_ir.ir.ops import pointwise, reductions
 from resample_ir.ir.ops.interpolate import Interpolate
 from resample_ir.ir.ops.piecewise import Pad
+from resample_ir.ir.ops.pool import Divisor, Pool, Window
+from resample_ir.ir.ops.sample import Sample, SampleBins, SampledAxis
+from resample_ir.ir.ops.scatter import Scatter
 from resample_ir.ir.ops.views import Expand, Transpose
-from resample_ir.ir.recipes import Axis, Coord, Edge, Filter, FixedPoint, Rounding
+from resample_ir.ir.recipes import Axis, Combine, Coord, Edge, Filter, FixedPoint, Rounding
 from resample_ir.ir.types import DType, TensorType
 
 LENGTHS = [1, 1, 2, 3, 3, 4, 5, 7, 8, 15, 16, 17, 21, 33, 40, 67, 130]
+FILTERS = (Filter.NEAREST, Filter.LINEAR, Filter.CUBIC, Filter.LANCZOS, Filter.AREA)
 MOST_ELEMENTS = 60_000
 
 
@@ -49,7 +54,7 @@ def random_layout(rng, array):
     return view
 
 
-def random_resize(rng, type, filters=tuple(Filter), most_axes=3):
+def random_resize(rng, type, filters=FILTERS, most_axes=3):
     """Any `interpolate` that a tensor of `type` can go through."""
     weighted = type.dtype.is_float or type.dtype is DType.U8
     filter = rng.choice(filters) if weighted else Filter.NEAREST
@@ -88,6 +93,7 @@ class RandomGraph:
             [self.resize] * 4 + [self.view] * 3 + [self.arithmetic] * 3 + [self.pad, self.concat, self.reduce]
         )
         moves += [self.cast, self.where, self.position] if exact else [self.softmax, self.function]
+        moves += [self.pool, self.pool, self.sample, self.sample, self.scatter if exact else self.bins]
         for _ in range(rng.randint(1, 8)):
             x = self.values[-1] if rng.random() < 0.85 else rng.choice(self.values)
             with contextlib.suppress(ResampleError):  # the op does not take this type
@@ -117,8 +123,75 @@ class RandomGraph:
         return self.rng.randrange(x.rank)
 
     def resize(self, x):
-        filters = [Filter.NEAREST] if self.exact and x.dtype.is_float else list(Filter)
+        filters = [Filter.NEAREST] if self.exact and x.dtype.is_float else FILTERS
         return self.emit.add(random_resize(self.rng, x.type, filters), x)
+
+    def pool(self, x):
+        rng, windows = self.rng, []
+        for axis in rng.sample(range(x.rank), rng.randint(1, min(3, x.rank))):
+            if rng.random() < 0.25:
+                windows.append(Window(axis, rng.choice(LENGTHS)))
+                continue
+            taps, stride, dilation = rng.choice([1, 2, 3, 3, 5]), rng.randint(1, 3), rng.choice([1, 1, 2])
+            pads = rng.randint(0, 2), rng.randint(0, 2)
+            windows.append(
+                sliding_window(self.emit, x, axis, taps, stride, dilation, pads, rng.random() < 0.5)
+            )
+        if self.exact:
+            return self.emit.add(Pool(rng.choice([Combine.MAX, Combine.ARGMAX]), tuple(windows)), x)
+        return self.emit.add(Pool(Combine.SUM, tuple(windows), rng.choice(list(Divisor))), x)
+
+    def coordinates(self, dtype, shape, low, high):
+        """Eighths of a pixel, so that ties occur and no rounding moves a coordinate."""
+        eighths = self.emit.cast(self.new_input(DType.I8, shape), dtype)
+        scaled = self.emit.add(
+            pointwise.Mul(), eighths, self.emit.scalar(math.ceil((high - low) / 32) / 8, dtype)
+        )
+        return self.emit.add(pointwise.Add(), scaled, self.emit.scalar((low + high) // 2, dtype))
+
+    def sample(self, x):
+        rng = self.rng
+        chosen = rng.sample(range(x.rank), rng.randint(1, min(3, x.rank)))
+        filters = [Filter.NEAREST, Filter.LINEAR, Filter.LINEAR, *[Filter.CUBIC] * (len(chosen) < 3)]
+        borders = [Border.CONSTANT, *Border]
+        axes = [
+            SampledAxis(a, rng.choice(filters[: 1 if self.exact else None]), rng.choice(borders))
+            for a in chosen
+        ]
+        shape = [
+            rng.choice(LENGTHS[:-2]) if a in chosen else rng.choice([1, 1, n]) for a, n in enumerate(x.shape)
+        ]
+        if math.prod(shape) > MOST_ELEMENTS:
+            return x
+        dtype = DType.F32 if self.exact else x.dtype
+        coordinates = [self.coordinates(dtype, shape, -2, x.shape[axis] + 2) for axis in chosen]
+        fill = float(axes[0].border is Border.CONSTANT and rng.random() < 0.5)
+        return self.emit.add(Sample(tuple(axes), fill), x, *coordinates)
+
+    def bins(self, x):
+        if x.rank != 4:
+            return x
+        emit, shape = (
+            self.emit,
+            (self.rng.choice([1, 5]), 1, self.rng.choice([1, 3]), self.rng.choice([2, 7, 17])),
+        )
+        operands = [
+            emit.add(pointwise.Floor(), self.coordinates(x.dtype, (shape[0], 1, 1, 1), 0, x.shape[0]))
+        ]
+        for length in x.shape[2:]:
+            step = emit.constant(np.full((1, 1, 1, 1), self.rng.choice([-0.5, 0, 0.75]), x.dtype.numpy))
+            counts = np.array([self.rng.randint(0, 3) for _ in range(shape[3])], x.dtype.numpy).reshape(
+                1, 1, 1, -1
+            )
+            operands += [self.coordinates(x.dtype, shape, -2, length), step, emit.constant(counts)]
+        return emit.add(SampleBins(self.rng.choice([Combine.SUM, Combine.MAX])), x, *operands)
+
+    def scatter(self, x):
+        batch_axes = self.axis(x)
+        shape = (*x.shape[:batch_axes], *self.rng.choices([1, 7, 12], k=self.rng.randint(1, 2)))
+        return self.emit.add(
+            Scatter(shape, batch_axes), x, self.emit.cast(self.new_input(DType.I8, x.shape), DType.I64)
+        )
 
     def view(self, x):
         rng, emit, axis = self.rng, self.emit, self.axis(x)
