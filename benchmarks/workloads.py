@@ -52,6 +52,26 @@ def _bytes(*shape: int) -> Tensor:
     return torch.randint(0, 256, shape, dtype=torch.uint8)
 
 
+def _matrices(batch: int, rank: int) -> Tensor:
+    return torch.eye(rank, rank + 1).repeat(batch, 1, 1) + 0.15 * randn(batch, rank, rank + 1)
+
+
+def _affine_warp(x: Tensor, theta: Tensor) -> Tensor:
+    return F.grid_sample(x, F.affine_grid(theta, list(x.shape), align_corners=False), align_corners=False)
+
+
+def _flow_warp(channels: int, height: int, width: int) -> Workload:
+    base = F.affine_grid(torch.eye(2, 3)[None], [1, channels, height, width], align_corners=True)
+    to_unit = torch.tensor([2 / (width - 1), 2 / (height - 1)])
+
+    def warp(x: Tensor, flow: Tensor) -> Tensor:
+        grid = base + flow.permute(0, 2, 3, 1) * to_unit
+        return F.grid_sample(x, grid, padding_mode="border", align_corners=True)
+
+    flow = F.interpolate(4 * randn(1, 2, 8, 8), size=(height, width), mode="bicubic")
+    return Function(warp), (randn(1, channels, height, width), flow)
+
+
 def _letterbox(image: Tensor) -> Tensor:
     x = F.interpolate(image.permute(0, 3, 1, 2).float(), size=(360, 640), mode="bilinear")
     return F.pad(x, (0, 0, 140, 140), value=114.0) / 255
@@ -111,6 +131,14 @@ def single_ops(grow: int = 0) -> dict[str, Builder]:
             _resize(scale_factor=2.0, mode="trilinear"),
             (randn(1, 8, 32 + g, 48 + g, 48 + g),),
         ),
+        "max_pool_3x3": lambda: (
+            Function(lambda x: F.max_pool2d(x, 3, stride=2, padding=1)),
+            (randn(4, 64, 112 + g, 112 + g),),
+        ),
+        "max_pool_dilated": lambda: (
+            Function(lambda x: F.max_pool2d(x, 3, stride=1, padding=1, dilation=2, ceil_mode=True)),
+            (randn(1, 64, 96 + g, 96 + g),),
+        ),
     }
 
 
@@ -124,4 +152,10 @@ def pipelines(grow: int = 0) -> dict[str, Builder]:
             Function(_merge),
             (randn(1, 256, 50 + g, 68 + g), randn(1, 256, 100 + 2 * g, 136 + 2 * g)),
         ),
+        "affine_warp_2d": lambda: (Function(_affine_warp), (randn(8, 3, 256 + g, 256 + g), _matrices(8, 2))),
+        "affine_warp_3d": lambda: (
+            Function(_affine_warp),
+            (randn(1, 1, 96 + g, 96 + g, 96 + g), _matrices(1, 3)),
+        ),
+        "flow_warp": lambda: _flow_warp(16, 192 + g, 320 + g),
     }

@@ -12,8 +12,10 @@ from resample_ir.frontend.torch import (  # noqa: F401
     aten_assembly,
     aten_creation,
     aten_logic,
+    aten_pooling,
     aten_reductions,
     aten_resize,
+    aten_sampling,
     aten_sizes,
     aten_views,
 )

@@ -110,19 +110,31 @@ def reciprocal(emit: Emitter, x: Value) -> Value:
     return emit.add(ops.Div(), emit.scalar(1, dtype), emit.cast(x, dtype))
 
 
+@converts("pow.Tensor_Tensor", "pow.Scalar")
+def general_power(emit: Emitter, x: Operand, exponent: Operand) -> Value:
+    dtype = result_dtype(x, exponent)
+    if not dtype.is_float:
+        raise ResampleError("a power of integers needs a constant exponent; cast one to a float type")
+    return promoted(emit, ops.Pow(), x, exponent)
+
+
 @converts("pow.Tensor_Scalar")
 def power(emit: Emitter, x: Value, exponent: Scalar) -> Value:
-    if not (isinstance(exponent, int | float) and abs(exponent) <= _LARGEST_EXPONENT and exponent % 0.5 == 0):
-        raise ResampleError(
-            f"exponent {exponent} is not supported; use a multiple of 0.5 within ±{_LARGEST_EXPONENT}"
-        )
+    """Multiplies where it can, which is faster than `pow`, and exact for integers."""
     dtype = result_dtype(x, exponent)
+    if not isinstance(exponent, int | float):
+        return general_power(emit, x, exponent)
+    if dtype.is_float and not (abs(exponent) <= _LARGEST_EXPONENT and exponent % 0.5 == 0):
+        return general_power(emit, x, exponent)
     if exponent < 0 and not dtype.is_float:
         raise ResampleError("an integer has no negative powers; cast it to a float type")
     if exponent == 0:
         return emit.add(Expand(x.shape), emit.scalar(1, dtype))
-    base = widened(emit, x, dtype)
-    factors = [base] * int(abs(exponent)) + ([emit.add(ops.Sqrt(), base)] if exponent % 1 else [])
+    base, whole = widened(emit, x, dtype), int(abs(exponent))
+    factors = [emit.add(ops.Sqrt(), base)] if exponent % 1 else []
+    for bit in range(whole.bit_length()):
+        factors += [base] if whole >> bit & 1 else []
+        base = emit.add(ops.Mul(), base, base)
     product = reduce(partial(emit.add, ops.Mul()), factors)
     return emit.cast(reciprocal(emit, product) if exponent < 0 else product, dtype)
 
@@ -144,6 +156,15 @@ def lerp(emit: Emitter, start: Value, end: Value, weight: Operand) -> Value:
     return emit.cast(pointwise(emit, ops.Add(), origin, step), dtype)
 
 
+@converts("sign", "sgn")
+def sign(emit: Emitter, x: Value) -> Value:
+    """The sign of NaN is 0."""
+    if x.dtype is DType.BOOL:
+        return x
+    above, below = (emit.cast(promoted(emit, ops.Less(), *pair), x.dtype) for pair in ((0, x), (x, 0)))
+    return emit.add(ops.Sub(), above, below)
+
+
 def _in_own_type(op: ops.Pointwise, emit: Emitter, x: Value) -> Value:
     return emit.add(op, x)
 
@@ -160,6 +181,7 @@ converts("neg", "negative")(partial(_in_own_type, ops.Neg()))
 converts("abs", "absolute")(partial(_in_own_type, ops.Abs()))
 converts("sqrt")(partial(_in_floats, ops.Sqrt()))
 converts("exp")(partial(_in_floats, ops.Exp()))
+converts("log")(partial(_in_floats, ops.Log()))
 converts("sigmoid")(partial(_in_floats, ops.Sigmoid()))
 converts("floor")(partial(_rounded, ops.Floor()))
 converts("ceil")(partial(_rounded, ops.Ceil()))

@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any
 
 from resample_ir.frontend.emitter import Emitter
+from resample_ir.frontend.torch.promotion import check_kernel_exists
 from resample_ir.frontend.torch.table import converts
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Condition, Dim, Expr, Scalar, equal, floor, ratio, select
@@ -78,13 +79,6 @@ def _extents(
     return extents
 
 
-def _check_dtype(x: Value, accepted: Sequence[DType]) -> None:
-    if x.dtype not in accepted:
-        raise ResampleError(
-            f"PyTorch has no CPU kernel of this mode for {x.dtype}; cast to one of {', '.join(accepted)}"
-        )
-
-
 def _interpolate(emit: Emitter, x: Value, recipe: Recipe, axes: Sequence[Axis]) -> Value:
     """The node, without the axes and attributes that would change nothing."""
     resized = tuple(
@@ -107,7 +101,7 @@ def _is_exact(axis: Axis, length: Dim) -> bool:
 
 
 def _nearest(emit: Emitter, x: Value, extents: Sequence[_Extent], centred: bool) -> Value:
-    _check_dtype(x, (*FLOATS, DType.U8))
+    check_kernel_exists(x, (*FLOATS, DType.U8))
     direct = len(extents) == 2 and extents[0].size + extents[1].size <= _DIRECT_KERNEL_LIMIT
     # With no half-pixel offset there is nothing to fuse, so the kernels round alike.
     generic = Arith.F64_NARROWED if x.dtype is DType.F64 else Arith.F32_FUSED if centred else Arith.F32
@@ -128,7 +122,7 @@ def _filtered(
     emit: Emitter, x: Value, extents: Sequence[_Extent], recipe: Recipe, align_corners: bool
 ) -> Value:
     floats = (DType.F32, DType.F64) if recipe.antialias else FLOATS
-    _check_dtype(x, (*floats, DType.U8) if len(extents) == 2 else floats)
+    check_kernel_exists(x, (*floats, DType.U8) if len(extents) == 2 else floats)
     if x.dtype is DType.U8:
         recipe, extents = replace(recipe, fixed_point=FixedPoint.INT16), extents[::-1]  # width first
 
@@ -179,7 +173,7 @@ def _register_filter(name: str, count: int, recipe: Recipe) -> None:
 
 
 def _area(count: int, emit: Emitter, x: Value, sizes: Sequence[Dim]) -> Value:
-    _check_dtype(x, FLOATS)
+    check_kernel_exists(x, FLOATS)
     axes = [Axis(e.axis, e.size, e.scale, Coord.HALF_PIXEL) for e in _extents(emit, x, count, sizes, None)]
     y = _interpolate(emit, x, Recipe(Filter.AREA), axes)
     return y if count == 2 else emit.add(Contiguous(), y)  # only the 2-D kernel keeps channels last

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from resample_ir.frontend.emitter import Emitter, normalize_axis
+from resample_ir.frontend.pooling import shuffled
 from resample_ir.frontend.torch.table import converts
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim, Expr, apply, equal, minimum, select
@@ -135,6 +136,36 @@ def flip(emit: Emitter, x: Value, dims: Sequence[int]) -> Value:
     for axis in axes_of(x, dims):
         x = emit.flip(x, axis)
     return x
+
+
+def _check_shuffle(x: Value, factor: int) -> None:
+    if x.rank < 3 or factor < 1:
+        raise ResampleError(f"it takes a rank of at least 3 and a positive factor, not {x.rank} and {factor}")
+
+
+def _shuffle(emit: Emitter, x: Value, split: Shape, perm: Sequence[int], merged: Shape) -> Value:
+    """`shuffled`, on the last three axes."""
+    batch = x.shape[:-3]
+    perm = [*range(len(batch)), *(len(batch) + axis for axis in perm)]
+    return shuffled(emit, x, (*batch, *split), perm, (*batch, *merged))
+
+
+@converts("pixel_shuffle")
+def pixel_shuffle(emit: Emitter, x: Value, r: int) -> Value:
+    _check_shuffle(x, r)
+    depth, h, w = x.shape[-3:]
+    emit.require(equal(depth % (r * r), 0), f"the number of channels must be a multiple of {r * r}")
+    c = depth // (r * r)
+    return _shuffle(emit, x, (c, r, r, h, w), (0, 3, 1, 4, 2), (c, h * r, w * r))
+
+
+@converts("pixel_unshuffle")
+def pixel_unshuffle(emit: Emitter, x: Value, r: int) -> Value:
+    _check_shuffle(x, r)
+    c, height, width = x.shape[-3:]
+    emit.require(equal(height % r, 0) & equal(width % r, 0), f"height and width must be multiples of {r}")
+    h, w = height // r, width // r
+    return _shuffle(emit, x, (c, h, r, w, r), (0, 2, 4, 1, 3), (c * r * r, h, w))
 
 
 class Pieces:

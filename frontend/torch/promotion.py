@@ -1,6 +1,7 @@
 """PyTorch's rules for mixing element types, and for mixing tensors with Python numbers."""
 
 import math
+from collections.abc import Sequence
 from functools import reduce
 from typing import TypeAlias
 
@@ -17,6 +18,14 @@ from resample_ir.ir.types import DType
 Operand: TypeAlias = Value | Scalar
 
 DEFAULT_FLOAT = DType.F32
+
+
+def check_kernel_exists(x: Value, accepted: Sequence[DType]) -> None:
+    """Export lets through element types that eager PyTorch refuses."""
+    if x.dtype not in accepted:
+        raise ResampleError(
+            f"PyTorch has no CPU kernel of this kind for {x.dtype}; cast to one of {', '.join(accepted)}"
+        )
 
 
 def number_dtype(number: Scalar) -> DType:
