@@ -116,7 +116,7 @@ class Sample(Sampler):
     name = "sample"
 
     axes: tuple[SampledAxis, ...]
-    fill: float = 0.0
+    fill: int | float = 0
     cubic_a: float = -0.75
 
     @property
