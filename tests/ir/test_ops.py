@@ -1,4 +1,4 @@
-"""The type rule and the meaning of each op but `interpolate`."""
+"""The type rule and the meaning of each op, but for those that resample."""
 
 import math
 import re
@@ -53,6 +53,9 @@ MEANINGS = [
     ("round", "", [HALVES], f32([-2, 0, 0, 2])),
     ("sqrt", "", [f32([6.25, -1])], f32([2.5, nan])),
     ("exp", "", [f16([0, 1, -inf, 12])], f16([1, math.e, 0, inf])),
+    ("log", "", [f16([1, 8, 0, -1])], f16([0, 3 * math.log(2), -inf, nan])),
+    ("pow", "", [f32([2, 9, -2, -2, 0]), f32([-2, 0.5, 3, 0.5, 0])], f32([0.25, 3, -8, nan, 1])),
+    ("bounded", "", [i64([0, 2]), i64(3)], i64([0, 2])),
     ("sigmoid", "", [f16([0, 1, -1000, 1000])], f16([0.5, math.e / (1 + math.e), 0, 1])),
     ("where", "", [mask([[1], [0]]), GRID, i32(0)], i32([[1, 2, 3], [0, 0, 0]])),
     ("cast", "to = u8", [f32([1.9, -1.9, 256, 300, nan, 1e20])], u8([1, 255, 0, 44, 0, 0])),
@@ -70,6 +73,7 @@ MEANINGS = [
     ("pad", "axis = 0, before = 2, after = 1, border = edge", [ROW], i32([1, 1, 1, 2, 3, 3])),
     ("pad", "axis = 0, before = 3, after = 1, border = reflect", [ROW], i32([2, 3, 2, 1, 2, 3, 2])),
     ("pad", "axis = 0, before = -1, after = 2, border = wrap", [ROW], i32([2, 3, 1, 2])),
+    ("pad", "axis = 0, before = 4, after = 1, border = symmetric", [ROW], i32([3, 3, 2, 1, 1, 2, 3, 3])),
     ("concat", "axis = 0", [ROW, i32([]), i32([7])], i32([1, 2, 3, 7])),
     ("reduce_sum", "axis = 0", [f32([2**24, 1, 1])], f32([2**24 + 2])),
     ("reduce_sum", "axis = 1", [u8([[200, 100]])], u8([[44]])),
@@ -81,6 +85,13 @@ MEANINGS = [
     ("constant", "value = i32[2, 3](1, 2, 3, 4, 5, 6)", [], GRID),
     ("param", 'key = "w", value = i32[3](1, 2, 3)', [], ROW),
     ("symbolic", "values = [1 / 4, 2], dtype = f32", [], f32([0.25, 2])),
+    ("linspace", "start = 1, stop = -1, size = 5, dtype = f32", [], f32([1, 0.5, 0, -0.5, -1])),
+    ("linspace", "start = 3, stop = 9, size = 1, dtype = f64", [], f64([3])),
+    ("linspace", "start = 0, stop = -1, size = 0, dtype = f32", [], f32([])),
+    ("linspace", "start = 0, stop = 4098, size = 4099, dtype = f32", [], f32(range(4099))),
+    ("scatter", "shape = [2, 2]", [ROW, i64([3, 0, 3])], i32([[2, 0], [0, 3]])),
+    ("scatter", "shape = [4]", [ROW, i64([9, -9, 1])], i32([2, 3, 0, 1])),
+    ("scatter", "shape = [2, 2], batch_axes = 1", [GRID, i64([[0, 1, 0], [1, 1, 1]])], i32([[3, 2], [0, 6]])),
 ]
 
 
@@ -90,7 +101,7 @@ def test_meaning(op, attributes, operands, expected):
 
 
 def test_every_op_has_a_case():
-    with_tests_of_their_own = {"interpolate", "kernel", "extern", "require"}
+    with_tests_of_their_own = {"interpolate", "pool", "sample", "sample_bins", "kernel", "extern", "require"}
     assert {op for op, *_ in MEANINGS} | with_tests_of_their_own == set(Op.registry)
 
 
@@ -117,6 +128,16 @@ def test_every_op_has_a_case():
         ("concat", "axis = 0", [], "at least one operand"),
         ("argmax", "axis = 0", ["u8[0]"], "is empty"),
         ("symbolic", "values = [1 / 2], dtype = i64", [], "1 / 2 is not a value of type i64"),
+        ("pow", "", ["i32[]", "i32[]"], "does not take i32"),
+        ("log", "", ["u8[]"], "does not take u8"),
+        ("bounded", "", ["i32[]", "i32[]"], "does not take i32"),
+        ("linspace", "start = 0, stop = 1, size = 2, dtype = f16", [], "it gives f32 or f64, not f16"),
+        ("linspace", "start = 0, stop = 1, size = -1, dtype = f32", [], "none negative"),
+        ("scatter", "shape = [4]", ["u8[2]", "i32[2]"], "does not take i32"),
+        ("scatter", "shape = [4], batch_axes = 1", ["u8[2]", "i64[2]"], "cannot share 1 batch axes"),
+        ("scatter", "shape = [4]", ["u8[2]", "i64[1]"], "do not fit [4]"),
+        ("scatter", "shape = [3, 4], batch_axes = 1", ["u8[2, 2]", "i64[2, 2]"], "do not fit [3, 4]"),
+        ("scatter", "shape = [0]", ["u8[2]", "i64[2]"], "has no room"),
     ],
 )
 def test_type_rule(op, attributes, operands, message):
@@ -139,6 +160,13 @@ def test_require_refuses_sizes_with_its_message():
     assert rir.evaluate(graph, ROW).tolist() == [1, 2, 3]
     with pytest.raises(rir.ResampleError, match="require: not odd"):
         rir.evaluate(graph, ROW[:2])
+
+
+@pytest.mark.parametrize("index", [-1, 3])
+def test_bounded_refuses_an_index_out_of_range(index):
+    graph = one_node("bounded", "", ["i64[2]", "i64[]"], "i64[2]")
+    with pytest.raises(rir.ResampleError, match="an index is out of range"):
+        rir.evaluate(graph, i64([0, index]), i64(3))
 
 
 def test_a_kernel_means_its_body():

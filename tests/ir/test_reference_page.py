@@ -11,11 +11,14 @@ from resample_ir.ir.attributes import annotations
 from resample_ir.ir.expr import FUNCTIONS
 from resample_ir.ir.graph import Op, Stage
 from resample_ir.ir.indexing import Border, Remap
+from resample_ir.ir.ops.pool import Divisor, Window
+from resample_ir.ir.ops.sample import SampledAxis
 from resample_ir.ir.types import DType
 
 PAGE = (Path(__file__).parents[2] / "docs/ir.md").read_text(encoding="utf-8")
 EXAMPLES = re.findall(r"```rir\n(.*?)```", PAGE, re.DOTALL)
 OPS, INTERPOLATE = PAGE.split("## Ops\n")[1].split("## `interpolate`\n")
+OP_ROWS = [row for table in OPS.split("\n\n") if table.startswith("| Op |") for row in table.splitlines()]
 
 
 def words_in_code(text):
@@ -25,7 +28,7 @@ def words_in_code(text):
 
 @pytest.mark.parametrize("name", sorted(set(Op.registry) - {"interpolate"}))
 def test_each_op_has_a_row_with_its_attributes(name):
-    (row,) = (row for row in OPS.splitlines() if row.startswith("| ") and f"`{name}`" in row.split("|")[1])
+    (row,) = (row for row in OP_ROWS if f"`{name}`" in row.split("|")[1])
     attributes = () if name == "kernel" else annotations(Op.registry[name])  # see architecture.md
     assert set(attributes) <= words_in_code(row)
 
@@ -43,6 +46,10 @@ def test_interpolate_has_every_attribute_and_value():
     assert {name for names in (*map(annotations, records), *choices) for name in names} <= words_in_code(
         INTERPOLATE
     )
+
+
+def test_pooling_and_sampling_have_every_field_and_value():
+    assert {*annotations(Window), *annotations(SampledAxis), *Divisor, *recipes.Combine} <= words_in_code(OPS)
 
 
 def test_every_type_stage_border_and_function_is_there():

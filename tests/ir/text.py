@@ -19,9 +19,12 @@ def one_node(op, attributes, operand_types, result_type):
 
 
 def check_op(op, attributes, operands, expected, atol=0):
-    """The op has the type of `expected`, and evaluates to it."""
+    """The op has the type of `expected`, and evaluates to it after printing and parsing."""
     *operand_types, result_type = (Tensor.of(x).type for x in (*operands, expected))
-    result = rir.evaluate(one_node(op, attributes, operand_types, result_type), *operands)
+    graph = one_node(op, attributes, operand_types, result_type)
+    reparsed = rir.parse(str(graph))
+    assert str(reparsed) == str(graph)
+    result = rir.evaluate(reparsed, *operands)
     assert (result.dtype, result.shape) == (expected.dtype, expected.shape)
     if expected.dtype.kind in "iub":
         assert result.tolist() == expected.tolist()
