@@ -1,0 +1,211 @@
+"""`warp`: its arguments, its shape rules and its cache of compiled modules."""
+
+import math
+import operator
+import sys
+import warnings
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from numbers import Integral, Real
+from typing import Any, TypeVar
+
+import numpy as np
+
+from resample_ir.api import compile
+from resample_ir.frontend.emitter import normalize_axis
+from resample_ir.frontend.warps import Transform, Warp, coordinate_dtype, warp_graph
+from resample_ir.ir.errors import ResampleError, located
+from resample_ir.ir.hosts import is_torch, to_numpy, to_torch
+from resample_ir.ir.indexing import Border
+from resample_ir.ir.recipes import Filter
+from resample_ir.ir.types import Array, DType, format_shape
+from resample_ir.runtime.module import Module
+
+_Choice = TypeVar("_Choice")
+
+_FILTERS = {"nearest": Filter.NEAREST, "linear": Filter.LINEAR, "cubic": Filter.CUBIC}
+_MODES = {  # by the number of axes
+    2: _FILTERS | {"bilinear": Filter.LINEAR, "bicubic": Filter.CUBIC},
+    3: _FILTERS | {"trilinear": Filter.LINEAR, "tricubic": Filter.CUBIC},
+}
+_PADDINGS = {
+    "constant": Border.CONSTANT,
+    "border": Border.EDGE,
+    "reflect": Border.REFLECT,
+    "symmetric": Border.SYMMETRIC,
+    "wrap": Border.WRAP,
+}
+_MOST_MODULES = 64
+
+
+def warp(
+    x: Any,
+    matrix: Any = None,
+    *,
+    flow: Any = None,
+    grid: Any = None,
+    size: Sequence[int] | None = None,
+    axes: Sequence[int] = (-2, -1),
+    mode: str = "linear",
+    padding: str = "constant",
+    fill: float = 0,
+) -> Any:
+    """Sample `x`, a NumPy array or a torch tensor, where exactly one of `matrix`, `flow` and `grid` says.
+
+    Each maps output positions to input positions, in pixels with centres at integers, ordered (x, y[, z]).
+    `axes` are the ([z,] y, x) axes of `x`, and `size` is the result's lengths on them.
+
+    A matrix is affine (2x3, or 3x4 on three axes) or perspective (3x3, 4x4). A grid holds positions, and
+    a flow displacements, with shape [*size, len(axes)]. Any further axes in front are a batch: they pair
+    with the first axes of `x`, where length 1 serves all.
+
+    `mode` is nearest, linear or cubic. `padding` is constant (`fill`), border, reflect (about the centres
+    of the end pixels), symmetric (about their outer edges) or wrap.
+    """
+    with located("warp"):
+        name, given = _only_one(matrix=matrix, flow=flow, grid=grid)
+        with located("x"):
+            image = to_numpy(x)
+            dtype = DType.of(image.dtype)
+        with located("axes"):
+            axes = _axes(axes, image.ndim)
+        with located("size"):
+            size = None if size is None else _size(size, len(axes))
+        with located("mode"):
+            filter = _filter(mode, dtype, len(axes))
+        with located("padding"):
+            border = _chosen(padding, _PADDINGS, "a padding")
+        with located("fill"):
+            fill = _fill(fill, dtype, border)
+        with located(name):
+            values, lengths = _numbers(given), size or tuple(image.shape[axis] for axis in axes)
+            if name == "matrix":
+                transform, batch = _matrix_kind(values, len(axes)), values.shape[:-2]
+                operands = [_finite_matrix(values, coordinate_dtype(dtype, filter)), np.array(lengths)]
+            else:
+                transform, batch, operands = Transform(name), values.shape[: -1 - len(axes)], [values]
+                _check_field(values, len(axes), lengths if transform is Transform.FLOW else size)
+            image, axes = _paired(image, axes, batch)
+            transform_dtype = DType.of(operands[0].dtype)
+        recipe = Warp(dtype, image.ndim, axes, transform, transform_dtype, len(batch), filter, border, fill)
+        result = compiled_warp(recipe)(image, *operands)
+    if any(map(_wants_gradient, (x, given))):
+        warnings.warn("an input of warp requires grad, but the result has none", stacklevel=2)
+    return to_torch(result) if is_torch(x) else result
+
+
+@lru_cache(maxsize=_MOST_MODULES)
+def compiled_warp(recipe: Warp) -> Module:
+    return compile(warp_graph(recipe))
+
+
+def _only_one(**arguments: Any) -> tuple[str, Any]:
+    given = [name for name, value in arguments.items() if value is not None]
+    if len(given) != 1:
+        raise ResampleError(f"give one of {', '.join(arguments)}; got {' and '.join(given) or 'none'}")
+    return given[0], arguments[given[0]]
+
+
+def _chosen(word: Any, choices: Mapping[str, _Choice], kind: str) -> _Choice:
+    if not isinstance(word, str) or word not in choices:
+        raise ResampleError(f"{word!r} is not {kind}; use {', '.join(choices)}")
+    return choices[word]
+
+
+def _whole_numbers(values: Any) -> tuple[int, ...]:
+    try:
+        return tuple(map(operator.index, values))
+    except TypeError:
+        raise ResampleError(f"expected a sequence of whole numbers, not {values!r}") from None
+
+
+def _axes(given: Any, rank: int) -> tuple[int, ...]:
+    axes = tuple(normalize_axis(axis, rank) for axis in _whole_numbers(given))
+    if len(axes) not in _MODES or len(set(axes)) != len(axes):
+        raise ResampleError(f"expected two or three different axes, ([z,] y, x), not {given!r}")
+    return axes
+
+
+def _size(given: Any, count: int) -> tuple[int, ...]:
+    size = _whole_numbers(given)
+    if len(size) != count or not all(0 <= length < 2**31 for length in size):
+        raise ResampleError(f"expected {count} lengths from 0 to 2**31 - 1, one for each axis, not {given!r}")
+    return size
+
+
+def _filter(mode: Any, dtype: DType, count: int) -> Filter:
+    filter = _chosen(mode, _MODES[count], f"a mode for {count} axes")
+    if dtype is DType.BOOL and filter is not Filter.NEAREST:
+        raise ResampleError(f"{mode} cannot blend a bool image; use nearest, or convert it to floats")
+    return filter
+
+
+def _fill(given: Any, dtype: DType, border: Border) -> float:
+    value = (
+        to_numpy(given).tolist() if isinstance(given, np.ndarray | np.generic) or is_torch(given) else given
+    )
+    if not isinstance(value, Real):
+        raise ResampleError(f"expected one number, not {given!r}")
+    fill = int(value) if isinstance(value, Integral) else float(value)
+    if fill != 0 and border is not Border.CONSTANT:
+        raise ResampleError("only constant padding has a fill")
+    dtype.scalar(fill)
+    return math.nan if math.isnan(fill) else fill  # the cache finds a NaN only by identity
+
+
+def _numbers(given: Any) -> Array:
+    try:
+        values = np.array(given) if isinstance(given, list | tuple) else to_numpy(given)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise ResampleError(f"expected an array, or nested lists of one length: {error}") from None
+    if values.dtype.kind not in "iuf" and values.dtype != DType.BF16.numpy:
+        raise ResampleError(f"expected real numbers, not {values.dtype}")
+    return values
+
+
+def _matrix_kind(matrix: Array, count: int) -> Transform:
+    kinds = {(count, count + 1): Transform.AFFINE, (count + 1, count + 1): Transform.PERSPECTIVE}
+    for shape, kind in kinds.items():
+        if matrix.shape[-2:] == shape:
+            return kind
+    choices = " or ".join(f"{rows}x{columns} ({kind})" for (rows, columns), kind in kinds.items())
+    raise ResampleError(f"{count} axes take {choices}, not {format_shape(matrix.shape)}; check axes=")
+
+
+def _finite_matrix(matrix: Array, dtype: DType) -> Array:
+    """In one type and layout, so that every way to write a matrix shares one module."""
+    with np.errstate(over="ignore"):
+        matrix = np.ascontiguousarray(matrix, dtype.numpy)
+    if not np.isfinite(matrix).all():
+        raise ResampleError(f"it holds a number that is not finite in {dtype}")
+    return matrix
+
+
+def _check_field(field: Array, count: int, size: tuple[int, ...] | None) -> None:
+    if field.ndim <= count or field.shape[-1] != count:
+        expected = "[..., h, w, 2]" if count == 2 else "[..., d, h, w, 3]"
+        raise ResampleError(f"{count} axes take shape {expected}, not {format_shape(field.shape)}")
+    lengths = field.shape[-1 - count : -1]
+    if size is not None and size != lengths:
+        raise ResampleError(
+            f"it covers {format_shape(lengths)} pixels, but the result is to have {format_shape(size)}; "
+            f"if that is meant, pass size={lengths}"
+        )
+
+
+def _paired(image: Array, axes: tuple[int, ...], batch: tuple[int, ...]) -> tuple[Array, tuple[int, ...]]:
+    """The image, with a first axis for each of the batch's, and its warped axes."""
+    leading = image.shape[: min(axes)]
+    if not leading:
+        return image[(None,) * len(batch)], tuple(axis + len(batch) for axis in axes)
+    clashes = any(b != n and 1 not in (b, n) for b, n in zip(batch, leading, strict=False))
+    if clashes or len(batch) > len(leading):
+        raise ResampleError(
+            f"its batch, {format_shape(batch)}, does not pair with the first axes of x, "
+            f"{format_shape(leading)}; to warp all of x by each, pass x[None]"
+        )
+    return image, axes
+
+
+def _wants_gradient(value: Any) -> bool:
+    return bool(is_torch(value) and value.requires_grad and sys.modules["torch"].is_grad_enabled())
