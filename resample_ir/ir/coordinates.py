@@ -62,6 +62,10 @@ class Coordinates:
         match self.axis.arith:
             case Arith.F64 | Arith.F64_NARROWED:
                 return step * j + offset
+            case Arith.F64_ROUNDED:
+                return _f32(step * j + offset)
+            case Arith.F64_SUMMED:
+                return np.cumsum(np.where(j < 1, step * j, step)) + offset
             case Arith.F32:
                 return _f32(_f32(step) * j) + offset
             case Arith.F32_FUSED:
@@ -78,12 +82,13 @@ class Coordinates:
         return np.asarray((slope * j + intercept) / denominator, np.float64)
 
     def window(self, x: Array, reach: float) -> tuple[Array, Array]:
-        """The first tap within `reach` of `x` and the one after the last, as found in f32.
+        """The first tap within `reach` of `x` and the one after the last, as found in f32 or f64.
 
-        On a long axis the rounding can leave out an end tap whose weight is not quite zero.
+        The rounding can leave out an end tap: one on the rim of a box, or of nearly no weight.
         """
-        centre, reach32 = x + 0.5, _f32(reach)
-        return np.floor(_f32(centre - reach32) + 0.5), np.floor(_f32(centre + reach32) + 0.5)
+        rounded = _f32 if self.axis.arith is Arith.F32 else np.asarray
+        centre, radius = x + 0.5, rounded(reach)
+        return np.floor(rounded(centre - radius) + 0.5), np.floor(rounded(centre + radius) + 0.5)
 
     def floor(self, x: Array) -> Array:
         narrows = self.axis.arith in (Arith.F64_NARROWED, Arith.F32_FUSED)

@@ -20,7 +20,12 @@ class Filter(StrEnum):
     LINEAR = "linear"
     CUBIC = "cubic"
     LANCZOS = "lanczos"
-    AREA = "area"  # equal weights on [floor(j n / m), ceil((j + 1) n / m)); has no coordinates
+    BOX = "box"
+    HAMMING = "hamming"
+    # The rest have no coordinates.
+    AREA = "area"  # equal weights on [floor(j n / m), ceil((j + 1) n / m))
+    OVERLAP = "overlap"  # each pixel by how much of it lies in [j / s, (j + 1) / s)
+    OVERLAP_PAIR = "overlap_pair"  # the first of those pixels by its overlap, and the next by the rest
 
 
 class Coord(StrEnum):
@@ -41,6 +46,8 @@ class Arith(StrEnum):
     EXACT = "exact"
     F64 = "f64"
     F64_NARROWED = "f64_narrowed"  # f64, but rounded to f32 before the floor is taken
+    F64_ROUNDED = "f64_rounded"  # f64, and the result is rounded to f32
+    F64_SUMMED = "f64_summed"  # each coordinate is the one before plus 1 / s
     F32 = "f32"  # 1 / s and its product with j are rounded
     F32_FUSED = "f32_fused"  # 1 / s is rounded, then one fused multiply-add
 
@@ -63,6 +70,7 @@ class FixedPoint(StrEnum):
     """How u8 pixels are filtered: integer weights, with a round and clip after each axis."""
 
     INT16 = "int16"  # as many fraction bits, up to 22, as keep the axis's weights within int16
+    INT32 = "int32"  # always 22 fraction bits
 
 
 @dataclass(frozen=True)
@@ -85,7 +93,7 @@ class Axis:
 class Recipe:
     """The rules that all axes of one resize share."""
 
-    filter: Filter
+    filter: Filter | Expr
     antialias: bool = False  # widen the filter by 1 / scale when shrinking
     edge: Edge = Edge.CLAMP
     cubic_a: float = -0.75

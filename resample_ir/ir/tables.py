@@ -9,11 +9,12 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 
 from resample_ir.ir.coordinates import Coordinates
-from resample_ir.ir.recipes import Arith, Axis, Edge, Filter, Recipe
+from resample_ir.ir.recipes import Arith, Axis, Edge, Filter, FixedPoint, Recipe
 from resample_ir.ir.types import Array, fixed
 
 
@@ -99,6 +100,8 @@ class TapTable:
 
 _MOST_HALVINGS = 64  # far below the precision of a sum, and far above underflow
 _MOST_FRACTION_BITS = 22
+_HAMMING_TERMS = float(np.float32(0.54)), float(np.float32(0.46))  # the f32 shows in 22-bit weights
+_SLIVER = 1e-3  # an overlap up to this counts for nothing
 
 
 def _linear(distance: Array, recipe: Recipe) -> Array:
@@ -116,12 +119,23 @@ def _lanczos(distance: Array, recipe: Recipe) -> Array:
     return np.asarray(np.sinc(distance) * np.sinc(distance / recipe.lobes))
 
 
-def _filter(recipe: Recipe) -> tuple[Callable[[Array, Recipe], Array], int]:
+def _box(distance: Array, recipe: Recipe) -> Array:
+    return np.ones_like(distance)
+
+
+def _hamming(distance: Array, recipe: Recipe) -> Array:
+    level, swing = _HAMMING_TERMS
+    return np.where(distance == 0, 1, np.sinc(distance) * (level + swing * np.cos(np.pi * distance)))
+
+
+def _filter(recipe: Recipe) -> tuple[Callable[[Array, Recipe], Array], float]:
     """The weight as a function of distance, and the distance from which it is zero."""
-    filters = {
+    filters: dict[Any, tuple[Callable[[Array, Recipe], Array], float]] = {
         Filter.LINEAR: (_linear, 1),
         Filter.CUBIC: (_cubic, 2),
         Filter.LANCZOS: (_lanczos, recipe.lobes),
+        Filter.BOX: (_box, 0.5),
+        Filter.HAMMING: (_hamming, 1),
     }
     return filters[recipe.filter]
 
@@ -134,14 +148,21 @@ def _filtered(recipe: Recipe, coordinates: Coordinates, x: Array, length: int) -
     centre = coordinates.floor(x)
     x = np.maximum(x, centre)  # a narrowed floor can lie just above x
     indices = centre.astype(np.int64)[:, None] + np.arange(1 - support, support + 1)
-    distance = np.abs(indices - x[:, None]) * (1 / stretch)
-    weights = np.where(distance < radius, weight(distance, recipe), 0)
-    if recipe.antialias and coordinates.axis.arith is Arith.F32:
+    offset = (indices - x[:, None]) * (1 / stretch)
+    inside = np.abs(offset) < radius
+    if recipe.filter is Filter.BOX:
+        inside |= offset == radius  # a pixel on the rim of two boxes belongs to the first
+    weights = np.where(inside, weight(np.abs(offset), recipe), 0)
+    if recipe.antialias and coordinates.axis.arith in (Arith.F32, Arith.F64):
         begin, end = coordinates.window(x[:, None], radius * stretch)
         weights[(indices < begin) | (indices >= end)] = 0
     if recipe.edge is Edge.RENORMALIZE:
         weights[(indices < 0) | (indices >= length)] = 0
-    if recipe.edge is Edge.RENORMALIZE or recipe.antialias or recipe.filter is Filter.LANCZOS:
+    if (
+        recipe.edge is Edge.RENORMALIZE
+        or recipe.antialias
+        or recipe.filter in (Filter.LANCZOS, Filter.HAMMING)
+    ):
         total = weights.cumsum(axis=1)[:, -1:]  # in tap order, as the frameworks add them
         weights /= np.where(total == 0, 1, total)
     return _clamped(indices, weights, length)
@@ -164,9 +185,27 @@ def adaptive_windows(size: int, length: int) -> tuple[Array, Array]:
     return np.minimum(indices, length - 1), indices < end
 
 
-def _quantized(weights: Array) -> tuple[Array, int]:
-    largest = weights.max()
-    shift = next((p for p in range(_MOST_FRACTION_BITS, 1, -1) if int(largest * 2**p + 0.5) < 2**15), 1)
+def _overlaps(size: int, scale: float, length: int) -> tuple[Array, Array]:
+    """Each output's pixels, by their share of the part of its cell that lies in the source."""
+    step = 1 / scale
+    begin = np.arange(size)[:, None] * step
+    begin = np.where(begin < length - _SLIVER, begin, length - 1)  # a cell past the end reads the last pixel
+    end = np.minimum(begin + step, length)
+    indices = begin.astype(np.int64) + np.arange(min(math.ceil(step) + 1, length))
+    overlap = np.minimum(indices + 1, end) - np.maximum(indices, begin)
+    return np.minimum(indices, length - 1), np.where(overlap > _SLIVER, overlap, 0) / (end - begin)
+
+
+def _overlap_pairs(size: int, scale: float, length: int) -> tuple[Array, Array]:
+    j = np.arange(size)[:, None]
+    first = np.floor(j * (1 / scale))
+    rest = np.maximum(j + 1 - (first + 1) * scale, 0).astype(np.float32).astype(np.float64) % 1
+    return _clamped(first.astype(np.int64) + np.arange(2), np.hstack([1 - rest, rest]), length)
+
+
+def _quantized(weights: Array, fixed_point: FixedPoint) -> tuple[Array, int]:
+    largest, limit = weights.max(), 2**15 if fixed_point is FixedPoint.INT16 else 2**31
+    shift = next((p for p in range(_MOST_FRACTION_BITS, 1, -1) if int(largest * 2**p + 0.5) < limit), 1)
     return np.trunc(weights * 2**shift + np.copysign(0.5, weights)).astype(np.int64), shift
 
 
@@ -187,6 +226,10 @@ def _resampled(recipe: Recipe, axis: Axis, length: int) -> TapTable:
     if recipe.filter is Filter.AREA:
         indices, inside = adaptive_windows(size, length)
         weights = inside / inside.sum(axis=1, keepdims=True)
+    elif recipe.filter in (Filter.OVERLAP, Filter.OVERLAP_PAIR):
+        scale: Any = axis.scale
+        taps = _overlaps if recipe.filter is Filter.OVERLAP else _overlap_pairs
+        indices, weights = taps(size, float(scale), length)
     else:
         coordinates = Coordinates.of(axis, length)
         x = coordinates.positions()
@@ -197,7 +240,7 @@ def _resampled(recipe: Recipe, axis: Axis, length: int) -> TapTable:
         else:
             indices, weights = _filtered(recipe, coordinates, x, length)
     if recipe.fixed_point:
-        weights, shift = _quantized(weights)
+        weights, shift = _quantized(weights, recipe.fixed_point)
     return TapTable(*compacted(indices, weights), outside, shift)
 
 

@@ -5,7 +5,7 @@ from dataclasses import MISSING, dataclass, field, fields
 from typing import Any
 
 from resample_ir.ir.errors import ResampleError, located
-from resample_ir.ir.expr import Dim, Expr, format_scalar
+from resample_ir.ir.expr import Condition, Dim, Expr, format_scalar
 from resample_ir.ir.indexing import Border, Remap
 from resample_ir.ir.ops.separable import Separable
 from resample_ir.ir.recipes import Axis, Combine, Coord, Filter, Recipe
@@ -13,7 +13,7 @@ from resample_ir.ir.tables import TapTable, tap_table
 from resample_ir.ir.types import Array, DType, TensorType
 
 # The attributes, of the node or of an axis, that only some filters read.
-_WEIGHTED = {Filter.LINEAR, Filter.CUBIC, Filter.LANCZOS}
+_WEIGHTED = {Filter.LINEAR, Filter.CUBIC, Filter.LANCZOS, Filter.BOX, Filter.HAMMING}
 _READ_BY = {
     "antialias": _WEIGHTED,
     "edge": _WEIGHTED,
@@ -34,6 +34,7 @@ class Interpolate(Recipe, Separable):
     combine = Combine.SUM
 
     axes: tuple[Axis, ...] = field(kw_only=True)
+    reverse: Condition = field(default=False, kw_only=True)  # when true the passes run last axis first
 
     def infer(self, x: TensorType) -> TensorType:
         self._check_recipe(x.dtype)
@@ -45,6 +46,8 @@ class Interpolate(Recipe, Separable):
 
     def _check_recipe(self, dtype: DType) -> None:
         self._check_read(self)
+        if self.reverse is not False and not self.fixed_point:
+            raise ResampleError("reverse has no meaning without fixed_point")
         if self.fixed_point and (dtype is not DType.U8 or len(self.axes) > 2):
             raise ResampleError("fixed_point is for u8 and at most two axes")
         if not (dtype.is_float or self.fixed_point or self.filter is Filter.NEAREST):
@@ -55,6 +58,8 @@ class Interpolate(Recipe, Separable):
             dtype.scalar(self.fill)
 
     def _check_read(self, record: Any) -> None:
+        if isinstance(self.filter, Expr):  # checked when the sizes are known
+            return
         for attribute in fields(record):
             given = attribute.default is not MISSING and getattr(record, attribute.name) != attribute.default
             if given and self.filter not in _READ_BY.get(attribute.name, {self.filter}):
@@ -78,7 +83,8 @@ class Interpolate(Recipe, Separable):
 
     def tables(self, shape: tuple[int, ...]) -> dict[int, TapTable]:
         recipe = Recipe(*(getattr(self, attribute.name) for attribute in fields(Recipe)))
-        return {axis.axis: tap_table(recipe, axis, shape[axis.axis]) for axis in self.axes}
+        axes = self.axes[::-1] if self.reverse else self.axes
+        return {axis.axis: tap_table(recipe, axis, shape[axis.axis]) for axis in axes}
 
     def outside_value(self, dtype: DType) -> Array:
         assert self.fill is not None
