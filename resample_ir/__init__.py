@@ -3,7 +3,9 @@
 from resample_ir.api import compile, evaluate, from_onnx, from_torch, load, parse
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Graph
+from resample_ir.resizing import resize
 from resample_ir.runtime.module import Module
+from resample_ir.warping import warp
 
 __all__ = [
     "Graph",
@@ -15,4 +17,6 @@ __all__ = [
     "from_torch",
     "load",
     "parse",
+    "resize",
+    "warp",
 ]

@@ -1,0 +1,68 @@
+"""What a preset is: a library's choices, and its rules as functions."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from resample_ir.ir.expr import Dim, Scalar, equal, ratio
+from resample_ir.ir.ops.interpolate import Interpolate
+from resample_ir.ir.types import DType
+
+
+@dataclass(frozen=True)
+class Extent:
+    """One axis of a resize. `factor` is the scale that the caller gave, if they gave one."""
+
+    axis: int
+    length: Dim
+    size: Dim
+    factor: Scalar | None = None
+
+    @property
+    def ratio(self) -> Any:
+        return ratio(self.size, self.length)
+
+    @property
+    def scale(self) -> Any:
+        return self.ratio if self.factor is None else self.factor
+
+    @property
+    def keeps_length(self) -> Any:
+        return equal(self.size, self.length)
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """The caller's choices, checked and with the library's defaults filled in."""
+
+    mode: str
+    antialias: bool
+    align_corners: bool
+
+
+@dataclass(frozen=True)
+class Flags:
+    """The values that a library takes with one mode. The first of each is its default."""
+
+    antialias: tuple[bool, ...] = (False,)
+    align_corners: tuple[bool, ...] = (False,)
+
+
+EITHER = (False, True)
+
+
+@dataclass(frozen=True)
+class SizeRule:
+    """An output length from an input length and, if `scaled`, a scale."""
+
+    size: Callable[..., Dim]
+    scaled: bool = False
+
+
+@dataclass(frozen=True)
+class Library:
+    modes: Mapping[str, Flags]
+    scaled_length: Callable[[Dim, Any], Dim]
+    node: Callable[[Sampling, DType, Sequence[Extent]], Interpolate]
+    images_only: bool = False  # at most two axes
+    size_rules: Mapping[str, SizeRule] = field(default_factory=dict)

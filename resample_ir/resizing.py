@@ -1,0 +1,92 @@
+"""`resize`, for callers with an array and no graph."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from resample_ir.frontend.emitter import Emitter
+from resample_ir.frontend.presets import Request, resized
+from resample_ir.ir.errors import ResampleError, located
+from resample_ir.ir.expr import Symbol
+from resample_ir.ir.graph import Graph
+from resample_ir.ir.hosts import to_numpy
+from resample_ir.ir.types import DType, TensorType
+from resample_ir.runtime.module import Module
+
+_MOST_MODULES = 64
+
+
+def resize(
+    x: Any,
+    size: int | Sequence[int] | None = None,
+    *,
+    scale: float | Sequence[float] | None = None,
+    axes: int | Sequence[int] | None = None,
+    mode: str = "linear",
+    like: str = "torch",
+    antialias: bool | None = None,
+    align_corners: bool | None = None,
+    size_rule: str | None = None,
+) -> Any:
+    """Resize some axes of a NumPy array or a torch tensor, to the pixels that library `like` gives.
+
+    `size` or `scale` has an entry for each of `axes`, or is one number for all. The default axes are
+    the last `len(size)`, or the last two. `like` is torch, onnx, pillow, opencv or mxnet. `mode` is
+    nearest, nearest-exact, linear, cubic, lanczos, area, box or hamming, where that library has it.
+    `antialias` and `align_corners` default as they do there. `size_rule` is one of MXNet's size modes.
+    """
+    with located("resize"):
+        array, chosen_axes = to_numpy(x), _numbers("axes", axes, whole=True)
+        request = Request(
+            _numbers("size", size, whole=True),
+            _numbers("scale", scale, whole=False),
+            (chosen_axes,) if isinstance(chosen_axes, int) else chosen_axes,
+            _word("mode", mode),
+            _word("like", like),
+            _flag("antialias", antialias),
+            _flag("align_corners", align_corners),
+            None if size_rule is None else _word("size_rule", size_rule),
+        )
+        return _module(request, DType.of(array.dtype), array.ndim)(x)
+
+
+def resize_graph(request: Request, dtype: DType, rank: int) -> Graph:
+    """Every length is symbolic, so that a new image size costs only a plan."""
+    emit = Emitter()
+    x = emit.input("x", TensorType(dtype, tuple(Symbol(f"n{axis}") for axis in range(rank))))
+    return emit.finish("resize", [resized(emit, x, request)])
+
+
+@lru_cache(maxsize=_MOST_MODULES)
+def _module(request: Request, dtype: DType, rank: int) -> Module:
+    return Module(resize_graph(request, dtype, rank), arch=None, threads=None)
+
+
+def _numbers(name: str, value: Any, whole: bool) -> Any:
+    """None, a Python number, or a tuple of them."""
+
+    def number(item: Any) -> int | float:
+        if isinstance(item, bool) or not isinstance(item, Integral if whole else Real):
+            kind = "a whole number" if whole else "a number"
+            raise ResampleError(f"{name} must be {kind}, or one for each axis, not {value!r}")
+        return int(item) if isinstance(item, Integral) and whole else float(item)
+
+    if value is None:
+        return None
+    plain = value.tolist() if hasattr(value, "tolist") else value
+    return tuple(map(number, plain)) if isinstance(plain, list | tuple | range) else number(plain)
+
+
+def _word(name: str, value: Any) -> str:
+    if not isinstance(value, str):
+        raise ResampleError(f"{name} must be a string, not {value!r}")
+    return value
+
+
+def _flag(name: str, value: Any) -> bool | None:
+    if value is not None and not (isinstance(value, Integral | np.bool_) and value in (0, 1)):
+        raise ResampleError(f"{name} must be True, False or None, not {value!r}")
+    return None if value is None else bool(value)
