@@ -74,7 +74,7 @@ class _Model:
 
     def sampling(self, action: Sampled, share: float, shared: bool) -> float:
         image, lanes = self.nest.images[action.image], self.schedule.lanes
-        taps, load = 2 ** len(image.lengths), lanes * _LANE
+        taps, load = 1 << len(image.lengths), lanes * _LANE
         if shared and self.schedule.channels is Channels.VECTOR:
             load, lanes = self.program(image.program, image.loads), 1
         return share * (15 * len(image.lengths) + taps * lanes) + taps * (load + 1)

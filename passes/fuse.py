@@ -13,24 +13,22 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from resample_ir.ir.expr import Symbol
-from resample_ir.ir.graph import Builder, Graph, Node, Value
+from resample_ir.ir.graph import Graph, Node, Value
 from resample_ir.ir.indexing import Index, Subscript, broadcast_index, loops_in, replaced
-from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.ops.piecewise import Concat, Pad
 from resample_ir.ir.ops.pointwise import Pointwise
 from resample_ir.ir.ops.reductions import Reduction
 from resample_ir.ir.ops.sample import Sampler
 from resample_ir.ir.ops.scatter import Scatter
 from resample_ir.ir.ops.separable import Separable
-from resample_ir.ir.ops.sources import Constant
 from resample_ir.ir.ops.views import Reshape, View, element_count
 from resample_ir.ir.types import Shape
+from resample_ir.passes.outline import outline
 
 _MOST_NODES = 128  # in one kernel
 _MOST_PIECES = 32  # that pads and concats may cut one kernel into
 _MOST_REPEATED_OPS = 6  # a value that takes more to compute is computed at one site only
 _MOST_SITES = 4
-_MOST_SMALL = 16  # elements in a 4x4 matrix
 _MOST_COMPONENTS = 16  # sites that read different elements, such as a grid's x and y
 _TAP_LOOP = -1  # stands for the taps of a sampler, each of which computes its own pixel
 _UNKNOWN = Subscript(start=Symbol("unknown"))
@@ -107,7 +105,7 @@ def fuse(graph: Graph) -> Graph:
             for operand, operand_site in zip(node.operands, _inline(node, site), strict=True):
                 if operand_site:
                     sites[operand][operand_site] = None
-    return _assemble(graph, roots)
+    return outline(graph, {root: (group.nodes[::-1], group.reduces) for root, group in roots.items()})
 
 
 def _is_fusible(node: Node) -> bool:
@@ -120,8 +118,11 @@ def _costs(graph: Graph) -> dict[Value, int]:
     outputs, too_many = set(graph.outputs), _MOST_REPEATED_OPS + 1
     for node in filter(_is_fusible, graph.nodes):
         own = 0 if isinstance(node.op, View) else 1 if isinstance(node.op, Pointwise) else too_many
+        # A costly operand that is broadcast will be stored, and then costs nothing.
+        size = element_count(node.result.shape)
+        kept = (x for x in node.operands if own != 1 or costs[x] < too_many or element_count(x.shape) == size)
         if node.result not in outputs:
-            costs[node.result] = min(own + sum(costs[operand] for operand in node.operands), too_many)
+            costs[node.result] = min(own + sum(costs[x] for x in kept), too_many)
     return costs
 
 
@@ -231,69 +232,3 @@ def _inline(node: Node, site: _Site) -> Sequence[_Site | None]:
         group.cut_loops.add(site.index[op.axis].loop)
         return [site.within(_Turn(node, i), op.axis) for i in range(len(node.operands))]
     return [replace(site, index=broadcast_index(site.index, operand.shape)) for operand in node.operands]
-
-
-def is_prelude(node: Node) -> bool:
-    """Whether a kernel only does maths on tensors as small as a batch of matrices."""
-    assert isinstance(node.op, Kernel)
-    types = [value.type for inner in node.op.body.nodes for value in (*inner.operands, *inner.results)]
-    inner_axes = (type.shape[1:] if type.rank > 1 else type.shape for type in types)
-    small = all(
-        isinstance(count := element_count(shape), int) and count <= _MOST_SMALL for shape in inner_axes
-    )
-    return small and not any(isinstance(inner.op, Separable | Sampler) for inner in node.op.body.nodes)
-
-
-def _assemble(graph: Graph, roots: dict[Node, _Group]) -> Graph:
-    builder = Builder()
-    builder.inputs = list(graph.inputs)
-    new: dict[Value, Value] = {value: value for value in graph.inputs}
-    literals = {
-        node.result: node
-        for node in graph.nodes
-        if isinstance(node.op, Constant) and node.op.value.array.size == 1
-    }
-
-    def add_kernel(nodes: list[Node], result: Value, reduces: int | None) -> Value:
-        body, operands = _body(nodes, result, literals)
-        named = [node for node in nodes if isinstance(node.op, Separable | Sampler)] or nodes[-1:]
-        builder.origin = named[0].origin if named else ""
-        return builder.add(Kernel(body, reduces), *(new[operand] for operand in operands))
-
-    for node in graph.nodes:
-        if node in roots:
-            new[node.result] = add_kernel(roots[node].nodes[::-1], node.result, roots[node].reduces)
-        elif not _is_fusible(node):
-            builder.origin = node.origin
-            results = builder.add_node(node.op, *(new[operand] for operand in node.operands)).results
-            new.update(zip(node.results, results, strict=True))
-
-    # Each output is written by a kernel of its own, so that it shares memory with nothing.
-    unclaimed, outputs = {node.result for node in roots}, []
-    for output in graph.outputs:
-        outputs.append(new[output] if output in unclaimed else add_kernel([], output, None))
-        unclaimed.discard(output)
-    return replace(graph, nodes=tuple(builder.nodes), outputs=tuple(outputs))
-
-
-def _body(nodes: list[Node], result: Value, literals: dict[Value, Node]) -> tuple[Graph, list[Value]]:
-    """A graph of `nodes`, and the outer values that are its inputs. Scalar constants are copied in."""
-    builder = Builder()
-    inner: dict[Value, Value] = {}
-    operands: list[Value] = []
-
-    def use(value: Value) -> Value:
-        if value not in inner and value in literals:
-            builder.origin = literals[value].origin
-            inner[value] = builder.add(literals[value].op)
-        elif value not in inner:
-            inner[value] = builder.input(str(len(operands)), value.type)
-            operands.append(value)
-        return inner[value]
-
-    for node in nodes:
-        arguments = [use(operand) for operand in node.operands]
-        builder.origin = node.origin
-        inner[node.result] = builder.add(node.op, *arguments)
-    output = use(result)
-    return builder.finish("body", [output]), operands

@@ -65,7 +65,7 @@ def _exp(x: Val) -> Val:
 
 
 def _log(x: Val) -> Val:
-    """`n ln(2) + 2 atanh((m - 1) / (m + 1))` for `x = m * 2**n` with `m` near 1, where the series is short."""
+    """`n ln(2) + 2 atanh((m - 1) / (m + 1))` for `x = m * 2**n` with `m` near 1, by a short series."""
     b = x.builder
     integer, fraction_bits, terms = (DType.I32, 23, 5) if x.dtype is DType.F32 else (DType.I64, 52, 11)
     tiny = x < 2.0**-100  # scaled up, since it may be subnormal

@@ -24,7 +24,7 @@ from resample_ir.ir.types import DType, Tensor
 
 
 class _Tap(NamedTuple):
-    index: Val  # inside the image
+    position: Val  # inside the image
     weight: Val | None
     inside: Val
 
@@ -101,7 +101,7 @@ class ImageReader:
             first = tuple(0 if axis == paired else k for axis, k in enumerate(choice))
             if first not in gathers:
                 offsets = (
-                    reduce(add, map(mul, (tap.index for tap in taps), by_axis)) for by_axis in self.strides
+                    reduce(add, map(mul, (tap.position for tap in taps), by_axis)) for by_axis in self.strides
                 )
                 gathers[first] = [
                     _Gather(row, self.x, offset, uniform or not moves, 1 if paired is None else 2)
@@ -212,9 +212,9 @@ def _as_pair(taps: list[_Tap], length: Val) -> list[_Tap]:
     """Two linear taps as the weights of two neighbours that are both in the image."""
     low, high = taps
     assert low.weight and high.weight
-    at_end = low.index.eq(length - 1)
+    at_end = low.position.eq(length - 1)
     at_start = ~low.inside & ~at_end
-    first = low.index.at_most(length - 2)
+    first = low.position.at_most(length - 2)
     return [
         _Tap(
             first,

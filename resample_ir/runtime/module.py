@@ -17,7 +17,7 @@ from resample_ir.ir.specialize import bind, shape_elements, specialize
 from resample_ir.ir.types import Array
 from resample_ir.ir.verifier import verify
 from resample_ir.passes import pipeline
-from resample_ir.passes.fuse import is_prelude
+from resample_ir.passes.outline import is_prelude
 from resample_ir.runtime import dumps
 from resample_ir.runtime.arguments import Signature, returned
 from resample_ir.runtime.plan import Executable, Plan

@@ -6,13 +6,17 @@ import numpy as np
 import pytest
 
 import resample_ir as rir
+from resample_ir.frontend.pooling import shuffled
+from resample_ir.frontend.sampling import affine_grid, grid_coordinates
 from resample_ir.ir.expr import Symbol
 from resample_ir.ir.indexing import Border
 from resample_ir.ir.ops.piecewise import Pad
 from resample_ir.ir.ops.pointwise import Add, Div, Exp, Mul, Neg
+from resample_ir.ir.ops.pool import Pool, Window
 from resample_ir.ir.ops.reductions import ArgMax, ReduceMax
+from resample_ir.ir.ops.sample import Sample, SampledAxis
 from resample_ir.ir.ops.views import Transpose
-from resample_ir.ir.recipes import Filter
+from resample_ir.ir.recipes import Combine, Filter
 from resample_ir.ir.types import DType, TensorType
 from tests.compiler.helpers import assert_agrees, build, checked, noise, op_names, resize
 
@@ -77,6 +81,17 @@ def test_a_constant_pad_and_a_shared_resize_do_not_fold():
     assert op_names(simplified(function)) == ["pad", "interpolate", "slice"]
 
 
+def warped(e, x):
+    """Its matrix takes too long to compute for every pixel, so that happens in a prelude."""
+    theta = e.unsqueeze(e.slice(e.slice(e.select(x, 0, 0), 0, 0, 2), 1, 0, 3), [0])
+    for _ in range(10):
+        theta = e.add(Neg(), theta)
+    grid = e.add(Neg(), affine_grid(e, theta, (9, 17), align_corners=True))
+    axes = tuple(SampledAxis(axis, Filter.LINEAR) for axis in (2, 3))
+    return e.add(Sample(axes), e.unsqueeze(x, [0]), *grid_coordinates(e, grid, (12, 20), align_corners=True))
+
+
+POOL = Pool(Combine.MAX, (Window(1, 6, taps=2, stride=2), Window(2, 7)))
 KERNEL_COUNTS = {
     "maths on both sides": (1, lambda e, x: e.add(Exp(), up(e, e.add(Neg(), x)))),
     "padded": (1, lambda e, x: e.add(Neg(), e.add(Pad(2, 3, 3), e.add(Pad(1, 2, 2), up(e, x))))),
@@ -85,6 +100,9 @@ KERNEL_COUNTS = {
     "softmax, then max": (1, lambda e, x: e.reduce(ReduceMax, e.softmax(up(e, x), 0), [0], keep_axes=True)),
     "concat of resizes": (1, lambda e, x: e.concat([up(e, x), up(e, x, Filter.CUBIC)], 0)),
     "stack of resizes": (1, lambda e, x: e.stack([up(e, x), up(e, x, Filter.CUBIC)], 0)),
+    "a pool with maths on both sides": (1, lambda e, x: e.add(Exp(), e.add(POOL, e.add(Neg(), x)))),
+    "a pixel shuffle": (1, lambda e, x: shuffled(e, x, (3, 6, 2, 10, 2), (0, 2, 4, 1, 3), (12, 6, 10))),
+    "an affine warp": (1, warped),
     "flattened": (1, lambda e, x: e.reshape(up(e, x), (3, 24 * 40))),
     "a cheap source is repeated": (2, lambda e, x: [up(e, y := e.add(Neg(), x)), up(e, y, Filter.CUBIC)]),
     "two tables are not multiplied": (2, lambda e, x: up(e, up(e, x))),

@@ -12,10 +12,11 @@ from resample_ir.ir.types import DType
 from tests.compiler.helpers import ARCHITECTURES, assert_agrees, build, checked
 
 INEXACT = (pointwise.Exp, pointwise.Sigmoid)
+TESTED_APART = (pointwise.Cast, pointwise.Where, pointwise.Log, pointwise.Pow, pointwise.Bounded)
 EXACT = [
     op
     for op in Op.registry.values()
-    if issubclass(op, pointwise.Pointwise) and op not in (*INEXACT, pointwise.Cast, pointwise.Where)
+    if issubclass(op, pointwise.Pointwise) and op not in (*INEXACT, *TESTED_APART)
 ]
 REDUCTIONS = [op for op in Op.registry.values() if issubclass(op, reductions.Reduction)]
 
@@ -72,6 +73,32 @@ def test_exp_and_sigmoid_are_good_to_a_few_last_places(arch, dtype):
         wide = x.astype(np.longdouble)
         np.testing.assert_allclose(exp, np.exp(wide).astype(dtype), **bounds)
         np.testing.assert_allclose(sigmoid, (1 / (1 + np.exp(-wide))).astype(dtype), **bounds)
+
+
+@each_architecture
+@pytest.mark.parametrize(("dtype", "power_error"), [(np.float32, 1.2e-7), (np.float64, 1e-12)])
+def test_log_and_pow(arch, dtype, power_error):
+    info, special = np.finfo(dtype), awkward(DType.of(dtype))
+    sweep = np.geomspace(float(info.smallest_subnormal), float(info.max) / 2, 500)
+    bases = np.concatenate([sweep, np.linspace(0.5, 2, 500), special]).astype(dtype)
+    x, p = np.array(list(itertools.product(bases, [*special, 2, 3, -3, 1 / 3])), dtype).T.copy()
+    graph = build(lambda emit, x, y: [emit.add(pointwise.Log(), x), emit.add(pointwise.Pow(), x, y)], x, p)
+    log, power = rir.compile(graph, arch=arch)(x, p)
+    with np.errstate(all="ignore"):
+        wide = x.astype(np.longdouble)
+        np.testing.assert_allclose(log, np.log(wide).astype(dtype), rtol=2 * info.eps)
+        np.testing.assert_allclose(
+            power, (x.astype(np.float64) ** p).astype(dtype), rtol=power_error, atol=info.tiny
+        )
+
+
+@pytest.mark.parametrize("bad", [-1, 10, 2**40])
+def test_an_index_out_of_range_refuses_only_that_call(bad):
+    x = np.arange(37) % 10
+    module = rir.compile(build(lambda emit, x: emit.add(pointwise.Bounded(), x, emit.scalar(10, x.dtype)), x))
+    with pytest.raises(rir.ResampleError, match="an index is out of range"):
+        module(np.where(np.arange(37) == 35, bad, x))
+    assert module(x).tolist() == x.tolist()
 
 
 @each_dtype

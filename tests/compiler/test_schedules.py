@@ -10,13 +10,17 @@ import pytest
 
 import resample_ir as rir
 from resample_ir.backends.llvm.jit import find_target
+from resample_ir.ir.indexing import Border
 from resample_ir.ir.ops.pointwise import Mul
+from resample_ir.ir.ops.pool import Pool, Window
 from resample_ir.ir.ops.reductions import ReduceMax
-from resample_ir.ir.recipes import Filter, FixedPoint
+from resample_ir.ir.ops.sample import Sample, SampledAxis
+from resample_ir.ir.recipes import Combine, Filter, FixedPoint
 from resample_ir.ir.schedule import Channels, Order, Strategy
 from resample_ir.ir.types import DType
 from resample_ir.passes.lower import lower
 from resample_ir.passes.schedules import candidates
+from resample_ir.passes.strides import dense_strides
 from tests.compiler.helpers import ARCHITECTURES, assert_agrees, build, noise, resize
 
 
@@ -42,6 +46,17 @@ def planes(x):
     return x.transpose(2, 0, 1)
 
 
+def sampled(filter, border):
+    """At coordinates on, between, beside and far from the pixels."""
+    wild = [np.nan, np.inf, -np.inf, 7e9, -4e22, -1, -0.5, 0, 0.25, 2.5, 4, 4.75, 6, 6.5, 7, 11, -3]
+    grids = np.meshgrid([0], np.float32(wild), np.float32(wild), indexing="ij")[1:]
+    op = Sample(
+        tuple(SampledAxis(axis, filter, border) for axis in (1, 2)), fill=float(border is Border.CONSTANT)
+    )
+    return lambda e, x: e.add(op, x, *map(e.constant, grids))
+
+
+WINDOWS = (Window(1, 5, taps=3, stride=2, before=1), Window(2, 18, taps=3, stride=2, dilation=2, before=1))
 CASES = {
     "growing planes": (with_holes(noise(2, 9, 19)), lambda e, x: resize(e, x, {1: 20, 2: 41}, Filter.CUBIC)),
     "shrinking pixels": (
@@ -53,6 +68,14 @@ CASES = {
         lambda e, x: resize(e, x, {2: 21, 1: 11}, Filter.CUBIC, antialias=True, fixed_point=FixedPoint.INT16),
     ),
     "labels": (noise(7, 18, dtype=np.int64), lambda e, x: resize(e, x, {0: 9, 1: 35}, Filter.NEAREST)),
+    "max pool": (with_holes(noise(2, 9, 37)), lambda e, x: e.add(Pool(Combine.MAX, WINDOWS), x)),
+    "max pool indices": (
+        planes(with_holes(noise(9, 37, 3)).round()),
+        lambda e, x: e.add(Pool(Combine.ARGMAX, WINDOWS), x),
+    ),
+    "sampled planes": (with_holes(noise(3, 5, 7)), sampled(Filter.LINEAR, Border.CONSTANT)),
+    "sampled pixels": (planes(noise(5, 7, 5)), sampled(Filter.LINEAR, Border.SYMMETRIC)),
+    "sampled labels": (noise(2, 5, 7, dtype=np.uint8), sampled(Filter.NEAREST, Border.WRAP)),
     "volume": (noise(3, 4, 17), lambda e, x: resize(e, x, {0: 5, 1: 7, 2: 18})),
     "many channels, reduced": (
         planes(noise(4, 9, 21)),
@@ -75,7 +98,10 @@ def rescheduled(graph, x, arch):
     """The tiled graph under each candidate schedule, cut into small tasks."""
     tiled = rir.parse(rir.compile(graph, arch=arch).dump("tile", {"x": x}))
     *others, kernel = tiled.nodes
-    strides = [x.strides if value is tiled.inputs[0] else (4,) for value in kernel.operands]
+    strides = [
+        x.strides if value is tiled.inputs[0] else dense_strides(value.shape, None, 4)
+        for value in kernel.operands
+    ]
     (nest,) = lower(kernel.op, strides)
     for schedule in candidates(nest, find_target(arch)):
         schedule = replace(schedule, tile=2 * schedule.row_step, strip=3, parallel=True)

@@ -14,7 +14,7 @@ from resample_ir.ir.types import Array, TensorType
 class Kernel(TensorOp):
     """Computes `body`, whose intermediate values are never stored.
 
-    Its loop axes are its result's or, if it ends in a reshape, those of that node's operand.
+    Its loop axes are its result's or, if it ends in a reshape or a scatter, those of that node's operand.
     Its reductions all run along loop axis `reduces`, which may be one more.
     """
 

@@ -56,7 +56,9 @@ class Window:
             inside = (indices >= 0) & (indices < length)
             counted = indices < length + fixed(self.after) if divisor is Divisor.PADDED else inside
         weights = inside / (np.maximum(counted.sum(axis=1, keepdims=True), 1) if divisor else 1)
-        return TapTable(*compacted(indices.clip(0, length - 1), weights), outside=~inside.any(axis=1))
+        return TapTable(
+            *compacted(indices.clip(0, length - 1), weights), outside=np.asarray(~inside.any(axis=1))
+        )
 
 
 @dataclass(frozen=True)

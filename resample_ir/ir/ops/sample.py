@@ -4,7 +4,7 @@ import math
 from abc import abstractmethod
 from dataclasses import dataclass
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -23,7 +23,7 @@ class Sampler(TensorOp):
     and on the others they broadcast with the image, so one image can serve many grids.
     """
 
-    arity = None
+    arity: ClassVar[int | None] = None
 
     @property
     @abstractmethod
@@ -42,7 +42,7 @@ class Sampler(TensorOp):
 
     def pixels(self, image: Array, positions: list[Array]) -> Array:
         """The image at whole-numbered `positions`, which may lie anywhere, or be NaN."""
-        index = list(np.indices(image.shape, sparse=True))
+        index: list[Array] = list(np.indices(image.shape, sparse=True))
         for axis, at in zip(self.sampled_axes, positions, strict=True):
             index[axis] = _clipped(at.astype(np.float64), image.shape[axis] - 1).astype(np.int64)
         return np.asarray(image[tuple(index)])
@@ -76,7 +76,7 @@ class SampledAxis:
 
 
 def tap_weights(filter: Filter, t: Any, a: float) -> list[Any]:
-    """For a coordinate `t` past a pixel. Only arithmetic, so `t` may be an array or a vector being emitted."""
+    """For a coordinate `t` past a pixel. Plain arithmetic, so that `t` may be an array or an LLVM value."""
     if filter is Filter.NEAREST:
         return [None]
     s = -t + 1

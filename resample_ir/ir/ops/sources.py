@@ -74,7 +74,7 @@ class Symbolic(TensorOp):
 
 @dataclass(frozen=True)
 class Linspace(TensorOp):
-    """`size` evenly spaced numbers. Each is one rounding of a multiple of the rounded step from the nearer end."""
+    """`size` evenly spaced numbers. Each counts rounded steps from the nearer end, and is rounded once."""
 
     name = "linspace"
     arity = 0
@@ -94,7 +94,7 @@ class Linspace(TensorOp):
         (start, stop), size = map(self.dtype.scalar, ends), fixed(self.size)
         step, j = ((stop - start) / max(size - 1, 1)).astype(np.longdouble), np.arange(size)
         values = np.where(j < max(size // 2, 1), start + step * j, stop - step * (size - 1 - j))
-        return values.astype(self.dtype.numpy)
+        return np.asarray(values, self.dtype.numpy)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,81 @@
+"""Turning groups of nodes into `kernel` nodes."""
+
+from dataclasses import replace
+
+from resample_ir.ir.graph import Builder, Graph, Node, Value
+from resample_ir.ir.ops.kernel import Kernel
+from resample_ir.ir.ops.sample import Sampler
+from resample_ir.ir.ops.separable import Separable
+from resample_ir.ir.ops.sources import Constant
+from resample_ir.ir.ops.views import View, element_count
+
+_MOST_SMALL = 16  # elements in a 4x4 matrix
+
+
+def is_prelude(node: Node) -> bool:
+    """Whether a kernel only does maths on tensors as small as a batch of matrices."""
+    assert isinstance(node.op, Kernel)
+    computing = (inner for inner in node.op.body.nodes if not isinstance(inner.op, View))
+    types = [node.result.type, *(value.type for inner in computing for value in inner.operands)]
+    inner_axes = (type.shape[1:] if type.rank > 1 else type.shape for type in types)
+    small = all(
+        isinstance(count := element_count(shape), int) and count <= _MOST_SMALL for shape in inner_axes
+    )
+    return small and not any(isinstance(inner.op, Separable | Sampler) for inner in node.op.body.nodes)
+
+
+def outline(graph: Graph, roots: dict[Node, tuple[list[Node], int | None]]) -> Graph:
+    """`roots` gives each kernel's nodes, in order, and the loop axis that it reduces along."""
+    builder = Builder()
+    builder.inputs = list(graph.inputs)
+    new: dict[Value, Value] = {value: value for value in graph.inputs}
+    inlined = {node for nodes, _ in roots.values() for node in nodes}
+    literals = {
+        node.result: node
+        for node in graph.nodes
+        if isinstance(node.op, Constant) and node.op.value.array.size == 1
+    }
+
+    def add_kernel(nodes: list[Node], reduces: int | None, result: Value) -> Value:
+        body, operands = _body(nodes, result, literals)
+        named = [node for node in nodes if isinstance(node.op, Separable | Sampler)] or nodes[-1:]
+        builder.origin = named[0].origin if named else ""
+        return builder.add(Kernel(body, reduces), *(new[operand] for operand in operands))
+
+    for node in graph.nodes:
+        if node in roots:
+            new[node.result] = add_kernel(*roots[node], node.result)
+        elif node not in inlined:
+            builder.origin = node.origin
+            results = builder.add_node(node.op, *(new[operand] for operand in node.operands)).results
+            new.update(zip(node.results, results, strict=True))
+
+    # Each output is written by a kernel of its own, so that it shares memory with nothing.
+    unclaimed, outputs = {node.result for node in roots}, []
+    for output in graph.outputs:
+        outputs.append(new[output] if output in unclaimed else add_kernel([], None, output))
+        unclaimed.discard(output)
+    return replace(graph, nodes=tuple(builder.nodes), outputs=tuple(outputs))
+
+
+def _body(nodes: list[Node], result: Value, literals: dict[Value, Node]) -> tuple[Graph, list[Value]]:
+    """A graph of `nodes`, and the outer values that are its inputs. Scalar constants are copied in."""
+    builder = Builder()
+    inner: dict[Value, Value] = {}
+    operands: list[Value] = []
+
+    def use(value: Value) -> Value:
+        if value not in inner and value in literals:
+            builder.origin = literals[value].origin
+            inner[value] = builder.add(literals[value].op)
+        elif value not in inner:
+            inner[value] = builder.input(str(len(operands)), value.type)
+            operands.append(value)
+        return inner[value]
+
+    for node in nodes:
+        arguments = [use(operand) for operand in node.operands]
+        builder.origin = node.origin
+        inner[node.result] = builder.add(node.op, *arguments)
+    output = use(result)
+    return builder.finish("body", [output]), operands
