@@ -5,7 +5,6 @@ from functools import partial, reduce
 import numpy as np
 
 from resample_ir.frontend.emitter import Emitter
-from resample_ir.frontend.onnx.elements import is_symbolic
 from resample_ir.frontend.onnx.node import Converter, OnnxNode
 from resample_ir.frontend.onnx.tensors import element_type
 from resample_ir.ir.errors import ResampleError
@@ -70,26 +69,35 @@ def _mod(emit: Emitter, node: OnnxNode) -> Value:
     return emit.add(ops.Add(), remainder, emit.add(ops.Where(), overshot, b, zero))
 
 
-def _pow(emit: Emitter, node: OnnxNode) -> Value:
-    exponents, x = node.elements("Y"), node.operand("X")
-    if is_symbolic(exponents) or len(np.unique(exponents)) != 1:
-        raise ResampleError("the exponent must be one constant")
-    exponent = float(exponents.flat[0])
-    lowest, step = (-_LARGEST_EXPONENT, 0.5) if x.dtype.is_float else (0, 1)
-    if not lowest <= exponent <= _LARGEST_EXPONENT or exponent % step:
-        raise ResampleError(
-            f"exponent {exponent:g} is not supported for {x.dtype}; "
-            f"use a multiple of {step} from {lowest} to {_LARGEST_EXPONENT}"
-        )
-    base = _widened(emit, x)
+def _is_product(exponent: float, dtype: DType) -> bool:
+    """Whether this power is a few multiplications, and for floats perhaps a root and a division."""
+    lowest, step = (-_LARGEST_EXPONENT, 0.5) if dtype.is_float else (0, 1)
+    return lowest <= exponent <= _LARGEST_EXPONENT and not exponent % step
+
+
+def power(emit: Emitter, base: Value, exponent: float) -> Value:
+    if not _is_product(exponent, base.dtype):
+        return emit.add(ops.Pow(), base, emit.scalar(exponent, base.dtype))
     factors = [emit.add(ops.Sqrt(), base)] if exponent % 1 else []
     for bit in reversed(f"{int(abs(exponent)):b}"):
         factors += [base] if bit == "1" else []
         base = emit.add(ops.Mul(), base, base)
-    power = reduce(partial(emit.add, ops.Mul()), factors or [emit.scalar(1, base.dtype)])
-    power = emit.cast(_inverse(emit, power) if exponent < 0 else power, x.dtype)
-    shape = ops.broadcast_shapes(x.shape, exponents.shape)
-    return power if power.shape == shape else emit.add(Expand(shape), power)
+    product = reduce(partial(emit.add, ops.Mul()), factors or [emit.scalar(1, base.dtype)])
+    return _inverse(emit, product) if exponent < 0 else product
+
+
+def _pow(emit: Emitter, node: OnnxNode) -> Value:
+    (x, y), literal = node.operands(), node.literal("Y")
+    for operand in (x, y):
+        ops.check_dtypes(ops.NUMBERS, operand.type)
+    exponents = [] if literal is None else np.unique(literal.astype(np.float64)).tolist()
+    if len(exponents) == 1 and _is_product(exponents[0], x.dtype):
+        result = emit.cast(power(emit, _widened(emit, x), exponents[0]), x.dtype)
+        shape = ops.broadcast_shapes(x.shape, y.shape)
+        return result if result.shape == shape else emit.add(Expand(shape), result)
+    wide = DType.F32 if x.dtype.computed_as is y.dtype.computed_as is DType.F32 else DType.F64
+    result = emit.add(ops.Pow(), emit.cast(x, wide), emit.cast(y, wide))
+    return emit.cast(result, x.dtype)
 
 
 def _clip(emit: Emitter, node: OnnxNode) -> Value:
@@ -137,6 +145,7 @@ CONVERTERS: dict[str, Converter] = {
     "LeakyRelu": _leaky_relu,
     "Less": _direct(ops.Less()),
     "LessOrEqual": _direct(ops.LessEqual()),
+    "Log": _direct(ops.Log()),
     "Max": _folded(ops.Max()),
     "Mean": _sum_or_mean,
     "Min": _folded(ops.Min()),

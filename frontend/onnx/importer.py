@@ -7,12 +7,13 @@ from difflib import get_close_matches
 from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, defs
 
 from resample_ir.frontend.emitter import Emitter
-from resample_ir.frontend.onnx import arithmetic, pieces, reductions, resize, shapes
+from resample_ir.frontend.onnx import arithmetic, blocks, grids, pieces, pools, reductions, resize, shapes
 from resample_ir.frontend.onnx.elements import Elements
 from resample_ir.frontend.onnx.interface import InputTypes
 from resample_ir.frontend.onnx.literals import default_type, operand_type
 from resample_ir.frontend.onnx.node import BlockedError, Converter, OnnxNode
 from resample_ir.frontend.onnx.ordering import execution_order
+from resample_ir.frontend.onnx.presets import OWN_OPS
 from resample_ir.frontend.onnx.schemas import DEFAULT_DOMAINS, find_schema, schema_problems
 from resample_ir.frontend.onnx.tensors import TYPE_CODES, converted, to_array, type_name
 from resample_ir.frontend.onnx.tidying import tidied
@@ -26,7 +27,10 @@ from resample_ir.ir.verifier import verify
 
 CONVERTERS: dict[str, Converter] = {
     **arithmetic.CONVERTERS,
+    **blocks.CONVERTERS,
+    **grids.CONVERTERS,
     **pieces.CONVERTERS,
+    **pools.CONVERTERS,
     **reductions.CONVERTERS,
     **resize.CONVERTERS,
     **shapes.CONVERTERS,
@@ -77,7 +81,7 @@ def _converter(node: NodeProto) -> Converter:
     if node.op_type in CONVERTERS:
         return CONVERTERS[node.op_type]
     if defs.has(node.op_type):
-        raise ResampleError("this op is not supported; docs/onnx.md lists those that are")
+        raise ResampleError("this op is not supported; docs/ops.md lists those that are")
     by_lowercase = {name.lower(): name for name in CONVERTERS}
     similar = get_close_matches(node.op_type.lower(), by_lowercase, n=1)
     raise ResampleError(
@@ -175,7 +179,8 @@ class _Importer:
             )
 
     def convert(self, proto: NodeProto) -> Sequence[Value]:
-        converter, schema = _converter(proto), find_schema(proto.op_type, self.opset)
+        own = OWN_OPS.get(proto.op_type) if proto.domain in DEFAULT_DOMAINS else None
+        converter, schema = own or (_converter(proto), find_schema(proto.op_type, self.opset))
         if problems := list(schema_problems(proto, schema, self.opset)):
             raise ResampleError("\n".join(problems))
         node = OnnxNode(proto, schema, self.opset, self.operands(proto, schema), self.elements)

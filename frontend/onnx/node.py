@@ -9,7 +9,7 @@ from resample_ir.frontend.emitter import Emitter, normalize_axis
 from resample_ir.frontend.onnx.elements import MOST_ELEMENTS, Elements
 from resample_ir.frontend.onnx.schemas import attribute_field, either
 from resample_ir.ir.errors import ResampleError
-from resample_ir.ir.expr import Expr
+from resample_ir.ir.expr import Dim, Expr, equal, format_scalar
 from resample_ir.ir.graph import Value
 from resample_ir.ir.names import quote
 from resample_ir.ir.types import Array
@@ -75,6 +75,12 @@ class OnnxNode:
         if value not in (0, 1):
             self.problems.append(f"{name} must be 0 or 1, not {value}")
         return bool(value == 1)
+
+    def positive(self, name: str) -> int:
+        value: int = self.attribute(name)
+        if value < 1:
+            self.problems.append(f"{name} must be at least 1, not {value}")
+        return value
 
     def choice(
         self, name: str, options: Mapping[str, Choice], opsets: Mapping[str, tuple[int, float]] | None = None
@@ -161,3 +167,18 @@ Converter: TypeAlias = Callable[[Emitter, OnnxNode], Value | Sequence[Value]]
 def check_count(name: str, values: Sequence[Any], count: int, each: str) -> None:
     if len(values) != count:
         raise ResampleError(f"{name} has {len(values)} elements, but needs {count}: {each}")
+
+
+def require_shape(emit: Emitter, name: str, x: Value, shape: Sequence[Dim | None]) -> None:
+    """None stands for any length."""
+    wanted = ", ".join("any" if dim is None else format_scalar(dim) for dim in shape)
+    message = f"{name} must have shape [{wanted}], but is {x.type}"
+    emit.require(x.rank == len(shape), message)
+    for length, dim in zip(x.shape, shape, strict=True):
+        emit.require(dim is None or equal(length, dim), message)
+
+
+def spatial_axes(x: Value) -> range:
+    if x.rank < 3:
+        raise ResampleError(f"it needs a batch axis, a channel axis and spatial axes, not {x.type}")
+    return range(2, x.rank)

@@ -155,7 +155,21 @@ def _cropped_then_padded(
     return x if (before, after) == (0, 0) else emit.add(Pad(axis, before, after, border), x)
 
 
+def _center_crop_pad(emit: Emitter, node: OnnxNode) -> Value:
+    x, sizes = node.operand(0), node.integers("shape")
+    axes = node.axes(x.rank) or range(x.rank)
+    check_count("shape", sizes, len(axes), "one for each axis")
+    for axis, size in zip(axes, sizes, strict=True):
+        missing, excess = maximum(size - x.shape[axis], 0), maximum(x.shape[axis] - size, 0)
+        if missing != 0:
+            x = emit.add(Pad(axis, missing // 2, missing - missing // 2), x)
+        if excess != 0:
+            x = emit.add(Slice(axis, size, excess // 2), x)
+    return x
+
+
 CONVERTERS: dict[str, Converter] = {
+    "CenterCropPad": _center_crop_pad,
     "Concat": _concat,
     "Gather": _gather,
     "Pad": _pad,

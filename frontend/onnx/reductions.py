@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -10,20 +10,31 @@ from resample_ir.frontend.emitter import Emitter, normalize_axis
 from resample_ir.frontend.onnx.node import Converter, OnnxNode
 from resample_ir.frontend.onnx.shapes import flattened
 from resample_ir.ir.graph import Value
-from resample_ir.ir.ops.pointwise import NUMBERS, Sub, check_dtypes
+from resample_ir.ir.ops.pointwise import NUMBERS, Add, Mul, Sub, check_dtypes
 from resample_ir.ir.ops.reductions import ArgMax, ArgMin, Extremum, ReduceMax, ReduceMin
-from resample_ir.ir.ops.views import Expand
-from resample_ir.ir.types import DType
+from resample_ir.ir.ops.views import Expand, Slice
+from resample_ir.ir.types import DType, fixed
 
 
-def _reduction(reduce: Callable[[Emitter, Value, Sequence[int], bool], Value]) -> Converter:
+def _reduction(combine: Callable[[Emitter, Value, Sequence[int], bool], Value]) -> Converter:
     def convert(emit: Emitter, node: OnnxNode) -> Value:
         keep_axes, none_means_none = node.flag("keepdims"), node.flag("noop_with_empty_axes")
         x = node.operand(0)
         axes = node.axes(x.rank)
-        return x if none_means_none and not axes else reduce(emit, x, axes or range(x.rank), keep_axes)
+        return x if none_means_none and not axes else combine(emit, x, axes or range(x.rank), keep_axes)
 
     return convert
+
+
+def _sum(emit: Emitter, x: Value, axes: Sequence[int], keep_axes: bool) -> Value:
+    """A short dot product is spelled out, so that it fuses. PyTorch exports affine_grid as one."""
+    producer, lengths = emit.producers.get(x), [x.shape[axis] for axis in axes]
+    if not (producer and isinstance(producer.op, Mul) and lengths in ([2], [3], [4])):
+        return emit.sum(x, axes, keep_axes)
+    wide = emit.cast(x, x.dtype.computed_as)
+    terms = [emit.add(Slice(axes[0], 1, k), wide) for k in range(fixed(lengths[0]))]
+    total = emit.cast(reduce(partial(emit.add, Add()), terms), x.dtype)
+    return total if keep_axes else emit.squeeze(total, axes)
 
 
 def _mean(emit: Emitter, x: Value, axes: Sequence[int], keep_axes: bool) -> Value:
@@ -72,6 +83,6 @@ CONVERTERS: dict[str, Converter] = {
     "ReduceMax": _reduction(partial(_extremum, ReduceMax)),
     "ReduceMean": _reduction(_mean),
     "ReduceMin": _reduction(partial(_extremum, ReduceMin)),
-    "ReduceSum": _reduction(Emitter.sum),
+    "ReduceSum": _reduction(_sum),
     "Softmax": _softmax,
 }

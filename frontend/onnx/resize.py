@@ -6,18 +6,15 @@ from fractions import Fraction
 from functools import reduce
 from typing import Any
 
-import numpy as np
-
 from resample_ir.frontend.emitter import Emitter
+from resample_ir.frontend.onnx.blending import blending_type, float_limits, stored
 from resample_ir.frontend.onnx.elements import is_length
 from resample_ir.frontend.onnx.node import Converter, OnnxNode, check_count
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim, Scalar, apply, equal, floor, maximum, minimum, ratio, select
 from resample_ir.ir.graph import Value
 from resample_ir.ir.ops.interpolate import Interpolate
-from resample_ir.ir.ops.pointwise import Round
 from resample_ir.ir.recipes import Axis, Coord, Edge, Filter, Rounding
-from resample_ir.ir.types import DType
 
 _FILTERS = {"nearest": Filter.NEAREST, "linear": Filter.LINEAR, "cubic": Filter.CUBIC}
 _ROUNDINGS = {
@@ -156,26 +153,14 @@ def _interpolated(emit: Emitter, x: Value, op: Interpolate) -> Value:
     """Integers are filtered as floats, then rounded once and saturated. Nearest only moves them."""
     if x.dtype.is_float:
         return emit.add(op, x)
-    low, high = _limits(x.dtype)
+    low, high = float_limits(x.dtype)
     if op.fill is not None:
         if math.isnan(op.fill):
             raise ResampleError(f"extrapolation_value is NaN, which {x.dtype} cannot hold")
         op = replace(op, fill=float(round(min(max(op.fill, low), high))))
     if op.filter is Filter.NEAREST:
         return emit.add(op, x)
-    if x.dtype is DType.BOOL:
-        raise ResampleError(f'mode "{op.filter}" cannot blend bool; use nearest, or cast first')
-    wide = DType.F64 if x.dtype.itemsize > 2 else DType.F32
-    rounded = emit.add(Round(), emit.add(op, emit.cast(x, wide)))
-    return emit.cast(emit.clamp(rounded, emit.scalar(low, wide), emit.scalar(high, wide)), x.dtype)
-
-
-def _limits(dtype: DType) -> tuple[float, float]:
-    """The lowest and highest f64 that an integer type holds."""
-    if dtype is DType.BOOL:
-        return 0.0, 1.0
-    limits = np.iinfo(dtype.numpy)
-    return float(limits.min), float(math.floor(math.nextafter(limits.max + 1, 0)))
+    return stored(emit, emit.add(op, emit.cast(x, blending_type(x.dtype, str(op.filter)))), x.dtype)
 
 
 CONVERTERS: dict[str, Converter] = {"Resize": _resize, "Upsample": _resize}

@@ -57,6 +57,19 @@ def resize_model(x, opset=19, *, op="Resize", dims=None, roi=None, scales=None, 
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=10)
 
 
+def node_model(op, feeds, opset=22, *, outputs=("y",), symbolic=False, **attributes):
+    """One node on inputs like `feeds`. With `symbolic`, no length is known before the call."""
+    inputs = [
+        helper.make_tensor_value_info(
+            name, helper.np_dtype_to_tensor_dtype(x.dtype), [None] * x.ndim if symbolic else x.shape
+        )
+        for name, x in feeds.items()
+    ]
+    node = helper.make_node(op, list(feeds), outputs, **attributes)
+    graph = helper.make_graph([node], "case", inputs, list(map(helper.make_empty_tensor_value_info, outputs)))
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=10)
+
+
 def reference(model, feeds):
     return ReferenceEvaluator(model).run(None, feeds)
 

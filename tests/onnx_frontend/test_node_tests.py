@@ -15,7 +15,12 @@ from resample_ir.frontend.onnx.tensors import TYPE_CODES
 from tests.onnx_frontend.models import as_list
 from tests.support import runners
 
-RESIZE_CASES = 40
+RESAMPLING_OPS = [
+    *("Resize", "Upsample", "GridSample", "AffineGrid", "RoiAlign"),
+    *("MaxPool", "AveragePool", "LpPool", "GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool", "MaxUnpool"),
+    *("DepthToSpace", "SpaceToDepth", "CenterCropPad"),
+]
+RESAMPLING_CASES = 140
 
 
 @cache
@@ -32,8 +37,8 @@ def cases_by_op():
     return by_op
 
 
-def resize_cases():
-    return cases_by_op()["Resize"] + cases_by_op()["Upsample"]
+def resampling_cases():
+    return [case for op in RESAMPLING_OPS for case in cases_by_op()[op]]
 
 
 def arrays(values):
@@ -41,18 +46,12 @@ def arrays(values):
 
 
 def is_within_our_limits(case):
-    """The limits that docs/onnx.md states: our types, Mod on integers, and Pow with one exponent."""
+    """The limits that docs/onnx.md states: our types, and Mod on integers."""
     graph = case.model.graph
     types = {value.type.tensor_type.elem_type for value in (*graph.input, *graph.output)}
     if not types <= set(TYPE_CODES.values()):
         return False
-    inputs = arrays(case.data_sets[0][0])
-    match graph.node[0].op_type:
-        case "Mod":
-            return inputs[0].dtype.kind != "f"
-        case "Pow":
-            return inputs[1].size == 1
-    return True
+    return graph.node[0].op_type != "Mod" or arrays(case.data_sets[0][0])[0].dtype.kind != "f"
 
 
 def check_case(case, constant_inputs=()):
@@ -73,19 +72,19 @@ def check_case(case, constant_inputs=()):
                 )
 
 
-def test_every_resize_case_is_run():
-    assert len(resize_cases()) == RESIZE_CASES
+def test_every_resampling_case_is_run():
+    assert len(resampling_cases()) == RESAMPLING_CASES
 
 
-@pytest.mark.parametrize("number", range(RESIZE_CASES))
-def test_resize_with_scales_sizes_and_roi_as_inputs(number):
-    check_case(resize_cases()[number])
+@pytest.mark.parametrize("number", range(RESAMPLING_CASES))
+def test_resampling_op_with_every_operand_as_an_input(number):
+    check_case(resampling_cases()[number])
 
 
-@pytest.mark.parametrize("op", sorted(CONVERTERS.keys() - {"Resize", "Upsample"}))
+@pytest.mark.parametrize("op", sorted(CONVERTERS.keys() - set(RESAMPLING_OPS)))
 def test_glue_op(op):
     cases = list(filter(is_within_our_limits, cases_by_op()[op]))
     assert cases
     for case in cases:
-        # The cases feed even these as inputs, though axes set the rank and an exponent the code.
-        check_case(case, constant_inputs={"y"} if op == "Pow" else {"axes"})
+        # The cases feed even the axes as inputs, though they set the rank.
+        check_case(case, constant_inputs={"axes"})

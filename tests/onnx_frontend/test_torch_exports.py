@@ -71,6 +71,48 @@ def test_segment_argmax(dynamo):
         assert report, f"{name}: {report}"
 
 
+def affine_warp(x, theta):
+    return F.grid_sample(x, F.affine_grid(theta, x.shape, align_corners=False), align_corners=False)
+
+
+def flow_warp(height, width):
+    base = F.affine_grid(torch.eye(2, 3)[None], (1, 1, height, width), align_corners=True)
+    to_unit = torch.tensor([2 / (width - 1), 2 / (height - 1)])
+    return lambda x, flow: F.grid_sample(
+        x, base + flow.permute(0, 2, 3, 1) * to_unit, padding_mode="border", align_corners=True
+    )
+
+
+WARPS = {
+    "affine 2-D": (affine_warp, [noise(2, 3, 9, 21), np.eye(2, 3, dtype=np.float32) + noise(2, 2, 3) / 4]),
+    "affine 3-D": (affine_warp, [noise(1, 1, 5, 6, 7), np.eye(3, 4, dtype=np.float32) + noise(1, 3, 4) / 4]),
+    "flow": (flow_warp(9, 21), [noise(1, 4, 9, 21), 3 * noise(1, 2, 9, 21)]),
+}
+
+
+@pytest.mark.parametrize("dynamo", [True, False])
+@pytest.mark.parametrize("name", WARPS)
+def test_a_warp_is_one_kernel(name, dynamo):
+    warp, inputs = WARPS[name]
+    graph = exported(Function(warp), inputs, dynamo)
+    feeds = {value.name: x for value, x in zip(graph.inputs, inputs, strict=True)}
+    allowed = tolerance(DType.F32, inputs[0], other_coordinates=inputs[0].shape[2:])
+    check_graph(graph, [(feeds, [eager(warp, inputs)])], allowed)
+    assert len(rir.compile(graph).kernels) == 1
+
+
+def pools(x):
+    x = F.avg_pool2d(F.max_pool2d(x, 3, 1, 1, 2), 4, 3, 1, ceil_mode=True)
+    return F.pixel_shuffle(x - F.adaptive_avg_pool2d(x, 1), 2)
+
+
+@pytest.mark.parametrize("dynamo", [True, False])
+def test_pools(dynamo):
+    x = noise(2, 4, 8, 11)
+    graph = exported(Function(pools), [x], dynamo, input_names=["x"])
+    check_graph(graph, [({"x": x}, [eager(pools, [x])])], tolerance(DType.F32, x))
+
+
 def halve_and_frame(x):
     small = F.interpolate(x, size=(x.shape[2] // 2, x.shape[3] // 2), mode="bilinear")
     return F.pad(small.flip(3), (1, 2, 0, 1), mode="replicate").flatten(2)

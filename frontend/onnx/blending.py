@@ -1,0 +1,30 @@
+"""Weighted sums of pixels of any type: they are taken in floats, and integers round once and saturate."""
+
+import math
+
+from resample_ir.frontend.emitter import Emitter
+from resample_ir.ir.errors import ResampleError
+from resample_ir.ir.graph import Value
+from resample_ir.ir.ops.pointwise import Round
+from resample_ir.ir.types import DType
+
+
+def blending_type(dtype: DType, mode: str) -> DType:
+    if dtype is DType.BOOL:
+        raise ResampleError(f'mode "{mode}" cannot blend bool; use nearest, or cast first')
+    if dtype.is_float:
+        return dtype.computed_as
+    return DType.F64 if dtype.itemsize > 2 else DType.F32
+
+
+def stored(emit: Emitter, blend: Value, dtype: DType) -> Value:
+    if not dtype.is_float:
+        low, high = (emit.scalar(limit, blend.dtype) for limit in float_limits(dtype))
+        blend = emit.clamp(emit.add(Round(), blend), low, high)
+    return emit.cast(blend, dtype)
+
+
+def float_limits(dtype: DType) -> tuple[float, float]:
+    """The lowest and highest f64 that an integer type holds."""
+    low, high = dtype.limits
+    return float(low), float(math.floor(math.nextafter(high + 1, 0)))

@@ -1,0 +1,121 @@
+"""Ops that sample an image where another tensor says: GridSample, its AffineGrid, and RoiAlign."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from resample_ir.frontend.emitter import Emitter
+from resample_ir.frontend.onnx.blending import blending_type, stored
+from resample_ir.frontend.onnx.node import Converter, OnnxNode, require_shape, spatial_axes
+from resample_ir.frontend.sampling import affine_grid, grid_coordinates
+from resample_ir.ir.errors import ResampleError
+from resample_ir.ir.graph import Value
+from resample_ir.ir.indexing import Border
+from resample_ir.ir.ops import pointwise as ops
+from resample_ir.ir.ops.sample import MOST_BIN_SAMPLES, Sample, SampleBins, SampledAxis
+from resample_ir.ir.ops.sources import Linspace
+from resample_ir.ir.recipes import Combine, Filter
+from resample_ir.ir.types import DType
+
+_FILTERS = {
+    "linear": Filter.LINEAR,
+    "bilinear": Filter.LINEAR,
+    "nearest": Filter.NEAREST,
+    "cubic": Filter.CUBIC,
+    "bicubic": Filter.CUBIC,
+}
+_FILTER_OPSETS = {
+    "bilinear": (16, 19),
+    "bicubic": (16, 19),
+    "linear": (20, math.inf),
+    "cubic": (20, math.inf),
+}
+
+
+def _grid_sample(emit: Emitter, node: OnnxNode) -> Value:
+    align_corners, filter = node.flag("align_corners"), node.choice("mode", _FILTERS, _FILTER_OPSETS)
+    mirror = Border.REFLECT if align_corners else Border.SYMMETRIC
+    border = node.choice(
+        "padding_mode", {"zeros": Border.CONSTANT, "border": Border.EDGE, "reflection": mirror}
+    )
+    x, grid = node.operand("X"), node.operand("grid")
+    axes = spatial_axes(x)
+    ops.check_dtypes(ops.FLOATS, grid.type)
+    require_shape(emit, "grid", grid, (x.shape[0], *[None] * len(axes), len(axes)))
+    sample = Sample(tuple(SampledAxis(axis, filter, border) for axis in axes))
+    if filter is Filter.NEAREST:
+        coordinates = grid_coordinates(emit, grid, x.shape[2:], align_corners)
+        if border is Border.SYMMETRIC:  # The runtimes round before they reflect, which moves exact ties.
+            coordinates = [emit.add(ops.Round(), coordinate) for coordinate in coordinates]
+        return emit.add(sample, x, *coordinates)
+    wide = DType.F64 if DType.F64 in (blending_type(x.dtype, filter), grid.dtype) else DType.F32
+    coordinates = grid_coordinates(emit, emit.cast(grid, wide), x.shape[2:], align_corners)
+    return stored(emit, emit.add(sample, emit.cast(x, wide), *coordinates), x.dtype)
+
+
+def _affine_grid(emit: Emitter, node: OnnxNode) -> Value:
+    align_corners = node.flag("align_corners")
+    theta, size = node.operand("theta"), node.integers("size")
+    if len(size) not in (4, 5):
+        raise ResampleError(f"size has {len(size)} elements, but needs N, C, H, W or N, C, D, H, W")
+    batch, _, *lengths = size
+    ops.check_dtypes(ops.FLOATS, theta.type)
+    require_shape(emit, "theta", theta, (batch, len(lengths), len(lengths) + 1))
+    return emit.cast(affine_grid(emit, theta, lengths, align_corners), theta.dtype)
+
+
+class _Bins(NamedTuple):
+    """Where the samples of each region's bins lie on one axis, as `SampleBins` takes it."""
+
+    start: Value
+    step: Value
+    number: Value
+
+
+def _roi_align(emit: Emitter, node: OnnxNode) -> Value:
+    combine = node.choice("mode", {"avg": Combine.SUM, "max": Combine.MAX})
+    half_pixel = node.choice(
+        "coordinate_transformation_mode", {"output_half_pixel": False, "half_pixel": True}
+    )
+    height, width = node.positive("output_height"), node.positive("output_width")
+    scale, samples = node.attribute("spatial_scale"), node.attribute("sampling_ratio")
+    if not 0 <= samples <= MOST_BIN_SAMPLES:
+        raise ResampleError(f"sampling_ratio must be from 0 to {MOST_BIN_SAMPLES}, not {samples}")
+    x, rois, batch = node.operands()
+    wide = ops.check_dtypes(ops.FLOATS, x.type, rois.type).computed_as
+    require_shape(emit, "X", x, [None] * 4)
+    require_shape(emit, "rois", rois, (None, 4))
+    require_shape(emit, "batch_indices", batch, rois.shape[:1])
+
+    batch = emit.add(ops.Bounded(), batch, emit.scalar(x.shape[0], DType.I64))
+    corners = emit.add(ops.Mul(), emit.cast(rois, wide), emit.scalar(scale, wide))
+    if half_pixel:
+        corners = emit.add(ops.Sub(), corners, emit.scalar(0.5, wide))
+    left, top, right, bottom = (emit.select(emit.unsqueeze(corners, [1, 2, 3]), -1, k) for k in range(4))
+    least_extent = None if half_pixel else emit.scalar(1, wide)
+
+    def bins(low: Value, high: Value, shape: tuple[int, ...]) -> _Bins:
+        size = math.prod(shape)
+        extent = emit.clamp(emit.add(ops.Sub(), high, low), least_extent, None)
+        pitch = emit.add(ops.Div(), extent, emit.scalar(size, wide))
+        position = emit.reshape(emit.add(Linspace(0, size - 1, size, wide)), shape)
+        given = np.full((1, 1, 1, 1), samples, wide.numpy)
+        number = emit.constant(given) if samples else emit.add(ops.Ceil(), pitch)
+        start = emit.add(ops.Add(), low, emit.add(ops.Mul(), position, pitch))
+        return _Bins(start, emit.add(ops.Div(), pitch, number), number)
+
+    rows, columns = bins(top, bottom, (height, 1)), bins(left, right, (width,))
+    batch = emit.unsqueeze(emit.cast(batch, wide), [1, 2, 3])
+    y = emit.add(SampleBins(combine), emit.cast(x, wide), batch, *rows, *columns)
+    if combine is Combine.SUM:
+        count = emit.add(ops.Mul(), rows.number, columns.number)
+        y = emit.add(ops.Div(), y, emit.clamp(count, emit.scalar(1, wide), None))
+    return emit.cast(y, x.dtype)
+
+
+CONVERTERS: dict[str, Converter] = {
+    "AffineGrid": _affine_grid,
+    "GridSample": _grid_sample,
+    "RoiAlign": _roi_align,
+}
