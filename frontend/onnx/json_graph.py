@@ -12,6 +12,7 @@ from onnx import GraphProto, NodeProto, ValueInfoProto, defs, helper, numpy_help
 from resample_ir.frontend.onnx.importer import CONVERTERS, check_opset, import_model
 from resample_ir.frontend.onnx.json_text import as_integer, as_list, as_object, as_text, member, unexpected
 from resample_ir.frontend.onnx.json_values import VALUE_KEYS, as_attribute, as_dtype, as_shape, as_tensor
+from resample_ir.frontend.onnx.presets import OWN_OPS
 from resample_ir.frontend.onnx.schemas import attribute_type
 from resample_ir.frontend.onnx.tensors import TYPE_CODES
 from resample_ir.ir.errors import ResampleError, located
@@ -153,7 +154,7 @@ class _Reader:
             self.define_constant(node.output[0], attributes["value"])
             return
         # Any other op will be refused by name, whatever its attributes.
-        if node.op_type in CONVERTERS and defs.has(node.op_type, self.opset):
+        if node.op_type in OWN_OPS or (node.op_type in CONVERTERS and defs.has(node.op_type, self.opset)):
             for name, value in attributes.items():
                 with located(member("attributes", name)):
                     self.add_attribute(node, as_text(name), value)
@@ -166,7 +167,8 @@ class _Reader:
         return self.define_constant(f"input {index} of {', '.join(node.output)}", value)
 
     def add_attribute(self, node: NodeProto, name: str, value: Any) -> None:
-        schema = defs.get_schema(node.op_type, self.opset)
+        own = OWN_OPS.get(node.op_type)
+        schema = own[1] if own else defs.get_schema(node.op_type, self.opset)
         input_names = [formal.name for formal in schema.inputs]
         if name in input_names:  # Opsets moved many attributes to inputs; either place will do.
             index = input_names.index(name)

@@ -26,5 +26,5 @@ def operand_type(schema: defs.OpSchema, position: int, literal: Array, typed: Ma
     for other, value in typed.items():
         if formals[min(other, last)].type_str == formal.type_str:
             return value.dtype
-    candidates = (default_type(literal), DType.F32, DType.I64, DType.BOOL)
+    candidates = (default_type(literal), DType.F32, DType.I64, DType.BOOL, DType.F64)
     return next(dtype for dtype in candidates if f"tensor({type_name(TYPE_CODES[dtype])})" in formal.types)
