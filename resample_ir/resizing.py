@@ -17,6 +17,7 @@ from resample_ir.ir.types import DType, TensorType
 from resample_ir.runtime.module import Module
 
 _MOST_MODULES = 64
+_LARGEST_NUMBER = 2**63  # beyond any axis, and far from overflowing a float
 
 
 def resize(
@@ -69,10 +70,13 @@ def _numbers(name: str, value: Any, whole: bool) -> Any:
     """None, a Python number, or a tuple of them."""
 
     def number(item: Any) -> int | float:
-        if isinstance(item, bool) or not isinstance(item, Integral if whole else Real):
-            kind = "a whole number" if whole else "a number"
-            raise ResampleError(f"{name} must be {kind}, or one for each axis, not {value!r}")
-        return int(item) if isinstance(item, Integral) and whole else float(item)
+        is_number = isinstance(item, Integral if whole else Real) and not isinstance(item, bool)
+        if not is_number:
+            wanted = "a whole number" if whole else "a number"
+            raise ResampleError(f"{name} must be {wanted}, or one for each axis, not {value!r}")
+        if abs(item) > _LARGEST_NUMBER:
+            raise ResampleError(f"{name} {item} is out of range")
+        return int(item) if whole else float(item)
 
     if value is None:
         return None

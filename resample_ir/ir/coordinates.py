@@ -65,7 +65,7 @@ class Coordinates:
             case Arith.F64_ROUNDED:
                 return _f32(step * j + offset)
             case Arith.F64_SUMMED:
-                return np.cumsum(np.where(j < 1, step * j, step)) + offset
+                return np.asarray(np.cumsum(np.where(j < 1, step * j, step)) + offset)
             case Arith.F32:
                 return _f32(_f32(step) * j) + offset
             case Arith.F32_FUSED:
