@@ -110,6 +110,8 @@ class _Model:
                 registers = run / self.target.lanes
                 shuffles = {Isa.AVX512: max(registers - 1, 1), Isa.AVX2: 2 * registers - 1}
                 return 2 * registers + table.taps * (shuffles.get(self.target.isa, registers) + tables)
+            case Strategy.PAIRS:
+                return 2.5 * run / self.target.lanes + math.ceil(table.taps / 2) * (1.5 + tables)
             case Strategy.DOT:
                 return math.ceil(table.reach / run) * (lanes + run * (0.5 + tables / 2)) + 2.5 * run
             case Strategy.GATHER:

@@ -93,6 +93,11 @@ def _strategies(nest: Nest, schedule: Schedule, target: Target) -> list[tuple[St
         needed = int((last - first).max()) + 1
         runs = (registers * target.lanes for registers in (1, 2, 4))
         strategies += [(Strategy.PERMUTE, run) for run in runs if run >= needed]
+        in_words = table.shift and not table.selects and abs(table.weights).max() < 2**15
+        if in_words and target.permutes_words and schedule.lanes == target.lanes:
+            strategies += [
+                (Strategy.PAIRS, run) for run in (2 * target.lanes, 4 * target.lanes) if run >= needed
+            ]
     if nest.resampling.combine is Combine.SUM and not table.selects:
         strategies += [(Strategy.DOT, run) for run in (4, 8) if run <= schedule.lanes]
     return strategies

@@ -41,6 +41,21 @@ def lookup(registers: Sequence[Val], indices: Val) -> Val:
     return first.with_raw(b.call(f"llvm.x86.{name}", first.raw.type, *arguments))
 
 
+def multiply_add_pairs(words: Sequence[Val], indices: Val, weights: Val) -> Val:
+    """Look up 16-bit lanes in one or two AVX-512 registers, weigh them, and add each two into 32 bits."""
+    b, first = indices.builder, words[0]
+    if len(words) == 1:
+        picked = b.call("llvm.x86.avx512.permvar.hi.512", first.raw.type, first.raw, indices.raw)
+    else:
+        picked = b.call(
+            "llvm.x86.avx512.vpermi2var.hi.512", first.raw.type, first.raw, indices.raw, words[1].raw
+        )
+    sums = llvm_type(DType.I32, b.target.lanes)
+    return Val(
+        b, b.call("llvm.x86.avx512.pmaddw.d.512", sums, picked, weights.raw), DType.I32, b.target.lanes
+    )
+
+
 def widen_f16(x: Val) -> Val:
     b = x.builder
     if b.target.isa is not Isa.PORTABLE:

@@ -142,7 +142,7 @@ class _Description:
         self.arguments.update({("place", role): places.get(axis, 0) for role, axis in self.axes.items()})
         row, row_room = (
             tables.get(schedule.row),
-            0 if schedule.strategy is Strategy.DOT else _MOST_UNROLLED_TAPS,
+            0 if schedule.strategy in (Strategy.DOT, Strategy.PAIRS) else _MOST_UNROLLED_TAPS,
         )
         source = Source(
             program=resampling.program,

@@ -9,7 +9,7 @@ import numpy as np
 from resample_ir.backends.llvm.accumulators import Accumulator, rounded
 from resample_ir.backends.llvm.arguments import Arguments
 from resample_ir.backends.llvm.builder import Pointer, Val, Variable
-from resample_ir.backends.llvm.isa import lookup
+from resample_ir.backends.llvm.isa import lookup, multiply_add_pairs
 from resample_ir.backends.llvm.programs import Reader
 from resample_ir.backends.llvm.rows import Bundle, Position, Row, Walk
 from resample_ir.backends.llvm.taps import AxisTaps, blend, pack_taps
@@ -103,6 +103,39 @@ class _Permute(_PerLane):
         return read
 
 
+class _Pairs(RowFilter):
+    def pack(self, table: TapTable) -> Packed:
+        pairs, blocks = -(-table.taps // 2), table.blocks(self.lanes)
+        indices, weights = (
+            x[blocks].reshape(-1, self.lanes, pairs, 2).swapaxes(1, 2) for x in table.padded(2 * pairs)
+        )
+        starts = indices.min(axis=(1, 2, 3), keepdims=True)
+        entries = np.stack([indices - starts, weights], axis=2).astype(np.int16)
+        return {"starts": starts * 4, "entries": entries, "pairs": pairs, "shift": table.shift}
+
+    def reader(self, walk: Walk, args: Arguments, row: Row, x: Position) -> Reader:
+        b, lanes, pairs = walk.b, self.lanes, args("row", "pairs")
+        start = (args.table("row", "starts") + (x.nominal >> lanes.bit_length() - 1) * 8).load(DType.I64)
+
+        def read(c: Val) -> Bundle:
+            runs = [
+                [
+                    (at + start + 4 * n).load(DType.I32, 2 * lanes).to(DType.I16)
+                    for n in range(0, self.run, 2 * lanes)
+                ]
+                for at in row.addresses(0, c)
+            ]
+            totals = [Variable(b.constant(DType.I32, 0, lanes)) for _ in runs]
+            with b.loop(0, pairs, name="k") as k:
+                entry = args.table("row", "entries") + (x.nominal * pairs + k * lanes) * 8
+                indices, weights = ((entry + at).load(DType.I16, 2 * lanes) for at in (0, 4 * lanes))
+                for total, words in zip(totals, runs, strict=True):
+                    total.value += multiply_add_pairs(words, indices, weights)
+            return [rounded(total.value, self._shift(args)) for total in totals]
+
+        return read
+
+
 class _Gather(_PerLane):
     def pack(self, table: TapTable) -> Packed:
         indices, packed = self._by_tap(table)
@@ -175,6 +208,7 @@ def _neighbours_added(vectors: list[Val]) -> Val:
 _STRATEGIES: dict[Strategy, type[RowFilter]] = {
     Strategy.BROADCAST: _Broadcast,
     Strategy.PERMUTE: _Permute,
+    Strategy.PAIRS: _Pairs,
     Strategy.GATHER: _Gather,
     Strategy.DOT: _Dot,
 }

@@ -23,6 +23,7 @@ class Strategy(StrEnum):
     """How the row axis is resampled."""
 
     PERMUTE = "permute"  # load the run that a vector of outputs reads, and shuffle it for each tap
+    PAIRS = "pairs"  # the same for u8, two taps at a time in 16-bit lanes
     DOT = "dot"  # a dot product over each output's run of taps
     GATHER = "gather"  # load each tap of each lane on its own
     BROADCAST = "broadcast"  # vectors lie along the channels, which share their taps
@@ -39,7 +40,7 @@ class Schedule:
     lanes: int
     order: Order | None = None  # these three are for a row axis that is resampled
     strategy: Strategy | None = None
-    run: int | None = None  # the source elements that `permute` loads at once, or `dot` for each output
+    run: int | None = None  # the source elements that are shuffled at once, or `dot` takes per output
     tile: int
     strip: int = 1
     parallel: bool = False  # whether threads share the tasks

@@ -29,3 +29,8 @@ class Target:
     def permutes(self) -> bool:
         """Whether lanes can be shuffled by indices that are data."""
         return self.isa is not Isa.PORTABLE
+
+    @property
+    def permutes_words(self) -> bool:
+        """Whether 16-bit lanes can be, across a whole register."""
+        return self.isa is Isa.AVX512

@@ -123,7 +123,7 @@ def test_every_schedule_agrees_between_guard_pages(name, arch):
 
 
 def test_the_cases_reach_every_kind_of_schedule():
-    schedules = [s for x, f in CASES.values() for s, _ in rescheduled(build(f, x), x, "x86-64-v3")]
+    schedules = [s for x, f in CASES.values() for s, _ in rescheduled(build(f, x), x, "x86-64-v4")]
     assert {s.strategy for s in schedules} == {None, *Strategy}
     assert {s.order for s in schedules} == {None, *Order}
     assert {s.channels for s in schedules} == set(Channels)
