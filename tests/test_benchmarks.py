@@ -6,6 +6,7 @@ import torch
 import resample_ir as rir
 from benchmarks import checks, race, report, runners, workloads
 from benchmarks.__main__ import main
+from tests import support
 
 SMALL = ["nearest_1p7", "--grow=-100"]
 
@@ -67,3 +68,21 @@ def test_a_mean_says_when_a_peer_is_missing():
 
 def test_rules_and_means_name_real_workloads():
     assert {*checks.RULES, *report.CORE} <= {*workloads.single_ops(), *workloads.pipelines()}
+
+
+@pytest.mark.parametrize("name", [*workloads.pipelines(), "max_pool_3x3", "max_pool_dilated"])
+def test_a_workload_is_one_kernel_with_the_right_answer(name):
+    torch.manual_seed(0)
+    job = runners.Job(*(workloads.single_ops(-33) | workloads.pipelines(-33))[name](), threads=1)
+    runs = support.runners(job.graph)
+    for runner, run in runs.items():
+        outcome = checks.check(name, job, run(*job.inputs), torch_arithmetic=True)
+        assert outcome, f"{runner}: {outcome}"
+    assert len(runs["compiled"].kernels) == 1
+
+
+def test_the_tolerance_of_a_warp_does_not_hide_a_small_shift():
+    torch.manual_seed(0)
+    job = runners.Job(*workloads.pipelines(-100)["flow_warp"](), threads=1)
+    image, flow = job.inputs
+    assert not checks.check("flow_warp", job, job.model(image, flow + 0.001), torch_arithmetic=True)

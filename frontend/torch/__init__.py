@@ -1,7 +1,7 @@
 """The PyTorch frontend.
 
-`export`, `program`, `interface` and `dimensions` talk to torch. The rest see only operator names,
-Python values and IR values, so they work where torch is not installed.
+`export`, `shape_rules`, `program`, `interface` and `dimensions` talk to torch. The rest see only operator
+names, Python values and IR values, so they work where torch is not installed.
 """
 
 from typing import Any

@@ -16,6 +16,7 @@ import torch
 from torch.export import ExportedProgram
 from torch.utils._pytree import tree_map
 
+from resample_ir.frontend.torch.shape_rules import symbolic_shape_rules
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.hosts import to_torch
 from resample_ir.ir.names import quote
@@ -32,7 +33,7 @@ def export_model(model: Any, example_inputs: Any, dynamic_shapes: Any) -> Export
     if isinstance(model, ExportedProgram):
         if dynamic_shapes is not None:
             raise ResampleError("an exported program has its shapes; give dynamic_shapes to torch.export")
-        with _quietly():
+        with _quietly(), symbolic_shape_rules():
             return Exported("program", _functional(model), lambda key: _program_reader(model, key))
     if not callable(model):
         raise ResampleError(
@@ -40,7 +41,7 @@ def export_model(model: Any, example_inputs: Any, dynamic_shapes: Any) -> Export
         )
     arguments, named = _examples(example_inputs)
     module = model if isinstance(model, torch.nn.Module) else _as_module(model)
-    with _quietly(), _attributes_restored(module):
+    with _quietly(), symbolic_shape_rules(), _attributes_restored(module):
         program = torch.export.export(module, arguments, named, dynamic_shapes=dynamic_shapes, strict=False)
         program = _functional(program)
     name = getattr(model, "__name__", type(model).__name__).strip("<>")

@@ -1,5 +1,6 @@
 """Holding every runner to eager PyTorch."""
 
+import pytest
 import torch
 from torch.utils._pytree import tree_leaves
 
@@ -18,6 +19,17 @@ def noise(*shape, dtype=torch.float32, seed=0):
     if dtype.is_floating_point:
         return (2 * unit - 1).to(dtype)
     return (256 * unit - 128 * dtype.is_signed).to(dtype)
+
+
+def channels_last(x):
+    return x.movedim(1, -1).contiguous().movedim(-1, 1)
+
+
+def strided(x):
+    return x.repeat_interleave(2, -1).repeat_interleave(3, 1)[:, 1::3][..., 1::2]
+
+
+LAYOUTS = [torch.clone, channels_last, strided]
 
 
 def assert_runs_give(runs, inputs, expected, exact=False, relative=False):
@@ -42,3 +54,16 @@ def assert_matches_eager(model, *inputs, **comparison):
     graph = rir.from_torch(model, inputs)
     assert_runs_give(runners(graph), inputs, model(*(x.contiguous() for x in inputs)), **comparison)
     return graph
+
+
+def assert_refused_like_eager(model, *inputs, message):
+    with pytest.raises((RuntimeError, ValueError, IndexError)):
+        model(*inputs)
+    with pytest.raises(rir.ResampleError, match=message):
+        rir.from_torch(model, inputs)
+
+
+def assert_refuses_call(runs, inputs, message):
+    for run in runs.values():
+        with pytest.raises(rir.ResampleError, match=message):
+            run(*inputs)

@@ -21,6 +21,20 @@ def test_arithmetic():
     assert_matches_eager(model, noise(2, 3, 5), noise(3, 1, seed=1), relative=True)
 
 
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.float16], ids=str)
+def test_powers_logarithms_and_signs(dtype):
+    def model(a, b, n):
+        return (
+            *(a**exponent for exponent in (2.2, -0.3, 7, 11, 1 / 3)),
+            *(a**b, 1.7**a, a.abs().log(), a.log(), a.sign()),
+            *(n**21, n**0.3, n.log(), n.sign(), n.byte().sign(), (n > 0).sign()),
+        )
+
+    a = torch.cat([3 * noise(30), torch.tensor([0, 1, torch.nan, torch.inf])]).to(dtype)
+    b = torch.tensor([[-2], [0], [0.7], [3]], dtype=dtype)
+    assert_matches_eager(model, a, b, noise(30, dtype=torch.int32), relative=True)
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.int32], ids=str)
 def test_rounding_and_whole_division(dtype):
     def model(a, b):

@@ -127,6 +127,22 @@ def test_importing_leaves_the_model_alone_and_prints_nothing(capfd, recwarn):
     assert not recwarn
 
 
+def test_importing_leaves_pytorchs_shape_inference_alone():
+    def rules():
+        return (
+            dict(torch._decomp.decomposition_table),
+            dict(torch.ops.aten.max_pool1d.default.py_kernels),
+            torch._meta_registrations.pooling_output_shape_pad_lr,
+        )
+
+    torch.export.export(torch.nn.ReLU(), (noise(3),)).run_decompositions({})  # torch fills its tables lazily
+    before = rules()
+    rir.from_torch(torch.nn.MaxPool1d(2), noise(1, 4))
+    with pytest.raises(rir.ResampleError, match="cannot trace"):
+        rir.from_torch(torch.nn.MaxPool1d(9), noise(1, 4))
+    assert rules() == before
+
+
 def test_the_converters_need_no_torch():
     code = "import sys, resample_ir.frontend.torch.size_text; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

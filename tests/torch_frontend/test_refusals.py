@@ -15,18 +15,18 @@ def refusal(*arguments):
 def test_everything_unsupported_is_listed_once():
     def model(x, weight):
         y = F.interpolate(F.conv2d(x, weight), scale_factor=2.0) + 1
-        y = F.dropout(y.abs() ** 2.2, training=True)
+        y = F.dropout(y.double() // 2.2, training=True)
         return torch.fft.fft(y).abs().sin()
 
     lines = refusal(model, (noise(1, 3, 8, 8), noise(2, 3, 3, 3))).splitlines()
     assert [line.split(":")[0] for line in lines] == [
         'node "conv2d" (aten.conv2d.default)',
-        'node "pow_1" (aten.pow.Tensor_Scalar)',
+        'node "floor_divide" (aten.floor_divide.default)',
         'node "native_dropout" (aten.native_dropout.default)',
         'node "fft_fft" (aten.fft_fft.default)',
         'node "sin" (aten.sin.default)',
     ]
-    assert "exponent 2.2" in lines[1]
+    assert "f64 has no exact remainder" in lines[1]
     assert "model.eval()" in lines[2]
 
 
@@ -66,6 +66,7 @@ def _assign_rows(x):
         (lambda x: x.to("meta"), "device=meta is not supported"),
         (lambda x: x.round(decimals=1), r"\(aten.round.decimals\): this operator is not supported"),
         (lambda x: x.double() // 0.1, "f64 has no exact remainder"),
+        (lambda x: x.int() ** x.int(), "a power of integers needs a constant exponent"),
         (lambda x: x.byte().clamp(0, 300), "300 does not fit u8"),
         (lambda x: x[x > 0] + 1, r'\Anode "index" \(aten.index.Tensor\): [^\n]*\Z'),
         (_assign_rows, "through one bool mask"),

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import resample_ir as rir
 from tests.support import runners
-from tests.torch_frontend.eager import assert_matches_eager, assert_runs_give, noise
+from tests.torch_frontend.eager import LAYOUTS, assert_matches_eager, assert_runs_give, noise
 
 aten = torch.ops.aten
 F32, F64, F16, BF16, U8 = torch.float32, torch.float64, torch.float16, torch.bfloat16, torch.uint8
@@ -126,6 +126,12 @@ def test_offset_strided_u8_view():
     assert_matches_eager(resize(size=(3, 3), mode="bilinear", antialias=True), view)
 
 
+def test_images_more_than_two_gibibytes_apart():
+    storage = torch.empty(2**31 + 64, dtype=U8)  # of which only two pages are ever touched
+    x = storage.as_strided((2, 1, 3, 4), (2**31 + 16, 12, 4, 1)).copy_(noise(2, 1, 3, 4, dtype=U8))
+    assert_matches_eager(resize(size=(5, 7)), x)
+
+
 def test_nearest_keeps_non_finite_pixels_local():
     x = torch.tensor([[[[0, torch.nan, 2, torch.inf]]]])
     assert_matches_eager(resize(size=(2, 8)), x, exact=True)
@@ -180,14 +186,6 @@ def test_a_plain_resize_states_nothing_idle():
     )
 
 
-def _channels_last(x):
-    return x.movedim(1, -1).contiguous().movedim(-1, 1)
-
-
-def _strided(x):
-    return x.repeat_interleave(2, -1).repeat_interleave(3, 1)[:, 1::3, ..., 1::2]
-
-
 @st.composite
 def resizes(draw):
     mode, antialias, count, dtype = draw(st.sampled_from(KERNELS))
@@ -209,7 +207,7 @@ def resizes(draw):
     return options, shape, dtype
 
 
-@given(resizes(), st.sampled_from([torch.clone, _channels_last, _strided]))
+@given(resizes(), st.sampled_from(LAYOUTS))
 def test_random_resizes(case, layout):
     options, shape, dtype = case
     x = layout(noise(*shape, dtype=dtype))
