@@ -2,18 +2,13 @@
 
 from functools import partial, reduce
 
-import numpy as np
-
 from resample_ir.frontend.emitter import Emitter
 from resample_ir.frontend.onnx.node import Converter, OnnxNode
 from resample_ir.frontend.onnx.tensors import element_type
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Op, Value
 from resample_ir.ir.ops import pointwise as ops
-from resample_ir.ir.ops.views import Expand
 from resample_ir.ir.types import DType
-
-_LARGEST_EXPONENT = 16  # each product rounds, so a long chain of them drifts from pow
 
 
 def _direct(op: Op) -> Converter:
@@ -67,37 +62,6 @@ def _mod(emit: Emitter, node: OnnxNode) -> Value:
     signs_differ = emit.add(ops.Xor(), emit.add(ops.Less(), remainder, zero), emit.add(ops.Less(), b, zero))
     overshot = emit.add(ops.And(), signs_differ, emit.add(ops.NotEqual(), remainder, zero))
     return emit.add(ops.Add(), remainder, emit.add(ops.Where(), overshot, b, zero))
-
-
-def _is_product(exponent: float, dtype: DType) -> bool:
-    """Whether this power is a few multiplications, and for floats perhaps a root and a division."""
-    lowest, step = (-_LARGEST_EXPONENT, 0.5) if dtype.is_float else (0, 1)
-    return lowest <= exponent <= _LARGEST_EXPONENT and not exponent % step
-
-
-def power(emit: Emitter, base: Value, exponent: float) -> Value:
-    if not _is_product(exponent, base.dtype):
-        return emit.add(ops.Pow(), base, emit.scalar(exponent, base.dtype))
-    factors = [emit.add(ops.Sqrt(), base)] if exponent % 1 else []
-    for bit in reversed(f"{int(abs(exponent)):b}"):
-        factors += [base] if bit == "1" else []
-        base = emit.add(ops.Mul(), base, base)
-    product = reduce(partial(emit.add, ops.Mul()), factors or [emit.scalar(1, base.dtype)])
-    return _inverse(emit, product) if exponent < 0 else product
-
-
-def _pow(emit: Emitter, node: OnnxNode) -> Value:
-    (x, y), literal = node.operands(), node.literal("Y")
-    for operand in (x, y):
-        ops.check_dtypes(ops.NUMBERS, operand.type)
-    exponents = [] if literal is None else np.unique(literal.astype(np.float64)).tolist()
-    if len(exponents) == 1 and _is_product(exponents[0], x.dtype):
-        result = emit.cast(power(emit, _widened(emit, x), exponents[0]), x.dtype)
-        shape = ops.broadcast_shapes(x.shape, y.shape)
-        return result if result.shape == shape else emit.add(Expand(shape), result)
-    wide = DType.F32 if x.dtype.computed_as is y.dtype.computed_as is DType.F32 else DType.F64
-    result = emit.add(ops.Pow(), emit.cast(x, wide), emit.cast(y, wide))
-    return emit.cast(result, x.dtype)
 
 
 def _clip(emit: Emitter, node: OnnxNode) -> Value:
@@ -154,7 +118,6 @@ CONVERTERS: dict[str, Converter] = {
     "Neg": _direct(ops.Neg()),
     "Not": _logical(ops.Not()),
     "Or": _logical(ops.Or()),
-    "Pow": _pow,
     "Reciprocal": lambda emit, node: _inverse(emit, node.operand(0)),
     "Relu": _relu,
     "Round": _direct(ops.Round()),

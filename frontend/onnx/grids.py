@@ -3,8 +3,6 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from resample_ir.frontend.emitter import Emitter
 from resample_ir.frontend.onnx.blending import blending_type, stored
 from resample_ir.frontend.onnx.node import Converter, OnnxNode, require_shape, spatial_axes
@@ -73,6 +71,12 @@ class _Bins(NamedTuple):
     number: Value
 
 
+def _one_per_pixel(emit: Emitter, pitch: Value) -> Value:
+    """How many samples a bin takes. One that is not finite has none in the image, and is not searched."""
+    finite = emit.add(ops.Less(), pitch, emit.scalar(math.inf, pitch.dtype))
+    return emit.add(ops.Where(), finite, emit.add(ops.Ceil(), pitch), emit.scalar(0, pitch.dtype))
+
+
 def _roi_align(emit: Emitter, node: OnnxNode) -> Value:
     combine = node.choice("mode", {"avg": Combine.SUM, "max": Combine.MAX})
     half_pixel = node.choice(
@@ -100,8 +104,7 @@ def _roi_align(emit: Emitter, node: OnnxNode) -> Value:
         extent = emit.clamp(emit.add(ops.Sub(), high, low), least_extent, None)
         pitch = emit.add(ops.Div(), extent, emit.scalar(size, wide))
         position = emit.reshape(emit.add(Linspace(0, size - 1, size, wide)), shape)
-        given = np.full((1, 1, 1, 1), samples, wide.numpy)
-        number = emit.constant(given) if samples else emit.add(ops.Ceil(), pitch)
+        number = emit.reshape(emit.scalar(samples, wide), [1] * 4) if samples else _one_per_pixel(emit, pitch)
         start = emit.add(ops.Add(), low, emit.add(ops.Mul(), position, pitch))
         return _Bins(start, emit.add(ops.Div(), pitch, number), number)
 

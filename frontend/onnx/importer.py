@@ -7,7 +7,17 @@ from difflib import get_close_matches
 from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, defs
 
 from resample_ir.frontend.emitter import Emitter
-from resample_ir.frontend.onnx import arithmetic, blocks, grids, pieces, pools, reductions, resize, shapes
+from resample_ir.frontend.onnx import (
+    arithmetic,
+    blocks,
+    grids,
+    pieces,
+    pools,
+    powers,
+    reductions,
+    resize,
+    shapes,
+)
 from resample_ir.frontend.onnx.elements import Elements
 from resample_ir.frontend.onnx.interface import InputTypes
 from resample_ir.frontend.onnx.literals import default_type, operand_type
@@ -31,6 +41,7 @@ CONVERTERS: dict[str, Converter] = {
     **grids.CONVERTERS,
     **pieces.CONVERTERS,
     **pools.CONVERTERS,
+    **powers.CONVERTERS,
     **reductions.CONVERTERS,
     **resize.CONVERTERS,
     **shapes.CONVERTERS,

@@ -183,6 +183,12 @@ def test_empty_regions(rois, sampling_ratio):
     check_regions(feeds, {"opset": 16, "output_width": 2, "sampling_ratio": sampling_ratio})
 
 
+def test_a_region_that_is_not_finite_gives_zero():
+    rois = f32([0, 0, np.inf, np.inf], [np.nan, 0, 2, 2], [-np.inf, -np.inf, 2, 2])
+    feeds = {"x": noise(1, 1, 4, 4), "rois": rois, "batch": i64(0, 0, 0)}
+    check_graph(rir.from_onnx(node_model("RoiAlign", feeds)), [(feeds, [np.zeros((3, 1, 1, 1), np.float32)])])
+
+
 @pytest.mark.parametrize("batch", [-1, 2])
 def test_a_region_outside_the_batch_is_refused(batch):
     feeds = {"x": noise(2, 1, 4, 4), "rois": f32([0, 0, 2, 2]), "batch": i64(batch)}
