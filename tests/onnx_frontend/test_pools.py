@@ -181,3 +181,10 @@ def test_sizes_that_do_not_fit_are_refused_at_the_call(op, options, cause):
     x = noise(1, 6, 3, 4)
     for run in runners(rir.from_onnx(node_model(op, {"x": x}, symbolic=True, **options))).values():
         assert cause in refusal(run, x)
+
+
+@pytest.mark.parametrize("op", ["DepthToSpace", "SpaceToDepth"])
+def test_symbolic_sizes_cost_a_shuffle_no_kernel(op):
+    models = (node_model(op, {"x": noise(2, 8, 4, 4)}, blocksize=2, symbolic=flag) for flag in (False, True))
+    fixed, symbolic = (len(rir.compile(rir.from_onnx(model)).kernels) for model in models)
+    assert symbolic == fixed
