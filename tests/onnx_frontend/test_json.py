@@ -166,8 +166,9 @@ def test_a_mistake_gets_one_line_with_its_place(load, old, new, message):
 
 def test_the_examples_in_the_manual_open(load):
     manual = (Path(__file__).parents[2] / "docs" / "json.md").read_text()
-    (example,) = re.findall(r"```json\n(.*?)```", manual, re.DOTALL)
-    assert str(load(example).outputs[0].type) == "f32[1, 3, 256, 256]"
+    examples = re.findall(r"```json\n(.*?)```", manual, re.DOTALL)
+    types = [str(load(example).outputs[0].type) for example in examples]
+    assert types == ["f32[1, 3, 256, 256]", "f32[224, 224, 3]"]
 
 
 def resize_and_pad(**words):
