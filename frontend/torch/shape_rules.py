@@ -6,10 +6,13 @@ sizes that the operators take. The rules here check nothing, since the converter
 
 import contextlib
 from collections.abc import Iterator, Sequence
+from functools import partial
+from operator import setitem
 from typing import Any
 
 import torch
 from torch import Tensor, _meta_registrations
+from torch._C import DispatchKey
 from torch._decomp import decomposition_table
 
 aten = torch.ops.aten
@@ -45,24 +48,33 @@ def _pooled_length(
     return (length + before + after - reach - 1) // stride + 1
 
 
+_RULES = {
+    aten.affine_grid_generator.default: _affine_grid,
+    aten.grid_sampler_2d.default: _grid_sample,
+    aten.max_unpool2d.default: _max_unpool,
+    aten.max_unpool3d.default: _max_unpool,
+    aten.pixel_unshuffle.default: _pixel_unshuffle,
+}
+
+
 @contextlib.contextmanager
 def symbolic_shape_rules() -> Iterator[None]:
-    rules: list[tuple[dict[Any, Any], Any, Any]] = [
-        (decomposition_table, aten.affine_grid_generator.default, _affine_grid),
-        (decomposition_table, aten.grid_sampler_2d.default, _grid_sample),
-        (decomposition_table, aten.max_unpool2d.default, _max_unpool),
-        (decomposition_table, aten.max_unpool3d.default, _max_unpool),
-        (decomposition_table, aten.pixel_unshuffle.default, _pixel_unshuffle),
-        (aten.max_pool1d.default.py_kernels, torch._C.DispatchKey.CompositeImplicitAutograd, _max_pool1d),
-        (vars(_meta_registrations), "pooling_output_shape_pad_lr", _pooled_length),
-    ]
     with contextlib.ExitStack() as restore:
-        aten.max_pool1d.default._dispatch_cache.clear()
-        restore.callback(aten.max_pool1d.default._dispatch_cache.clear)
-        for table, key, rule in rules:
-            if key in table:
-                restore.callback(table.__setitem__, key, table[key])
-            else:
-                restore.callback(table.pop, key)
+
+        def override(table: dict[Any, Any], key: Any, rule: Any) -> None:
+            restore.callback(
+                partial(setitem, table, key, table[key]) if key in table else partial(table.pop, key)
+            )
             table[key] = rule
+
+        def override_kernel(op: Any, key: DispatchKey, rule: Any) -> None:
+            op._dispatch_cache.clear()
+            restore.callback(op._dispatch_cache.clear)
+            override(op.py_kernels, key, rule)
+
+        for op, rule in _RULES.items():
+            override(decomposition_table, op, rule)  # for symbolic sizes
+            override_kernel(op, DispatchKey.Meta, rule)  # for fixed ones
+        override_kernel(aten.max_pool1d.default, DispatchKey.CompositeImplicitAutograd, _max_pool1d)
+        override(vars(_meta_registrations), "pooling_output_shape_pad_lr", _pooled_length)
         yield

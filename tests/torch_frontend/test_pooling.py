@@ -152,7 +152,7 @@ def test_one_graph_serves_every_size():
     runs = runners(rir.from_torch(model, noise(2, 4, 20, 30), dynamic))
     for x in (noise(1, 4, 3, 8), noise(3, 4, 9, 37)):
         assert_runs_give(runs, [x], model(x))
-    assert_refuses_call(runs, [noise(1, 4, 2, 8)], "does not fit")
+    assert_refuses_call(runs, [noise(1, 4, 2, 8)], "at least 3|does not fit")
 
 
 @pytest.mark.parametrize(
@@ -174,7 +174,7 @@ def test_one_graph_serves_every_size():
         (lambda x: F.max_unpool2d(x, x.int(), 2), noise(1, 4, 4), "i64|int64"),
         (lambda x: F.max_unpool2d(x, x.long()[..., :1], 2), noise(1, 4, 4), "shape"),
         (lambda x: F.pixel_shuffle(x, 2), noise(1, 6, 2, 2), "multiple|[Ii]nvalid|divisible"),
-        (lambda x: F.pixel_unshuffle(x, 2), noise(1, 1, 3, 2), "multiple|invalid for input"),
+        (lambda x: F.pixel_unshuffle(x, 2), noise(1, 1, 3, 2), "multiples of 2"),
     ],
 )
 def test_what_eager_refuses(model, x, message):

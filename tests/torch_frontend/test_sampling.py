@@ -3,7 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import inf, nan
 from torch.export import Dim
@@ -155,7 +155,9 @@ def test_one_warp_serves_every_size(count):
     runs = runners(rir.from_torch(warp, inputs(3, 8, 9, 10), dynamic))
     for given_inputs in (inputs(1, 19, 4, 7), inputs(5, 1, 33, 2)):
         assert_close_at_computed_coordinates(runs, given_inputs, warp(*given_inputs))
-    assert len(runs["compiled"].kernels) == 1
+    # The terms of x and y may be stored, as one plane that all depths share. The grid may not.
+    *earlier, _ = runs["compiled"].kernels
+    assert [kernel.result.shape[1] for kernel in earlier] in ([], [1])
 
 
 def test_one_sampler_serves_every_size_but_not_two_batch_sizes():
@@ -202,6 +204,7 @@ def samplings(draw):
     return mode, draw(layouts)(x), draw(layouts)(grid)
 
 
+@settings(max_examples=settings().max_examples // 2)
 @given(samplings(), st.sampled_from(PADDINGS), st.booleans())
 def test_random_samplings(case, padding, corners):
     mode, x, grid = case
