@@ -6,13 +6,12 @@ from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
+from resample_ir.frontend.f32_scales import unrounded
 from resample_ir.frontend.preset_library import EITHER, Extent, Flags, Library, Sampling, SizeRule
-from resample_ir.ir.expr import Dim, Scalar, apply, equal, floor, ratio, select
+from resample_ir.ir.expr import Dim, Scalar, apply, equal, floor, select
 from resample_ir.ir.ops.interpolate import Interpolate
 from resample_ir.ir.recipes import Arith, Axis, Coord, Edge, Filter, FixedPoint, Rounding
 from resample_ir.ir.types import DType
-
-_SIMPLE_DENOMINATOR = 1000 * 9 * 7  # three decimals, thirds and sevenths
 
 
 def _f32_scaled(length: Dim, factor: Scalar) -> Any:
@@ -36,10 +35,7 @@ def _onnx(sampling: Sampling, dtype: DType, extents: Sequence[Extent]) -> Interp
         scale = extent.ratio if extent.factor is None else apply("f32", extent.factor)
         if not nearest:
             return Axis(extent.axis, extent.size, scale, coord)
-        # Ties are decided by the simple fraction that the scale is the f32 of, if there is one.
-        simple = ratio(apply("round", scale * _SIMPLE_DENOMINATOR), _SIMPLE_DENOMINATOR)
-        if extent.factor is not None:
-            scale = select(equal(apply("f32", simple), scale), simple, scale)
+        scale = scale if extent.factor is None else unrounded(scale)
         return Axis(extent.axis, extent.size, scale, coord, rounding=Rounding.HALF_DOWN)
 
     return Interpolate(Filter(sampling.mode), sampling.antialias, axes=tuple(map(axis, extents)))

@@ -1,10 +1,11 @@
 """Resizing as a named library does it. `rir.resize` and the JSON op PresetResize both come here."""
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from resample_ir.frontend.blending import blending_type, stored
 from resample_ir.frontend.emitter import Emitter, normalize_axis
 from resample_ir.frontend.preset_library import Extent, Library, Sampling, SizeRule
 from resample_ir.frontend.preset_rules import MXNET, ONNX, OPENCV, PILLOW
@@ -12,11 +13,8 @@ from resample_ir.frontend.preset_torch import TORCH
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim, Scalar
 from resample_ir.ir.graph import Value
-from resample_ir.ir.names import quote
-from resample_ir.ir.ops.interpolate import Interpolate
-from resample_ir.ir.ops.pointwise import Round
+from resample_ir.ir.names import either, quote
 from resample_ir.ir.recipes import Filter
-from resample_ir.ir.types import DType
 
 LIBRARIES = {"torch": TORCH, "onnx": ONNX, "pillow": PILLOW, "opencv": OPENCV, "mxnet": MXNET}
 # Other names of modes, with the number of axes that each resizes when nothing else says.
@@ -51,19 +49,12 @@ def resized(emit: Emitter, x: Value, request: Request) -> Value:
         return x
     if x.dtype.is_float or node.fixed_point or node.filter is Filter.NEAREST:
         return emit.add(node, x)
-    if x.dtype is DType.BOOL:
-        raise ResampleError(f"mode {quote(request.mode)} cannot blend bool; use nearest, or cast first")
-    return _rounded_once(emit, x, node)
-
-
-def _either(words: Iterable[str]) -> str:
-    *others, last = words
-    return f"{', '.join(others)} or {last}" if others else last
+    return stored(emit, emit.add(node, emit.cast(x, blending_type(x.dtype, request.mode))), x.dtype)
 
 
 def _check_choice(what: str, word: str, legal: Collection[str], owner: str = "there is") -> None:
     if word not in legal:
-        raise ResampleError(f"{owner} no {what} {quote(word)}; use {_either(legal)}")
+        raise ResampleError(f"{owner} no {what} {quote(word)}; use {either(legal)}")
 
 
 def _sampling(request: Request, library: Library) -> Sampling:
@@ -76,7 +67,7 @@ def _sampling(request: Request, library: Library) -> Sampling:
             modes = [word for word, flags in library.modes.items() if given in getattr(flags, name)]
             raise ResampleError(
                 f"{request.like} has no {mode} with {name}={given}; "
-                f"use {name}={default}{f', or mode {_either(modes)}' if modes else ''}"
+                f"use {name}={default}{f', or mode {either(modes)}' if modes else ''}"
             )
         return bool(default if given is None else given)
 
@@ -108,7 +99,7 @@ def _size_rule(request: Request, library: Library) -> SizeRule | None:
         return SizeRule(library.scaled_length, scaled=True) if has_scale else None
     if not library.size_rules:
         owners = [word for word, other in LIBRARIES.items() if other.size_rules]
-        raise ResampleError(f"{request.like} has no size_rule; only {_either(owners)} has")
+        raise ResampleError(f"{request.like} has no size_rule; only {either(owners)} has")
     _check_choice("size_rule", name, library.size_rules, f"{request.like} has")
     rule = library.size_rules[name]
     if has_size or has_scale != rule.scaled:
@@ -128,7 +119,7 @@ def _extents(emit: Emitter, x: Value, request: Request, library: Library) -> lis
     rule, axes = _size_rule(request, library), _axes(request, x.rank)
     if library.images_only and len(axes) > 2:
         others = [word for word, other in LIBRARIES.items() if not other.images_only]
-        raise ResampleError(f"{request.like} resizes at most 2 axes, not {len(axes)}; use {_either(others)}")
+        raise ResampleError(f"{request.like} resizes at most 2 axes, not {len(axes)}; use {either(others)}")
     sizes, factors = _for_each("size", request.size, axes), _for_each("scale", request.scale, axes)
     extents = []
     for axis, size, factor in zip(axes, sizes, factors, strict=True):
@@ -143,12 +134,3 @@ def _extents(emit: Emitter, x: Value, request: Request, library: Library) -> lis
         emit.require(size > 0, f"axis {axis} would be resized to length 0")
         extents.append(Extent(axis, length, size, factor))
     return extents
-
-
-def _rounded_once(emit: Emitter, x: Value, node: Interpolate) -> Value:
-    """Integers, filtered as floats, then rounded and saturated."""
-    wide = DType.F64 if x.dtype.itemsize > 2 else DType.F32
-    low, high = x.dtype.limits
-    high = math.floor(math.nextafter(high + 1, 0))  # the highest i64 is no f64
-    rounded = emit.add(Round(), emit.add(node, emit.cast(x, wide)))
-    return emit.cast(emit.clamp(rounded, emit.scalar(low, wide), emit.scalar(high, wide)), x.dtype)

@@ -1,15 +1,15 @@
 """The graph behind `warp`. Lengths are symbolic and the transform is data, so one graph serves many calls."""
 
-import math
 from collections.abc import Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
+from resample_ir.frontend.blending import stored
 from resample_ir.frontend.emitter import Emitter
 from resample_ir.ir.expr import Dim, Element, Symbol
 from resample_ir.ir.graph import Graph, Value
 from resample_ir.ir.indexing import Border
-from resample_ir.ir.ops.pointwise import Add, Div, Floor, Less, Min, Mul, Round, Where
+from resample_ir.ir.ops.pointwise import Add, Div, Floor, Less, Min, Mul, Where
 from resample_ir.ir.ops.sample import Sample, SampledAxis
 from resample_ir.ir.ops.sources import Linspace
 from resample_ir.ir.ops.views import Transpose
@@ -65,7 +65,7 @@ def warp_graph(warp: Warp) -> Graph:
     if warp.filter is Filter.NEAREST:
         result = emit.add(sample, image, *(_rounded_half_up(emit, x) for x in coordinates))
     else:
-        result = _narrowed(emit, emit.add(sample, emit.cast(image, dtype), *coordinates), warp.dtype)
+        result = stored(emit, emit.add(sample, emit.cast(image, dtype), *coordinates), warp.dtype)
     return emit.finish("warp", [result])
 
 
@@ -127,12 +127,3 @@ def _finite(emit: Emitter, x: Value) -> Value:
 def _rounded_half_up(emit: Emitter, x: Value) -> Value:
     """`sample` rounds halves to even, under which a shift by half a pixel would drop every other one."""
     return emit.add(Floor(), emit.add(Add(), x, emit.scalar(0.5, x.dtype)))
-
-
-def _narrowed(emit: Emitter, x: Value, dtype: DType) -> Value:
-    """Rounded once to `dtype`, and saturated if that is an integer type."""
-    if not dtype.is_float:
-        low, high = dtype.limits
-        high = high if float(high) == high else math.nextafter(high, 0)  # i64's rounds up to 2**63
-        x = emit.clamp(emit.add(Round(), x), emit.scalar(low, x.dtype), emit.scalar(high, x.dtype))
-    return emit.cast(x, dtype)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from resample_ir.ir.graph import Builder, Graph, Node, Value, rewrite
 from resample_ir.ir.ops.pointwise import Cast
-from resample_ir.ir.ops.views import Expand, Reshape, Slice, Transpose
+from resample_ir.ir.ops.views import Contiguous, Expand, Reshape, Slice, Transpose
 
 
 def merge_views(graph: Graph) -> Graph:
@@ -19,6 +19,13 @@ def merge_views(graph: Graph) -> Graph:
 
 def _merge(builder: Builder, node: Node, operands: list[Value]) -> Sequence[Value] | None:
     op = node.op
+    if (
+        op == Contiguous()
+        and (reshape := builder.producers.get(operands[0]))
+        and isinstance(reshape.op, Reshape)
+    ):
+        # A reshape keeps C order, and may have to end its kernel: after it, this would be a copy.
+        return [builder.add(reshape.op, builder.add(op, *reshape.operands))]
     if not isinstance(op, Transpose | Reshape | Expand | Slice | Cast):
         return None
     (x,) = operands

@@ -78,7 +78,7 @@ def test_the_preprocessing_graph_agrees_with_pytorch(size):
 
 
 def test_the_python_in_the_readme(capsys):
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    code = "".join(re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL))
     exec(code, {})
     assert "kernel" in capsys.readouterr().out
 

@@ -7,11 +7,11 @@ from onnx import NodeProto, defs
 
 from resample_ir.frontend.emitter import Emitter, normalize_axis
 from resample_ir.frontend.onnx.elements import MOST_ELEMENTS, Elements
-from resample_ir.frontend.onnx.schemas import attribute_field, either
+from resample_ir.frontend.onnx.schemas import attribute_field
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim, Expr, equal, format_scalar
 from resample_ir.ir.graph import Value
-from resample_ir.ir.names import quote
+from resample_ir.ir.names import either, quote
 from resample_ir.ir.types import Array
 
 Choice = TypeVar("Choice")

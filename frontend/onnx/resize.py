@@ -6,12 +6,13 @@ from fractions import Fraction
 from functools import reduce
 from typing import Any
 
+from resample_ir.frontend.blending import blending_type, float_limits, stored
 from resample_ir.frontend.emitter import Emitter
-from resample_ir.frontend.onnx.blending import blending_type, float_limits, stored
+from resample_ir.frontend.f32_scales import scaled_length, unrounded
 from resample_ir.frontend.onnx.elements import is_length
 from resample_ir.frontend.onnx.node import Converter, OnnxNode, check_count
 from resample_ir.ir.errors import ResampleError
-from resample_ir.ir.expr import Dim, Scalar, apply, equal, floor, maximum, minimum, ratio, select
+from resample_ir.ir.expr import Dim, Scalar, equal, floor, maximum, minimum, ratio, select
 from resample_ir.ir.graph import Value
 from resample_ir.ir.ops.interpolate import Interpolate
 from resample_ir.ir.recipes import Axis, Coord, Edge, Filter, Rounding
@@ -37,7 +38,6 @@ _COORDS = {
 _OPSETS = {"cubic": (11, math.inf), "half_pixel_symmetric": (19, math.inf), "tf_half_pixel_for_nn": (11, 12)}
 # How the axes' scales are combined into one.
 _ASPECT_POLICIES = {"stretch": None, "not_larger": minimum, "not_smaller": maximum}
-_SIMPLE_DENOMINATOR = 1000 * 9 * 7  # three decimals, thirds and sevenths
 
 
 @dataclass(frozen=True)
@@ -72,9 +72,9 @@ def _resize(emit: Emitter, node: OnnxNode) -> Value:
     lengths = [x.shape[axis] for axis in axes]
     check_count("scales" if scales else "sizes", scales or sizes, len(axes), "one for each axis")
     if scales:  # The aspect policy applies only to sizes.
-        sizes = list(map(_scaled_length, lengths, scales))
+        sizes = list(map(scaled_length, lengths, scales))
         if recipe.filter is Filter.NEAREST:
-            scales = list(map(_unrounded, scales))
+            scales = list(map(unrounded, scales))
     else:
         scales = [_scale_between(emit, length, size) for length, size in zip(lengths, sizes, strict=True)]
         if common_scale:
@@ -114,22 +114,6 @@ def _scales(emit: Emitter, node: OnnxNode) -> list[Any]:
         valid = (scale >= 1 if upsample else scale > 0) & (scale < math.inf)
         emit.require(valid, f"a scale must be finite and {'at least 1' if upsample else 'positive'}: {scale}")
     return scales
-
-
-def _scaled_length(length: Dim, scale: Scalar) -> Any:
-    if isinstance(scale, int | float) and scale == int(scale):
-        return int(scale) * length
-    return floor(apply("f32", length * scale))
-
-
-def _unrounded(scale: Scalar) -> Any:
-    """The simple fraction that `scale` is the f32 of, if there is one.
-
-    Taken to the bit, 1.7 is a little too large, and every 17th output would read the pixel before
-    the one that onnxruntime and PyTorch read.
-    """
-    simple = ratio(apply("round", scale * _SIMPLE_DENOMINATOR), _SIMPLE_DENOMINATOR)
-    return select(equal(apply("f32", simple), scale), simple, scale)
 
 
 def _scale_between(emit: Emitter, length: Dim, size: Dim) -> Any:

@@ -1,6 +1,6 @@
 """Checking a node against ONNX's own definition of its op, which needs none of its operands."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from onnx import AttributeProto, NodeProto, defs
@@ -24,11 +24,6 @@ _ATTRIBUTE_TYPES: dict[int, tuple[str, str]] = {
 }
 # Resize 11 wants an empty tensor where later versions take an empty name. Both mean the same.
 _MAY_BE_OMITTED = {("Resize", "roi"), ("Resize", "scales")}
-
-
-def either(words: Iterable[str]) -> str:
-    *others, last = words
-    return f"{', '.join(others)} or {last}" if others else last
 
 
 def find_schema(op_type: str, opset: int) -> defs.OpSchema:

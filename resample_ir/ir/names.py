@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable
 
 _IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
@@ -18,3 +19,8 @@ def quote(text: str) -> str:
 def format_name(name: str) -> str:
     """A reference to a named value. Bare numbers are kept for the values that have no name."""
     return f"%{name if is_identifier(name) else quote(name)}"
+
+
+def either(words: Iterable[str]) -> str:
+    *others, last = words
+    return f"{', '.join(others)} or {last}" if others else last

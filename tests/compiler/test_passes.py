@@ -15,7 +15,7 @@ from resample_ir.ir.ops.pointwise import Add, Div, Exp, Mul, Neg
 from resample_ir.ir.ops.pool import Pool, Window
 from resample_ir.ir.ops.reductions import ArgMax, ReduceMax
 from resample_ir.ir.ops.sample import Sample, SampledAxis
-from resample_ir.ir.ops.views import Transpose
+from resample_ir.ir.ops.views import Contiguous, Transpose
 from resample_ir.ir.recipes import Combine, Filter
 from resample_ir.ir.types import DType, TensorType
 from tests.compiler.helpers import assert_agrees, build, checked, noise, op_names, resize
@@ -103,6 +103,7 @@ KERNEL_COUNTS = {
     "a pool with maths on both sides": (1, lambda e, x: e.add(Exp(), e.add(POOL, e.add(Neg(), x)))),
     "a pixel shuffle": (1, lambda e, x: shuffled(e, x, (3, 6, 2, 10, 2), (0, 2, 4, 1, 3), (12, 6, 10))),
     "an affine warp": (1, warped),
+    "flattened, in C order": (1, lambda e, x: e.add(Contiguous(), e.reshape(up(e, x), (3, 24 * 40)))),
     "flattened": (1, lambda e, x: e.reshape(up(e, x), (3, 24 * 40))),
     "a cheap source is repeated": (2, lambda e, x: [up(e, y := e.add(Neg(), x)), up(e, y, Filter.CUBIC)]),
     "two tables are not multiplied": (2, lambda e, x: up(e, up(e, x))),
