@@ -58,11 +58,13 @@ def _functional(program: ExportedProgram) -> ExportedProgram:
 @contextlib.contextmanager
 def _upsampling_kept() -> Iterator[None]:
     """Set aside the Python kernels that break up the default overloads, whatever the table says."""
-    # torch caches this list for the whole process, and its ONNX exporter needs it to be complete.
-    torch._export.utils._collect_all_valid_cia_ops_for_aten_namespace()
     keys = (torch._C.DispatchKey.Autograd, torch._C.DispatchKey.CompositeImplicitAutograd)
     names = (name for name in dir(torch._C._nn) if "upsample_" in name)
     saved = {op: dict(op.py_kernels) for op in (getattr(torch.ops.aten, name).default for name in names)}
+    # torch lists the ops that have such kernels once for the whole process, and trusts that list.
+    composite = torch._export.utils._collect_all_valid_cia_ops_for_aten_namespace()
+    listed = composite & saved.keys()
+    composite -= listed
     for op in saved:
         for key in keys:
             op.py_kernels.pop(key, None)
@@ -70,6 +72,7 @@ def _upsampling_kept() -> Iterator[None]:
     try:
         yield
     finally:
+        composite |= listed
         for op, kernels in saved.items():
             op.py_kernels.update(kernels)
             op._dispatch_cache.clear()
