@@ -55,7 +55,8 @@ def lower(kernel: Kernel, operand_strides: Sequence[Strides]) -> list[Nest]:
     store_strides = reshaped_strides(result.sizes, stored, root.type.sizes)
     if store_strides is None:
         raise ResampleError(
-            f"a reshape from {root.type} cannot be stored in layout {list(kernel.layout or ())}"
+            f"a reshape from {root.type} cannot be stored in layout {list(kernel.layout or ())}; "
+            "give `out`, or the layout, in C order"
         )
     nests, boxes = [], [tuple(map(range, root.type.sizes))]
     while boxes:

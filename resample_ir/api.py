@@ -57,10 +57,7 @@ def compile(
     defaults to the cores that the process may use. `strict` refuses a graph with an op that would have
     to run in its framework; since no module can call a framework, so far every module is strict.
     """
-    if not isinstance(graph, Graph):
-        raise ResampleError(
-            f"expected a Graph, not {type(graph).__name__}; use load, from_torch or from_onnx"
-        )
+    _check_graph(graph)
     if target != "cpu":
         raise ResampleError(f'there is no target "{target}"; use cpu')
     if threads is not None and not (isinstance(threads, Integral) and threads >= 1):
@@ -70,8 +67,16 @@ def compile(
 
 def evaluate(graph: Graph, /, *inputs: Any, **named_inputs: Any) -> Any:
     """Run `graph` in the NumPy reference interpreter. It is called as a compiled module is."""
+    _check_graph(graph)
     arrays, torch = Signature(graph).arrays(inputs, named_inputs)
     graph = params_as_inputs(graph)
     graph = specialize(graph, bind(graph.inputs, shape_elements(graph), arrays))
     # Copied, because a result may be a view of an input or of a constant.
     return returned([np.array(result, order="C") for result in interpreter.run(graph, arrays)], torch)
+
+
+def _check_graph(graph: object) -> None:
+    if not isinstance(graph, Graph):
+        raise ResampleError(
+            f"expected a Graph, not {type(graph).__name__}; use load, from_torch or from_onnx"
+        )

@@ -1,6 +1,6 @@
 """The PyTorch frontend.
 
-`export`, `program`, `interface` and `dimensions` talk to torch. The rest see only operator names,
+`export`, `tracing`, `program`, `interface` and `dimensions` talk to torch. The rest see only operator names,
 Python values and IR values, so they work where torch is not installed.
 """
 

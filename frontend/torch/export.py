@@ -16,6 +16,7 @@ import torch
 from torch.export import ExportedProgram
 from torch.utils._pytree import tree_map
 
+from resample_ir.frontend.torch.tracing import idle_dropouts_as_aliases, traced
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.hosts import to_torch
 from resample_ir.ir.names import quote
@@ -41,15 +42,19 @@ def export_model(model: Any, example_inputs: Any, dynamic_shapes: Any) -> Export
     arguments, named = _examples(example_inputs)
     module = model if isinstance(model, torch.nn.Module) else _as_module(model)
     with _quietly(), _attributes_restored(module):
-        program = torch.export.export(module, arguments, named, dynamic_shapes=dynamic_shapes, strict=False)
+        program, assigned = traced(
+            lambda: torch.export.export(module, arguments, named, dynamic_shapes=dynamic_shapes, strict=False)
+        )
         program = _functional(program)
+    if assigned:
+        warnings.warn(f"the model assigns self.{assigned[0]}; the graph repeats its first call", stacklevel=4)
     name = getattr(model, "__name__", type(model).__name__).strip("<>")
     return Exported(name, program, lambda key: _module_reader(module, key))
 
 
 def _functional(program: ExportedProgram) -> ExportedProgram:
     """An empty table removes in-place operators, but does not break resampling into index arithmetic."""
-    with _upsampling_kept():
+    with _upsampling_kept(), idle_dropouts_as_aliases(program):
         functional: ExportedProgram = program.run_decompositions({})
     functional._guards_code = program._guards_code  # which the new program would forget
     return functional

@@ -82,7 +82,7 @@ def dump(
     shapes = options.parse_shapes(shape, graph) | options.parse_values(value, graph)
     texts: dict[Dump, str]
     with located(str(model)):
-        if stage is Dump.IMPORT and graph.stage is Stage.IMPORT:
+        if stage is Dump.IMPORT and graph.stage is Stage.IMPORT and (target, arch) == ("cpu", None):
             texts = {stage: str(graph)}  # even a graph that does not compile can be read
         else:
             module = api.compile(graph, target, arch, threads)

@@ -1,5 +1,6 @@
 """A compiled module."""
 
+import sys
 import threading
 from collections import OrderedDict
 from collections.abc import Hashable, Mapping, Sequence
@@ -10,6 +11,7 @@ from resample_ir.backends.llvm.jit import find_target, runnable_architectures
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.expr import Bindings
 from resample_ir.ir.graph import Graph, Node, Stage
+from resample_ir.ir.hosts import is_torch
 from resample_ir.ir.nest import Strides
 from resample_ir.ir.ops.extern import Extern
 from resample_ir.ir.ops.kernel import Kernel
@@ -41,7 +43,7 @@ class Module:
                 with located(node.place):
                     raise node.op.refusal()
         self._arch, self._target = arch, find_target(arch)
-        self._threads = threads or default_threads()
+        self._given_threads, self._threads = threads, threads or default_threads()
         self._graph, self._graphs = graph, pipeline.stages(graph)
         *_, self._fused = self._graphs.values()
         self._signature = Signature(graph)
@@ -77,7 +79,14 @@ class Module:
         results = given_results(out, len(self._graph.outputs), arrays)
         executable = self._executable(arrays, results)
         executable.run(arrays, results)
-        return returned(out if isinstance(out, tuple | list) else [out], torch=False)
+        outs = out if isinstance(out, tuple | list) else [out]
+        for tensor in filter(is_torch, outs):
+            # So that autograd notices if it had saved the old values.
+            sys.modules["torch"].autograd.graph.increment_version(tensor)
+        return returned(outs, torch=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Module, (self._graph, self._arch, self._given_threads)
 
     def dump(self, stage: str, shapes: Mapping[str, Any] | None = None) -> str:
         """The text of one of `stages`.
@@ -87,6 +96,8 @@ class Module:
         """
         if stage not in self.stages:
             raise ResampleError(f'this module has no stage "{stage}"; use {", ".join(self.stages)}')
+        if not isinstance(shapes, Mapping | None):
+            raise ResampleError(f"shapes must be a dict by input name, not a {type(shapes).__name__}")
         if stage not in (Stage.TILE, *_CODE_STAGES):
             return str(self._graphs[Stage(stage)])
         arrays = dumps.stand_ins(self._graph.inputs, self._elements, shapes or {})
@@ -107,7 +118,10 @@ class Module:
                 return executable
         if self._arch is not None and self._arch not in runnable_architectures():
             raise ResampleError(f"this processor cannot run {self._arch} code; the module can only be dumped")
-        plan = Plan(self._tiled(arrays, outs)[0], self._strides(arrays), self._target)
+        try:
+            plan = Plan(self._tiled(arrays, outs)[0], self._strides(arrays), self._target)
+        except MemoryError:
+            raise ResampleError("there is not enough memory for the tap tables at these sizes") from None
         executable = Executable(plan, self._threads)
         with self._lock:
             self._plans[key] = executable

@@ -28,7 +28,7 @@ def given_results(out: Any, count: int, inputs: Sequence[Array]) -> list[Array]:
             if not array.flags.writeable:
                 raise ResampleError("the array is read-only")
             if not array.transpose(memory_order(array)).flags.c_contiguous:
-                raise ResampleError("the array has gaps or repeats elements; its axes may be in any order")
+                raise ResampleError("the array has gaps or repeats elements; give a dense one")
             if any(np.may_share_memory(array, other) for other in (*inputs, *arrays[:number])):
                 raise ResampleError("the array overlaps an input or another output")
     return arrays

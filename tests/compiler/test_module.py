@@ -1,6 +1,7 @@
 """Calling a compiled module: arguments, results, `out`, dumps and threads."""
 
 import multiprocessing
+import pickle
 import re
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,6 +11,7 @@ import pytest
 import resample_ir as rir
 from resample_ir.ir.expr import Symbol
 from resample_ir.ir.ops.pointwise import Add
+from resample_ir.ir.recipes import Filter
 from resample_ir.ir.types import DType, TensorType
 from tests.compiler.helpers import ARCHITECTURES, assert_agrees, build, checked, noise, resize
 
@@ -83,6 +85,13 @@ def test_offsets_past_32_bits():
     checked(UP, far_apart)
 
 
+@pytest.mark.parametrize("sizes", [{0: 2**20, 1: 2**22}, {0: 2**42}, {0: 2**40, 1: 2**40}])
+def test_a_result_beyond_any_memory_is_refused(sizes):
+    x = noise(2, 2)
+    with pytest.raises(rir.ResampleError, match=r"not enough memory|too large"):
+        rir.compile(build(lambda e, x: resize(e, x, sizes, Filter.NEAREST), x))(x)
+
+
 def test_an_empty_batch_gives_an_empty_result():
     assert rir.compile(ANY_SIZE)(X[:0]).shape == (0, 18, 40)
 
@@ -124,6 +133,7 @@ def test_dumps_take_shapes():
         (["tile"], 'input "x": this stage needs fixed sizes'),
         (["tile", {"y": (1,)}], 'there is no input "y"'),
         (["tile", {"x": (1, -2, 3)}], "is not a shape"),
+        (["tile", (1, 30, 40)], "shapes must be a dict"),
         (["ptx"], 'no stage "ptx"; use import'),
     ]:
         with pytest.raises(rir.ResampleError, match=message):
@@ -155,6 +165,11 @@ def test_an_extern_is_refused_by_name():
         rir.ResampleError, match=re.escape('node "stem" (extern): "aten.conv1d" is not compiled')
     ):
         rir.compile(rir.parse(text))
+
+
+def test_a_module_that_has_run_pickles():
+    module = checked(UP, X)
+    assert_agrees(pickle.loads(pickle.dumps(module))(X), module(X), 0)
 
 
 LARGE = noise(3, 300, 400)
