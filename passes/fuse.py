@@ -27,7 +27,7 @@ from resample_ir.passes.outline import outline
 
 _MOST_NODES = 128  # in one kernel
 _MOST_PIECES = 32  # that pads and concats may cut one kernel into
-_MOST_REPEATED_OPS = 6  # a value that takes more to compute is computed at one site only
+_MOST_REPEATED_OPS = 8  # a value that takes more to compute is computed at one site only
 _MOST_SITES = 4
 _MOST_COMPONENTS = 16  # sites that read different elements, such as a grid's x and y
 _TAP_LOOP = -1  # stands for the taps of a sampler, each of which computes its own pixel

@@ -17,6 +17,7 @@ from torch.export import ExportedProgram
 from torch.utils._pytree import tree_map
 
 from resample_ir.frontend.torch.shape_rules import symbolic_shape_rules
+from resample_ir.frontend.torch.tracing import idle_dropouts_as_aliases, traced
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.hosts import to_torch
 from resample_ir.ir.names import quote
@@ -42,15 +43,19 @@ def export_model(model: Any, example_inputs: Any, dynamic_shapes: Any) -> Export
     arguments, named = _examples(example_inputs)
     module = model if isinstance(model, torch.nn.Module) else _as_module(model)
     with _quietly(), symbolic_shape_rules(), _attributes_restored(module):
-        program = torch.export.export(module, arguments, named, dynamic_shapes=dynamic_shapes, strict=False)
+        program, assigned = traced(
+            lambda: torch.export.export(module, arguments, named, dynamic_shapes=dynamic_shapes, strict=False)
+        )
         program = _functional(program)
+    if assigned:
+        warnings.warn(f"the model assigns self.{assigned[0]}; the graph repeats its first call", stacklevel=4)
     name = getattr(model, "__name__", type(model).__name__).strip("<>")
     return Exported(name, program, lambda key: _module_reader(module, key))
 
 
 def _functional(program: ExportedProgram) -> ExportedProgram:
     """An empty table removes in-place operators, but does not break resampling into index arithmetic."""
-    with _upsampling_kept():
+    with _upsampling_kept(), idle_dropouts_as_aliases(program):
         functional: ExportedProgram = program.run_decompositions({})
     functional._guards_code = program._guards_code  # which the new program would forget
     return functional
@@ -59,11 +64,13 @@ def _functional(program: ExportedProgram) -> ExportedProgram:
 @contextlib.contextmanager
 def _upsampling_kept() -> Iterator[None]:
     """Set aside the Python kernels that break up the default overloads, whatever the table says."""
-    # torch caches this list for the whole process, and its ONNX exporter needs it to be complete.
-    torch._export.utils._collect_all_valid_cia_ops_for_aten_namespace()
     keys = (torch._C.DispatchKey.Autograd, torch._C.DispatchKey.CompositeImplicitAutograd)
     names = (name for name in dir(torch._C._nn) if "upsample_" in name)
     saved = {op: dict(op.py_kernels) for op in (getattr(torch.ops.aten, name).default for name in names)}
+    # torch lists the ops that have such kernels once for the whole process, and trusts that list.
+    composite = torch._export.utils._collect_all_valid_cia_ops_for_aten_namespace()
+    listed = composite & saved.keys()
+    composite -= listed
     for op in saved:
         for key in keys:
             op.py_kernels.pop(key, None)
@@ -71,6 +78,7 @@ def _upsampling_kept() -> Iterator[None]:
     try:
         yield
     finally:
+        composite |= listed
         for op, kernels in saved.items():
             op.py_kernels.update(kernels)
             op._dispatch_cache.clear()

@@ -155,9 +155,7 @@ def test_one_warp_serves_every_size(count):
     runs = runners(rir.from_torch(warp, inputs(3, 8, 9, 10), dynamic))
     for given_inputs in (inputs(1, 19, 4, 7), inputs(5, 1, 33, 2)):
         assert_close_at_computed_coordinates(runs, given_inputs, warp(*given_inputs))
-    # The terms of x and y may be stored, as one plane that all depths share. The grid may not.
-    *earlier, _ = runs["compiled"].kernels
-    assert [kernel.result.shape[1] for kernel in earlier] in ([], [1])
+    assert len(runs["compiled"].kernels) == 1
 
 
 def test_one_sampler_serves_every_size_but_not_two_batch_sizes():
