@@ -9,7 +9,7 @@ from llvmlite import ir
 from resample_ir.backends.llvm.arguments import Arguments, Key
 from resample_ir.backends.llvm.builder import Builder, Val
 from resample_ir.backends.llvm.programs import Evaluator
-from resample_ir.backends.llvm.rows import Walk
+from resample_ir.backends.llvm.rows import Row, Walk
 from resample_ir.backends.llvm.sampled import ImageReader
 from resample_ir.backends.llvm.separable import ResampledRow, Resampler
 from resample_ir.backends.llvm.task import Task
@@ -35,13 +35,9 @@ def emit_kernel(variant: Variant, target: Target) -> tuple[Any, tuple[Key, ...]]
     b = Builder(module, KERNEL_NAME, KERNEL_PARAMETERS, target)
     block, buffers, scratch, first, last = b.parameters
     args = Arguments(b, block, buffers)
+    across_channels = variant.channels is Channels.VECTOR
     walk = Walk(
-        b,
-        variant.lanes,
-        variant.channels is Channels.VECTOR,
-        variant.unrolled,
-        args("extent", "c"),
-        args.buffer("refusal"),
+        b, variant.lanes, across_channels, variant.unrolled, args("extent", "c"), args.buffer("refusal")
     )
     with b.loop(first, last, name="task") as number:
         task = Task(b, args, variant.outer_axes, number)
@@ -66,20 +62,21 @@ def _emit_row(
         ]
         values = Evaluator(walk, variant.program, loads, resampled(x) if resampled else None, images)
         values.share(varying_steps(variant.program, variant.loads), variant.positions)
-        zero, last = task.b.constant(DType.I64, 0), variant.program[-1]
-        if isinstance(last.action, Scattered):
-            (value,), (position,) = (values.result(zero, step) for step in last.operands)
-            offsets = position.at_least(0).at_most(task.args("scatter", "length") - 1) * task.args(
-                "scatter", "stride"
-            )
-            for lane, address in enumerate(output.lanes(output.addresses(x.actual, zero)[0])):
-                (address + offsets.lane(lane)).store(value.lane(lane))
-        elif variant.stores_channels:
-            with walk.channels() as c:
-                output.store(x.actual, c.actual, values.result(c.actual))
-        else:
-            result = values.result(zero)[0]
-            if walk.across_channels:
-                output.addresses(x.actual, zero)[0].store(result.lane(0))
-            else:
-                output.store(x.actual, zero, [result])
+        _store(variant, task.args, output, x.actual, values)
+
+
+def _store(variant: Variant, args: Arguments, output: Row, x: Val, values: Evaluator) -> None:
+    walk, last = output.walk, variant.program[-1]
+    zero = walk.b.constant(DType.I64, 0)
+    if isinstance(last.action, Scattered):
+        (value,), (position,) = (values.result(zero, step) for step in last.operands)
+        offsets = position.at_least(0).at_most(args("scatter", "length") - 1) * args("scatter", "stride")
+        for lane, address in enumerate(output.lanes(output.addresses(x, zero)[0])):
+            (address + offsets.lane(lane)).store(value.lane(lane))
+    elif variant.stores_channels:
+        with walk.channels() as c:
+            output.store(x, c.actual, values.result(c.actual))
+    elif walk.across_channels:  # every lane holds the one reduced value
+        output.addresses(x, zero)[0].store(values.result(zero)[0].lane(0))
+    else:
+        output.store(x, zero, values.result(zero)[:1])
