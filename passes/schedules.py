@@ -74,7 +74,7 @@ def _channel_modes(nest: Nest, channel: int | None) -> list[Channels]:
 def _orders(nest: Nest, schedule: Schedule) -> list[Order | None]:
     passes = nest.resampling.ordered_passes if nest.resampling else []
     if schedule.row not in nest.tables:
-        return [] if passes else [None]
+        return [] if nest.resampling and nest.resampling.needs_two_passes else [None]
     has_ring = bool(schedule.outer) and schedule.outer[-1] in nest.tables
     orders: list[Order | None] = [Order.ROW_LAST, Order.ROW_FIRST] if has_ring else [Order.ROW_LAST]
     return [x for x in orders if not passes or (x is Order.ROW_FIRST) == (passes[0] == schedule.row)]
@@ -155,7 +155,7 @@ def check_schedule(nest: Nest, schedule: Schedule, target: Target) -> None:
     need(schedule.tile % schedule.row_step == 0, "tile must be a multiple of lanes")
     need(0 < schedule.strip < 2**40, "strip must be positive and below 2**40")
     orders = _orders(nest, schedule)
-    need(bool(orders), "u8 passes keep their order, which this choice of row and outer axes cannot")
+    need(bool(orders), "this choice of row and outer axes would change how the passes round")
     need(schedule.order in orders, f"order must be {' or '.join(x or 'none' for x in orders)} here")
     strategies = _strategies(nest, schedule, target)
     choices = ", ".join(f"{name or 'none'}{f' with run = {run}' if run else ''}" for name, run in strategies)

@@ -13,6 +13,7 @@ from resample_ir.frontend.torch import (  # noqa: F401
     aten_creation,
     aten_logic,
     aten_pooling,
+    aten_ranges,
     aten_reductions,
     aten_resize,
     aten_sampling,

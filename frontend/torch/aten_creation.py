@@ -28,7 +28,7 @@ _ORDINARY_OPTIONS = {
 }
 
 
-def _check_options(options: dict[str, Any]) -> None:
+def check_options(options: dict[str, Any]) -> None:
     for name, value in options.items():
         if value not in _ORDINARY_OPTIONS.get(name, ()):
             raise ResampleError(f"{name}={value} is not supported; use ordinary CPU tensors")
@@ -53,7 +53,7 @@ converts("contiguous")(partial(clone, memory_format="contiguous_format"))
 def to_copy(
     emit: Emitter, x: Value, *, dtype: DType | None = None, memory_format: str | None = None, **options: Any
 ) -> Value:
-    _check_options(options)
+    check_options(options)
     return clone(emit, emit.cast(x, dtype or x.dtype), memory_format=memory_format)
 
 
@@ -84,7 +84,7 @@ def assert_metadata(
     dtype: DType | None = None,
     **options: Any,
 ) -> None:
-    _check_options(options)
+    check_options(options)
     if stride is not None:
         raise ResampleError("strides cannot be asserted, since the compiler chooses them")
     emit.require(dtype in (None, x.dtype), f"expected {dtype}, got {x.dtype}")
@@ -115,7 +115,7 @@ def full(
     memory_format: str | None = "contiguous_format",
     **options: Any,
 ) -> Value:
-    _check_options(options)
+    check_options(options)
     filled = expand(emit, as_stored(emit, value, dtype or number_dtype(value)), size)
     return clone(emit, filled, memory_format=memory_format) if size else filled
 

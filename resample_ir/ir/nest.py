@@ -23,6 +23,7 @@ Strides: TypeAlias = tuple[int, ...]  # in bytes
 
 MOST_UNROLLED_CHANNELS = 4
 MOST_PACKED_STEP = 4
+MOST_F32_TERMS = 192  # in one running sum; with more, its rounding drifts past what the frameworks give
 
 
 @dataclass(frozen=True)
@@ -132,12 +133,27 @@ class Resampling(Image):
     combine: Combine
 
     @property
+    def sums_floats(self) -> bool:
+        return self.combine is Combine.SUM and self.program[-1].dtype.is_float
+
+    @property
+    def needs_two_passes(self) -> bool:
+        """Whether one pass over all combinations of taps would round differently, or drift."""
+        terms = math.prod(table.taps for table in self.tables.values())
+        return bool(self.ordered_passes) or (
+            self.sums_floats and self.dtype is DType.F32 and terms > MOST_F32_TERMS
+        )
+
+    @property
     def dtype(self) -> DType:
-        """The type that pixels are blended and buffered in: 32 bits or more, and as wide as a position."""
+        """The type that pixels are blended and buffered in: 32 bits, unless sums or positions need 64."""
         source = self.program[-1].dtype
-        if source.itemsize == 8 or (
-            self.combine is Combine.ARGMAX and math.prod(self.lengths.values()) >= 2**31
-        ):
+        if self.combine is Combine.ARGMAX:
+            wide = math.prod(self.lengths.values()) >= 2**31
+        else:  # one pass runs over the row's taps, and one over those of all the other axes
+            fewest, *others = sorted(table.taps for table in self.tables.values())
+            wide = self.sums_floats and max(fewest, math.prod(others)) > MOST_F32_TERMS
+        if wide or source.itemsize == 8:
             return DType.F64 if source.is_float else DType.I64
         return DType.F32 if source.is_float else DType.I32
 

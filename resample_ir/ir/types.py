@@ -71,11 +71,11 @@ class DType(StrEnum):
 
     def scalar(self, value: Number) -> Array:
         """`value` as a rank-0 array. A float type rounds it; an integer type must hold it."""
-        if self.is_float:
+        if self.is_float and (isinstance(value, float) or -(2**1023) < value < 2**1023):
             with np.errstate(over="ignore"):
                 return np.array(float(value)).astype(self.numpy)
         low, high = self.limits
-        if not low <= value <= high or value != int(value):
+        if self.is_float or not low <= value <= high or value != int(value):
             raise ResampleError(f"{format_scalar(value)} is not a value of type {self}")
         return np.array(int(value), self.numpy)
 

@@ -8,6 +8,8 @@ import pytest
 import resample_ir as rir
 from resample_ir.ir.graph import Op
 from resample_ir.ir.ops import pointwise, reductions
+from resample_ir.ir.ops.pool import Divisor, Pool, Window
+from resample_ir.ir.recipes import Combine
 from resample_ir.ir.types import DType
 from tests.compiler.helpers import ARCHITECTURES, assert_agrees, build, checked
 
@@ -123,3 +125,11 @@ def test_a_long_sum_does_not_drift():
 def test_the_sum_of_nothing_is_zero():
     x = np.empty((0, 20), np.float32)
     assert rir.compile(build(lambda emit, x: emit.sum(x, [0], keep_axes=False), x))(x).tolist() == [0] * 20
+
+
+@pytest.mark.parametrize("shape", [(2, 160_000, 1), (2, 1024, 1024), (100, 100, 32), (128, 128, 2)])
+def test_a_wide_average_does_not_drift(shape):
+    x = np.full(shape, 0.1, np.float32)
+    axes = np.argsort(shape)[1:].tolist()
+    pool = Pool(Combine.SUM, tuple(Window(axis, 1) for axis in axes), Divisor.INSIDE)
+    np.testing.assert_allclose(rir.compile(build(lambda emit, x: emit.add(pool, x), x))(x), 0.1, rtol=4e-6)

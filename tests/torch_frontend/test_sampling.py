@@ -213,3 +213,39 @@ def test_random_samplings(case, padding, corners):
         assert_runs_give(runs, [x, grid], expected, exact=True)
     else:
         assert_close_at_computed_coordinates(runs, [x, grid], expected)
+
+
+def test_ranges():
+    def model(x):
+        lines = [torch.arange(3.0), torch.linspace(-1, 0.7, 6), torch.linspace(2, 5, 1)]
+        return (
+            *(
+                torch.arange(9, -4, -3),
+                torch.arange(0.5, 2, 0.4),
+                torch.arange(2, 5, dtype=F16),
+                torch.arange(0),
+            ),
+            *(
+                torch.linspace(0, 9, 4, dtype=torch.int32),
+                torch.eye(2, 3) + x,
+                torch.eye(3, dtype=torch.bool),
+            ),
+            *torch.meshgrid(*lines, indexing="xy"),
+            *torch.meshgrid(*lines, indexing="ij"),
+        )
+
+    assert_matches_eager(model, noise(2, 3))
+
+
+def test_a_grid_built_in_forward_fuses_at_any_size():
+    def model(x, flow):
+        height, width = x.shape[2:]
+        ys, xs = torch.meshgrid(torch.arange(height).float(), torch.arange(width).float(), indexing="ij")
+        across, down = 2 * (xs + flow[:, 0]) / (width - 1) - 1, 2 * (ys + flow[:, 1]) / (height - 1) - 1
+        return F.grid_sample(x, torch.stack([across, down], -1), align_corners=True)
+
+    plane = {2: Dim.DYNAMIC, 3: Dim.DYNAMIC}
+    runs = runners(rir.from_torch(model, (noise(2, 3, 8, 9), noise(2, 2, 8, 9)), (plane, plane)))
+    inputs = noise(2, 3, 19, 33), 3 * noise(2, 2, 19, 33, seed=1)
+    assert_close_at_computed_coordinates(runs, inputs, model(*inputs))
+    assert len(runs["compiled"].kernels) == 1
