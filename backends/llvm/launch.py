@@ -19,7 +19,7 @@ from resample_ir.ir.target import Target
 from resample_ir.ir.types import Array, DType
 
 ALIGNMENT = 64
-_UNROLLED_TAP_COUNTS = (1, 2, 4)
+_UNROLLED_TAP_COUNTS = (1, 2, 3, 4)
 _MOST_UNROLLED_TAPS = 16  # over all outer axes together
 _FEWEST_OUTER_AXES = 3  # so that a batch or a channel count of one needs no variant of its own
 _OVERREAD = 64  # elements past a buffered row's end that a row filter may load and discard
