@@ -13,7 +13,7 @@ from resample_ir.ir.ops.pointwise import Cast, Div, Exp, Max, Min, Sub
 from resample_ir.ir.ops.reductions import ReduceMax, ReduceSum, Reduction
 from resample_ir.ir.ops.sources import Constant, Require, Symbolic
 from resample_ir.ir.ops.views import Reshape, Slice, element_count
-from resample_ir.ir.types import Array, DType, Tensor
+from resample_ir.ir.types import Array, DType, Shape, Tensor
 
 
 def normalize_axis(axis: int, rank: int) -> int:
@@ -21,6 +21,22 @@ def normalize_axis(axis: int, rank: int) -> int:
     if not -rank <= axis < rank:
         raise ResampleError(f"axis {axis} is out of range for rank {rank}")
     return axis % rank
+
+
+def completed_shape(shape: Sequence[Dim], whole: Shape) -> Shape:
+    """`shape` with its -1 replaced by the length that gives it as many elements as `whole`."""
+    if -1 not in shape:
+        return tuple(shape)
+    # Cancelling common lengths keeps a fixed length fixed among symbolic ones.
+    left, divisors = list(whole), []
+    for dim in shape:
+        if dim in left:
+            left.remove(dim)
+        elif dim != -1:
+            divisors.append(dim)
+    count, divisor = element_count(tuple(left)), element_count(tuple(divisors))
+    missing = count if divisor == 1 else count // divisor
+    return tuple(missing if dim == -1 else dim for dim in shape)
 
 
 class Emitter(Builder):

@@ -143,6 +143,10 @@ class Val:
         raw = self.builder.ir.extract_element(self.raw, ir.Constant(ir.IntType(32), index))
         return Val(self.builder, raw, self.dtype)
 
+    def swapped(self, distance: int) -> Val:
+        """Each lane exchanged with the one whose number differs in the bit `distance`."""
+        return self.shuffle(lane ^ distance for lane in range(self.lanes or 1))
+
     def shuffle(self, lanes: Iterable[int], other: Val | None = None) -> Val:
         """The given lanes of this vector followed by `other`."""
         mask = self.builder.constants(DType.I32, list(lanes))

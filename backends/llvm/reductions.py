@@ -29,10 +29,6 @@ class Reducer(ABC):
     def result(self) -> Val: ...
 
 
-def _swapped(x: Val, distance: int) -> Val:
-    return x.shuffle(lane ^ distance for lane in range(x.lanes or 1))
-
-
 class _Sum(Reducer):
     def __init__(self, b: Builder, dtype: DType, lanes: int) -> None:
         self.dtype = dtype
@@ -44,7 +40,7 @@ class _Sum(Reducer):
         self.total.value = total + (x if repeated is None else repeated.select(0, x))
 
     def merge_lanes(self, distance: int) -> None:
-        self.total.value += _swapped(self.total.value, distance)
+        self.total.value += self.total.value.swapped(distance)
 
     def result(self) -> Val:
         return cast(self.total.value, self.dtype)
@@ -71,7 +67,7 @@ class _Extremum(Reducer):
 
     def merge_lanes(self, distance: int) -> None:
         best, position = self.best.value, self.position.value
-        other, other_position = _swapped(best, distance), _swapped(position, distance)
+        other, other_position = best.swapped(distance), position.swapped(distance)
         earlier_tie = ~self._beats(best, other) & (other_position < position)
         self._take(self._beats(other, best) | earlier_tie, other, other_position)
 

@@ -42,6 +42,11 @@ class RowFilter(ABC):
     def reader(self, walk: Walk, args: Arguments, row: Row, x: Position) -> Reader:
         """The outputs at `x`, from the source `row`. Reads may run past its end, into padding."""
 
+    def _run_start(self, args: Arguments, x: Position) -> Val:
+        """The byte offset of the run that the block at `x` shuffles."""
+        block = x.nominal >> self.lanes.bit_length() - 1
+        return (args.table("row", "starts") + block * 8).load(DType.I64)
+
     def _shift(self, args: Arguments) -> Val | None:
         return args("row", "shift").to(self.dtype) if self.form.weighted and not self.dtype.is_float else None
 
@@ -87,7 +92,7 @@ class _Permute(_PerLane):
 
     def reader(self, walk: Walk, args: Arguments, row: Row, x: Position) -> Reader:
         width = walk.b.target.lanes
-        start = (args.table("row", "starts") + (x.nominal >> self.lanes.bit_length() - 1) * 8).load(DType.I64)
+        start = self._run_start(args, x)
 
         def read(c: Val) -> Bundle:
             runs = [
@@ -115,7 +120,7 @@ class _Pairs(RowFilter):
 
     def reader(self, walk: Walk, args: Arguments, row: Row, x: Position) -> Reader:
         b, lanes, pairs = walk.b, self.lanes, args("row", "pairs")
-        start = (args.table("row", "starts") + (x.nominal >> lanes.bit_length() - 1) * 8).load(DType.I64)
+        start = self._run_start(args, x)
 
         def read(c: Val) -> Bundle:
             runs = [

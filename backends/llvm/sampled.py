@@ -143,7 +143,7 @@ class ImageReader:
         count = (number - first).at_most(moves.select((n + 4) / step + 4, MOST_BIN_SAMPLES))
         most = b.math("ceil", _clipped(count, b.constant(start.dtype, MOST_BIN_SAMPLES)))
         for bit in range(self.walk.lanes.bit_length() - 1):
-            most = most.at_least(most.shuffle(lane ^ 1 << bit for lane in range(self.walk.lanes)))
+            most = most.at_least(most.swapped(1 << bit))
         with b.loop(0, most.lane(0).to(DType.I64), name="sample") as k:
             x = start + (first + (k.to(start.dtype) + 0.5)) * step
             inside, x = (x >= -1) & (x <= n), _clipped(x, n - 1)

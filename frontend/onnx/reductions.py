@@ -1,10 +1,7 @@
 """Ops that reduce over axes."""
 
-import math
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
-
-import numpy as np
 
 from resample_ir.frontend.emitter import Emitter, normalize_axis
 from resample_ir.frontend.onnx.node import Converter, OnnxNode
@@ -46,16 +43,10 @@ def _mean(emit: Emitter, x: Value, axes: Sequence[int], keep_axes: bool) -> Valu
 def _extremum(op: type[Extremum], emit: Emitter, x: Value, axes: Sequence[int], keep_axes: bool) -> Value:
     if any(x.shape[axis] == 0 for axis in axes):
         # ONNX defines the extreme of no elements, as the value that any other would beat.
-        lowest, highest = _extremes(x.dtype)
+        lowest, highest = x.dtype.limits
         shape = x.type.resized((axis, 1) for axis in axes).shape
         x = emit.add(Expand(shape), emit.scalar(lowest if op.largest else highest, x.dtype))
     return emit.reduce(op, x, axes, keep_axes)
-
-
-def _extremes(dtype: DType) -> tuple[float, float]:
-    if dtype.is_float:
-        return -math.inf, math.inf
-    return (0, 1) if dtype is DType.BOOL else (np.iinfo(dtype.numpy).min, np.iinfo(dtype.numpy).max)
 
 
 def _position(op: type[Extremum], emit: Emitter, node: OnnxNode) -> Value:

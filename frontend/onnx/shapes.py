@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from resample_ir.frontend.emitter import Emitter, normalize_axis
+from resample_ir.frontend.emitter import Emitter, completed_shape, normalize_axis
 from resample_ir.frontend.onnx.elements import is_length
 from resample_ir.frontend.onnx.node import Converter, OnnxNode
 from resample_ir.frontend.onnx.tensors import to_array
@@ -72,22 +72,10 @@ def _reshape(emit: Emitter, node: OnnxNode) -> Value:
 
 def _with_inferred_length(shape: Sequence[Any], source: Shape) -> list[Dim]:
     """`shape` with its -1, or whichever expression turns out to be -1, replaced by what is left over."""
-    if -1 not in shape:
-        if all(map(is_length, shape)):
-            return list(shape)
-        rest = element_count(source) // maximum(-element_count(tuple(shape)), 1)
-        return [dim if is_length(dim) else select(equal(dim, -1), rest, dim) for dim in shape]
-    # Cancelling keeps the expression short, and right for an empty batch.
-    dividend, divisor = list(source), []
-    for dim in shape:
-        if dim in dividend:
-            dividend.remove(dim)
-        elif dim != -1:
-            divisor.append(dim)
-    rest = element_count(tuple(dividend))
-    if (count := element_count(tuple(divisor))) != 1:
-        rest //= count
-    return [rest if dim == -1 else dim for dim in shape]
+    if -1 in shape or all(map(is_length, shape)):
+        return list(completed_shape(shape, source))
+    rest = element_count(source) // maximum(-element_count(tuple(shape)), 1)
+    return [dim if is_length(dim) else select(equal(dim, -1), rest, dim) for dim in shape]
 
 
 def flattened(emit: Emitter, x: Value, axis: int) -> Value:

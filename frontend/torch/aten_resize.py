@@ -6,15 +6,16 @@ fold away when the shapes are fixed.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from resample_ir.frontend.emitter import Emitter
+from resample_ir.frontend.preset_library import Extent
 from resample_ir.frontend.torch.promotion import check_kernel_exists
 from resample_ir.frontend.torch.table import converts
 from resample_ir.ir.errors import ResampleError
-from resample_ir.ir.expr import Condition, Dim, Expr, Scalar, equal, floor, ratio, select
+from resample_ir.ir.expr import Condition, Dim, Expr, Scalar, equal, floor, select
 from resample_ir.ir.graph import Value
 from resample_ir.ir.ops.interpolate import Interpolate
 from resample_ir.ir.ops.pointwise import FLOATS
@@ -28,28 +29,15 @@ _DIRECT_KERNEL_LIMIT = 128
 _LONGEST_EXACT_AXIS = 2**22
 
 
-@dataclass(frozen=True)
-class _Extent:
-    """One axis of a resize. Coordinates follow `factor` if there is one, and else the two lengths."""
-
-    axis: int
-    length: Dim
-    size: Dim
-    factor: Scalar | None = None
-
-    @property
-    def scale(self) -> Any:
-        return ratio(self.size, self.length) if self.factor is None else self.factor
-
-    def rounds_to(self, multiple: int) -> Condition:
-        """Whether the size is `multiple` times the length, although the factor says otherwise."""
-        if self.factor is None or self.factor == multiple:
-            return False
-        follows_factor = self.size == _scaled(self.length, self.factor)
-        if follows_factor and isinstance(self.factor, float) and math.floor(self.factor) != multiple:
-            return False
-        coincides: Condition = equal(self.size, self.length * multiple)
-        return coincides
+def _rounds_to(extent: Extent, multiple: int) -> Condition:
+    """Whether the size is `multiple` times the length, although the factor says otherwise."""
+    if extent.factor is None or extent.factor == multiple:
+        return False
+    follows_factor = extent.size == _scaled(extent.length, extent.factor)
+    if follows_factor and isinstance(extent.factor, float) and math.floor(extent.factor) != multiple:
+        return False
+    coincides: Condition = equal(extent.size, extent.length * multiple)
+    return coincides
 
 
 def _scaled(length: Dim, factor: Scalar) -> Any:
@@ -60,7 +48,7 @@ def _scaled(length: Dim, factor: Scalar) -> Any:
 
 def _extents(
     emit: Emitter, x: Value, count: int, sizes: Sequence[Dim] | None, factors: Sequence[Scalar | None] | None
-) -> list[_Extent]:
+) -> list[Extent]:
     """The last `count` axes of `x`. Where both are given, `sizes` sets the lengths."""
     extents = []
     for k, axis in enumerate(range(x.rank - count, x.rank)):
@@ -75,7 +63,7 @@ def _extents(
         emit.require(size > 0, f"axis {axis} would be resized to length 0; use a larger size or scale")
         # aten reads a factor that is not positive as no factor.
         absent = isinstance(factor, int | float) and factor <= 0
-        extents.append(_Extent(axis, length, size, None if absent else factor))
+        extents.append(Extent(axis, length, size, None if absent else factor))
     return extents
 
 
@@ -100,26 +88,26 @@ def _is_exact(axis: Axis, length: Dim) -> bool:
     )
 
 
-def _nearest(emit: Emitter, x: Value, extents: Sequence[_Extent], centred: bool) -> Value:
+def _nearest(emit: Emitter, x: Value, extents: Sequence[Extent], centred: bool) -> Value:
     check_kernel_exists(x, (*FLOATS, DType.U8))
     direct = len(extents) == 2 and extents[0].size + extents[1].size <= _DIRECT_KERNEL_LIMIT
     # With no half-pixel offset there is nothing to fuse, so the kernels round alike.
     generic = Arith.F64_NARROWED if x.dtype is DType.F64 else Arith.F32_FUSED if centred else Arith.F32
     arith = select(direct, Arith.F32, generic)
 
-    def axis(extent: _Extent) -> Axis:
+    def axis(extent: Extent) -> Axis:
         if centred:
             return Axis(extent.axis, extent.size, extent.scale, Coord.HALF_PIXEL, arith, Rounding.HALF_UP)
         scale = extent.scale
         for multiple in (2, 1):
-            scale = select(direct & extent.rounds_to(multiple), multiple, scale)
+            scale = select(direct & _rounds_to(extent, multiple), multiple, scale)
         return Axis(extent.axis, extent.size, scale, Coord.ASYMMETRIC, arith)
 
     return _interpolate(emit, x, Recipe(Filter.NEAREST), [axis(extent) for extent in extents])
 
 
 def _filtered(
-    emit: Emitter, x: Value, extents: Sequence[_Extent], recipe: Recipe, align_corners: bool
+    emit: Emitter, x: Value, extents: Sequence[Extent], recipe: Recipe, align_corners: bool
 ) -> Value:
     floats = (DType.F32, DType.F64) if recipe.antialias else FLOATS
     check_kernel_exists(x, (*floats, DType.U8) if len(extents) == 2 else floats)
@@ -137,12 +125,12 @@ def _filtered(
     else:
         arith = Arith.F32 if recipe.antialias or align_corners else Arith.F32_FUSED
 
-    def copies(extent: _Extent) -> Any:
+    def copies(extent: Extent) -> Any:
         if recipe.filter is Filter.LANCZOS and extent.factor is None:
             return equal(extent.size, extent.length)  # its weights on whole pixels are not quite zero
         # Only plain bicubic on floats resamples an axis that keeps its length.
         resamples = recipe.filter is Filter.CUBIC and not (recipe.antialias or recipe.fixed_point)
-        return False if resamples else extent.rounds_to(1)
+        return False if resamples else _rounds_to(extent, 1)
 
     axes = [Axis(e.axis, e.size, e.scale, coord, arith, copy=copies(e)) for e in extents]
     return _interpolate(emit, x, recipe, axes)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import accumulate
 
-from resample_ir.frontend.emitter import Emitter, normalize_axis
+from resample_ir.frontend.emitter import Emitter, completed_shape, normalize_axis
 from resample_ir.frontend.pooling import shuffled
 from resample_ir.frontend.torch.table import converts
 from resample_ir.ir.errors import ResampleError
@@ -45,25 +45,9 @@ def movedim(emit: Emitter, x: Value, source: int | Sequence[int], target: int | 
     return permute(emit, x, [moved[axis] if axis in moved else next(others) for axis in range(x.rank)])
 
 
-def _completed(shape: Sequence[Dim], whole: Shape) -> Shape:
-    """`shape` with its -1 replaced by the length that gives it as many elements as `whole`."""
-    if -1 not in shape:
-        return tuple(shape)
-    # Cancelling common lengths keeps a fixed length fixed among symbolic ones.
-    left, divisors = list(whole), []
-    for dim in shape:
-        if dim in left:
-            left.remove(dim)
-        elif dim != -1:
-            divisors.append(dim)
-    count, divisor = element_count(tuple(left)), element_count(tuple(divisors))
-    missing = count if divisor == 1 else count // divisor
-    return tuple(missing if dim == -1 else dim for dim in shape)
-
-
 @converts("view", "_unsafe_view", "reshape")
 def view(emit: Emitter, x: Value, shape: Sequence[Dim]) -> Value:
-    return emit.reshape(x, _completed(shape, x.shape))
+    return emit.reshape(x, completed_shape(shape, x.shape))
 
 
 @converts("flatten.using_ints")
@@ -75,7 +59,7 @@ def flatten(emit: Emitter, x: Value, first: int = 0, last: int = -1) -> Value:
 @converts("unflatten.int")
 def unflatten(emit: Emitter, x: Value, dim: int, sizes: Sequence[Dim]) -> Value:
     axis = normalize_axis(dim, x.rank)
-    return emit.reshape(x, (*x.shape[:axis], *_completed(sizes, (x.shape[axis],)), *x.shape[axis + 1 :]))
+    return emit.reshape(x, (*x.shape[:axis], *completed_shape(sizes, (x.shape[axis],)), *x.shape[axis + 1 :]))
 
 
 @converts("unsqueeze")

@@ -78,10 +78,10 @@ class Module:
             results = list(map(new_result, executable.results))
             executable.run(arrays, results)
             return returned(results, torch)
-        results = given_results(out, len(self._graph.outputs), arrays)
+        outs = out if isinstance(out, tuple | list) else [out]
+        results = given_results(outs, len(self._graph.outputs), arrays)
         executable = self._executable(arrays, results)
         executable.run(arrays, results)
-        outs = out if isinstance(out, tuple | list) else [out]
         for tensor in filter(is_torch, outs):
             # So that autograd notices if it had saved the old values.
             sys.modules["torch"].autograd.graph.increment_version(tensor)

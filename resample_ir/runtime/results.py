@@ -17,9 +17,8 @@ def new_result(result: Result) -> Array:
     return np.ndarray(result.type.sizes, result.type.dtype.numpy, block, offset, result.strides)
 
 
-def given_results(out: Any, count: int, inputs: Sequence[Array]) -> list[Array]:
+def given_results(items: Sequence[Any], count: int, inputs: Sequence[Array]) -> list[Array]:
     """The arrays of `out`, once it is safe to write them."""
-    items = out if isinstance(out, tuple | list) else [out]
     with located("out"):
         if len(items) != count:
             raise ResampleError(f"the graph has {count} output{'s' * (count != 1)}, not {len(items)}")
