@@ -1,5 +1,7 @@
 """The commands. Their docstrings are their `--help`, in Markdown."""
 
+import json
+import math
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -8,11 +10,17 @@ import typer
 
 from resample_ir import api
 from resample_ir.cli import options, terminal
+from resample_ir.cli.bench_record import as_record
+from resample_ir.cli.bench_table import format_record
+from resample_ir.cli.benchmark import measure
 from resample_ir.cli.files import check_destination, write_atomically
-from resample_ir.cli.inputs import parse_sources, read_inputs
+from resample_ir.cli.inputs import parse_sources, read_given, read_inputs
 from resample_ir.cli.outputs import check_format, encode_outputs
+from resample_ir.cli.peers import check_against
+from resample_ir.cli.random_inputs import position_inputs, random_inputs
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.graph import Stage
+from resample_ir.ir.names import quote
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="markdown"
@@ -37,7 +45,7 @@ class Dump(StrEnum):
 
 @app.callback()
 def resample_ir(version: options.Version = False) -> None:
-    """Compile the resizing in a model to native code, run it, and read each stage of its IR."""
+    """Compile the resizing in a model to native code, run it, time it, and read each stage of its IR."""
 
 
 @app.command()
@@ -110,13 +118,7 @@ def run(
             "--output", "-o", metavar="FILE", help="A .npy, .npz or image file. Several outputs need .npz."
         ),
     ],
-    inputs: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="INPUT...",
-            help="Images or .npy files in the model's order, NAME=FILE, or a .npz with arrays by input name.",
-        ),
-    ] = None,
+    inputs: options.Inputs = None,
     value: options.Values = None,
     target: options.Target = "cpu",
     arch: options.Arch = None,
@@ -140,3 +142,54 @@ def run(
     with located(str(output)):
         data = encode_outputs(results if isinstance(results, tuple) else (results,), graph, output)
     write_atomically({output: data})
+
+
+@app.command()
+@terminal.reporting_errors()
+def bench(
+    model: options.Model,
+    inputs: options.Inputs = None,
+    shape: options.Shapes = None,
+    value: options.Values = None,
+    against: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="The ONNX model that onnxruntime runs. Default: MODEL, if it is one."
+        ),
+    ] = None,
+    seconds: Annotated[float, typer.Option(metavar="S", help="About how long to time for, in all.")] = 2,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of the table.")] = False,
+    target: options.Target = "cpu",
+    arch: options.Arch = None,
+    threads: options.Threads = None,
+) -> None:
+    """Time a model, kernel by kernel, beside onnxruntime if it is installed.
+
+    Each kernel gets a row with its median time, the bytes that it reads and writes, and GB/s. Then come the
+    whole call, the first call (which compiles), a plain copy of as many bytes, and onnxruntime on as many
+    threads. A speed-up is given only if the answers agree.
+
+    An input without a file gets seeded random data. If the model leaves its sizes open, give --shape. An
+    input that holds indices, or whose values set shapes, needs a file or --value.
+
+    Example: `resample-ir bench model.onnx --shape image=1x3x1080x1920 --threads 1`
+    """
+    if not 0 < seconds < math.inf:
+        raise ResampleError(f"--seconds must be a number above 0, not {seconds:g}")
+    if against is not None:
+        with located(f"--against: {against}"):
+            check_against(against)
+    graph = api.load(model)
+    given = read_given(parse_sources(inputs or [], graph), options.parse_values(value, graph), graph)
+    random = random_inputs(graph, given, options.parse_shapes(shape, graph))
+    arrays = {x.name: (given | random)[x.name] for x in graph.inputs}
+    with located(str(model)):
+        measurement = measure(
+            graph, arrays, against or model, target=target, arch=arch, threads=threads, seconds=seconds
+        )
+    for name in sorted(position_inputs(graph) & random.keys()):
+        terminal.tell(
+            "warning", f"input {quote(name)} says where to sample; real values may take another time"
+        )
+    record = as_record(measurement, arrays, random)
+    terminal.write(f"{json.dumps(record, indent=2)}\n" if as_json else format_record(record))

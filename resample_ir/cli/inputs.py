@@ -38,6 +38,15 @@ def parse_sources(arguments: Sequence[str], graph: Graph) -> list[Source]:
 
 
 def read_inputs(sources: Sequence[Source], values: Mapping[str, Array], graph: Graph) -> list[Array]:
+    """An array for every input, in order."""
+    arrays = read_given(sources, values, graph)
+    for value in graph.inputs:
+        if value.name not in arrays:
+            raise ResampleError(f"input {quote(value.name)} is missing; {takes(graph)}")
+    return list(arrays.values())
+
+
+def read_given(sources: Sequence[Source], values: Mapping[str, Array], graph: Graph) -> dict[str, Array]:
     """What is named goes to its input. The other files go to the remaining inputs, in order."""
     arrays, names = dict(values), [value.name for value in graph.inputs]
     for source in sorted(sources, key=lambda source: source.input is None and not source.is_archive):
@@ -54,10 +63,7 @@ def read_inputs(sources: Sequence[Source], values: Mapping[str, Array], graph: G
                 if name in arrays:
                     raise ResampleError(f"input {quote(name)} is given twice")
         arrays |= found
-    for name in names:
-        if name not in arrays:
-            raise ResampleError(f"input {quote(name)} is missing; {takes(graph)}")
-    return [_in_memory_type(arrays[value.name], value.dtype) for value in graph.inputs]
+    return {x.name: _in_memory_type(arrays[x.name], x.dtype) for x in graph.inputs if x.name in arrays}
 
 
 def _read_file(path: Path, value: Input) -> Array:

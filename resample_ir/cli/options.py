@@ -29,6 +29,13 @@ Version = Annotated[
     bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
 ]
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A .onnx, .onnxtxt, .json or .rir file.")]
+Inputs = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="INPUT...",
+        help="Images or .npy files in the model's order, NAME=FILE, or a .npz with arrays by input name.",
+    ),
+]
 Target = Annotated[str, typer.Option(metavar="NAME", help="What to compile for. There is only cpu.")]
 Arch = Annotated[
     str | None,

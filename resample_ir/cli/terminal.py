@@ -25,11 +25,21 @@ _IR_TOKENS = re.compile(
 _LONG_CONSTANT = re.compile(r'(?<=\(base64")([A-Za-z0-9+/]{24})([A-Za-z0-9+/=]{40,})(?=")')
 
 
+def write(text: str) -> None:
+    """In UTF-8, whatever the locale."""
+    sys.stdout.buffer.write(text.encode())
+    sys.stdout.buffer.flush()
+
+
+def printable(line: str) -> str:
+    """With escapes for what a terminal would act on."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)
+
+
 def show(text: str, stage: str) -> None:
     """Highlighted on a terminal, with long constants cut short. Byte for byte anywhere else."""
     if not sys.stdout.isatty():
-        sys.stdout.buffer.write(text.encode())
-        sys.stdout.buffer.flush()
+        write(text)
         return
     from rich.console import Console
     from rich.syntax import Syntax
@@ -46,8 +56,7 @@ def show(text: str, stage: str) -> None:
 def tell(kind: str, message: str) -> None:
     """An error or a warning. An indented line continues the one above it."""
     for line in message.splitlines():
-        printable = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)
-        print(printable if line.startswith(" ") else f"{kind}: {printable}", file=sys.stderr)
+        print(printable(line if line.startswith(" ") else f"{kind}: {line}"), file=sys.stderr)
 
 
 @contextmanager

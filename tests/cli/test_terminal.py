@@ -83,10 +83,10 @@ def test_start_up_loads_no_framework():
     assert printed.startswith("resample-ir ")
     loaded = {line.split("|")[-1].strip() for line in imports.splitlines()}
     assert "numpy" in loaded
-    assert not loaded & {"torch", "onnx", "PIL"}
+    assert not loaded & {"torch", "onnx", "onnxruntime", "PIL"}
 
 
-@pytest.mark.parametrize("command", ["convert", "dump", "run"])
+@pytest.mark.parametrize("command", ["convert", "dump", "run", "bench"])
 def test_help_has_an_example_and_the_docs_have_every_flag(command):
     text = COLOUR.sub("", succeed(f"{command} --help"))
     assert f"Example: resample-ir {command} " in text
