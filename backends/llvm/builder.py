@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -174,6 +174,9 @@ class Pointer:
     def load_pointer(self) -> Pointer:
         return Pointer(self.builder, self.builder.ir.load(self.raw, typ=POINTER, align=8))
 
+    def store_pointer(self, value: Pointer) -> None:
+        self.builder.ir.store(value.raw, self.raw, align=8)
+
     def store(self, value: Val) -> None:
         self.builder.ir.store(
             (value.to(DType.U8) if value.dtype is DType.BOOL else value).raw, self.raw, align=1
@@ -199,11 +202,19 @@ class Variable:
 
 
 class Builder:
-    """Emits one function, which returns nothing. Its parameters are integers or, for None, pointers."""
+    """Emits one function. Its parameters are integers or, for None, pointers."""
 
-    def __init__(self, module: Any, name: str, parameters: dict[str, DType | None], target: Target) -> None:
+    def __init__(
+        self,
+        module: Any,
+        name: str,
+        parameters: dict[str, DType | None],
+        target: Target,
+        returns: DType | None = None,
+    ) -> None:
         types = [POINTER if dtype is None else llvm_type(dtype) for dtype in parameters.values()]
-        self.function = ir.Function(module, ir.FunctionType(ir.VoidType(), types), name)
+        result = ir.VoidType() if returns is None else llvm_type(returns)
+        self.function = ir.Function(module, ir.FunctionType(result, types), name)
         self.function.attributes.add("nounwind")
         self.target = target
         self.parameters: list[Any] = []
@@ -215,8 +226,11 @@ class Builder:
         self.ir.branch(body)
         self.ir.position_at_end(body)
 
-    def finish(self) -> None:
-        self.ir.ret_void()
+    def finish(self, result: Val | None = None) -> None:
+        if result is None:
+            self.ir.ret_void()
+        else:
+            self.ir.ret(result.raw)
 
     @contextmanager
     def at_entry(self) -> Iterator[None]:
@@ -295,6 +309,11 @@ class Builder:
     def when(self, condition: Val) -> Iterator[None]:
         with self.ir.if_then(condition.raw):
             yield
+
+    def branch(self, condition: Val) -> AbstractContextManager[tuple[Any, Any]]:
+        """Gives a context for each outcome: true, and then false."""
+        branches: AbstractContextManager[tuple[Any, Any]] = self.ir.if_else(condition.raw)
+        return branches
 
 
 def _element(dtype: DType, value: float) -> Any:

@@ -1,10 +1,10 @@
-"""The native side of the thread pool: a worker's loop, and the call that shares out a kernel's tasks.
+"""The native side of the thread pool: a worker's loop, and the sharing out of a kernel's tasks.
 
 The caller posts a ticket for each helper and starts on the tasks itself. When they run out it takes
 back the tickets that nobody has claimed, so it never waits for a thread that is still waking up.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from llvmlite import ir
 
@@ -13,25 +13,37 @@ from resample_ir.backends.llvm.cpu_kernel import KERNEL_PARAMETERS
 from resample_ir.ir.target import Target
 from resample_ir.ir.types import DType
 
-# The shared state, a cache line apart: two POSIX semaphores, two counters and the job.
-TICKETS, FINISHED, _NEXT_TASK, _NEXT_THREAD, _JOB = range(0, 320, 64)
+# The shared state, a cache line apart: two POSIX semaphores, two counters, the job and a lock.
+TICKETS, FINISHED, _NEXT_TASK, _NEXT_THREAD, _JOB, _BUSY = range(0, 384, 64)
 STATE_BYTES = 512
-JOB_FIELDS = {
-    "kernel": DType.I64,
-    "arguments": None,
-    "buffers": None,
-    "scratch": None,
-    "scratch_bytes": DType.I64,
-    "tasks": DType.I64,
-    "grain": DType.I64,
-}
 _SPINS = 50_000  # some tens of microseconds, which bridges the gap between two kernels
 
 
-def emit_pool(target: Target) -> Any:
-    """A module with `worker(state)` and `run(state, helpers, *job)`."""
-    module = ir.Module("pool")
+class Step(NamedTuple):
+    """One launch, as a record of 64-bit integers."""
 
+    kernel: Any
+    arguments: Any
+    tasks: Any
+    scratch_bytes: Any  # for each thread
+    helpers: Any
+    grain: Any  # the tasks that a thread claims at once
+
+    @staticmethod
+    def at(record: Pointer) -> "Step":
+        return Step(*((record + 8 * field).load(DType.I64) for field in range(len(Step._fields))))
+
+    def call(self, buffers: Pointer, scratch: Pointer, first: Val, last: Val) -> None:
+        b = buffers.builder
+        types = [POINTER if dtype is None else llvm_type(dtype) for dtype in KERNEL_PARAMETERS.values()]
+        # llvmlite calls only through a typed pointer, and makes one only from an integer.
+        function = b.ir.inttoptr(self.kernel.raw, ir.FunctionType(ir.VoidType(), types).as_pointer())
+        arguments = b.ir.inttoptr(self.arguments.raw, POINTER)
+        b.ir.call(function, [arguments, *(x.raw for x in (buffers, scratch, first, last))])
+
+
+def emit_worker(module: Any, target: Target) -> None:
+    """`worker(state)`, which never returns."""
     b = Builder(module, "worker", {"state": None}, target)
     (state,) = b.parameters
     with b.loop_while(lambda: b.constant(DType.BOOL, True), "job"):
@@ -40,19 +52,31 @@ def emit_pool(target: Target) -> Any:
         _semaphore("post", state + FINISHED)
     b.finish()
 
-    b = Builder(module, "run", {"state": None, "helpers": DType.I64, **JOB_FIELDS}, target)
-    state, helpers, *job = b.parameters
-    for number, field in enumerate(job):
-        b.ir.store(field.raw, (state + _JOB + 8 * number).raw)
-    for counter in (_NEXT_TASK, _NEXT_THREAD):
-        (state + counter).store(b.constant(DType.I64, 0))
-    with b.loop(0, helpers):
-        _semaphore("post", state + TICKETS)
-    _work(b, state)
-    with b.loop(0, helpers), b.when(~_semaphore("trywait", state + TICKETS)):
-        _wait(b, state + FINISHED)
-    b.finish()
-    return module
+
+def run_step(state: Pointer, record: Pointer, buffers: Pointer, scratch: Pointer) -> None:
+    """While another call has the pool, the cores are taken and this one works alone."""
+    b, step = state.builder, Step.at(record)
+    zero, shared = b.constant(DType.I64, 0), Variable(b.constant(DType.BOOL, False))
+    with b.when(step.helpers > 0):
+        shared.value = _atomic("xchg", state + _BUSY, zero + 1, "acquire").eq(0)
+    with b.branch(shared.value) as (together, alone):
+        with together:
+            for number, field in enumerate((record, buffers, scratch)):
+                (state + _JOB + 8 * number).store_pointer(field)
+            for counter in (_NEXT_TASK, _NEXT_THREAD):
+                (state + counter).store(zero)
+            with b.loop(0, step.helpers):
+                _semaphore("post", state + TICKETS)
+            _work(b, state)
+            with b.loop(0, step.helpers), b.when(~_semaphore("trywait", state + TICKETS)):
+                _wait(b, state + FINISHED)
+            _atomic("xchg", state + _BUSY, zero, "release")
+        with alone:
+            step.call(buffers, scratch, zero, step.tasks)
+
+
+def _atomic(operation: str, place: Pointer, operand: Val, ordering: str = "monotonic") -> Val:
+    return operand.with_raw(place.builder.ir.atomic_rmw(operation, place.raw, operand.raw, ordering))
 
 
 def _semaphore(action: str, semaphore: Pointer) -> Val:
@@ -71,20 +95,10 @@ def _wait(b: Builder, semaphore: Pointer) -> None:
 
 
 def _work(b: Builder, state: Pointer) -> None:
-    def claim(counter: int, amount: Val) -> Val:
-        return amount.with_raw(b.ir.atomic_rmw("add", (state + counter).raw, amount.raw, "monotonic"))
-
-    places = (state + _JOB + 8 * number for number in range(len(JOB_FIELDS)))
-    job: list[Any] = [
-        x.load(t) if t else x.load_pointer() for x, t in zip(places, JOB_FIELDS.values(), strict=True)
-    ]
-    kernel, arguments, buffers, scratch, scratch_bytes, tasks, grain = job
-    types = [POINTER if dtype is None else llvm_type(dtype) for dtype in KERNEL_PARAMETERS.values()]
-    # llvmlite calls only through a typed pointer, and makes one only from an integer.
-    function = b.ir.inttoptr(kernel.raw, ir.FunctionType(ir.VoidType(), types).as_pointer())
-    scratch += claim(_NEXT_THREAD, b.constant(DType.I64, 1)) * scratch_bytes
-    first = Variable(claim(_NEXT_TASK, grain))
-    with b.loop_while(lambda: first.value < tasks, "task"):
-        last = (first.value + grain).at_most(tasks)
-        b.ir.call(function, [x.raw for x in (arguments, buffers, scratch, first.value, last)])
-        first.value = claim(_NEXT_TASK, grain)
+    record, buffers, scratch = ((state + _JOB + 8 * number).load_pointer() for number in range(3))
+    step = Step.at(record)
+    scratch += _atomic("add", state + _NEXT_THREAD, b.constant(DType.I64, 1)) * step.scratch_bytes
+    first = Variable(_atomic("add", state + _NEXT_TASK, step.grain))
+    with b.loop_while(lambda: first.value < step.tasks, "task"):
+        step.call(buffers, scratch, first.value, (first.value + step.grain).at_most(step.tasks))
+        first.value = _atomic("add", state + _NEXT_TASK, step.grain)

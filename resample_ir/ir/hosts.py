@@ -8,6 +8,9 @@ import numpy as np
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.types import Array, DType
 
+_NUMPY_TYPES = np.ndarray | np.generic
+_BF16 = DType.BF16.numpy
+
 
 def is_torch(value: Any) -> bool:
     torch = sys.modules.get("torch")
@@ -16,9 +19,9 @@ def is_torch(value: Any) -> bool:
 
 def to_numpy(value: Any) -> Array:
     """An array over the memory of `value`, with its strides."""
-    if isinstance(value, np.ndarray | np.generic):
-        return np.asarray(value)
     if not is_torch(value):
+        if isinstance(value, _NUMPY_TYPES):
+            return np.asarray(value)
         raise ResampleError(f"expected a NumPy array or a torch tensor, not {type(value).__name__}")
     torch = sys.modules["torch"]
     if not value.is_cpu:
@@ -26,7 +29,7 @@ def to_numpy(value: Any) -> Array:
     tensor = value.detach() if value.requires_grad else value
     try:
         if tensor.dtype is torch.bfloat16:
-            return np.asarray(tensor.view(torch.int16).numpy()).view(DType.BF16.numpy)
+            return np.asarray(tensor.view(torch.int16).numpy()).view(_BF16)
         return np.asarray(tensor.numpy())
     except (TypeError, RuntimeError) as error:
         raise ResampleError(f"the tensor cannot be read in place: {error}") from None
@@ -35,6 +38,6 @@ def to_numpy(value: Any) -> Array:
 def to_torch(array: Array) -> Any:
     """A tensor over the memory of `array`."""
     torch = sys.modules["torch"]
-    if array.dtype == DType.BF16.numpy:
+    if array.dtype == _BF16:
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
     return torch.from_numpy(array)

@@ -5,6 +5,8 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Builder, Graph, Input, Node, Value, rewrite
 from resample_ir.ir.hosts import is_torch, to_numpy, to_torch
@@ -35,13 +37,16 @@ class Signature:
         """An array for each of `inputs`, and whether the caller works in torch."""
         if named or len(positional) != self.required:
             positional = self._ordered(positional, named)
-        arrays, torch = [], False
-        for name, value in zip(self.names, positional, strict=False):
+        arrays, torch = list(positional), False
+        for number, value in enumerate(positional):
+            if type(value) is np.ndarray:
+                continue
+            name = self.names[number]
             if is_torch(value):
                 torch = True
                 if value.requires_grad and sys.modules["torch"].is_grad_enabled():
                     warnings.warn(f"input {quote(name)} requires grad, but the result has none", stacklevel=3)
-            arrays.append(self._array(name, value))
+            arrays[number] = self._array(name, value)
         for key, param in self.params.items():
             arrays.append(self._array(key, named[key]) if key in named else param.evaluate())
         return arrays, torch
@@ -70,6 +75,6 @@ class Signature:
 
 def returned(results: Sequence[Any], torch: bool) -> Any:
     """Results as the caller's kind of array: one bare, several as a tuple."""
-    if torch:
-        results = [to_torch(result) for result in results]
-    return results[0] if len(results) == 1 else tuple(results)
+    if len(results) == 1:
+        return to_torch(results[0]) if torch else results[0]
+    return tuple(map(to_torch, results) if torch else results)

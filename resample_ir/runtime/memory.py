@@ -1,29 +1,93 @@
-"""Allocating results, tables and workspace on cache-line boundaries."""
+"""Memory for results, tables and workspace.
+
+Fresh pages fault on first touch, which can cost more than the kernel that fills them. So a large block
+is kept for the next call once no array refers to it any more.
+"""
+
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
 from resample_ir.backends.llvm.launch import ALIGNMENT
 from resample_ir.ir.errors import ResampleError
-from resample_ir.ir.types import Array
+from resample_ir.ir.nest import Strides
+from resample_ir.ir.types import Array, TensorType
+
+_SMALLEST_ALIGNED = 16 << 10  # aligning a smaller array costs more than it saves
+_SMALLEST_REUSED = 256 << 10  # malloc keeps the pages of smaller ones
+MOST_SPARE_BYTES = 256 << 20
+_MOST_SPARE_BLOCKS = 8
 
 
 def address(array: Array) -> int:
     return array.ctypes.data
 
 
-def allocate(size: int) -> tuple[Array, int, int]:
-    """A block of bytes, and the offset and address of `size` aligned ones in it."""
-    try:
-        block = np.empty(size + ALIGNMENT, np.uint8)
-    except MemoryError:
-        raise ResampleError(f"there is not enough memory for a buffer of {size:,} bytes") from None
-    start = address(block)
-    offset = -start % ALIGNMENT
-    return block, offset, start + offset
+class _Block:
+    """`size` bytes that start on a cache line."""
+
+    def __init__(self, size: int) -> None:
+        try:
+            self._memory = np.empty(size + ALIGNMENT, np.uint8)
+        except MemoryError:
+            raise ResampleError(f"there is not enough memory for a buffer of {size:,} bytes") from None
+        start = -(-address(self._memory) // ALIGNMENT) * ALIGNMENT
+        self.size = size
+        self.__array_interface__ = {"version": 3, "typestr": "|u1", "shape": (size,), "data": (start, False)}
+
+
+class _Spares:
+    """Unused blocks, oldest first. There is no lock, since a block may come back anywhere, in any thread."""
+
+    def __init__(self) -> None:
+        self._blocks: deque[_Block] = deque(maxlen=_MOST_SPARE_BLOCKS)
+
+    def take(self, size: int) -> _Block:
+        for block in reversed(self._blocks.copy()):
+            if size <= block.size <= size + size // 4:
+                with suppress(ValueError):  # another thread was quicker
+                    self._blocks.remove(block)
+                    return block
+        return _Block(size)
+
+    def keep(self, block: _Block) -> None:
+        self._blocks.append(block)
+        while sum(spare.size for spare in self._blocks.copy()) > MOST_SPARE_BYTES:
+            with suppress(IndexError):
+                self._blocks.popleft()
+
+
+_spares = _Spares()
+
+
+class _Loan:
+    """The `base` of every array over a block, so it dies with the last of them."""
+
+    def __init__(self, block: _Block) -> None:
+        self._block, self._spares = block, _spares
+        self.__array_interface__ = block.__array_interface__
+
+    def __del__(self) -> None:
+        self._spares.keep(self._block)
+
+
+def _aligned_bytes(size: int) -> Array:
+    reused = _SMALLEST_REUSED <= size <= MOST_SPARE_BYTES
+    return np.asarray(_Loan(_spares.take(size)) if reused else _Block(size))
+
+
+def allocator(type: TensorType, strides: Strides) -> Callable[[], Array]:
+    """Each call of the result gives a new, dense array."""
+    shape, dtype, size = type.sizes, type.dtype.numpy, type.nbytes
+    if size < _SMALLEST_ALIGNED:
+        return partial(np.ndarray, shape, dtype, None, 0, strides)
+    return lambda: np.ndarray(shape, dtype, _aligned_bytes(size), 0, strides)
 
 
 def aligned_copy(array: Array) -> Array:
-    block, offset, _ = allocate(array.nbytes)
-    copy: Array = np.ndarray(array.shape, array.dtype, block, offset)
+    copy: Array = np.ndarray(array.shape, array.dtype, np.asarray(_Block(array.nbytes)))
     copy[...] = array
     return copy

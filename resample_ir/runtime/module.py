@@ -22,8 +22,9 @@ from resample_ir.passes import pipeline
 from resample_ir.passes.outline import is_prelude
 from resample_ir.runtime import dumps
 from resample_ir.runtime.arguments import Signature, returned
-from resample_ir.runtime.plan import Executable, Plan
-from resample_ir.runtime.results import check_result, given_results, memory_order, new_result
+from resample_ir.runtime.executable import Executable
+from resample_ir.runtime.plan import Plan
+from resample_ir.runtime.results import check_result, given_results, memory_order
 from resample_ir.runtime.threads import default_threads
 
 _MOST_PLANS = 128
@@ -75,13 +76,13 @@ class Module:
         arrays, torch = self._signature.arrays(inputs, named_inputs)
         if out is None:
             executable = self._executable(arrays, ())
-            results = list(map(new_result, executable.results))
-            executable.run(arrays, results)
+            results = [new() for new in executable.new_results]
+            executable.run(arrays, results, executable.new_workspace())
             return returned(results, torch)
         outs = out if isinstance(out, tuple | list) else [out]
         results = given_results(outs, len(self._graph.outputs), arrays)
         executable = self._executable(arrays, results)
-        executable.run(arrays, results)
+        executable.run(arrays, results, executable.new_workspace())
         for tensor in filter(is_torch, outs):
             # So that autograd notices if it had saved the old values.
             sys.modules["torch"].autograd.graph.increment_version(tensor)
@@ -110,10 +111,12 @@ class Module:
         return dumps.listing(Plan(graph, self._strides(arrays), self._target), stage)
 
     def _executable(self, arrays: Sequence[Array], outs: Sequence[Array]) -> Executable:
-        key = (
-            *[(array.dtype, array.shape, array.strides) for array in (*arrays, *outs)],
-            *[arrays[number].tobytes() for number in self._shape_inputs],
-        )
+        parts: list[Hashable] = []
+        for array in (*arrays, *outs):
+            parts += array.dtype, array.shape, array.strides
+        for number in self._shape_inputs:
+            parts.append(arrays[number].tobytes())
+        key = tuple(parts)
         with self._lock:
             if executable := self._plans.get(key):
                 self._plans.move_to_end(key)

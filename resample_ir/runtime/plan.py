@@ -1,31 +1,18 @@
 """A plan: the launches, tables and buffers for one signature of input sizes and strides."""
 
-import ctypes
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import NamedTuple
 
-import numpy as np
-
-from resample_ir.backends.llvm.cpu_kernel import KERNEL_NAME, KERNEL_PARAMETERS, emit_kernel
-from resample_ir.backends.llvm.jit import Code
 from resample_ir.backends.llvm.launch import Launch, Place, aligned, describe_launch
-from resample_ir.backends.llvm.variant import Variant
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Graph, Node, Value
 from resample_ir.ir.nest import Strides
 from resample_ir.ir.ops.kernel import Kernel
-from resample_ir.ir.ops.pointwise import Bounded
 from resample_ir.ir.ops.sources import Constant, Linspace, Param, Symbolic
 from resample_ir.ir.target import Target
 from resample_ir.ir.types import Array, TensorType
 from resample_ir.passes.lower import as_view, lower
 from resample_ir.passes.strides import dense_strides
-from resample_ir.runtime.memory import address, aligned_copy, allocate
-from resample_ir.runtime.threads import run_tasks
-
-_KernelFunction = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * len(KERNEL_PARAMETERS))
 
 
 class Result(NamedTuple):
@@ -54,7 +41,7 @@ class Plan:
         self.constants: list[Array] = []
         numbers = {name: number for number, name in enumerate(strides)}
         results = {output: len(numbers) + number for number, output in enumerate(graph.outputs)}
-        workspace = len(numbers) + len(results)
+        self.workspace = workspace = len(numbers) + len(results)
         slots, self.workspace_bytes = _slot_offsets(graph)
         memory: dict[Value, tuple[Place, Strides]] = {
             value: ((numbers[value.name], 0), strides[value.name]) for value in graph.inputs
@@ -94,58 +81,3 @@ def _slot_offsets(graph: Graph) -> tuple[dict[int, int], int]:
     for slot, size in sizes.items():
         offsets[slot], total = total, total + size
     return offsets, total
-
-
-class _Compiled:
-    def __init__(self, variant: Variant, target: Target) -> None:
-        module, self.keys = emit_kernel(variant, target)
-        self._code = Code(module, target)
-        self.function = _KernelFunction(self._code.address(KERNEL_NAME))
-
-
-compiled_variant = lru_cache(maxsize=256)(_Compiled)
-
-
-class _Call:
-    """A launch with its code compiled and its arguments packed."""
-
-    def __init__(self, piece: Piece, target: Target, threads: int) -> None:
-        launch = piece.launch
-        self.compiled = compiled_variant(launch.variant, target)
-        assert isinstance(piece.node.op, Kernel)
-        self.check = next((node for node in piece.node.op.body.nodes if isinstance(node.op, Bounded)), None)
-        values = (launch.arguments[key] for key in self.compiled.keys)
-        self._values = [aligned_copy(x) if isinstance(x, np.ndarray) else x for x in values]
-        self._block = np.array(
-            [address(x) if isinstance(x, np.ndarray) else x for x in self._values], np.int64
-        )
-        self.arguments, self.tasks, self.scratch_bytes = (
-            address(self._block),
-            launch.tasks,
-            launch.scratch_bytes,
-        )
-        self.threads = min(threads, launch.tasks) if piece.parallel else 1
-
-
-class Executable:
-    """A plan, ready to run on this machine. Any number of threads may run it at once."""
-
-    def __init__(self, plan: Plan, threads: int) -> None:
-        self.results = plan.results
-        self._calls = [_Call(piece, plan.target, threads) for piece in plan.pieces]
-        self._constants = plan.constants
-        self._constant_addresses = [address(constant) for constant in plan.constants]
-        self._workspace_bytes = plan.workspace_bytes
-        self._scratch_bytes = max((call.threads * call.scratch_bytes for call in self._calls), default=0)
-
-    def run(self, arguments: Sequence[Array], results: Sequence[Array]) -> None:
-        block, refusal, workspace = allocate(self._workspace_bytes + self._scratch_bytes)
-        block[refusal] = 0
-        addresses = [*map(address, arguments), *map(address, results), workspace, *self._constant_addresses]
-        table = (ctypes.c_int64 * len(addresses))(*addresses)
-        buffers, scratch = ctypes.addressof(table), workspace + self._workspace_bytes
-        for call in self._calls:
-            kernel = call.compiled.function
-            run_tasks(kernel, call.arguments, buffers, scratch, call.scratch_bytes, call.tasks, call.threads)
-            if call.check and block[refusal]:
-                raise ResampleError(f"{call.check.place}: {Bounded.refusal}")

@@ -1,4 +1,4 @@
-"""The arrays that a call writes: new ones, or the caller's `out`."""
+"""The checks on a caller's `out`."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,13 +8,6 @@ import numpy as np
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.hosts import to_numpy
 from resample_ir.ir.types import Array, DType, TensorType
-from resample_ir.runtime.memory import allocate
-from resample_ir.runtime.plan import Result
-
-
-def new_result(result: Result) -> Array:
-    block, offset, _ = allocate(result.type.nbytes)
-    return np.ndarray(result.type.sizes, result.type.dtype.numpy, block, offset, result.strides)
 
 
 def given_results(items: Sequence[Any], count: int, inputs: Sequence[Array]) -> list[Array]:

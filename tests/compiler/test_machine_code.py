@@ -13,7 +13,7 @@ from resample_ir.ir.ops.pointwise import Add, FloatFunction
 from resample_ir.ir.ops.reductions import ArgMax
 from resample_ir.ir.recipes import Filter
 from resample_ir.ir.types import DType, TensorType
-from resample_ir.runtime.plan import compiled_variant
+from resample_ir.runtime.executable import compiled_variant
 from tests.compiler.helpers import assert_agrees, build, noise, resize
 
 VECTOR_INSTRUCTIONS = {
