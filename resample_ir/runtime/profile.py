@@ -1,12 +1,10 @@
 """The kernels of one call, each runnable by itself, with the bytes that it moves."""
 
-import ctypes
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import groupby
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -19,11 +17,9 @@ from resample_ir.ir.recipes import Filter
 from resample_ir.ir.types import Array
 from resample_ir.passes.lower import lower
 from resample_ir.passes.strides import dense_strides
-from resample_ir.runtime.memory import address, allocate
+from resample_ir.runtime.executable import Executable
 from resample_ir.runtime.module import Module
-from resample_ir.runtime.plan import Executable, Plan, _Call
-from resample_ir.runtime.results import new_result
-from resample_ir.runtime.threads import run_tasks
+from resample_ir.runtime.plan import Plan
 
 _TAPS = {Filter.NEAREST: 1, Filter.LINEAR: 2, Filter.CUBIC: 4}
 
@@ -43,29 +39,11 @@ def kernel_runs(module: Module, arrays: Sequence[Array]) -> list[KernelRun]:
     arrays, _ = module._signature.arrays(arrays, {})
     plan = Plan(module._tiled(arrays, ())[0], module._strides(arrays), module._target)
     executable = Executable(plan, module._threads)
-    buffers, runs = _Buffers(executable, arrays), []
-    launches = zip(plan.pieces, executable._calls, strict=True)
-    for node, group in groupby(launches, key=lambda launch: launch[0].node):
-        runs.append(KernelRun(node, _bytes_moved(node), partial(buffers.run, [call for _, call in group])))
-    return runs
-
-
-class _Buffers:
-    """The memory of one call, which outlives it."""
-
-    def __init__(self, executable: Executable, arrays: Sequence[Array]) -> None:
-        tensors = [*arrays, *map(new_result, executable.results)]
-        block, _, workspace = allocate(executable._workspace_bytes + executable._scratch_bytes)
-        addresses = [*map(address, tensors), workspace, *executable._constant_addresses]
-        table = (ctypes.c_int64 * len(addresses))(*addresses)
-        self._owners = executable, tensors, block, table
-        self._table, self._scratch = ctypes.addressof(table), workspace + executable._workspace_bytes
-
-    def run(self, calls: Sequence[_Call]) -> None:
-        table, scratch = self._table, self._scratch
-        for call in calls:
-            kernel = call.compiled.function
-            run_tasks(kernel, call.arguments, table, scratch, call.scratch_bytes, call.tasks, call.threads)
+    buffers = arrays, [new() for new in executable.new_results], executable.new_workspace()
+    return [
+        KernelRun(node, _bytes_moved(node), partial(part.run, *buffers))
+        for node, part in executable.by_kernel().items()
+    ]
 
 
 def _bytes_moved(node: Node) -> int:
