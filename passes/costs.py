@@ -110,8 +110,10 @@ class _Model:
                 registers = run / self.target.lanes
                 shuffles = {Isa.AVX512: max(registers - 1, 1), Isa.AVX2: 2 * registers - 1}
                 return 2 * registers + table.taps * (shuffles.get(self.target.isa, registers) + tables)
-            case Strategy.PAIRS:
-                return 2.5 * run / self.target.lanes + math.ceil(table.taps / 2) * (1.5 + tables)
+            case Strategy.QUADS:
+                return 3 + math.ceil(table.reach / 4) * (2 + 4 * lanes / run * 0.6 + tables)
+            case Strategy.DOT if table.rounds:
+                return math.ceil(table.reach / (4 * run)) * (lanes * 0.7 + run * (2 + tables)) + 2.5 * run
             case Strategy.DOT:
                 return math.ceil(table.reach / run) * (lanes + run * (0.5 + tables / 2)) + 2.5 * run
             case Strategy.GATHER:

@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
+
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.nest import MOST_UNROLLED_CHANNELS, Nest
 from resample_ir.ir.recipes import Combine
@@ -86,20 +88,22 @@ def _strategies(nest: Nest, schedule: Schedule, target: Target) -> list[tuple[St
         return [(None, None)]
     if schedule.channels is Channels.VECTOR:
         return [(Strategy.BROADCAST, None)]
-    table = nest.tables[schedule.row]
+    table, block = nest.tables[schedule.row].in_blocks(schedule.lanes), schedule.block(target)
     strategies: list[tuple[Strategy | None, int | None]] = [(Strategy.GATHER, None)]
-    if target.permutes and nest.resampling.dtype.itemsize == 4 and schedule.lanes <= target.lanes:
-        first, last = table.block_bounds(schedule.lanes)
+    if table.rounds:
+        for run in target.byte_runs:
+            if (
+                run <= 4 * block <= 4 * target.lanes
+                and np.ptp(table.first.reshape(-1, run // 4), axis=1).max() + 4 <= run
+            ):
+                strategies.append((Strategy.QUADS, run))
+    elif target.permutes and nest.resampling.dtype.itemsize == 4 and block <= target.lanes:
+        first, last = table.block_bounds(block)
         needed = int((last - first).max()) + 1
         runs = (registers * target.lanes for registers in (1, 2, 4))
         strategies += [(Strategy.PERMUTE, run) for run in runs if run >= needed]
-        in_words = table.shift and not table.selects and abs(table.weights).max() < 2**15
-        if in_words and target.permutes_words and schedule.lanes == target.lanes:
-            strategies += [
-                (Strategy.PAIRS, run) for run in (2 * target.lanes, 4 * target.lanes) if run >= needed
-            ]
     if nest.resampling.combine is Combine.SUM and not table.selects:
-        strategies += [(Strategy.DOT, run) for run in (4, 8) if run <= schedule.lanes]
+        strategies += [(Strategy.DOT, run) for run in ((2, 4) if table.rounds else (4, 8)) if run <= block]
     return strategies
 
 

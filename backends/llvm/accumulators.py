@@ -13,10 +13,13 @@ class Accumulator(ABC):
     state: list[Variable]
 
     @staticmethod
-    def of(walk: Walk, source: Source, shift: Val | None) -> "Accumulator":
+    def of(walk: Walk, source: Source, shift: Val | None, unrolled: bool) -> "Accumulator":
+        """`unrolled` says that `add` is called once for each tap, and not in a loop."""
         if source.combine is Combine.SUM:
             return _WeightedSum(walk, source, shift)
-        return _Maximum(walk, source) if source.combine is Combine.MAX else _PlacedMaximum(walk, source)
+        if source.combine is Combine.MAX:
+            return _Maximum(walk, source, unrolled)
+        return _PlacedMaximum(walk, source)
 
     @abstractmethod
     def add(self, bundle: Bundle, weight: Val | None) -> None: ...
@@ -54,12 +57,14 @@ def rounded(total: Val, shift: Val | None) -> Val:
 
 
 class _Maximum(Accumulator):
-    def __init__(self, walk: Walk, source: Source) -> None:
+    def __init__(self, walk: Walk, source: Source, unrolled: bool) -> None:
+        self.empty = unrolled
         self.state = _variables(walk, walk.b.constant(source.dtype, source.dtype.limits[0]))
 
     def add(self, bundle: Bundle, weight: Val | None) -> None:
         for best, vector in zip(self.state, bundle, strict=True):
-            best.value = maximum(best.value, vector)
+            best.value = vector if self.empty else maximum(best.value, vector)
+        self.empty = False
 
 
 class _PlacedMaximum(Accumulator):

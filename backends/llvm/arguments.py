@@ -34,12 +34,12 @@ class Arguments:
 
     def table(self, *key: str | int) -> Pointer:
         with self._b.at_entry():
-            pointer = self._place(key).load_pointer()
+            pointer = self._place(key).load_pointer(constant=True)
         pointer.raw.name = ".".join(map(str, key))
         return pointer
 
-    def buffer(self, name: str) -> Pointer:
+    def buffer(self, name: str, written: bool = False) -> Pointer:
         """The first element that the access `name` touches."""
         number, offset = self(name, "buffer"), self(name, "offset")
         with self._b.at_entry():
-            return (self._buffers + number * 8).load_pointer() + offset
+            return (self._buffers + number * 8).load_pointer(constant=not written) + offset

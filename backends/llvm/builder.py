@@ -143,6 +143,18 @@ class Val:
         raw = self.builder.ir.extract_element(self.raw, ir.Constant(ir.IntType(32), index))
         return Val(self.builder, raw, self.dtype)
 
+    def scalars(self) -> list[Val]:
+        """Every lane, by way of the stack: loads are cheaper than extracting lane after lane."""
+        b, lanes = self.builder, self.lanes or 1
+        if lanes <= 2:
+            return [self.lane(index) for index in range(lanes)]
+        with b.at_entry():
+            slot = Pointer(b, b.ir.bitcast(b.ir.alloca(self.raw.type), POINTER))
+        slot.store(self)
+        # Hides the store from the optimizer, which would turn the loads back into extractions.
+        b.ir.asm(ir.FunctionType(ir.VoidType(), [POINTER]), "", "r,~{memory}", [slot.raw], side_effect=True)
+        return [(slot + index * self.dtype.itemsize).load(self.dtype) for index in range(lanes)]
+
     def swapped(self, distance: int) -> Val:
         """Each lane exchanged with the one whose number differs in the bit `distance`."""
         return self.shuffle(lane ^ distance for lane in range(self.lanes or 1))
@@ -160,19 +172,25 @@ class Pointer:
 
     builder: Builder
     raw: Any
+    constant: bool = False  # whether the kernel leaves this memory alone, so that loads may leave loops
 
     def __add__(self, offset: Val | int) -> Pointer:
+        if isinstance(offset, int) and offset == 0:
+            return self
         index = offset if isinstance(offset, Val) else self.builder.constant(DType.I64, offset)
-        return Pointer(self.builder, self.builder.ir.gep(self.raw, [index.raw], source_etype=ir.IntType(8)))
+        raw = self.builder.ir.gep(self.raw, [index.raw], source_etype=ir.IntType(8))
+        return Pointer(self.builder, raw, self.constant)
 
     def load(self, dtype: DType, lanes: int | None = None) -> Val:
         if dtype is DType.BOOL:
             return self.load(DType.U8, lanes).ne(0)
         raw = self.builder.ir.load(self.raw, typ=llvm_type(dtype, lanes), align=1)
+        if self.constant:
+            raw.set_metadata("invariant.load", self.builder.function.module.add_metadata([]))
         return Val(self.builder, raw, dtype, lanes)
 
-    def load_pointer(self) -> Pointer:
-        return Pointer(self.builder, self.builder.ir.load(self.raw, typ=POINTER, align=8))
+    def load_pointer(self, constant: bool = False) -> Pointer:
+        return Pointer(self.builder, self.builder.ir.load(self.raw, typ=POINTER, align=8), constant)
 
     def store_pointer(self, value: Pointer) -> None:
         self.builder.ir.store(value.raw, self.raw, align=8)
@@ -293,6 +311,14 @@ class Builder:
             index = counter.value
             yield index
             counter.value = index + step
+
+    def each(self, count: Val | int) -> Iterator[Val]:
+        """Iterating emits a loop, or unrolls it if `count` is compiled in."""
+        if isinstance(count, int):
+            yield from (self.constant(DType.I64, k) for k in range(count))
+        else:
+            with self.loop(0, count, name="k") as k:
+                yield k
 
     @contextmanager
     def loop_while(self, condition: Callable[[], Val], name: str) -> Iterator[None]:

@@ -37,7 +37,12 @@ def emit_kernel(variant: Variant, target: Target) -> tuple[Any, tuple[Key, ...]]
     args = Arguments(b, block, buffers)
     across_channels = variant.channels is Channels.VECTOR
     walk = Walk(
-        b, variant.lanes, across_channels, variant.unrolled, args("extent", "c"), args.buffer("refusal")
+        b,
+        variant.lanes,
+        across_channels,
+        variant.unrolled,
+        args("extent", "c"),
+        args.buffer("refusal", written=True),
     )
     with b.loop(first, last, name="task") as number:
         task = Task(b, args, variant.outer_axes, number)

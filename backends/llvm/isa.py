@@ -41,19 +41,29 @@ def lookup(registers: Sequence[Val], indices: Val) -> Val:
     return first.with_raw(b.call(f"llvm.x86.{name}", first.raw.type, *arguments))
 
 
-def multiply_add_pairs(words: Sequence[Val], indices: Val, weights: Val) -> Val:
-    """Look up 16-bit lanes in one or two AVX-512 registers, weigh them, and add each two into 32 bits."""
-    b, first = indices.builder, words[0]
-    if len(words) == 1:
-        picked = b.call("llvm.x86.avx512.permvar.hi.512", first.raw.type, first.raw, indices.raw)
+def lookup_bytes(runs: Sequence[Val], indices: Val) -> Val:
+    """The bytes that `indices` names, each in the run that lies across from it."""
+    b, table = indices.builder, indices.builder.joined(runs)
+    if b.target.isa is Isa.NEON:
+        name = "aarch64.neon.tbl1.v16i8"
+    elif runs[0].lanes == 64:
+        name = "x86.avx512.permvar.qi.512"
     else:
-        picked = b.call(
-            "llvm.x86.avx512.vpermi2var.hi.512", first.raw.type, first.raw, indices.raw, words[1].raw
-        )
-    sums = llvm_type(DType.I32, b.target.lanes)
-    return Val(
-        b, b.call("llvm.x86.avx512.pmaddw.d.512", sums, picked, weights.raw), DType.I32, b.target.lanes
-    )
+        name = {16: "x86.ssse3.pshuf.b.128", 32: "x86.avx2.pshuf.b", 64: "x86.avx512.pshuf.b.512"}[
+            table.lanes or 0
+        ]
+    return table.with_raw(b.call(f"llvm.{name}", table.raw.type, table.raw, indices.raw))
+
+
+def multiply_add_pairs(x: Val, y: Val) -> Val:
+    """The products of 16-bit lanes, each two added into 32 bits."""
+    b, lanes = x.builder, (x.lanes or 0) // 2
+    names = {4: "sse2.pmadd.wd", 8: "avx2.pmadd.wd", 16: "avx512.pmaddw.d.512"}
+    if b.target.triple.startswith("x86") and lanes in names and lanes <= b.target.lanes:
+        raw = b.call(f"llvm.x86.{names[lanes]}", llvm_type(DType.I32, lanes), x.raw, y.raw)
+        return Val(b, raw, DType.I32, lanes)
+    products = x.to(DType.I32) * y.to(DType.I32)
+    return products.shuffle(range(0, 2 * lanes, 2)) + products.shuffle(range(1, 2 * lanes, 2))
 
 
 def widen_f16(x: Val) -> Val:

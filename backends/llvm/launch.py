@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from resample_ir.backends.llvm.arguments import Key
-from resample_ir.backends.llvm.row_filters import RowFilter
+from resample_ir.backends.llvm.byte_filters import DIGIT_BITS
+from resample_ir.backends.llvm.strategies import row_filter
 from resample_ir.backends.llvm.taps import pack_taps
-from resample_ir.backends.llvm.variant import Image, Source, Taps, Variant
-from resample_ir.ir.nest import Access, Nest, Resampling, Sampled
+from resample_ir.backends.llvm.variant import Image, Neighbours, Source, Taps, Variant
+from resample_ir.ir.nest import MOST_PACKED_STEP, Access, Nest, Resampling, Sampled
 from resample_ir.ir.ops.sample import Sample
-from resample_ir.ir.recipes import Combine, Filter
+from resample_ir.ir.recipes import Combine
 from resample_ir.ir.schedule import Channels, Order, Schedule, Strategy
 from resample_ir.ir.tables import TapTable
 from resample_ir.ir.target import Target
@@ -106,22 +107,27 @@ class _Description:
             self.arguments.update(
                 {(f"{name}.load{number}", "sampled", a): s for a, s in enumerate(strides[number])}
             )
-        moving = [(load.dtype, steps) for load, steps in zip(image.loads, strides, strict=True) if any(steps)]
-        spans = [sum(abs(step) * n for step, n in zip(steps, lengths, strict=True)) for _, steps in moving]
-        pairs = (
-            number
-            for number, axis in enumerate(action.op.axes if isinstance(action.op, Sample) else ())
-            if axis.filter is Filter.LINEAR and not axis.folds_taps and 2 <= lengths[number] <= 2**24
-            if all(steps[number] == dtype.itemsize < 8 and dtype is not DType.BOOL for dtype, steps in moving)
-        )
+        spans = [sum(abs(step) * n for step, n in zip(steps, lengths, strict=True)) for steps in strides]
+        windows = [0] * len(lengths)
+        if isinstance(action.op, Sample):
+            windows = [axis.window(length) for axis, length in zip(action.op.axes, lengths, strict=True)]
         return Image(
             program=image.program,
             loads=tuple(load.pattern_in(self.schedule) for load in image.loads),
-            moves=tuple(map(any, strides)),
-            axes=len(lengths),
+            neighbours=tuple(self._neighbours(load, list(image.lengths), windows) for load in image.loads),
+            windows=tuple(windows),
             offsets=DType.I32 if max(*spans, *lengths, 0) < 2**30 else DType.I64,
-            paired=next(pairs, None),
         )
+
+    def _neighbours(self, load: Access, loops: list[int], windows: list[int]) -> Neighbours | None:
+        if not any(load.strides[loop] for loop in loops):
+            return None
+        channel = self.schedule.channel if self.schedule.channels is Channels.UNROLLED else None
+        channel_step = None if channel is None else load.step(channel, 1)
+        for axis, (loop, window) in enumerate(zip(loops, windows, strict=True)):
+            if window > 1 and (step := load.step(loop, MOST_PACKED_STEP)):
+                return Neighbours(axis, tuple(range(0, window * step, step)), channel_step)
+        return Neighbours(None, (0,), channel_step)
 
     def _source(self, resampling: Resampling) -> Source:
         schedule, tables = self.schedule, resampling.tables
@@ -140,25 +146,27 @@ class _Description:
             axis: math.prod(lengths[number + 1 :]) for number, axis in enumerate(tables)
         }
         self.arguments.update({("place", role): places.get(axis, 0) for role, axis in self.axes.items()})
-        row, row_room = (
-            tables.get(schedule.row),
-            0 if schedule.strategy in (Strategy.DOT, Strategy.PAIRS) else _MOST_UNROLLED_TAPS,
-        )
+        row = tables.get(schedule.row)
         source = Source(
             program=resampling.program,
             loads=tuple(load.pattern_in(schedule) for load in resampling.loads),
             combine=resampling.combine,
             dtype=resampling.dtype,
+            buffered=resampling.buffered_in(schedule),
+            in_place=resampling.is_read_in_place(schedule),
             lanes=self._source_lanes(resampling),
+            block=schedule.block(self.target),
             outer=tuple(forms),
-            row=None if row is None else _form(row, resampling.combine, row_room),
+            row=None if row is None else _row_form(row, resampling.combine, schedule.strategy),
             order=schedule.order,
             strategy=schedule.strategy,
             run=schedule.run,
         )
         if row is not None:
-            self._set("row", **RowFilter.of(source, schedule.lanes).pack(row))
-            self._add_source_buffer(source, row, resampling.lengths[schedule.row])
+            length = resampling.lengths[schedule.row]
+            self._set("row", **row_filter(source).pack(row.in_blocks(schedule.row_step), length))
+            if not source.in_place:
+                self._add_source_buffer(source, row, length)
         if schedule.order is Order.ROW_FIRST:
             outer_tables = (tables[axis] for axis in schedule.outer if axis in tables)
             self._add_ring(source, list(zip(outer_tables, filter(None, forms), strict=True)))
@@ -169,19 +177,22 @@ class _Description:
         if schedule.order is None or schedule.channels is Channels.VECTOR:
             return schedule.lanes
         native, length = self.target.lanes, resampling.lengths[schedule.row]
-        # Several registers at once pay for the bookkeeping of each tap.
+        # Several registers at once pay for the bookkeeping of each tap, and fill one with bytes.
         plain = schedule.channel is None and all(
             x.pattern_in(schedule).step in (0, 1) for x in resampling.loads
         )
-        wide = [4 * native] if plain and schedule.order is Order.ROW_LAST and length >= 16 * native else []
-        return next(lanes for lanes in (*wide, native, 4, 1) if lanes <= length)
+        if schedule.order is Order.ROW_LAST:
+            wide = plain and length >= 16 * native
+        else:
+            wide = resampling.buffered_in(schedule) is DType.U8
+        return next(lanes for lanes in (*[4 * native] * wide, native, 4, 1) if lanes <= length)
 
     def _add_row_layout(self, name: str, source: Source, positions: int) -> int:
         """Lay out a buffered row, and give its size in bytes."""
         lines, length = self.extents["c"], positions
         if self.schedule.channels is Channels.VECTOR:
             lines, length = length, lines
-        pitch = aligned(length * source.dtype.itemsize)
+        pitch = aligned(length * source.buffered.itemsize)
         self._set(name, pitch=pitch, twin=lines * pitch)
         return lines * pitch * (2 if source.combine is Combine.ARGMAX else 1)
 
@@ -212,3 +223,12 @@ class _Description:
 def _form(table: TapTable, combine: Combine, most_unrolled: int) -> Taps:
     count = next((n for n in _UNROLLED_TAP_COUNTS if table.taps <= n <= most_unrolled), None)
     return Taps(count, weighted=combine is Combine.SUM and not table.selects)
+
+
+def _row_form(table: TapTable, combine: Combine, strategy: Strategy | None) -> Taps:
+    if strategy not in (Strategy.DOT, Strategy.QUADS):
+        return _form(table, combine, _MOST_UNROLLED_TAPS)
+    quads = -(-table.reach // 4)
+    long_weights = table.rounds and abs(table.dense(table.reach)).max() >= 2**DIGIT_BITS
+    unrolled = strategy is Strategy.QUADS and quads in _UNROLLED_TAP_COUNTS
+    return Taps(quads if unrolled else None, weighted=True, digits=2 if long_weights else 1)

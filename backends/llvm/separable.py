@@ -12,8 +12,8 @@ from typing import TypeAlias
 from resample_ir.backends.llvm.builder import Pointer, Val
 from resample_ir.backends.llvm.convert import cast
 from resample_ir.backends.llvm.programs import Evaluator, Reader
-from resample_ir.backends.llvm.row_filters import RowFilter
 from resample_ir.backends.llvm.rows import Bundle, Position, Row, Walk, deinterleaved
+from resample_ir.backends.llvm.strategies import row_filter
 from resample_ir.backends.llvm.taps import AxisTaps, Tap, blend, combinations
 from resample_ir.backends.llvm.task import Task
 from resample_ir.backends.llvm.variant import Source
@@ -23,6 +23,7 @@ from resample_ir.ir.schedule import Order
 from resample_ir.ir.types import DType
 
 ResampledRow: TypeAlias = Callable[[Position], Reader]
+_Values: TypeAlias = Callable[[Val, Val], Bundle]  # at a position of the row and of its channels
 
 
 class Resampler(ABC):
@@ -60,17 +61,21 @@ class Resampler(ABC):
             if form
         ]
 
+    def _source_position(self, outer: Sequence[Val], taps: Sequence[Tap]) -> list[Val]:
+        remaining = iter(taps)
+        return [
+            next(remaining).source if form else at for form, at in zip(self.source.outer, outer, strict=True)
+        ]
+
+    def _source_rows(self, walk: Walk, position: Sequence[Val]) -> list[Row]:
+        return [self.task.row(walk, f"source{i}", x, position) for i, x in enumerate(self.source.loads)]
+
     def _source_values(
         self, walk: Walk, outer: Sequence[Val], x: Val, c: Val, taps: Sequence[Tap], as_stored: bool = False
     ) -> Bundle:
         """The source's program, in the row that `taps` name."""
-        remaining = iter(taps)
-        outer = [
-            next(remaining).source if form else at for form, at in zip(self.source.outer, outer, strict=True)
-        ]
-        rows = (
-            self.task.row(walk, f"source{i}", pattern, outer) for i, pattern in enumerate(self.source.loads)
-        )
+        outer = self._source_position(outer, taps)
+        rows = self._source_rows(walk, outer)
         loads = [
             partial(row.load_as_stored if as_stored and row.is_interleaved else row.load, x) for row in rows
         ]
@@ -99,31 +104,43 @@ class _Unbuffered(Resampler):
         return lambda x: partial(read, x)
 
 
-class _Buffered(Resampler):
-    """The row axis is resampled, from a buffer that holds the part of a source row that the tile reads."""
+class _Filtered(Resampler):
+    """The row axis is resampled: in place, or from a buffer with the part of a row that the tile reads."""
 
     def __init__(self, task: Task, walk: Walk, source: Source, scratch: Pointer) -> None:
         super().__init__(task, walk, source, scratch)
-        self.source_walk = replace(walk, lanes=source.lanes)
-        self.filter = RowFilter.of(source, walk.lanes)
-        window = self.args.table("windows") + task.tile * 16
-        self.source_start, self.source_stop = window.load(DType.I64), (window + 8).load(DType.I64)
+        self.source_walk, self.block_walk = (
+            replace(walk, lanes=source.lanes),
+            replace(walk, lanes=source.block),
+        )
+        self.filter = row_filter(source)
 
     def _buffer(self, walk: Walk, origin: Pointer, name: str, start: Val) -> Row:
         """A buffered row, whose first element is position `start`. Its vectors are contiguous."""
-        size, pitch = self.source.dtype.itemsize, self.args(name, "pitch")
+        size, pitch = self.source.buffered.itemsize, self.args(name, "pitch")
         twin = self.args(name, "twin") if self.placed else None
         x_stride, c_stride = (pitch, size) if walk.across_channels else (size, pitch)
-        return Row(walk, Pattern(self.source.dtype), origin + -start * x_stride, x_stride, c_stride, twin)
+        return Row(walk, Pattern(self.source.buffered), origin + -start * x_stride, x_stride, c_stride, twin)
 
-    def _source_buffer(self, walk: Walk) -> Row:
-        return self._buffer(walk, self.scratch, "source", self.source_start)
+    def _filtered(self, outer: Sequence[Val], taps: Sequence[Tap] | None, values: _Values) -> ResampledRow:
+        """The source row that `taps` name, or else the one that has `values`, resampled."""
+        if self.source.in_place:
+            assert taps is not None
+            (row,) = self._source_rows(self.block_walk, self._source_position(outer, taps))
+        else:
+            walk, window = self.source_walk, self.args.table("windows") + self.task.tile * 16
+            start, stop = window.load(DType.I64), (window + 8).load(DType.I64)
+            buffer = self._buffer(walk, self.scratch, "source", start)
+            with walk.positions(start, stop) as x, walk.channels() as c:
+                buffer.store(x.actual, c.actual, self._narrowed(values(x.actual, c.actual)))
+            row = replace(buffer, walk=self.block_walk)
+        return partial(self.filter.reader, self.block_walk, self.args, row)
 
-    def _filtered(self, x: Position) -> Reader:
-        return self.filter.reader(self.walk, self.args, self._source_buffer(self.walk), x)
+    def _narrowed(self, bundle: Bundle) -> Bundle:
+        return [vector.to(self.source.buffered) for vector in bundle]
 
 
-class _RowLast(_Buffered):
+class _RowLast(_Filtered):
     def _start_row(self, outer: Sequence[Val]) -> ResampledRow:
         walk, axes = self.source_walk, self._outer_taps(outer)
         # Where lanes need not know their channel, the channels are sorted once and not for every tap.
@@ -133,16 +150,16 @@ class _RowLast(_Buffered):
             and not self.placed
             and all(pattern[1:3] in agnostic for pattern in self.source.loads)
         )
-        with walk.positions(self.source_start, self.source_stop) as x, walk.channels() as c:
-            read = partial(self._source_values, walk, outer, x.actual, c.actual, as_stored=as_stored)
-            bundle = blend(walk, self.source, axes, read)
-            self._source_buffer(walk).store(
-                x.actual, c.actual, deinterleaved(bundle) if as_stored else bundle
-            )
-        return self._filtered
+
+        def blended(x: Val, c: Val) -> Bundle:
+            read = partial(self._source_values, walk, outer, x, c, as_stored=as_stored)
+            bundle = self._narrowed(blend(walk, self.source, axes, read))
+            return deinterleaved(bundle) if as_stored else bundle
+
+        return self._filtered(outer, next(combinations(axes)) if self.source.in_place else None, blended)
 
 
-class _RowFirst(_Buffered):
+class _RowFirst(_Filtered):
     """Resampled source rows wait in a ring, each tagged with its position on the last outer axis."""
 
     def __init__(self, task: Task, walk: Walk, source: Source, scratch: Pointer) -> None:
@@ -173,18 +190,20 @@ class _RowFirst(_Buffered):
 
         def read(x: Position, c: Val) -> Bundle:
             def buffered(taps: Sequence[Tap]) -> Bundle:
-                return self._ring_row(self._slot(axes, taps)).load(x.nominal, c)
+                bundle = self._ring_row(self._slot(axes, taps)).load(x.nominal, c)
+                return [vector.to(self.source.dtype) for vector in bundle]
 
             return blend(self.walk, self.source, axes, buffered)
 
         return lambda x: partial(read, x)
 
     def _refill(self, ring_row: Row, outer: Sequence[Val], taps: Sequence[Tap]) -> None:
-        walk = self.source_walk
-        with walk.positions(self.source_start, self.source_stop) as x, walk.channels() as c:
-            bundle = self._source_values(walk, outer, x.actual, c.actual, taps)
-            self._source_buffer(walk).store(x.actual, c.actual, bundle)
-        with self.walk.positions(self.task.x_start, self.task.x_stop) as x:
-            read = self._filtered(x)
-            with self.walk.channels() as c:
-                ring_row.store(x.nominal, c.actual, read(c.actual))
+        walk, step = self.block_walk, 1 if self.walk.across_channels else self.walk.lanes
+        filtered = self._filtered(
+            outer, taps, partial(self._source_values, self.source_walk, outer, taps=taps)
+        )
+        # The table repeats the outputs that the row's last vector steps back over.
+        with walk.positions(self.task.x_start, self.task.x_stop + (step - 1) & -step) as x:
+            read = filtered(x)
+            with walk.channels() as c:
+                replace(ring_row, walk=walk).store(x.nominal, c.actual, self._narrowed(read(c.actual)))

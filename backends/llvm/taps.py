@@ -42,7 +42,6 @@ class AxisTaps:
         self.shift = args(name, "shift") if form.weighted and not dtype.is_float else None
         self._indices = args.table(name, "indices") + output * self.width * 8
         self._weights = args.table(name, "weights") + output * self.width * dtype.itemsize
-        # Loaded now, because LLVM cannot tell that the loops to come leave the table alone.
         self._known = [self.tap(b.constant(DType.I64, k)) for k in range(form.count or 0)]
 
     def tap(self, k: Val) -> Tap:
@@ -71,7 +70,8 @@ def combinations(axes: Sequence[AxisTaps], unroll: bool = True) -> Iterator[tupl
 def blend(
     walk: Walk, source: Source, axes: Sequence[AxisTaps], read: Callable[[Sequence[Tap]], Bundle]
 ) -> Bundle:
-    total = Accumulator.of(walk, source, next((axis.shift for axis in axes if axis.shift), None))
+    shift = next((axis.shift for axis in axes if axis.shift), None)
+    total = Accumulator.of(walk, source, shift, unrolled=all(axis.form.count for axis in axes))
     for taps in combinations(axes):
         product = None
         for weight in (tap.weight for tap in taps if tap.weight):

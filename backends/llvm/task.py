@@ -29,7 +29,7 @@ class Task:
 
     def row(self, walk: Walk, name: str, pattern: Pattern, outer: Sequence[Val]) -> Row:
         """The row of the access `name` at a position on each outer axis."""
-        args, origin = self.args, self.args.buffer(name)
+        args, origin = self.args, self.args.buffer(name, written=name == "store")
         for axis, position in enumerate(outer):
             origin += position * args(name, "stride", axis)
         return Row(walk, pattern, origin, args(name, "stride", "x"), args(name, "stride", "c"))

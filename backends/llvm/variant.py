@@ -14,6 +14,7 @@ class Taps:
 
     count: int | None  # None: read at run time
     weighted: bool
+    digits: int = 1  # the 16-bit parts of a fixed-point weight, where the row is resampled in them
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,10 @@ class Source:
     loads: tuple[Pattern, ...]
     combine: Combine
     dtype: DType  # that pixels are blended in
+    buffered: DType  # that rows are buffered in
+    in_place: bool  # whether the row filter reads the source itself, and not a buffer
     lanes: int  # of the loop that buffers a source row
+    block: int  # the lanes of the row filter
     outer: tuple[Taps | None, ...]  # for each outer axis that is resampled
     row: Taps | None
     order: Order | None
@@ -38,15 +42,23 @@ class Source:
 
 
 @dataclass(frozen=True)
+class Neighbours:
+    """Which of a sampled load's elements lie close enough to be fetched together. Steps count elements."""
+
+    axis: int | None  # the sampled axis whose window is a short run of memory
+    taps: tuple[int, ...]  # the steps to that window's taps
+    channel_step: int | None
+
+
+@dataclass(frozen=True)
 class Image:
     """What a variant samples."""
 
     program: Program
     loads: tuple[Pattern, ...]
-    moves: tuple[bool, ...]  # whether each load depends on the sampled position
-    axes: int
+    neighbours: tuple[Neighbours | None, ...]  # None for a load that no sampled position moves
+    windows: tuple[int, ...]  # for each sampled axis, the length of its window of taps, or 0 for none
     offsets: DType  # holds a byte offset along the sampled axes
-    paired: int | None  # the axis whose two taps are neighbours in memory, and load as one
 
     @property
     def dtype(self) -> DType:

@@ -15,7 +15,7 @@ from resample_ir.ir.ops.pointwise import Pointwise
 from resample_ir.ir.ops.reductions import Reduction
 from resample_ir.ir.ops.sample import Sampler
 from resample_ir.ir.recipes import Combine
-from resample_ir.ir.schedule import Channels, Schedule
+from resample_ir.ir.schedule import Channels, Order, Schedule, Strategy
 from resample_ir.ir.tables import TapTable
 from resample_ir.ir.types import DType, Tensor
 
@@ -96,17 +96,18 @@ class Access:
     offset: int
     strides: Strides
 
-    def pattern_in(self, schedule: Schedule) -> Pattern:
-        def step(axis: int, most: int) -> int | None:
-            elements, spare = divmod(self.strides[axis], self.dtype.itemsize)
-            return elements if spare == 0 and abs(elements) <= most else None
+    def step(self, axis: int, most: int) -> int | None:
+        """The stride in elements, if it is a whole number no larger than `most`."""
+        elements, spare = divmod(self.strides[axis], self.dtype.itemsize)
+        return elements if spare == 0 and abs(elements) <= most else None
 
-        channel, along = schedule.channel, step(schedule.row, MOST_PACKED_STEP)
+    def pattern_in(self, schedule: Schedule) -> Pattern:
+        channel, along = schedule.channel, self.step(schedule.row, MOST_PACKED_STEP)
         if channel is None:
             return Pattern(self.dtype, along, per_channel=False)
-        across = step(channel, 1)
+        across = self.step(channel, 1)
         if schedule.channels is Channels.VECTOR:
-            return Pattern(self.dtype, step(channel, MOST_PACKED_STEP), per_channel=across != 0)
+            return Pattern(self.dtype, self.step(channel, MOST_PACKED_STEP), per_channel=across != 0)
         packed = (
             schedule.channels is Channels.UNROLLED and along is not None and (across == 0 or abs(along) > 1)
         )
@@ -157,10 +158,23 @@ class Resampling(Image):
             return DType.F64 if source.is_float else DType.I64
         return DType.F32 if source.is_float else DType.I32
 
+    def buffered_in(self, schedule: Schedule) -> DType:
+        return DType.U8 if schedule.row in self.tables and self.tables[schedule.row].rounds else self.dtype
+
+    def is_read_in_place(self, schedule: Schedule) -> bool:
+        """Whether the row is resampled straight from the source, since a buffer would only be a copy."""
+        if schedule.strategy not in (Strategy.PERMUTE, Strategy.BROADCAST) or self.combine is Combine.ARGMAX:
+            return False
+        one_row = schedule.order is Order.ROW_FIRST or all(
+            table.selects for axis, table in self.tables.items() if axis != schedule.row
+        )
+        plain = len(self.program) == len(self.loads) == 1 and self.loads[0].pattern_in(schedule).step == 1
+        return one_row and plain and self.lengths[schedule.row] >= (schedule.run or 0)
+
     @property
     def ordered_passes(self) -> list[int]:
         """The axes whose passes round their results, if there are two and their order therefore matters."""
-        rounding = [axis for axis, table in self.tables.items() if table.shift and not table.selects]
+        rounding = [axis for axis, table in self.tables.items() if table.rounds]
         return rounding if len(rounding) > 1 else []
 
 

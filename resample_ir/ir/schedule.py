@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from resample_ir.ir.target import Target
+
 
 class Channels(StrEnum):
     """How the row's second axis is walked."""
@@ -23,7 +25,7 @@ class Strategy(StrEnum):
     """How the row axis is resampled."""
 
     PERMUTE = "permute"  # load the run that a vector of outputs reads, and shuffle it for each tap
-    PAIRS = "pairs"  # the same for u8, two taps at a time in 16-bit lanes
+    QUADS = "quads"  # the same for u8 in fixed point, four taps to a shuffle
     DOT = "dot"  # a dot product over each output's run of taps
     GATHER = "gather"  # load each tap of each lane on its own
     BROADCAST = "broadcast"  # vectors lie along the channels, which share their taps
@@ -49,3 +51,8 @@ class Schedule:
     def row_step(self) -> int:
         """The positions of the row that one vector covers."""
         return 1 if self.channels is Channels.VECTOR else self.lanes
+
+    def block(self, target: Target) -> int:
+        """The lanes that the row is resampled in. A ring lets the rest of the kernel have more."""
+        narrower = self.order is Order.ROW_FIRST and self.channels is not Channels.VECTOR
+        return min(self.lanes, target.lanes) if narrower else self.lanes

@@ -61,6 +61,10 @@ class TapTable:
         """The outputs in each vector of `lanes`. The last vector overlaps its neighbour to end on time."""
         return np.minimum(np.arange(0, len(self), lanes), len(self) - lanes)[:, None] + np.arange(lanes)
 
+    def in_blocks(self, lanes: int) -> TapTable:
+        """A whole number of vectors, with the outputs that the last one overlaps repeated."""
+        return self.rows(self.blocks(lanes).ravel()) if len(self) % lanes else self
+
     def block_bounds(self, lanes: int) -> tuple[Array, Array]:
         """The first and the last input that each vector reads."""
         blocks = self.blocks(lanes)
@@ -71,6 +75,11 @@ class TapTable:
         """Whether each output is just one of the inputs."""
         return self.taps == 1 and bool((self.weights[:, 0] == 1 << self.shift).all())
 
+    @property
+    def rounds(self) -> bool:
+        """Whether this is a pass in fixed point, from u8 to u8."""
+        return bool(self.shift) and not self.selects
+
     def rows(self, outputs: Array) -> TapTable:
         return TapTable(
             self.indices[outputs],
@@ -79,6 +88,12 @@ class TapTable:
             self.outside[outputs],
             self.shift,
         )
+
+    def dense(self, width: int) -> Array:
+        """Each output's weights for the `width` inputs from its first."""
+        slots = self.indices - self.first[:, None] + width * np.arange(len(self))[:, None]
+        weights = np.bincount(slots.ravel(), self.weights.ravel(), len(self) * width)
+        return weights.reshape(-1, width).astype(self.weights.dtype)
 
     def padded(self, taps: int) -> tuple[Array, Array]:
         """Indices and weights with exactly `taps` taps for every output.

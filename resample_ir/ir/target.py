@@ -31,6 +31,6 @@ class Target:
         return self.isa is not Isa.PORTABLE
 
     @property
-    def permutes_words(self) -> bool:
-        """Whether 16-bit lanes can be, across a whole register."""
-        return self.isa is Isa.AVX512
+    def byte_runs(self) -> tuple[int, ...]:
+        """The lengths of the runs of bytes within which bytes can be."""
+        return (16, 64) if "+avx512vbmi," in f"{self.features}," else (16,) * self.permutes

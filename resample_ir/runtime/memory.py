@@ -7,7 +7,6 @@ is kept for the next call once no array refers to it any more.
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 
 import numpy as np
 
@@ -83,7 +82,7 @@ def allocator(type: TensorType, strides: Strides) -> Callable[[], Array]:
     """Each call of the result gives a new, dense array."""
     shape, dtype, size = type.sizes, type.dtype.numpy, type.nbytes
     if size < _SMALLEST_ALIGNED:
-        return partial(np.ndarray, shape, dtype, None, 0, strides)
+        return lambda: np.ndarray(shape, dtype, None, 0, strides)
     return lambda: np.ndarray(shape, dtype, _aligned_bytes(size), 0, strides)
 
 

@@ -15,6 +15,8 @@ from resample_ir.ir.ops.pointwise import broadcast_shapes, check_dtypes
 from resample_ir.ir.recipes import Combine, Filter
 from resample_ir.ir.types import Array, DType, TensorType, format_shape
 
+_LONGEST_IN_F32 = 2**24
+
 
 class Sampler(TensorOp):
     """Reads its first operand, the image, wherever its other operands say.
@@ -64,6 +66,12 @@ class SampledAxis:
     def folds_taps(self) -> bool:
         """Whether the border maps each tap's position, and not the coordinate."""
         return self.filter is Filter.CUBIC or self.border is Border.WRAP
+
+    def window(self, length: int) -> int:
+        """How many taps there are, if they always fit a run of that many pixels and never meet; else 0."""
+        count = len(tap_weights(self.filter, 0.0, 0.0))
+        apart = self.border is Border.CONSTANT or not self.folds_taps
+        return count if apart and count <= length <= _LONGEST_IN_F32 else 0
 
     def taps(self, x: Array, length: int, cubic_a: float) -> list[_Tap]:
         x = x if self.folds_taps else _folded(x, length, self.border)

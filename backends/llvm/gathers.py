@@ -1,0 +1,60 @@
+"""Loading a few neighbouring elements at each lane's own address.
+
+Hardware gathers fetch one element a lane, slowly. Plain loads of up to 16 bytes fetch a lane's
+neighbouring taps and channels at once, and shuffles within 128 bits sort them.
+"""
+
+from collections.abc import Sequence
+
+from resample_ir.backends.llvm.builder import Pointer, Val
+from resample_ir.ir.types import DType
+
+_UNITS = {1: DType.U8, 2: DType.U16, 4: DType.I32}
+_WIDEST_LOAD = 16
+
+
+def gather(lanes: Sequence[Pointer], dtype: DType, elements: Sequence[int]) -> dict[int, Val]:
+    """A vector for each of `elements`, which count from each lane's address.
+
+    Nothing is read before the lowest of them or after the highest.
+    """
+    b, size = lanes[0].builder, dtype.itemsize
+    if len(lanes) < 4 or size == 8 or dtype is DType.BOOL:
+        return {n: b.vector([(lane + n * size).load(dtype) for lane in lanes]) for n in elements}
+    low, end = min(elements) * size, (max(elements) + 1) * size
+    widest = min(1 << (end - low).bit_length() - 1, _WIDEST_LOAD)
+    found: dict[int, Val] = {}
+    while missing := [n for n in elements if n not in found]:
+        start = min(missing) * size
+        width = min(1 << (end - start - 1).bit_length(), widest)
+        start = min(start, end - width)
+        words = _words([lane + start for lane in lanes], width)
+        for n in missing:
+            if (byte := n * size - start) < width:
+                found[n] = (words[byte // 4] >> 8 * (byte % 4)).to(_UNITS[size]).bits_as(dtype)
+    return found
+
+
+def _words(lanes: Sequence[Pointer], width: int) -> list[Val]:
+    """The `width` bytes at each address, as one vector for each 32 bits of them."""
+    b, count = lanes[0].builder, width // 4
+    if width <= 4:
+        return [b.vector([lane.load(_UNITS[width]) for lane in lanes])]
+    quads = [lanes[first : first + 4] for first in range(0, len(lanes), 4)]
+    if count == 2:
+        halves = ([lane for quad in quads for lane in quad[part : part + 2]] for part in (0, 2))
+        registers = [b.vector([lane.load(DType.F64) for lane in half]).bits_as(DType.F32) for half in halves]
+    else:
+        registers = [b.joined([quad[part].load(DType.F32, 4) for quad in quads]) for part in range(4)]
+    return [word.bits_as(DType.I32) for word in _transposed(registers)]
+
+
+def _transposed(registers: list[Val]) -> list[Val]:
+    """Within each 128 bits, of one, two or four registers."""
+    if len(registers) == 1:
+        return registers
+    lanes = registers[0].lanes or 0
+    even = [quad + side + n for quad in range(0, lanes, 4) for side in (0, lanes) for n in (0, 2)]
+    pairs = list(zip(registers[::2], registers[1::2], strict=True))
+    evens, odds = (_transposed([a.shuffle((n + odd for n in even), b) for a, b in pairs]) for odd in (0, 1))
+    return [word for both in zip(evens, odds, strict=True) for word in both]
