@@ -4,34 +4,67 @@ import argparse
 import logging
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from benchmarks import report
+from benchmarks.checks import rule_of
+from benchmarks.options import chosen
+from benchmarks.outcomes import Results
+from benchmarks.peers import PEERS
 from benchmarks.race import race
-from benchmarks.runners import OURS, PEERS
-from benchmarks.workloads import pipelines, single_ops
+from benchmarks.runners import OURS, start_job
+from benchmarks.timing import CAREFUL, Pace
+from benchmarks.workloads import all_workloads
+from resample_ir.runtime.executable import compiled_variant
 
 
-def main(arguments: Sequence[str]) -> int:
-    known = [*single_ops(), *pipelines()]
+def main(arguments: Sequence[str], pace: Pace = CAREFUL) -> int:
+    options = _parse(arguments)
+    peers = [PEERS[name] for name in options.peers if PEERS[name].installed]
+    missing = [name for name in options.peers if not PEERS[name].installed]
+    runners = [runner.name for runner in (OURS, *peers)]
+    workloads = all_workloads(options.grow)
+    results = Results(report.processor(), report.releases(), options.grow, missing, {})
+
+    print(f"{results.processor}, grow {results.grow}.", f"{results.releases}.", report.LEGEND, sep="\n")
+    if missing:
+        print(f"Missing, and so not raced: {', '.join(missing)}. The `peers` extra installs them.")
+    for threads in options.threads:
+        print(f"\n## {report.thread_count(threads)}\n", report.heading(runners), sep="\n", flush=True)
+        outcomes = results.outcomes[threads] = []
+        for name in options.names:
+            compiled_variant.cache_clear()  # or an earlier race would have paid for this compile
+            outcomes.append(race(name, start_job(workloads[name], threads), rule_of(name), peers, pace))
+            print(report.row(outcomes[-1], runners), flush=True)
+            if options.json:
+                results.save(options.json)  # as it goes, so that a peer's crash loses nothing
+        print("", *report.summary(outcomes), sep="\n")
+    return int(any(OURS.name in x.excuses for outcomes in results.outcomes.values() for x in outcomes))
+
+
+def _parse(arguments: Sequence[str]) -> argparse.Namespace:
+    known = all_workloads()
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: all of {', '.join(known)}")
-    parser.add_argument("--threads", type=int, default=1, metavar="N", help="for every runner; default: 1")
-    parser.add_argument("--grow", type=int, default=0, metavar="N", help="add N to the spatial extents")
+    add = parser.add_argument
+    add("names", nargs="*", metavar="NAME", help=f"default: all of {', '.join(known)}")
+    add("--threads", nargs="+", action="extend", metavar="N", help="one race for each count; default: 1")
+    add("--peers", default=",".join(PEERS), metavar="A,B", help="default: %(default)s")
+    add("--grow", type=int, default=0, metavar="N", help="add N to the spatial extents")
+    add("--json", type=Path, metavar="FILE", help="save the outcomes, for benchmarks.chart")
     options = parser.parse_args(arguments)
-    if unknown := [name for name in options.names if name not in known]:
-        parser.error(f"there is no workload {', '.join(unknown)}; use {', '.join(known)}")
-    if options.threads < 1:
-        parser.error("--threads must be at least 1")
 
-    workloads = single_ops(options.grow) | pipelines(options.grow)
-    runners = [runner.name for runner in (OURS, *PEERS)]
-    print(*report.heading(runners, options.threads, options.grow), sep="\n", flush=True)
-    outcomes = []
-    for name in dict.fromkeys(options.names or known):
-        outcomes.append(race(name, workloads[name], PEERS, options.threads))
-        print(report.row(outcomes[-1], runners), flush=True)
-    print(*report.summary(outcomes), sep="\n")
-    return int(any(OURS.name in outcome.excuses for outcome in outcomes))
+    # In `--threads 1 2 area_down`, argparse gives the name to --threads.
+    words = options.threads or ["1"]
+    names = [*options.names, *(word for word in words if word[:1].isalpha())]
+    counts = [word for word in words if not word[:1].isalpha()]
+    if not counts or not all(count.isdecimal() and int(count) >= 1 for count in counts):
+        parser.error("--threads must be at least 1")
+    if options.json and not options.json.parent.is_dir():
+        parser.error(f"there is no folder {options.json.parent}")
+    options.threads = list(dict.fromkeys(map(int, counts)))
+    options.names = chosen(parser, "workload", names, known)
+    options.peers = chosen(parser, "peer", options.peers.split(","), PEERS)
+    return options
 
 
 if __name__ == "__main__":

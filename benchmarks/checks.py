@@ -1,14 +1,11 @@
 """Whether an answer to a workload is eager PyTorch's."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
-from torch import Tensor
-
+from benchmarks.models import Segment
 from benchmarks.runners import Job
-from benchmarks.workloads import segment_scores
 from resample_ir.compare import Report, compare, compare_argmax, tolerance
+from resample_ir.ir.hosts import to_numpy
 from resample_ir.ir.types import DType
 
 
@@ -20,7 +17,6 @@ class Rule:
     gain: float = 1  # what the steps after the resize multiply its error by
     exact: bool = False
     computed_coordinates: bool = False  # by float arithmetic, whose roundings no two runners need share
-    scores: Callable[..., Tensor] | None = None  # for a result that is their argmax over channels
 
 
 RULES = {
@@ -30,7 +26,6 @@ RULES = {
     "max_pool_dilated": Rule(exact=True),
     "preprocess": Rule(axes=(1, 2), gain=1 / (255 * 0.224)),
     "letterbox": Rule(axes=(1, 2), gain=1 / 255),
-    "segment_argmax": Rule(scores=segment_scores),
     "fpn_merge": Rule(exact=True),
     "affine_warp_2d": Rule(computed_coordinates=True),
     "affine_warp_3d": Rule(axes=(2, 3, 4), computed_coordinates=True),
@@ -38,16 +33,26 @@ RULES = {
 }
 
 
+def rule_of(workload: str) -> Rule:
+    return RULES.get(workload, Rule())
+
+
 def check(name: str, job: Job, answer: object, torch_arithmetic: bool) -> Report:
-    rule, source = RULES.get(name, Rule()), job.inputs[0].numpy()
-    reference = (rule.scores or job.model)(*job.inputs).numpy()
+    return check_by_rule(rule_of(name), job, answer, torch_arithmetic)
+
+
+def check_by_rule(rule: Rule, job: Job, answer: object, torch_arithmetic: bool) -> Report:
+    if rule.exact:
+        return compare(to_numpy(answer), job.reference)
+    source = job.arrays[0]
+    scores = to_numpy(job.model.resize(*job.inputs)) if isinstance(job.model, Segment) else None
     same_coordinates = torch_arithmetic and not rule.computed_coordinates
     allowed = rule.gain * tolerance(
-        DType.of(reference.dtype),
+        DType.of((job.reference if scores is None else scores).dtype),
         source,
         other_coordinates=() if same_coordinates else tuple(source.shape[axis] for axis in rule.axes),
         onnxruntime=not torch_arithmetic,
     )
-    if rule.scores:
-        return compare_argmax(np.asarray(answer), reference, 1, allowed)
-    return compare(np.asarray(answer), reference, 0 if rule.exact else allowed)
+    if scores is not None:
+        return compare_argmax(to_numpy(answer), scores, 1, allowed)
+    return compare(to_numpy(answer), job.reference, allowed)

@@ -2,72 +2,103 @@
 
 import platform
 import re
-import statistics
 from collections.abc import Iterator, Sequence
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
-from benchmarks.race import Outcome
+from benchmarks.outcomes import Outcome, mean_speedup
+from benchmarks.runners import OURS
+from benchmarks.workloads import pipelines, single_ops
 
-# The workloads of the headline figure: five kinds of resize and two pipelines.
-CORE = (
-    "bilinear_up2",
-    "bicubic_2x3",
-    "nearest_1p7",
-    "antialias_down",
-    "trilinear_up2",
-    "preprocess",
-    "segment_argmax",
+_PACKAGES = (
+    "torch",
+    "onnxruntime",
+    "openvino",
+    "opencv-python-headless",
+    "pillow",
+    "cykooz.resizer",
+    "llvmlite",
+    "numpy",
 )
-_PACKAGES = ("torch", "onnxruntime", "llvmlite", "numpy")
+LEGEND = """\
+Milliseconds. Speed-up is over the fastest peer whose answer agrees. Compile includes the first call.
+A time in parentheses is not counted, because that answer differs. "-": the library has no such op.
+Copy moves as many bytes as the inputs and output hold, on one thread; it is a floor and not a peer."""
 
 
-def heading(runners: Sequence[str], threads: int, grow: int) -> Iterator[str]:
-    yield f"{_processor()}, {threads} thread{'s' * (threads != 1)}, grow {grow}."
-    yield f"Python {platform.python_version()}, {', '.join(map(_release, _PACKAGES))}."
-    yield "Milliseconds. Speed-up is over the fastest peer. Compile includes the first call."
-    yield ""
-    yield _cells("Workload", *runners, "Speed-up", "Compile")
-    yield "|---" + "|--:" * (len(runners) + 2) + "|"
+def heading(runners: Sequence[str]) -> str:
+    return table_heading("Workload", *runners, "Copy", "Speed-up", "Over", "Compile")
 
 
 def row(outcome: Outcome, runners: Sequence[str]) -> str:
-    times = (
-        outcome.excuses[name].verdict if name in outcome.excuses else f"{1000 * outcome.seconds[name]:.3f}"
-        for name in runners
+    return cells(
+        outcome.workload,
+        *(_times(outcome, runner) for runner in runners),
+        milliseconds(outcome.copy_seconds),
+        f"{outcome.speedup:.2f}x" if outcome.speedup else "-",
+        outcome.fastest_peer or "-",
+        f"{1000 * outcome.compile_seconds:.0f}",
     )
-    speedup = f"{outcome.speedup:.2f}x" if outcome.speedup else "-"
-    return _cells(outcome.workload, *times, speedup, f"{1000 * outcome.compile_seconds:.0f}")
 
 
 def summary(outcomes: Sequence[Outcome]) -> Iterator[str]:
-    """A mean is given only if every workload in it has a speed-up, so that a failure cannot raise it."""
-    speedups = {outcome.workload: outcome.speedup for outcome in outcomes if outcome.speedup}
-    groups = {", ".join(CORE): CORE, f"all {len(outcomes)} above": tuple(x.workload for x in outcomes)}
-    yield ""
-    for label, names in groups.items():
-        if all(name in speedups for name in names):
-            mean = statistics.geometric_mean(speedups[name] for name in names)
-            short = sum(bool(outcome.excuses) for outcome in outcomes if outcome.workload in names)
-            caveat = f" (with a peer missing on {short} of them)" if short else ""
-            yield f"- Geometric mean of the speed-up on {label}: **{mean:.2f}x**{caveat}"
+    groups = {
+        "the {} single ops": [outcome for outcome in outcomes if outcome.workload in single_ops()],
+        "the {} pipelines": [outcome for outcome in outcomes if outcome.workload in pipelines()],
+        "all {} above": outcomes,
+    }
+    for label, group in groups.items():
+        if mean := mean_speedup(group):
+            short = sum(any(x.verdict == "fails" for x in outcome.excuses.values()) for outcome in group)
+            caveat = f" (a peer fails on {short} of them)" if short else ""
+            yield f"- Geometric mean of the speed-up on {label.format(len(group))}: **{mean:.2f}x**{caveat}"
+    if mean_speedup(outcomes):
+        worst = min(outcomes, key=lambda outcome: outcome.speedup or 0)
+        yield f"- Worst speed-up: **{worst.speedup:.2f}x** on {worst.workload}, over {worst.fastest_peer}"
+    slowest = max(outcomes, key=lambda outcome: outcome.compile_seconds)
+    yield f"- Slowest compile: **{1000 * slowest.compile_seconds:.0f} ms** on {slowest.workload}"
     for outcome in outcomes:
-        for runner, excuse in outcome.excuses.items():
-            yield f"- {runner} {excuse.verdict} on {outcome.workload}: {excuse.detail}"
+        for runner, excuse in sorted(outcome.excuses.items(), key=lambda item: item[0] != OURS.name):
+            faster_way = excuse.verdict == "differs" and runner in outcome.seconds
+            who = f"A faster way with {runner}" if faster_way else runner
+            yield f"- {who} {excuse.verdict} on {outcome.workload}: {excuse.detail}"
 
 
-def _cells(*cells: str) -> str:
-    return f"| {' | '.join(cells)} |"
+def _times(outcome: Outcome, runner: str) -> str:
+    times = [milliseconds(outcome.seconds[runner])] if runner in outcome.seconds else []
+    if runner in outcome.uncounted_seconds:
+        times.append(f"({milliseconds(outcome.uncounted_seconds[runner])})")
+    return " ".join(times) or ("fails" if runner in outcome.excuses else "-")
 
 
-def _processor() -> str:
+def milliseconds(seconds: float) -> str:
+    return f"{1000 * seconds:.3f}"
+
+
+def thread_count(threads: int) -> str:
+    return f"{threads} thread{'s' * (threads != 1)}"
+
+
+def table_heading(*titles: str) -> str:
+    return f"{cells(*titles)}\n|---{'|--:' * (len(titles) - 1)}|"
+
+
+def cells(*texts: str) -> str:
+    return f"| {' | '.join(texts)} |"
+
+
+def processor() -> str:
     cpuinfo = Path("/proc/cpuinfo")
     found = re.search(r"^model name\s*: (.+)", cpuinfo.read_text() if cpuinfo.exists() else "", re.MULTILINE)
     return found[1] if found else platform.processor() or platform.machine()
 
 
-def _release(package: str) -> str:
+def releases() -> str:
+    return ", ".join([f"Python {platform.python_version()}", *filter(None, map(_release, _PACKAGES))])
+
+
+def _release(package: str) -> str | None:
     try:
         return f"{package} {version(package)}"
     except PackageNotFoundError:
-        return f"no {package}"
+        return None

@@ -1,14 +1,19 @@
-"""The contestants. To add a peer, write one function like `eager` and list it in `PEERS`."""
+"""What a contestant is given and what it offers, and our own entry. The others are in `peers`."""
 
-import os
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.util import find_spec
 from typing import Any, TypeAlias
 
+import numpy as np
 import torch
 
 import resample_ir as rir
+from benchmarks.workloads import Builder
+from resample_ir.ir.hosts import to_numpy
+from resample_ir.ir.types import Array
 
 
 @dataclass(frozen=True)
@@ -24,50 +29,73 @@ class Job:
         return rir.from_torch(self.model, self.inputs)
 
     @cached_property
+    def arrays(self) -> tuple[Array, ...]:
+        return tuple(map(to_numpy, self.inputs))
+
+    @cached_property
     def contiguous_inputs(self) -> tuple[torch.Tensor, ...]:
         return tuple(x.contiguous() for x in self.inputs)
 
     @cached_property
+    def reference(self) -> Array:
+        """The right answer. Eager's can depend on the layout, and the contiguous one is what we follow."""
+        return to_numpy(self.model(*self.contiguous_inputs))
+
+    @cached_property
     def onnx_model(self) -> bytes:
-        program = torch.onnx.export(self.model, self.contiguous_inputs, opset_version=20, verbose=False)
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):  # about torch's own code
+            program = torch.onnx.export(self.model, self.contiguous_inputs, opset_version=20, verbose=False)
         assert program is not None
         return bytes(program.model_proto.SerializeToString())
 
 
-Call: TypeAlias = Callable[[], Any]  # runs the job once, into a new output
+def start_job(build: Builder, threads: int) -> Job:
+    """The same data every time, with PyTorch held to `threads`."""
+    torch.manual_seed(0)
+    torch.set_num_threads(threads)
+    model, inputs = build()
+    return Job(model.eval(), inputs, threads)
+
+
+Call: TypeAlias = Callable[[], Any]
+
+
+@dataclass(frozen=True)
+class Way:
+    """One way to do a job. Only `call` is timed."""
+
+    call: Call  # runs the job once, into a new output
+    read: Callable[[Any], Array] = to_numpy  # takes that output out of the library's own container
+    configure: Callable[[], object] = lambda: None  # makes the process-wide settings that `call` needs
+
+    def answer(self) -> Array:
+        self.configure()
+        return self.read(self.call())
 
 
 @dataclass(frozen=True)
 class Runner:
     name: str
-    prepare: Callable[[Job], Call]
+    prepare: Callable[[Job], Sequence[Way]]  # none if it has no such op; the fastest that agrees is counted
     torch_arithmetic: bool  # whether it computes coordinates as PyTorch does; if not, it gets more tolerance
+    modules: tuple[str, ...] = ()  # the optional ones that it imports
+
+    @property
+    def installed(self) -> bool:
+        return all(map(find_spec, self.modules))
 
 
-def compiled(job: Job) -> Call:
+def compiled(job: Job) -> list[Way]:
     module = rir.compile(job.graph, threads=job.threads)
-    return lambda: module(*job.inputs)
+    return [Way(lambda: module(*job.inputs))]
 
 
-def eager(job: Job) -> Call:
-    return lambda: job.model(*job.inputs)
-
-
-def onnxruntime(job: Job) -> Call:
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    import onnxruntime as ort  # type: ignore[import-untyped]
-
-    options = ort.SessionOptions()
-    options.intra_op_num_threads, options.inter_op_num_threads = job.threads, 1
-    session = ort.InferenceSession(job.onnx_model, options, providers=["CPUExecutionProvider"])
-    feed = {
-        value.name: x.numpy() for value, x in zip(session.get_inputs(), job.contiguous_inputs, strict=True)
-    }
-    return lambda: session.run(None, feed)[0]
+def copy_floor(job: Job) -> Way:
+    """Reads and writes, on one thread, as many bytes in all as the job's inputs and output hold."""
+    size = sum(array.nbytes for array in (*job.arrays, job.reference)) // 2
+    # Ones, because untouched zeros would all be read from one page.
+    source, target = np.ones(size, np.uint8), np.ones(size, np.uint8)
+    return Way(lambda: np.copyto(target, source))
 
 
 OURS = Runner("resample_ir", compiled, torch_arithmetic=True)
-PEERS = [
-    Runner("eager", eager, torch_arithmetic=True),
-    Runner("onnxruntime", onnxruntime, torch_arithmetic=False),
-]
