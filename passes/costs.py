@@ -7,13 +7,12 @@ from resample_ir.ir.ops.pointwise import Div, Exp, Log, Pointwise, Pow, Sigmoid,
 from resample_ir.ir.ops.reductions import Reduction
 from resample_ir.ir.schedule import Channels, Order, Schedule, Strategy
 from resample_ir.ir.tables import TapTable
-from resample_ir.ir.target import Isa, Target
+from resample_ir.ir.target import CACHE_LINE, Isa, Target
 
 _ROW = 12.0  # to start a row
 _ROW_TAP = 3.0  # and for each source row that it blends
 _LANE = 1.3  # to load or store one lane on its own
 _DISTANT_LANE = 3.0  # the same, where each lane has a cache line to itself
-_CACHE_LINE = 64
 _OP_CYCLES: dict[type, float] = {Div: 6, Sqrt: 8, Exp: 10, Log: 20, Pow: 80, Sigmoid: 16}
 
 
@@ -48,7 +47,7 @@ class _Model:
             access is self.nest.store and pattern.step != 1 and pattern.step != self.unrolled
         ):
             along = schedule.channel if schedule.channels is Channels.VECTOR else schedule.row
-            distant = along is not None and abs(access.strides[along]) >= _CACHE_LINE
+            distant = along is not None and abs(access.strides[along]) >= CACHE_LINE
             return (lanes or schedule.lanes) * (_DISTANT_LANE if distant else _LANE)
         if pattern.step in (0, 1):
             return 0.5 + 0.5 * pattern.step

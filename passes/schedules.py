@@ -10,21 +10,25 @@ from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.nest import MOST_UNROLLED_CHANNELS, Nest
 from resample_ir.ir.recipes import Combine
 from resample_ir.ir.schedule import Channels, Order, Schedule, Strategy
-from resample_ir.ir.target import Target
+from resample_ir.ir.target import CACHE_LINE, Target
 from resample_ir.passes.costs import cycles
 
 _SCRATCH_BYTES = 192 * 1024  # of rows for each thread: well inside a level-2 cache
 _PARALLEL_CYCLES = 150_000  # below this, waking a thread costs about what it saves
+_STAGED_BYTES = 16 * 1024  # of a streamed row: inside a level-1 cache
+_SURELY_CACHED_BYTES, _SELDOM_CACHED_BYTES = 4 << 20, 12 << 20
+_STREAMED_LINE_CYCLES = 12  # a kernel that works longer on each line of its result never waits for memory
 _TASKS_PER_THREAD = 4
 _LANE_COUNTS = (16, 8, 4, 1)
 
 
 def choose_schedule(nest: Nest, target: Target, threads: int) -> Schedule:
     costs = {schedule: cycles(nest, schedule, target) for schedule in candidates(nest, target)}
-    best = min(costs, key=costs.__getitem__)
+    best, cost = min(costs.items(), key=lambda pair: pair[1])
     if nest.scatter:  # in one task, so that the later of two values for a position stays
         return replace(best, strip=max(nest.extents))
-    return _divided(nest, best, threads if costs[best] > _PARALLEL_CYCLES else 1)
+    best = replace(best, stream=_streams(nest, best, cost, target))
+    return _divided(nest, best, threads if cost > _PARALLEL_CYCLES else 1)
 
 
 def candidates(nest: Nest, target: Target) -> Iterator[Schedule]:
@@ -107,12 +111,25 @@ def _strategies(nest: Nest, schedule: Schedule, target: Target) -> list[tuple[St
     return strategies
 
 
+def _streams(nest: Nest, schedule: Schedule, cost: float, target: Target) -> bool:
+    """A cached result is quicker to store and to use, while it fits. Streaming is measured only on x86."""
+    stored = (n for n, stride in zip(nest.extents, nest.store.strides, strict=True) if stride)
+    size = math.prod(stored) * nest.store.dtype.itemsize
+    hidden = cost > size / CACHE_LINE * _STREAMED_LINE_CYCLES
+    large = size > (_SURELY_CACHED_BYTES if hidden else _SELDOM_CACHED_BYTES)
+    runs, length = nest.stored_runs(schedule), nest.extents[schedule.row] * nest.store.strides[schedule.row]
+    return target.is_x86 and large and runs is not None and length >= 4 * CACHE_LINE
+
+
 def _divided(nest: Nest, schedule: Schedule, threads: int) -> Schedule:
     """Cut rows into tiles whose buffers stay in cache, and the work into enough tasks for `threads`."""
     length, unit = nest.extents[schedule.row], schedule.row_step
     *planes, height = [1, *(nest.extents[axis] for axis in schedule.outer)]
     tasks = math.ceil(threads * _TASKS_PER_THREAD / math.prod(planes)) if threads > 1 else 1
-    tiles = math.ceil(max(_scratch_bytes(nest, schedule) / _SCRATCH_BYTES, tasks / height))
+    staged = schedule.stream * (nest.stored_runs(schedule) or 0) * length * nest.store.strides[schedule.row]
+    tiles = math.ceil(
+        max(_scratch_bytes(nest, schedule) / _SCRATCH_BYTES, staged / _STAGED_BYTES, tasks / height)
+    )
     strips = math.ceil(tasks / tiles)
     tile = unit * math.ceil(length / (tiles * unit))
     return replace(schedule, tile=tile, strip=math.ceil(height / strips), parallel=threads > 1)
@@ -158,6 +175,10 @@ def check_schedule(nest: Nest, schedule: Schedule, target: Target) -> None:
     need(0 < schedule.tile < 2**40, "tile must be positive and below 2**40")
     need(schedule.tile % schedule.row_step == 0, "tile must be a multiple of lanes")
     need(0 < schedule.strip < 2**40, "strip must be positive and below 2**40")
+    need(
+        not schedule.stream or bool(nest.stored_runs(schedule)),
+        "stream needs rows that are stored without gaps",
+    )
     orders = _orders(nest, schedule)
     need(bool(orders), "this choice of row and outer axes would change how the passes round")
     need(schedule.order in orders, f"order must be {' or '.join(x or 'none' for x in orders)} here")

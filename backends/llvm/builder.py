@@ -189,6 +189,20 @@ class Pointer:
             raw.set_metadata("invariant.load", self.builder.function.module.add_metadata([]))
         return Val(self.builder, raw, dtype, lanes)
 
+    def misalignment(self, unit: int) -> Val:
+        return Val(self.builder, self.builder.ir.ptrtoint(self.raw, ir.IntType(64)), DType.I64) & unit - 1
+
+    def prefetch(self) -> None:
+        """A hint, which is harmless at any address."""
+        for_reading_data_soon = (self.builder.constant(DType.I32, flag).raw for flag in (0, 3, 1))
+        self.builder.call("llvm.prefetch.p0", ir.VoidType(), self.raw, *for_reading_data_soon)
+
+    def copy_from(self, source: Pointer, size: Val) -> None:
+        volatile = self.builder.constant(DType.BOOL, False)
+        self.builder.call(
+            "llvm.memcpy.p0.p0.i64", ir.VoidType(), self.raw, source.raw, size.raw, volatile.raw
+        )
+
     def load_pointer(self, constant: bool = False) -> Pointer:
         return Pointer(self.builder, self.builder.ir.load(self.raw, typ=POINTER, align=8), constant)
 

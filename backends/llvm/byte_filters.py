@@ -1,6 +1,5 @@
 """Resampling a row of u8 in fixed point. Each 32-bit lane takes a *quad*: four neighbouring bytes."""
 
-
 import numpy as np
 
 from resample_ir.backends.llvm.accumulators import rounded

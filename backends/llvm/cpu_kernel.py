@@ -8,10 +8,12 @@ from llvmlite import ir
 
 from resample_ir.backends.llvm.arguments import Arguments, Key
 from resample_ir.backends.llvm.builder import Builder, Val
+from resample_ir.backends.llvm.isa import finish_stores
 from resample_ir.backends.llvm.programs import Evaluator
 from resample_ir.backends.llvm.rows import Row, Walk
 from resample_ir.backends.llvm.sampled import ImageReader
 from resample_ir.backends.llvm.separable import ResampledRow, Resampler
+from resample_ir.backends.llvm.streaming import Stream
 from resample_ir.backends.llvm.task import Task
 from resample_ir.backends.llvm.variant import Variant
 from resample_ir.ir.nest import Scattered, varying_steps
@@ -49,16 +51,23 @@ def emit_kernel(variant: Variant, target: Target) -> tuple[Any, tuple[Key, ...]]
         resampler = variant.source and Resampler.of(task, walk, variant.source, scratch)
         with b.loop(task.y_start, task.y_stop, name="y") as y:
             outer = [*task.planes, y]
-            _emit_row(variant, task, walk, outer, resampler.row(outer) if resampler else None)
+            resampled = resampler.row(outer) if resampler else None
+            output = task.row(walk, "store", variant.store, outer)
+            stream = Stream(task, output, y, scratch) if variant.stream else None
+            _emit_row(variant, task, stream.row if stream else output, outer, resampled)
+            if stream:
+                stream.flush()
+    if variant.stream:
+        finish_stores(b)
     b.finish()
     return module, args.keys
 
 
 def _emit_row(
-    variant: Variant, task: Task, walk: Walk, outer: Sequence[Val], resampled: ResampledRow | None
+    variant: Variant, task: Task, output: Row, outer: Sequence[Val], resampled: ResampledRow | None
 ) -> None:
+    walk = output.walk
     inputs = [task.row(walk, f"load{i}", pattern, outer) for i, pattern in enumerate(variant.loads)]
-    output = task.row(walk, "store", variant.store, outer)
     with walk.positions(task.x_start, task.x_stop) as x:
         loads = [partial(row.load, x.actual) for row in inputs]
         images = [

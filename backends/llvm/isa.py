@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from llvmlite import ir
 
-from resample_ir.backends.llvm.builder import Val, llvm_type
-from resample_ir.ir.target import Isa
+from resample_ir.backends.llvm.builder import Builder, Pointer, Val, llvm_type
+from resample_ir.ir.target import CACHE_LINE, Isa
 from resample_ir.ir.types import DType
 
 
@@ -59,11 +59,23 @@ def multiply_add_pairs(x: Val, y: Val) -> Val:
     """The products of 16-bit lanes, each two added into 32 bits."""
     b, lanes = x.builder, (x.lanes or 0) // 2
     names = {4: "sse2.pmadd.wd", 8: "avx2.pmadd.wd", 16: "avx512.pmaddw.d.512"}
-    if b.target.triple.startswith("x86") and lanes in names and lanes <= b.target.lanes:
+    if b.target.is_x86 and lanes in names and lanes <= b.target.lanes:
         raw = b.call(f"llvm.x86.{names[lanes]}", llvm_type(DType.I32, lanes), x.raw, y.raw)
         return Val(b, raw, DType.I32, lanes)
     products = x.to(DType.I32) * y.to(DType.I32)
     return products.shuffle(range(0, 2 * lanes, 2)) + products.shuffle(range(1, 2 * lanes, 2))
+
+
+def store_past_caches(line: Pointer, value: Val) -> None:
+    """Store a whole, aligned cache line. Other threads may not see it before `finish_stores`."""
+    b = line.builder
+    hint = b.function.module.add_metadata([b.constant(DType.I32, 1).raw])
+    b.ir.store(value.raw, line.raw, align=CACHE_LINE).set_metadata("nontemporal", hint)
+
+
+def finish_stores(b: Builder) -> None:
+    if b.target.is_x86:
+        b.call("llvm.x86.sse.sfence", ir.VoidType())
 
 
 def widen_f16(x: Val) -> Val:

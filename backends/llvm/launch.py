@@ -16,10 +16,11 @@ from resample_ir.ir.ops.sample import Sample
 from resample_ir.ir.recipes import Combine
 from resample_ir.ir.schedule import Channels, Order, Schedule, Strategy
 from resample_ir.ir.tables import TapTable
-from resample_ir.ir.target import Target
+from resample_ir.ir.target import CACHE_LINE, Target
 from resample_ir.ir.types import Array, DType
 
-ALIGNMENT = 64
+ALIGNMENT = CACHE_LINE
+_PREFETCH_BYTES = 2048  # ahead of the reads, at least
 _UNROLLED_TAP_COUNTS = (1, 2, 3, 4)
 _MOST_UNROLLED_TAPS = 16  # over all outer axes together
 _FEWEST_OUTER_AXES = 3  # so that a batch or a channel count of one needs no variant of its own
@@ -72,6 +73,7 @@ class _Description:
             # Without channels there may be nothing to load ahead of their loop.
             loads=tuple(load if depth else load._replace(per_channel=True) for load in loads),
             store=nest.store.pattern_in(schedule),
+            stream=schedule.stream,
             outer_axes=len(self.outer),
             lanes=schedule.lanes,
             channels=schedule.channels,
@@ -81,6 +83,8 @@ class _Description:
             source=self._source(nest.resampling) if nest.resampling else None,
             images=tuple(self._image(x) for step in nest.program if isinstance(x := step.action, Sampled)),
         )
+        if schedule.stream:
+            self._add_stream(joined=tiles == 1)
         return Launch(variant, self.arguments, math.prod(planes) * tiles * strips, self.scratch_bytes)
 
     def _set(self, *prefix: str, **values: Array | int) -> None:
@@ -97,6 +101,18 @@ class _Description:
         for role, axis in self.axes.items():
             self.arguments[name, "stride", role] = 0 if axis is None else access.strides[axis]
 
+    def _add_stream(self, joined: bool) -> None:
+        schedule, strides, runs = self.schedule, self.nest.store.strides, self.nest.stored_runs(self.schedule)
+        assert runs is not None
+        length = min(schedule.tile, self.extents["x"]) * strides[schedule.row]
+        # Before a run lie the last row's unsent bytes, or what a short tile's vector steps back over.
+        margin = aligned(schedule.row_step * strides[schedule.row])
+        pitch = aligned(margin + length) | CACHE_LINE  # odd, so that runs do not compete for cache sets
+        joined = joined and length >= CACHE_LINE and any(strides[y] == length for y in schedule.outer[-1:])
+        offset = self._reserve(runs * pitch) + margin
+        pitch = pitch if runs > 1 else self.nest.store.dtype.itemsize
+        self._set("stream", offset=offset, runs=runs, pitch=pitch, joined=joined)
+
     def _image(self, action: Sampled) -> Image:
         image, name = self.nest.images[action.image], f"image{action.image}"
         lengths = list(image.lengths.values())
@@ -104,6 +120,7 @@ class _Description:
         strides = [[load.strides[loop] for loop in image.lengths] for load in image.loads]
         for number, load in enumerate(image.loads):
             self._add_access(f"{name}.load{number}", load)
+            self._set(f"{name}.load{number}", ahead=_sampled_ahead(strides[number]))
             self.arguments.update(
                 {(f"{name}.load{number}", "sampled", a): s for a, s in enumerate(strides[number])}
             )
@@ -141,6 +158,7 @@ class _Description:
             room = _MOST_UNROLLED_TAPS // math.prod(form.count or 1 for form in forms if form)
             forms.append(form := _form(tables[axis], resampling.combine, room))
             self._set(f"outer{number}", **pack_taps(tables[axis], form, resampling.dtype))
+        self._set("source", ahead=self._rows_ahead(resampling))
         lengths = list(resampling.lengths.values())
         places: dict[int | None, int] = {
             axis: math.prod(lengths[number + 1 :]) for number, axis in enumerate(tables)
@@ -171,6 +189,20 @@ class _Description:
             outer_tables = (tables[axis] for axis in schedule.outer if axis in tables)
             self._add_ring(source, list(zip(outer_tables, filter(None, forms), strict=True)))
         return source
+
+    def _rows_ahead(self, resampling: Resampling) -> Array:
+        """For each output row, how many rows on the source is prefetched."""
+        y = self.outer[-1]
+        if y is None:
+            return np.zeros(1, np.int64)
+        rows = -(-_PREFETCH_BYTES // max(1, *(abs(load.strides[y]) for load in resampling.loads)))
+        if y not in resampling.tables:
+            return np.array([rows], np.int64)
+        table, length = resampling.tables[y], resampling.lengths[y]
+        if length <= len(table):
+            return np.full(len(table), rows + 1, np.int64)
+        planes, later = divmod(np.arange(len(table)) + -(-rows * len(table) // length), len(table))
+        return np.asarray(planes * length + table.first[later] - table.first, np.int64)
 
     def _source_lanes(self, resampling: Resampling) -> int:
         schedule = self.schedule
@@ -232,3 +264,9 @@ def _row_form(table: TapTable, combine: Combine, strategy: Strategy | None) -> T
     long_weights = table.rounds and abs(table.dense(table.reach)).max() >= 2**DIGIT_BITS
     unrolled = strategy is Strategy.QUADS and quads in _UNROLLED_TAP_COUNTS
     return Taps(quads if unrolled else None, weighted=True, digits=2 if long_weights else 1)
+
+
+def _sampled_ahead(strides: list[int]) -> int:
+    """Most warps move down their image, so what lies a few rows or a few planes on is prefetched."""
+    stride = max(strides, key=abs)
+    return stride and stride * (2 + -(-_PREFETCH_BYTES // abs(stride)))

@@ -13,6 +13,7 @@ from typing import NamedTuple, TypeAlias
 
 from resample_ir.backends.llvm.builder import Builder, Pointer, Val
 from resample_ir.ir.nest import Pattern
+from resample_ir.ir.target import CACHE_LINE
 from resample_ir.ir.types import DType
 
 Bundle: TypeAlias = list[Val]  # a vector for each of the channels that are handled together
@@ -71,6 +72,7 @@ class Row:
     x_stride: Val | int
     c_stride: Val | int
     twin: Val | None = None  # how far on a second row lies, whose bundles follow this one's
+    ahead: Val | None = None  # how far on a row lies that will soon be read
 
     def __add__(self, offset: Val) -> Row:
         return replace(self, origin=self.origin + offset)
@@ -99,9 +101,17 @@ class Row:
         """Whether a bundle is one run of memory, pixel after pixel."""
         return self.walk.bundle > 1 and self.pattern[1:3] == (self.walk.bundle, 1)
 
+    def _prefetch(self, addresses: list[Pointer]) -> None:
+        dtype, step, channel_step, _ = self.pattern
+        if self.ahead is not None and step:
+            for address in addresses if channel_step is None else addresses[:1]:
+                for line in range(0, self.walk.lanes * step * dtype.itemsize, CACHE_LINE):
+                    (address + self.ahead + line).prefetch()
+
     def load(self, x: Val, c: Val) -> Bundle:
         b, lanes, (dtype, step, channel_step, _) = self.walk.b, self.walk.lanes, self.pattern
         addresses = self.addresses(x, c)
+        self._prefetch(addresses)
         if step == 0:
             return [address.load(dtype).splat(lanes) for address in addresses]
         if step is None:
@@ -114,6 +124,7 @@ class Row:
     def load_as_stored(self, x: Val, c: Val) -> Bundle:
         """An interleaved bundle, not sorted into channels. See `deinterleaved`."""
         first, lanes, dtype = self.addresses(x, c)[0], self.walk.lanes, self.pattern.dtype
+        self._prefetch([first])
         return [
             (first + part * lanes * dtype.itemsize).load(dtype, lanes) for part in range(self.walk.bundle)
         ]

@@ -35,6 +35,7 @@ class ImageReader:
             task.row(walk, load, pattern, outer) for load, pattern in zip(names, image.loads, strict=True)
         ]
         self.strides = [[task.args(load, "sampled", axis) for axis in axes] for load in names]
+        self.aheads = [task.args(load, "ahead") for load in names]
 
     def sampled(self, op: Sampler, operands: Sequence[Val], shared: bool) -> Reader:
         """`shared` says that the operands are the same for every channel."""
@@ -79,9 +80,16 @@ class ImageReader:
             corner = tuple(tap.position for tap in taps)
             if corner not in patches:
                 patches[corner] = [
-                    _Patch(row, self.x, corner, strides, None if uniform else neighbours)
-                    for row, strides, neighbours in zip(
-                        self.rows, self.strides, self.image.neighbours, strict=True
+                    _Patch(
+                        row,
+                        self.x,
+                        corner,
+                        strides,
+                        None if uniform else neighbours,
+                        None if patches else ahead,
+                    )
+                    for row, strides, neighbours, ahead in zip(
+                        self.rows, self.strides, self.image.neighbours, self.aheads, strict=True
                     )
                 ]
             loads = [partial(patch.read, [tap.step for tap in taps]) for patch in patches[corner]]
@@ -132,8 +140,15 @@ class _Patch:
     """One load's pixels, from `corner` on. Without `neighbours` all lanes read at one position."""
 
     def __init__(
-        self, row: Row, x: Val, corner: Sequence[Val], strides: Sequence[Val], neighbours: Neighbours | None
+        self,
+        row: Row,
+        x: Val,
+        corner: Sequence[Val],
+        strides: Sequence[Val],
+        neighbours: Neighbours | None,
+        ahead: Val | None,
     ) -> None:
+        self.ahead = ahead
         self.row, self.x, self.strides, self.neighbours = row, x, strides, neighbours
         offsets = reduce(add, (at * stride.to(at.dtype) for at, stride in zip(corner, strides, strict=True)))
         self.offsets = [n.to(DType.I64) for n in (offsets.scalars() if neighbours else [offsets.lane(0)])]
@@ -141,6 +156,9 @@ class _Patch:
 
     def read(self, steps: list[int], c: Val) -> Bundle:
         near, tap = self.neighbours, 0
+        if self.ahead and not any(steps):
+            for address, offset in product(self.row.addresses(self.x, c), self.offsets[::8]):
+                (address + self.ahead + offset).prefetch()
         if near and near.axis is not None:
             tap, steps = steps[near.axis], [0 if axis == near.axis else n for axis, n in enumerate(steps)]
         row = self.row

@@ -43,6 +43,8 @@ class Resampler(ABC):
 
     def row(self, outer: Sequence[Val]) -> ResampledRow:
         """Do what the whole output row at `outer` needs."""
+        ahead = self.args.table("source", "ahead")
+        self._rows_ahead = (ahead + outer[-1] * 8 if self.source.outer[-1] else ahead).load(DType.I64)
         values = self._start_row(outer)
 
         def positions(x: Position) -> Reader:
@@ -68,7 +70,13 @@ class Resampler(ABC):
         ]
 
     def _source_rows(self, walk: Walk, position: Sequence[Val]) -> list[Row]:
-        return [self.task.row(walk, f"source{i}", x, position) for i, x in enumerate(self.source.loads)]
+        return [
+            replace(
+                self.task.row(walk, f"source{i}", pattern, position),
+                ahead=self._rows_ahead * self.args(f"source{i}", "stride", len(position) - 1),
+            )
+            for i, pattern in enumerate(self.source.loads)
+        ]
 
     def _source_values(
         self, walk: Walk, outer: Sequence[Val], x: Val, c: Val, taps: Sequence[Tap], as_stored: bool = False

@@ -70,6 +70,7 @@ class Variant:
     program: Program
     loads: tuple[Pattern, ...]
     store: Pattern
+    stream: bool
     outer_axes: int
     lanes: int
     channels: Channels

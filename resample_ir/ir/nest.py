@@ -194,6 +194,16 @@ class Nest:
     def tables(self) -> dict[int, TapTable]:
         return self.resampling.tables if self.resampling else {}
 
+    def stored_runs(self, schedule: Schedule) -> int | None:
+        """The runs of memory in a row of the result: one, one for each channel, or None if it has gaps."""
+        channel, size = schedule.channel, self.store.dtype.itemsize
+        along = self.store.strides[schedule.row]
+        if channel is None or (self.reduces is not None and not self.stores_reduced):
+            return 1 if along == size else None
+        if (along, self.store.strides[channel]) == (size * self.extents[channel], size):
+            return 1
+        return self.extents[channel] if along == size else None
+
     @property
     def accesses(self) -> tuple[Access, ...]:
         images = (*self.images, *filter(None, [self.resampling]))

@@ -46,6 +46,7 @@ class Schedule:
     tile: int
     strip: int = 1
     parallel: bool = False  # whether threads share the tasks
+    stream: bool = False  # whether the result is stored past the caches
 
     @property
     def row_step(self) -> int:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import Enum
 
+CACHE_LINE = 64
+
 
 class Isa(Enum):
     """A family of vector instructions."""
@@ -19,6 +21,10 @@ class Target:
     cpu: str
     features: str
     isa: Isa
+
+    @property
+    def is_x86(self) -> bool:
+        return self.triple.startswith("x86")
 
     @property
     def lanes(self) -> int:
