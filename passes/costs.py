@@ -1,6 +1,7 @@
 """The cost model: about how many cycles a schedule takes. Only the ranking of schedules matters."""
 
 import math
+from dataclasses import replace
 
 from resample_ir.ir.nest import Access, Load, Nest, Program, Resampling, Sampled, varying_steps
 from resample_ir.ir.ops.pointwise import Div, Exp, Log, Pointwise, Pow, Sigmoid, Sqrt
@@ -13,11 +14,13 @@ _ROW = 12.0  # to start a row
 _ROW_TAP = 3.0  # and for each source row that it blends
 _LANE = 1.3  # to load or store one lane on its own
 _DISTANT_LANE = 3.0  # the same, where each lane has a cache line to itself
+_JUMP = 5.0  # for a cache line that neither follows the last nor is prefetched
 _OP_CYCLES: dict[type, float] = {Div: 6, Sqrt: 8, Exp: 10, Log: 20, Pow: 80, Sigmoid: 16}
 
 
 def cycles(nest: Nest, schedule: Schedule, target: Target) -> float:
-    model = _Model(nest, schedule, target)
+    # A wide vector costs about what its registers would on their own.
+    model = _Model(nest, replace(schedule, lanes=min(schedule.lanes, target.lanes)), target)
     rows = math.prod(nest.extents[axis] for axis in schedule.outer)
     length = nest.extents[schedule.row]
     reductions = sum(isinstance(step.action, Reduction) for step in nest.program)
@@ -26,6 +29,7 @@ def cycles(nest: Nest, schedule: Schedule, target: Target) -> float:
     per_row = _ROW + model.vectors(length) * (sweeps * model.program(nest.program, nest.loads) + store)
     if reductions and schedule.channels is Channels.VECTOR:
         per_row += length * reductions * 3 * math.log2(schedule.lanes)
+    per_row += model.jumps(nest.store) * length
     return rows * per_row + (model.resampling(nest.resampling, rows, sweeps) if nest.resampling else 0)
 
 
@@ -53,6 +57,17 @@ class _Model:
             return 0.5 + 0.5 * pattern.step
         return 2.5 * abs(pattern.step) / (1 if pattern.channel_step is None else self.unrolled)
 
+    def jumps(self, access: Access) -> float:
+        """For each position of a row that cuts across memory, or whose channels are planes far apart."""
+        schedule, strides = self.schedule, list(map(abs, access.strides))
+        along = strides[schedule.row]
+        inward = (strides[axis] for axis in schedule.outer if self.nest.extents[axis] > 1)
+        if any(0 < stride < along for stride in inward):
+            return _JUMP * min(along / CACHE_LINE, math.ceil(self.depth * access.dtype.itemsize / CACHE_LINE))
+        channel = schedule.channel if schedule.channels is Channels.LOOP else None
+        planes = channel is not None and strides[channel] > along
+        return _JUMP * self.depth * along / CACHE_LINE if planes else 0
+
     def program(self, program: Program, loads: tuple[Access, ...], lanes: int | None = None) -> float:
         """For one vector of one channel."""
         varying = varying_steps(program, [load.pattern_in(self.schedule) for load in loads])
@@ -68,15 +83,21 @@ class _Model:
                     total += 0.5
                 case Sampled():
                     shared = not any(varying[operand] for operand in step.operands)
-                    total += self.sampling(step.action, share if shared else 1, shared)
+                    # Channels that share no coordinates only compete for registers and cache.
+                    crowding = 1 if shared or self.schedule.channel is None else 1.25
+                    total += crowding * self.sampling(step.action, share if shared else 1, shared)
         return total
 
     def sampling(self, action: Sampled, share: float, shared: bool) -> float:
         image, lanes = self.nest.images[action.image], self.schedule.lanes
-        taps, load = 1 << len(image.lengths), lanes * _LANE
+        taps = 1 << len(image.lengths)
         if shared and self.schedule.channels is Channels.VECTOR:
-            load, lanes = self.program(image.program, image.loads), 1
-        return share * (15 * len(image.lengths) + taps * lanes) + taps * (load + 1)
+            return share * 10 * len(image.lengths) + taps * (self.program(image.program, image.loads) + 1)
+        # Neighbouring taps and channels come with one load.
+        together = all(x.channel_step(self.schedule) is not None for x in image.loads)
+        size = max((x.dtype.itemsize for x in image.loads), default=4)
+        load = lanes * _LANE / (1 if size == 8 else 2 * self.unrolled if together else 2.5)
+        return share * (15 * len(image.lengths) + lanes) + taps * (load + 1)
 
     def resampling(self, resampling: Resampling, rows: int, sweeps: int) -> float:
         schedule, tables = self.schedule, resampling.tables
@@ -91,7 +112,12 @@ class _Model:
         lanes = schedule.lanes if schedule.channels is Channels.VECTOR else lanes
         inputs = self.vectors(table.extent, lanes)
         source = self.program(resampling.program, resampling.loads, lanes)
-        filtering = outputs * self.row_filter(table)
+        filtering = outputs * self.row_filter(resampling, table)
+        jumps = sum(map(self.jumps, resampling.loads)) * min(table.extent, len(table) * table.taps)
+        if resampling.is_read_in_place(schedule):
+            # Memory still has to deliver the lines that the taps lie in.
+            inputs, source = min(inputs, outputs * table.taps) / 2, 0
+        filtering += jumps
         if schedule.order is Order.ROW_LAST:
             return rows * (_ROW + taps * _ROW_TAP + inputs * (taps * (source + 0.2) + 1) + sweeps * filtering)
         # Only the last outer axis finds its source rows already in the ring.
@@ -100,7 +126,7 @@ class _Model:
         refill = 2 * _ROW + inputs * (source + 1) + filtering + outputs
         return refills * refill + rows * taps * (2 * _ROW_TAP + sweeps * outputs)
 
-    def row_filter(self, table: TapTable) -> float:
+    def row_filter(self, resampling: Resampling, table: TapTable) -> float:
         """For one vector of outputs. Unrolled channels share the loads from the table."""
         lanes, run = self.schedule.lanes, self.schedule.run or 1
         tables = (1 if table.selects else 2) / self.unrolled
@@ -116,5 +142,7 @@ class _Model:
             case Strategy.DOT:
                 return math.ceil(table.reach / run) * (lanes + run * (0.5 + tables / 2)) + 2.5 * run
             case Strategy.GATHER:
-                return table.taps * lanes * (_LANE + 0.5 / self.unrolled)
+                load = resampling.loads[0] if resampling.is_read_in_place(self.schedule) else None
+                together = self.unrolled if load and load.channel_step(self.schedule) is not None else 1
+                return table.taps * lanes * (0.8 / together + 0.5 / self.unrolled + 0.1)
         return 1.2 * table.taps

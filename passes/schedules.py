@@ -18,6 +18,7 @@ _PARALLEL_CYCLES = 150_000  # below this, waking a thread costs about what it sa
 _STAGED_BYTES = 16 * 1024  # of a streamed row: inside a level-1 cache
 _SURELY_CACHED_BYTES, _SELDOM_CACHED_BYTES = 4 << 20, 12 << 20
 _STREAMED_LINE_CYCLES = 12  # a kernel that works longer on each line of its result never waits for memory
+_MOST_OVERLAP = 0.35  # the share of a row that wide vectors may compute twice
 _TASKS_PER_THREAD = 4
 _LANE_COUNTS = (16, 8, 4, 1)
 
@@ -37,9 +38,23 @@ def candidates(nest: Nest, target: Target) -> Iterator[Schedule]:
         yield Schedule(outer=tuple(outer), row=row, lanes=_lanes(nest.extents[row], target), tile=2**32)
         return
     for schedule in _rows(nest, target):
-        for strategy, run in _strategies(nest, schedule, target):
-            for order in _orders(nest, schedule):
-                yield replace(schedule, order=order, strategy=strategy, run=run)
+        for order in _orders(nest, schedule):
+            ordered = _widened(nest, replace(schedule, order=order), target)
+            for strategy, run in _strategies(nest, ordered, target):
+                yield replace(ordered, strategy=strategy, run=run)
+
+
+def _widened(nest: Nest, schedule: Schedule, target: Target) -> Schedule:
+    """Four registers to a vector, where that fills one with bytes or hides the latency of a reduction."""
+    across = schedule.channel if schedule.channels is Channels.VECTOR else None
+    length, lanes = nest.extents[schedule.row if across is None else across], 4 * target.lanes
+    narrow = all(access.dtype.itemsize == 1 for access in nest.accesses)
+    pays = narrow or (nest.reduces is not None and across is None)
+    possible = not nest.images and (across is not None or schedule.order is not Order.ROW_LAST)
+    contiguous = all(x.pattern_in(schedule).step is not None for x in (nest.store, *nest.loads))
+    if pays and possible and contiguous and lanes <= length and -length % lanes <= length * _MOST_OVERLAP:
+        return replace(schedule, lanes=lanes)
+    return schedule
 
 
 def _rows(nest: Nest, target: Target) -> Iterator[Schedule]:
@@ -52,6 +67,9 @@ def _rows(nest: Nest, target: Target) -> Iterator[Schedule]:
     rows = [axis for axis in dict.fromkeys(rows) if axis != nest.reduces]
     rows = rows or [next(axis for axis in range(len(nest.extents)) if axis != nest.reduces)]
     innermost = [axes[0] for axes in inward if axes and axes[0] not in nest.tables]
+    # Any axis of a sampled image may be the one whose positions share their coordinates.
+    sampled = [load for image in nest.images for load in image.loads]
+    innermost += [x for x in nest.axes if x not in nest.tables and any(load.strides[x] for load in sampled)]
     for row in rows:
         for channel in dict.fromkeys([None, *innermost] if nest.reduces is None else [nest.reduces]):
             others = (axis for axis in nest.axes if axis not in (row, channel))

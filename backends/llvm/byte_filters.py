@@ -4,22 +4,20 @@ import numpy as np
 
 from resample_ir.backends.llvm.accumulators import rounded
 from resample_ir.backends.llvm.arguments import Arguments
-from resample_ir.backends.llvm.builder import Pointer, Val, Variable
-from resample_ir.backends.llvm.isa import lookup_bytes, multiply_add_pairs
+from resample_ir.backends.llvm.builder import Pointer, Val
+from resample_ir.backends.llvm.byte_blend import DigitSum, digits_of
+from resample_ir.backends.llvm.isa import lookup_bytes
 from resample_ir.backends.llvm.programs import Reader
-from resample_ir.backends.llvm.row_filters import Packed, RowFilter, neighbours_added, offsets_at
+from resample_ir.backends.llvm.row_filters import Packed, RowFilter, SourceRow, neighbours_added, offsets_at
 from resample_ir.backends.llvm.rows import Bundle, Position, Row, Walk
 from resample_ir.ir.tables import TapTable
 from resample_ir.ir.types import Array, DType
-
-DIGIT_BITS = 15  # a longer weight is multiplied in two digits
 
 
 class _ByteFilter(RowFilter):
     def _packed(self, quads: Array) -> Array:
         """From [..., lane, 4] to [..., digit, even or odd byte, lane, 2]."""
-        digits = [quads] if self.form.digits == 1 else [quads % 2**DIGIT_BITS, quads >> DIGIT_BITS]
-        halves = [digit[..., odd::2] for digit in digits for odd in (0, 1)]
+        halves = [digit[..., odd::2] for digit in digits_of(quads, self.form.digits) for odd in (0, 1)]
         return np.stack(halves, axis=-3).astype(np.int16)
 
     @property
@@ -27,24 +25,22 @@ class _ByteFilter(RowFilter):
         """For one vector of quads."""
         return 8 * self.lanes * self.form.digits
 
-    def _total(self, walk: Walk) -> list[Variable]:
-        return [Variable(walk.b.constant(DType.I32, 0, self.lanes)) for _ in range(self.form.digits)]
+    def _total(self, walk: Walk) -> DigitSum:
+        return DigitSum(walk.b, self.lanes, self.form.digits)
 
-    def _add(self, total: list[Variable], quads: Val, weights: Pointer) -> None:
+    def _add(self, total: DigitSum, quads: Val, weights: Pointer) -> None:
         words = quads.bits_as(DType.U16)
-        for digit, variable in enumerate(total):
+        for digit in range(self.form.digits):
             for odd, pixels in enumerate((words & 255, words >> 8)):
-                pairs = (weights + (2 * digit + odd) * 4 * self.lanes).load(DType.I16, 2 * self.lanes)
-                variable.value += multiply_add_pairs(pixels.bits_as(DType.I16), pairs)
-
-    def _sum(self, total: list[Variable]) -> Val:
-        return total[0].value + (total[1].value << DIGIT_BITS) if total[1:] else total[0].value
+                total.add(
+                    digit, pixels, (weights + (2 * digit + odd) * 4 * self.lanes).load(DType.I32, self.lanes)
+                )
 
 
 class Quads(_ByteFilter):
     """The outputs that share `run` bytes shuffle their quads out of them, and the run steps on by four."""
 
-    def pack(self, table: TapTable, length: int) -> Packed:
+    def pack(self, table: TapTable, source: SourceRow) -> Packed:
         steps, blocks = -(-table.reach // 4), table.blocks(self.lanes)
         first = table.first[blocks].reshape(-1, self.run // 4)
         starts = first.min(axis=1, keepdims=True)
@@ -69,7 +65,7 @@ class Quads(_ByteFilter):
                 for address, total in totals.items():
                     loaded = [(address + start + k * 4).load(DType.U8, self.run) for start in starts]
                     self._add(total, lookup_bytes(loaded, indices), weights)
-            return [rounded(self._sum(total), self._shift(args)) for total in totals.values()]
+            return [rounded(total.value, self._shift(args)) for total in totals.values()]
 
         return read
 
@@ -77,7 +73,7 @@ class Quads(_ByteFilter):
 class ByteDot(_ByteFilter):
     """Each output has `run` lanes to itself, which step through its quads and are then added up."""
 
-    def pack(self, table: TapTable, length: int) -> Packed:
+    def pack(self, table: TapTable, source: SourceRow) -> Packed:
         steps, blocks = -(-table.reach // (4 * self.run)), table.blocks(self.lanes)
         quads = table.dense(4 * self.run * steps).reshape(-1, steps, self.run, 4)[blocks].swapaxes(1, 2)
         weights = self._packed(quads.reshape(-1, self.lanes, 4))
@@ -97,7 +93,7 @@ class ByteDot(_ByteFilter):
                     for address, parts in totals.items():
                         quads = [(address + k * (4 * run) + start).load(DType.I32, run) for start in starts]
                         self._add(parts[part], b.joined(quads), weights)
-            sums = (neighbours_added(list(map(self._sum, parts))) for parts in totals.values())
+            sums = (neighbours_added([part.value for part in parts]) for parts in totals.values())
             return [rounded(total, self._shift(args)) for total in sums]
 
         return read

@@ -5,9 +5,8 @@ from typing import Any
 from llvmlite import ir
 
 from resample_ir.backends.llvm.builder import POINTER, Builder, Pointer
-from resample_ir.backends.llvm.launch import ALIGNMENT
 from resample_ir.backends.llvm.pool import Step, emit_worker, run_step
-from resample_ir.ir.target import Target
+from resample_ir.ir.target import CACHE_LINE, Target
 from resample_ir.ir.types import DType
 
 # Reading these fields here is ten times as fast as asking Python for them. C extensions compile the
@@ -37,7 +36,7 @@ def emit_driver(target: Target) -> Any:
         array = (arrays + _TUPLE_ITEMS + number * 8).load_pointer()
         (buffers + number * 8).store_pointer((array + _ARRAY_DATA).load_pointer())
     entry = buffers + workspace_number * 8
-    workspace = entry.load_pointer() + (-entry.load(DType.I64) & ALIGNMENT - 1)
+    workspace = entry.load_pointer() + (-entry.load(DType.I64) & CACHE_LINE - 1)
     entry.store_pointer(workspace)
     workspace.store(b.constant(DType.U8, 0))
     with b.loop(0, steps, name="step") as step:

@@ -7,13 +7,26 @@ neighbouring taps and channels at once, and shuffles within 128 bits sort them.
 from collections.abc import Sequence
 
 from resample_ir.backends.llvm.builder import Pointer, Val
+from resample_ir.backends.llvm.rows import Bundle
 from resample_ir.ir.types import DType
 
 _UNITS = {1: DType.U8, 2: DType.U16, 4: DType.I32}
 _WIDEST_LOAD = 16
 
 
-def gather(lanes: Sequence[Pointer], dtype: DType, elements: Sequence[int]) -> dict[int, Val]:
+def gather_bundles(
+    channels: Sequence[Sequence[Pointer]], dtype: DType, taps: Sequence[int], channel_step: int | None
+) -> list[Bundle]:
+    """A bundle for each of `taps`, from each channel's address for each lane. Steps count elements."""
+    if channel_step is None:
+        planes = [_gather(lanes, dtype, taps) for lanes in channels]
+        return [[plane[tap] for plane in planes] for tap in taps]
+    steps = [channel * channel_step for channel in range(len(channels))]
+    pixels = _gather(channels[0], dtype, [tap + step for tap in taps for step in steps])
+    return [[pixels[tap + step] for step in steps] for tap in taps]
+
+
+def _gather(lanes: Sequence[Pointer], dtype: DType, elements: Sequence[int]) -> dict[int, Val]:
     """A vector for each of `elements`, which count from each lane's address.
 
     Nothing is read before the lowest of them or after the highest.

@@ -66,6 +66,14 @@ def multiply_add_pairs(x: Val, y: Val) -> Val:
     return products.shuffle(range(0, 2 * lanes, 2)) + products.shuffle(range(1, 2 * lanes, 2))
 
 
+def pack_saturated(x: Val, y: Val) -> Val:
+    """On x86, from i32 to i16 or from i16 to u8. Within each 128 bits, `x` comes before `y`."""
+    b, lanes = x.builder, 2 * (x.lanes or 0)
+    name, dtype = ("packssdw", DType.I16) if x.dtype is DType.I32 else ("packuswb", DType.U8)
+    name = {16: f"sse2.{name}.128", 32: f"avx2.{name}", 64: f"avx512.{name}.512"}[lanes * dtype.itemsize]
+    return Val(b, b.call(f"llvm.x86.{name}", llvm_type(dtype, lanes), x.raw, y.raw), dtype, lanes)
+
+
 def store_past_caches(line: Pointer, value: Val) -> None:
     """Store a whole, aligned cache line. Other threads may not see it before `finish_stores`."""
     b = line.builder

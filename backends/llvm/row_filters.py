@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -12,15 +12,22 @@ from resample_ir.backends.llvm.accumulators import Accumulator
 from resample_ir.backends.llvm.arguments import Arguments
 from resample_ir.backends.llvm.builder import Pointer, Val, Variable
 from resample_ir.backends.llvm.convert import cast
+from resample_ir.backends.llvm.gathers import gather_bundles
 from resample_ir.backends.llvm.isa import lookup
-from resample_ir.backends.llvm.programs import Reader
+from resample_ir.backends.llvm.programs import Evaluator, Reader
 from resample_ir.backends.llvm.rows import Bundle, Position, Row, Walk
 from resample_ir.backends.llvm.taps import AxisTaps, blend, pack_taps
 from resample_ir.backends.llvm.variant import Source
 from resample_ir.ir.tables import TapTable
+from resample_ir.ir.target import CACHE_LINE
 from resample_ir.ir.types import Array, DType
 
 Packed: TypeAlias = dict[str, Array | int]
+
+
+class SourceRow(NamedTuple):
+    length: int
+    stride: int  # in the memory that the filter reads
 
 
 class RowFilter(ABC):
@@ -32,8 +39,8 @@ class RowFilter(ABC):
         self.form, self.dtype, self.run, self.lanes = source.row, source.dtype, source.run or 0, source.block
 
     @abstractmethod
-    def pack(self, table: TapTable, length: int) -> Packed:
-        """The arguments that the emitted code reads, for a source row of `length`."""
+    def pack(self, table: TapTable, source: SourceRow) -> Packed:
+        """The arguments that the emitted code reads."""
 
     @abstractmethod
     def reader(self, walk: Walk, args: Arguments, row: Row, x: Position) -> Reader:
@@ -43,14 +50,19 @@ class RowFilter(ABC):
         return x.nominal >> self.lanes.bit_length() - 1
 
     def _load(self, row: Row, x: Val, c: Val) -> Bundle:
-        return [cast(vector, self.dtype) for vector in row.load(x, c)]
+        return self._pixels(row.walk, row.load(x, c), c)
+
+    def _pixels(self, walk: Walk, loaded: Bundle, c: Val) -> Bundle:
+        if self.source.in_place:
+            loaded = Evaluator(walk, self.source.program, [lambda _: loaded]).result(c)
+        return [cast(vector, self.dtype) for vector in loaded]
 
     def _shift(self, args: Arguments) -> Val | None:
         return args("row", "shift").to(self.dtype) if self.form.weighted and not self.dtype.is_float else None
 
 
 class Broadcast(RowFilter):
-    def pack(self, table: TapTable, length: int) -> Packed:
+    def pack(self, table: TapTable, source: SourceRow) -> Packed:
         return pack_taps(table, self.form, self.dtype)
 
     def reader(self, walk: Walk, args: Arguments, row: Row, x: Position) -> Reader:
@@ -78,11 +90,11 @@ class _PerLane(RowFilter):
 
 
 class Permute(_PerLane):
-    def pack(self, table: TapTable, length: int) -> Packed:
+    def pack(self, table: TapTable, source: SourceRow) -> Packed:
         indices, packed = self._by_tap(table)
         starts = indices.min(axis=(1, 2))
         if self.source.in_place:  # the source has no padding to read into
-            starts = np.minimum(starts, length - self.run)
+            starts = np.minimum(starts, source.length - self.run)
         return packed | {"starts": starts, "indices": (indices - starts[:, None, None]).astype(np.int32)}
 
     def reader(self, walk: Walk, args: Arguments, row: Row, x: Position) -> Reader:
@@ -105,23 +117,44 @@ class Permute(_PerLane):
 
 
 class Gather(_PerLane):
-    def pack(self, table: TapTable, length: int) -> Packed:
+    def pack(self, table: TapTable, source: SourceRow) -> Packed:
         indices, packed = self._by_tap(table)
-        return packed | {"offsets": indices.astype(np.int64) * self.source.buffered.itemsize}
+        offsets = indices.astype(np.int64) * source.stride
+        span = table.extent * abs(source.stride) // len(offsets)  # of a block, on average
+        lines = min(span // CACHE_LINE + 1, offsets[0].size)
+        return packed | {
+            "offsets": offsets,
+            "lines": lines,
+            "spacing": span // lines * np.sign(source.stride).item(),
+        }
+
+    def _prefetch(self, args: Arguments, row: Row, x: Position, c: Val) -> None:
+        """The processor cannot follow loads that go back and forth, tap after tap."""
+        if row.ahead is not None:
+            place = x.nominal * (self.form.count or args("row", "taps"))
+            first = row.ahead + (args.table("row", "offsets") + place * 8).load(DType.I64)
+            for line in row.walk.b.each(args("row", "lines")):
+                for address in row.addresses(0, c)[: None if self.source.channel_step is None else 1]:
+                    (address + first + line * args("row", "spacing")).prefetch()
 
     def reader(self, walk: Walk, args: Arguments, row: Row, x: Position) -> Reader:
         def gathered(c: Val, place: Val) -> Bundle:
             offsets = offsets_at(args.table("row", "offsets") + place * 8, self.lanes)
-            lanes = ([(at + n).load(self.source.buffered) for n in offsets] for at in row.addresses(0, c))
-            return [walk.b.vector(scalars).to(self.dtype) for scalars in lanes]
+            lanes = [[address + offset for offset in offsets] for address in row.addresses(0, c)]
+            (loaded,) = gather_bundles(lanes, row.pattern.dtype, [0], self.source.channel_step)
+            return self._pixels(walk, loaded, c)
 
-        return lambda c: self._combined(walk, args, x, partial(gathered, c))
+        def read(c: Val) -> Bundle:
+            self._prefetch(args, row, x, c)
+            return self._combined(walk, args, x, partial(gathered, c))
+
+        return read
 
 
 class Dot(RowFilter):
     """Each output has `run` lanes to itself, which step through its taps and are then added up."""
 
-    def pack(self, table: TapTable, length: int) -> Packed:
+    def pack(self, table: TapTable, source: SourceRow) -> Packed:
         steps, blocks = -(-table.reach // self.run), table.blocks(self.lanes)
         dense = table.dense(steps * self.run).reshape(-1, steps, self.run)
         weights = dense[blocks].swapaxes(1, 2).astype(self.dtype.numpy)

@@ -4,14 +4,15 @@ Coordinates become offsets, weights and masks once, for all the channels. Every 
 the image before it is read, and what lies outside is masked afterwards.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial, reduce
 from itertools import product
 from operator import add, and_, mul
 
-from resample_ir.backends.llvm.builder import Pointer, Val, Variable
+from resample_ir.backends.llvm.builder import Val, Variable
 from resample_ir.backends.llvm.convert import literal
-from resample_ir.backends.llvm.gathers import gather
+from resample_ir.backends.llvm.gathers import gather_bundles
 from resample_ir.backends.llvm.pointwise import maximum
 from resample_ir.backends.llvm.programs import Evaluator, Reader
 from resample_ir.backends.llvm.rows import Bundle, Row, Walk
@@ -32,10 +33,10 @@ class ImageReader:
         axes, names = range(len(image.windows)), [f"{name}.load{i}" for i in range(len(image.loads))]
         self.lengths = [task.args(name, "length", axis).to(image.offsets) for axis in axes]
         self.rows = [
-            task.row(walk, load, pattern, outer) for load, pattern in zip(names, image.loads, strict=True)
+            replace(task.row(walk, load, pattern, outer), ahead=task.args(load, "ahead"))
+            for load, pattern in zip(names, image.loads, strict=True)
         ]
         self.strides = [[task.args(load, "sampled", axis) for axis in axes] for load in names]
-        self.aheads = [task.args(load, "ahead") for load in names]
 
     def sampled(self, op: Sampler, operands: Sequence[Val], shared: bool) -> Reader:
         """`shared` says that the operands are the same for every channel."""
@@ -49,11 +50,10 @@ class ImageReader:
         axes = [
             x.window() if n else x.scattered() for x, n in zip(coordinates, self.image.windows, strict=True)
         ]
-        corners = list(self._corners(axes, uniform))
+        corners, readers = zip(*self._corners(axes, uniform), strict=True)
         fill = literal(self.b, Tensor.of(self.image.dtype.scalar(op.fill)), self.walk.lanes)
         if not op.weighted:
-            ((_, counts, read),) = corners
-            return lambda c: [counts.select(pixels, fill) for pixels in read(c)]
+            return lambda c: [_counts(corners[0]).select(pixels, fill) for pixels in readers[0](c)]
         if op.fill:
             share = outside_share(coordinates)
             outside = share.ne(0).select(share * fill, 0)
@@ -61,44 +61,47 @@ class ImageReader:
             outside = reduce(add, (x.weights[0] - x.weights[0] for x in coordinates if x.weights[0]))
         bounded = (x.touches() for x in coordinates if x.axis.border is Border.CONSTANT)
         touches = reduce(and_, bounded, self.b.constant(DType.BOOL, True, self.walk.lanes)).any()
+        # Away from the edges every tap counts, and has its own weight.
+        interior = ~(~reduce(and_, map(Coordinate.is_interior, coordinates, self.image.windows))).any()
+        own = [_product(weights) for weights in product(*(x.weights for x in coordinates))]
+        slid = [(_counts(taps), _product(tap.weight for tap in taps)) for taps in corners]
 
         def blend(c: Val) -> Bundle:
             totals = [Variable(outside) for _ in range(self.walk.bundle)]
             with self.b.when(touches):
-                for weight, counts, read in corners:
-                    assert weight
-                    for total, pixels in zip(totals, read(c), strict=True):
-                        total.value = self.b.multiply_add(counts.select(pixels, 0), weight, total.value)
+                channels = list(zip(totals, zip(*(read(c) for read in readers), strict=True), strict=True))
+                with self.b.branch(interior) as (plain, masked):
+                    with plain:
+                        for total, pixels in channels:
+                            for tap, weight in zip(pixels, own, strict=True):
+                                total.value = self.b.multiply_add(tap, weight, total.value)
+                    with masked:
+                        for total, pixels in channels:
+                            for tap, (counts, weight) in zip(pixels, slid, strict=True):
+                                total.value = self.b.multiply_add(counts.select(tap, 0), weight, total.value)
             return [total.value for total in totals]
 
         return blend
 
-    def _corners(self, axes: Sequence[list[Tap]], uniform: bool) -> Iterator[tuple[Val | None, Val, Reader]]:
-        """For each choice of a tap on every axis: its weight, where it counts, and its pixels."""
+    def _corners(self, axes: Sequence[list[Tap]], uniform: bool) -> Iterator[tuple[Sequence[Tap], Reader]]:
+        """Each choice of a tap on every axis, and its pixels."""
         patches: dict[tuple[Val, ...], list[_Patch]] = {}
         for taps in product(*axes):
             corner = tuple(tap.position for tap in taps)
             if corner not in patches:
+                by_load = zip(self.rows, self.strides, self.image.neighbours, strict=True)
                 patches[corner] = [
                     _Patch(
-                        row,
+                        row if not patches else replace(row, ahead=None),
                         self.x,
                         corner,
                         strides,
-                        None if uniform else neighbours,
-                        None if patches else ahead,
+                        None if uniform else near,
                     )
-                    for row, strides, neighbours, ahead in zip(
-                        self.rows, self.strides, self.image.neighbours, self.aheads, strict=True
-                    )
+                    for row, strides, near in by_load
                 ]
             loads = [partial(patch.read, [tap.step for tap in taps]) for patch in patches[corner]]
-            weights = [tap.weight for tap in taps if tap.weight]
-            yield (
-                reduce(mul, weights) if weights else None,
-                reduce(and_, (tap.counts for tap in taps)),
-                Evaluator(self.walk, self.image.program, loads).result,
-            )
+            yield taps, Evaluator(self.walk, self.image.program, loads).result
 
     def _bins(self, combine: Combine, operands: Sequence[Val], uniform: bool, c: Val) -> Bundle:
         batch, *lattice = operands
@@ -108,8 +111,8 @@ class ImageReader:
         totals = [Variable(initial) for _ in range(self.walk.bundle)]
         for rows, y_counted in self._lattice(self.lengths[1], *lattice[:3]):
             for columns, x_counted in self._lattice(self.lengths[2], *lattice[3:]):
-                for weight, inside, read in self._corners([plane, rows, columns], uniform):
-                    assert weight
+                for taps, read in self._corners([plane, rows, columns], uniform):
+                    inside, weight = _counts(taps), _product(tap.weight for tap in taps)
                     for total, pixels in zip(totals, read(c), strict=True):
                         term = inside.select(pixels * weight, 0)
                         combined = (
@@ -136,6 +139,14 @@ class ImageReader:
             yield taps, count > k.to(start.dtype)
 
 
+def _counts(taps: Iterable[Tap]) -> Val:
+    return reduce(and_, (tap.counts for tap in taps))
+
+
+def _product(weights: Iterable[Val | None]) -> Val:
+    return reduce(mul, filter(None, weights))
+
+
 class _Patch:
     """One load's pixels, from `corner` on. Without `neighbours` all lanes read at one position."""
 
@@ -146,9 +157,7 @@ class _Patch:
         corner: Sequence[Val],
         strides: Sequence[Val],
         neighbours: Neighbours | None,
-        ahead: Val | None,
     ) -> None:
-        self.ahead = ahead
         self.row, self.x, self.strides, self.neighbours = row, x, strides, neighbours
         offsets = reduce(add, (at * stride.to(at.dtype) for at, stride in zip(corner, strides, strict=True)))
         self.offsets = [n.to(DType.I64) for n in (offsets.scalars() if neighbours else [offsets.lane(0)])]
@@ -156,9 +165,9 @@ class _Patch:
 
     def read(self, steps: list[int], c: Val) -> Bundle:
         near, tap = self.neighbours, 0
-        if self.ahead and not any(steps):
+        if near and self.row.ahead and not any(steps):
             for address, offset in product(self.row.addresses(self.x, c), self.offsets[::8]):
-                (address + self.ahead + offset).prefetch()
+                (address + self.row.ahead + offset).prefetch()
         if near and near.axis is not None:
             tap, steps = steps[near.axis], [0 if axis == near.axis else n for axis, n in enumerate(steps)]
         row = self.row
@@ -167,19 +176,6 @@ class _Patch:
         if near is None:
             return (row + self.offsets[0]).load(self.x, c)
         if (key := (c, *steps)) not in self.runs:
-            self.runs[key] = self._run(row.addresses(self.x, c), near)
+            lanes = [list(map(add, row.lanes(address), self.offsets)) for address in row.addresses(self.x, c)]
+            self.runs[key] = gather_bundles(lanes, row.pattern.dtype, near.taps, near.channel_step)
         return self.runs[key][tap]
-
-    def _run(self, addresses: list[Pointer], near: Neighbours) -> list[Bundle]:
-        """The bundle of each of the taps that lie side by side."""
-
-        def gathered(address: Pointer, elements: Sequence[int]) -> dict[int, Val]:
-            lanes = [lane + at for lane, at in zip(self.row.lanes(address), self.offsets, strict=True)]
-            return gather(lanes, self.row.pattern.dtype, elements)
-
-        if near.channel_step is None:
-            planes = [gathered(address, near.taps) for address in addresses]
-            return [[plane[tap] for plane in planes] for tap in near.taps]
-        channels = [channel * near.channel_step for channel in range(len(addresses))]
-        pixels = gathered(addresses[0], [tap + channel for tap in near.taps for channel in channels])
-        return [[pixels[tap + channel] for channel in channels] for tap in near.taps]

@@ -8,6 +8,7 @@ import numpy as np
 from resample_ir.backends.llvm.accumulators import Accumulator
 from resample_ir.backends.llvm.arguments import Arguments
 from resample_ir.backends.llvm.builder import Builder, Val
+from resample_ir.backends.llvm.byte_blend import ByteBlend, digits_of
 from resample_ir.backends.llvm.rows import Bundle, Walk
 from resample_ir.backends.llvm.variant import Source, Taps
 from resample_ir.ir.tables import TapTable
@@ -22,10 +23,14 @@ class Tap(NamedTuple):
 
 def pack_taps(table: TapTable, form: Taps, dtype: DType) -> dict[str, Array | int]:
     """The arguments that `AxisTaps` reads."""
-    indices, weights = table.padded(form.count) if form.count else (table.indices, table.weights)
+    width = form.count or (table.taps + table.taps % 2 if form.digits else None)
+    indices, weights = table.padded(width) if width else (table.indices, table.weights)
+    if form.digits:
+        pairs = weights.reshape(len(table), -1, 2)
+        weights = np.stack(digits_of(pairs, form.digits), axis=2)
     return {
         "indices": indices.astype(np.int64),
-        "weights": weights.astype(dtype.numpy),
+        "weights": weights.astype(np.int16 if form.digits else dtype.numpy),
         "counts": table.counts.astype(np.int64),
         "taps": indices.shape[1],
         "shift": table.shift,
@@ -41,11 +46,14 @@ class AxisTaps:
         self.count = form.count or (args.table(name, "counts") + output * 8).load(DType.I64)
         self.shift = args(name, "shift") if form.weighted and not dtype.is_float else None
         self._indices = args.table(name, "indices") + output * self.width * 8
-        self._weights = args.table(name, "weights") + output * self.width * dtype.itemsize
+        self._weights = args.table(name, "weights") + output * self.width * (
+            2 * form.digits or dtype.itemsize
+        )
         self._known = [self.tap(b.constant(DType.I64, k)) for k in range(form.count or 0)]
 
     def tap(self, k: Val) -> Tap:
-        weight = (self._weights + k * self.dtype.itemsize).load(self.dtype) if self.form.weighted else None
+        weighted = self.form.weighted and not self.form.digits
+        weight = (self._weights + k * self.dtype.itemsize).load(self.dtype) if weighted else None
         return Tap(k, (self._indices + k * 8).load(DType.I64), weight)
 
     def each(self, unroll: bool = True) -> Iterator[Tap]:
@@ -55,6 +63,13 @@ class AxisTaps:
         else:
             with self.b.loop(0, self.count, name="k") as k:
                 yield self.tap(k)
+
+    def pairs(self) -> Iterator[tuple[Tap, Tap, list[Val]]]:
+        """Like `each`, for weights in digits: two taps, and both their weights for each digit."""
+        digits = self.form.digits
+        for k in self.b.each(self.count + 1 >> 1):
+            weights = [(self._weights + (k * digits + digit) * 4).load(DType.I32) for digit in range(digits)]
+            yield self.tap(k * 2), self.tap(k * 2 + 1), weights
 
 
 def combinations(axes: Sequence[AxisTaps], unroll: bool = True) -> Iterator[tuple[Tap, ...]]:
@@ -71,6 +86,12 @@ def blend(
     walk: Walk, source: Source, axes: Sequence[AxisTaps], read: Callable[[Sequence[Tap]], Bundle]
 ) -> Bundle:
     shift = next((axis.shift for axis in axes if axis.shift), None)
+    if shift and (digits := axes[0].form.digits):
+        blends = [ByteBlend(walk.b, walk.lanes, digits) for _ in range(walk.bundle)]
+        for first, second, weights in axes[0].pairs():
+            for pixels, a, b in zip(blends, read([first]), read([second]), strict=True):
+                pixels.add(a.to(DType.U8), b.to(DType.U8), weights)
+        return [pixels.result(shift.to(DType.I32)).to(source.dtype) for pixels in blends]
     total = Accumulator.of(walk, source, shift, unrolled=all(axis.form.count for axis in axes))
     for taps in combinations(axes):
         product = None

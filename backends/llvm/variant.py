@@ -14,7 +14,7 @@ class Taps:
 
     count: int | None  # None: read at run time
     weighted: bool
-    digits: int = 1  # the 16-bit parts of a fixed-point weight, where the row is resampled in them
+    digits: int = 0  # the 16-bit parts of a fixed-point weight, if it is multiplied in such parts
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ class Source:
     order: Order | None
     strategy: Strategy | None
     run: int | None
+    channel_step: int | None  # of a source that is read in place, if its unrolled channels are neighbours
 
     @property
     def positions(self) -> DType:

@@ -101,6 +101,11 @@ class Access:
         elements, spare = divmod(self.strides[axis], self.dtype.itemsize)
         return elements if spare == 0 and abs(elements) <= most else None
 
+    def channel_step(self, schedule: Schedule) -> int | None:
+        """Between unrolled channels, if they are neighbours in memory."""
+        unrolled = schedule.channels is Channels.UNROLLED
+        return self.step(schedule.channel, 1) if unrolled and schedule.channel is not None else None
+
     def pattern_in(self, schedule: Schedule) -> Pattern:
         channel, along = schedule.channel, self.step(schedule.row, MOST_PACKED_STEP)
         if channel is None:
@@ -163,13 +168,15 @@ class Resampling(Image):
 
     def is_read_in_place(self, schedule: Schedule) -> bool:
         """Whether the row is resampled straight from the source, since a buffer would only be a copy."""
-        if schedule.strategy not in (Strategy.PERMUTE, Strategy.BROADCAST) or self.combine is Combine.ARGMAX:
+        others = (table for axis, table in self.tables.items() if axis != schedule.row)
+        one_row = schedule.order is Order.ROW_FIRST or all(table.selects for table in others)
+        plain = len(self.loads) == 1 and len(self.program) <= 2 and self.combine is not Combine.ARGMAX
+        if not (one_row and plain):
             return False
-        one_row = schedule.order is Order.ROW_FIRST or all(
-            table.selects for axis, table in self.tables.items() if axis != schedule.row
-        )
-        plain = len(self.program) == len(self.loads) == 1 and self.loads[0].pattern_in(schedule).step == 1
-        return one_row and plain and self.lengths[schedule.row] >= (schedule.run or 0)
+        if schedule.strategy in (Strategy.PERMUTE, Strategy.BROADCAST):
+            contiguous = self.loads[0].pattern_in(schedule).step == 1
+            return contiguous and self.lengths[schedule.row] >= (schedule.run or 0)
+        return schedule.strategy is Strategy.GATHER
 
     @property
     def ordered_passes(self) -> list[int]:

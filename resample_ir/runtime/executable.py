@@ -8,14 +8,13 @@ import numpy as np
 from resample_ir.backends.llvm.cpu_kernel import KERNEL_NAME, emit_kernel
 from resample_ir.backends.llvm.driver import script
 from resample_ir.backends.llvm.jit import Code
-from resample_ir.backends.llvm.launch import ALIGNMENT
 from resample_ir.backends.llvm.pool import Step
 from resample_ir.backends.llvm.variant import Variant
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Node
 from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.ops.pointwise import Bounded
-from resample_ir.ir.target import Target
+from resample_ir.ir.target import CACHE_LINE, Target
 from resample_ir.ir.types import Array, DType, TensorType
 from resample_ir.runtime.memory import address, aligned_copy, allocator
 from resample_ir.runtime.plan import Piece, Plan
@@ -71,7 +70,7 @@ class Executable:
         steps = [call.step for call in self._calls]
         self._helpers = max((step.helpers for step in steps), default=0)
         scratch_bytes = max(((step.helpers + 1) * step.scratch_bytes for step in steps), default=0)
-        workspace = TensorType(DType.U8, (ALIGNMENT + plan.workspace_bytes + scratch_bytes,))
+        workspace = TensorType(DType.U8, (CACHE_LINE + plan.workspace_bytes + scratch_bytes,))
         self.new_workspace = allocator(workspace, (1,))
         self.new_results = [allocator(*result) for result in plan.results]
 

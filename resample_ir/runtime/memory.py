@@ -10,9 +10,9 @@ from contextlib import suppress
 
 import numpy as np
 
-from resample_ir.backends.llvm.launch import ALIGNMENT
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.nest import Strides
+from resample_ir.ir.target import CACHE_LINE
 from resample_ir.ir.types import Array, TensorType
 
 _SMALLEST_ALIGNED = 16 << 10  # aligning a smaller array costs more than it saves
@@ -30,10 +30,10 @@ class _Block:
 
     def __init__(self, size: int) -> None:
         try:
-            self._memory = np.empty(size + ALIGNMENT, np.uint8)
+            self._memory = np.empty(size + CACHE_LINE, np.uint8)
         except MemoryError:
             raise ResampleError(f"there is not enough memory for a buffer of {size:,} bytes") from None
-        start = -(-address(self._memory) // ALIGNMENT) * ALIGNMENT
+        start = -(-address(self._memory) // CACHE_LINE) * CACHE_LINE
         self.size = size
         self.__array_interface__ = {"version": 3, "typestr": "|u1", "shape": (size,), "data": (start, False)}
 

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from resample_ir.backends.llvm.launch import Launch, Place, aligned, describe_launch
+from resample_ir.backends.llvm.launch import Launch, describe_launch
+from resample_ir.backends.llvm.packing import Place, aligned
 from resample_ir.ir.graph import Graph, Node, Value
 from resample_ir.ir.nest import Strides
 from resample_ir.ir.ops.kernel import Kernel

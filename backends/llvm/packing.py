@@ -1,0 +1,59 @@
+"""Collecting the values of the arguments that `Arguments` gives places to."""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+from resample_ir.backends.llvm.arguments import Key
+from resample_ir.ir.nest import Access, Nest
+from resample_ir.ir.target import CACHE_LINE
+from resample_ir.ir.types import Array
+
+Place: TypeAlias = tuple[int, int]  # a buffer's number, and a byte offset into it
+
+_PREFETCH_BYTES = 2048
+
+
+def aligned(size: int) -> int:
+    return -(-size // CACHE_LINE) * CACHE_LINE
+
+
+def prefetched_rows(stride: int) -> int:
+    """How many rows ahead a prefetch must be in order to arrive in time."""
+    return -(-_PREFETCH_BYTES // max(abs(stride), 1))
+
+
+class Packer:
+    """Loop axes go by their role: "x" for the row, "c" for its channels, and a number for an outer axis."""
+
+    def __init__(
+        self, nest: Nest, places: Sequence[Place], outer: Sequence[int | None], row: int, channel: int | None
+    ) -> None:
+        self.places, self.outer = places, outer
+        self.axes: dict[str | int, int | None] = {"x": row, "c": channel}
+        self.axes.update(enumerate(outer))
+        self.extents = {role: 1 if axis is None else nest.extents[axis] for role, axis in self.axes.items()}
+        self.arguments: dict[Key, Array | int] = {("extent", role): n for role, n in self.extents.items()}
+        self.scratch_bytes = 0
+        self.add_access("store", nest.store)
+        for number, load in enumerate(nest.loads):
+            self.add_access(f"load{number}", load)
+        self.set("refusal", buffer=places[-2][0], offset=places[-2][1])
+        if nest.scatter:
+            self.set("scatter", length=nest.scatter[0], stride=nest.scatter[1])
+
+    def set(self, *prefix: str, **values: Array | int) -> None:
+        self.arguments.update({(*prefix, name): value for name, value in values.items()})
+
+    def set_each(self, *prefix: str, values: Sequence[int]) -> None:
+        self.arguments.update({(*prefix, number): value for number, value in enumerate(values)})
+
+    def reserve(self, size: int) -> int:
+        """The offset of `size` more bytes of scratch memory."""
+        offset, self.scratch_bytes = self.scratch_bytes, self.scratch_bytes + aligned(size)
+        return offset
+
+    def add_access(self, name: str, access: Access) -> None:
+        buffer, offset = self.places[access.operand]
+        self.set(name, buffer=buffer, offset=offset + access.offset)
+        for role, axis in self.axes.items():
+            self.arguments[name, "stride", role] = 0 if axis is None else access.strides[axis]
