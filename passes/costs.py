@@ -3,7 +3,17 @@
 import math
 from dataclasses import replace
 
-from resample_ir.ir.nest import Access, Load, Nest, Program, Resampling, Sampled, varying_steps
+from resample_ir.ir.nest import (
+    MOST_PACKED_STEP,
+    Access,
+    Image,
+    Load,
+    Nest,
+    Program,
+    Resampling,
+    Sampled,
+    varying_steps,
+)
 from resample_ir.ir.ops.pointwise import Div, Exp, Log, Pointwise, Pow, Sigmoid, Sqrt
 from resample_ir.ir.ops.reductions import Reduction
 from resample_ir.ir.schedule import Channels, Order, Schedule, Strategy
@@ -37,13 +47,17 @@ class _Model:
     def __init__(self, nest: Nest, schedule: Schedule, target: Target) -> None:
         self.nest, self.schedule, self.target = nest, schedule, target
         self.depth = 1 if schedule.channel is None else max(nest.extents[schedule.channel], 1)
-        self.unrolled = self.depth if schedule.channels is Channels.UNROLLED else 1
+        self.unrolled = nest.bundle(schedule)
 
     def vectors(self, length: int, lanes: int | None = None) -> float:
         """In a row of `length` positions, with all its channels."""
         if self.schedule.channels is Channels.VECTOR:
             return length * (math.ceil(self.depth / self.schedule.lanes) + 0.5)
-        return math.ceil(length / (lanes or self.schedule.lanes)) * self.depth
+        return (
+            math.ceil(length / (lanes or self.schedule.lanes))
+            * math.ceil(self.depth / self.unrolled)
+            * self.unrolled
+        )
 
     def access(self, access: Access, lanes: int | None = None) -> float:
         schedule, pattern = self.schedule, access.pattern_in(self.schedule)
@@ -64,7 +78,7 @@ class _Model:
         inward = (strides[axis] for axis in schedule.outer if self.nest.extents[axis] > 1)
         if any(0 < stride < along for stride in inward):
             return _JUMP * min(along / CACHE_LINE, math.ceil(self.depth * access.dtype.itemsize / CACHE_LINE))
-        channel = schedule.channel if schedule.channels is Channels.LOOP else None
+        channel = schedule.channel if schedule.channels in (Channels.LOOP, Channels.BLOCKED) else None
         planes = channel is not None and strides[channel] > along
         return _JUMP * self.depth * along / CACHE_LINE if planes else 0
 
@@ -93,11 +107,16 @@ class _Model:
         taps = 1 << len(image.lengths)
         if shared and self.schedule.channels is Channels.VECTOR:
             return share * 10 * len(image.lengths) + taps * (self.program(image.program, image.loads) + 1)
-        # Neighbouring taps and channels come with one load.
-        together = all(x.channel_step(self.schedule) is not None for x in image.loads)
-        size = max((x.dtype.itemsize for x in image.loads), default=4)
-        load = lanes * _LANE / (1 if size == 8 else 2 * self.unrolled if together else 2.5)
+        load = sum(lanes * _LANE / self.fetched_together(image, access) for access in image.loads)
         return share * (15 * len(image.lengths) + lanes) + taps * (load + 1)
+
+    def fetched_together(self, image: Image, access: Access) -> float:
+        """How many taps and channels come with each load of a sample."""
+        if access.dtype.itemsize == 8:
+            return 1
+        channels = 1 if access.channel_step(self.schedule) is None else self.unrolled
+        taps = 2 if any(access.step(loop, MOST_PACKED_STEP) for loop in image.lengths) else 1
+        return min(taps * channels, 4)
 
     def resampling(self, resampling: Resampling, rows: int, sweeps: int) -> float:
         schedule, tables = self.schedule, resampling.tables

@@ -92,7 +92,9 @@ def _channel_modes(nest: Nest, channel: int | None) -> list[Channels]:
     if channel is None or nest.extents[channel] == 0:
         return [Channels.LOOP]
     few = nest.extents[channel] <= MOST_UNROLLED_CHANNELS
-    return [Channels.UNROLLED if few else Channels.LOOP, Channels.VECTOR]
+    # The last block steps back, and a reduction would count the channels that it repeats.
+    blocks = [Channels.BLOCKED] if nest.images and nest.reduces is None and not few else []
+    return [Channels.UNROLLED if few else Channels.LOOP, Channels.VECTOR, *blocks]
 
 
 def _orders(nest: Nest, schedule: Schedule) -> list[Order | None]:

@@ -37,15 +37,9 @@ def emit_kernel(variant: Variant, target: Target) -> tuple[Any, tuple[Key, ...]]
     b = Builder(module, KERNEL_NAME, KERNEL_PARAMETERS, target)
     block, buffers, scratch, first, last = b.parameters
     args = Arguments(b, block, buffers)
-    across_channels = variant.channels is Channels.VECTOR
-    walk = Walk(
-        b,
-        variant.lanes,
-        across_channels,
-        variant.unrolled,
-        args("extent", "c"),
-        args.buffer("refusal", written=True),
-    )
+    depth = None if variant.channels is Channels.UNROLLED else args("extent", "c")
+    refusal = args.buffer("refusal", written=True)
+    walk = Walk(b, variant.lanes, variant.channels is Channels.VECTOR, variant.bundle, depth, refusal)
     with b.loop(first, last, name="task") as number:
         task = Task(b, args, variant.outer_axes, number)
         resampler = variant.source and Resampler.of(task, walk, variant.source, scratch)

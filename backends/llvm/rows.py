@@ -33,13 +33,9 @@ class Walk:
     b: Builder
     lanes: int
     across_channels: bool  # whether the lanes lie along the channels, and not along the row
-    unrolled: int
-    depth: Val
+    bundle: int  # how many channels are handled together
+    depth: Val | None  # the length of the loop over channels, if there is one
     refusal: Pointer  # a byte to set when an index is out of range
-
-    @property
-    def bundle(self) -> int:
-        return self.unrolled or 1
 
     @contextmanager
     def positions(self, start: Val, stop: Val) -> Iterator[Position]:
@@ -49,10 +45,12 @@ class Walk:
     @contextmanager
     def channels(self) -> Iterator[Position]:
         zero = self.b.constant(DType.I64, 0)
-        if self.unrolled:
+        if self.depth is None:
             yield Position(zero, zero)
         else:
-            with self._vectors(zero, self.depth, self.lanes if self.across_channels else 1, "c") as c:
+            with self._vectors(
+                zero, self.depth, self.lanes if self.across_channels else self.bundle, "c"
+            ) as c:
                 yield c
 
     @contextmanager

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import reduce
-from operator import add, and_
+from operator import add
 from typing import NamedTuple
 
 from resample_ir.backends.llvm.builder import Val
@@ -53,13 +53,6 @@ class Coordinate:
                     weight = slide.eq(k - step).select(other, weight)
             taps.append(Tap(position, step, weight, (slide >= -step) & (slide < count - step)))
         return taps
-
-    def is_interior(self, window: int) -> Val:
-        """Where every tap counts. For a window, that is where it did not have to stop."""
-        if not window:
-            return reduce(and_, (tap.counts for tap in self.scattered()))
-        first = self._position(0)
-        return clipped(first, self.end - window).eq(first)
 
     def touches(self) -> Val:
         """Where any tap is inside the image."""

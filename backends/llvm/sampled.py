@@ -61,24 +61,14 @@ class ImageReader:
             outside = reduce(add, (x.weights[0] - x.weights[0] for x in coordinates if x.weights[0]))
         bounded = (x.touches() for x in coordinates if x.axis.border is Border.CONSTANT)
         touches = reduce(and_, bounded, self.b.constant(DType.BOOL, True, self.walk.lanes)).any()
-        # Away from the edges every tap counts, and has its own weight.
-        interior = ~(~reduce(and_, map(Coordinate.is_interior, coordinates, self.image.windows))).any()
-        own = [_product(weights) for weights in product(*(x.weights for x in coordinates))]
-        slid = [(_counts(taps), _product(tap.weight for tap in taps)) for taps in corners]
+        weighed = [(_counts(taps), _product(tap.weight for tap in taps)) for taps in corners]
 
         def blend(c: Val) -> Bundle:
             totals = [Variable(outside) for _ in range(self.walk.bundle)]
             with self.b.when(touches):
-                channels = list(zip(totals, zip(*(read(c) for read in readers), strict=True), strict=True))
-                with self.b.branch(interior) as (plain, masked):
-                    with plain:
-                        for total, pixels in channels:
-                            for tap, weight in zip(pixels, own, strict=True):
-                                total.value = self.b.multiply_add(tap, weight, total.value)
-                    with masked:
-                        for total, pixels in channels:
-                            for tap, (counts, weight) in zip(pixels, slid, strict=True):
-                                total.value = self.b.multiply_add(counts.select(tap, 0), weight, total.value)
+                for read, (counts, weight) in zip(readers, weighed, strict=True):
+                    for total, pixels in zip(totals, read(c), strict=True):
+                        total.value = self.b.multiply_add(counts.select(pixels, 0), weight, total.value)
             return [total.value for total in totals]
 
         return blend

@@ -75,7 +75,7 @@ class Variant:
     outer_axes: int
     lanes: int
     channels: Channels
-    unrolled: int  # how many channels are handled together; 0 where a loop runs over them
+    bundle: int  # how many channels are handled together
     stores_channels: bool  # false where they are only reduced
     positions: DType  # holds a position along the channels
     source: Source | None

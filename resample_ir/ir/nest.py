@@ -103,7 +103,7 @@ class Access:
 
     def channel_step(self, schedule: Schedule) -> int | None:
         """Between unrolled channels, if they are neighbours in memory."""
-        unrolled = schedule.channels is Channels.UNROLLED
+        unrolled = schedule.channels in (Channels.UNROLLED, Channels.BLOCKED)
         return self.step(schedule.channel, 1) if unrolled and schedule.channel is not None else None
 
     def pattern_in(self, schedule: Schedule) -> Pattern:
@@ -200,6 +200,12 @@ class Nest:
     @property
     def tables(self) -> dict[int, TapTable]:
         return self.resampling.tables if self.resampling else {}
+
+    def bundle(self, schedule: Schedule) -> int:
+        """How many channels are unrolled."""
+        if schedule.channel is not None and schedule.channels is Channels.UNROLLED:
+            return self.extents[schedule.channel]
+        return MOST_UNROLLED_CHANNELS if schedule.channels is Channels.BLOCKED else 1
 
     def stored_runs(self, schedule: Schedule) -> int | None:
         """The runs of memory in a row of the result: one, one for each channel, or None if it has gaps."""

@@ -11,6 +11,7 @@ class Channels(StrEnum):
 
     LOOP = "loop"  # a loop inside each vector of the row
     UNROLLED = "unrolled"  # the same, unrolled, so that interleaved pixels move as whole vectors
+    BLOCKED = "blocked"  # a loop over four unrolled channels at a time
     VECTOR = "vector"  # vectors lie along the channels, one position of the row at a time
 
 
