@@ -112,11 +112,9 @@ class _Model:
 
     def fetched_together(self, image: Image, access: Access) -> float:
         """How many taps and channels come with each load of a sample."""
-        if access.dtype.itemsize == 8:
-            return 1
         channels = 1 if access.channel_step(self.schedule) is None else self.unrolled
         taps = 2 if any(access.step(loop, MOST_PACKED_STEP) for loop in image.lengths) else 1
-        return min(taps * channels, 4)
+        return min(taps * channels, 2 if access.dtype.itemsize == 8 else 4)
 
     def resampling(self, resampling: Resampling, rows: int, sweeps: int) -> float:
         schedule, tables = self.schedule, resampling.tables
@@ -135,7 +133,7 @@ class _Model:
         jumps = sum(map(self.jumps, resampling.loads)) * min(table.extent, len(table) * table.taps)
         if resampling.is_read_in_place(schedule):
             # Memory still has to deliver the lines that the taps lie in.
-            inputs, source = min(inputs, outputs * table.taps) / 2, 0
+            inputs, source = min(inputs, outputs * table.taps) / 4, 0
         filtering += jumps
         if schedule.order is Order.ROW_LAST:
             return rows * (_ROW + taps * _ROW_TAP + inputs * (taps * (source + 0.2) + 1) + sweeps * filtering)

@@ -143,18 +143,6 @@ class Val:
         raw = self.builder.ir.extract_element(self.raw, ir.Constant(ir.IntType(32), index))
         return Val(self.builder, raw, self.dtype)
 
-    def scalars(self) -> list[Val]:
-        """Every lane, by way of the stack: loads are cheaper than extracting lane after lane."""
-        b, lanes = self.builder, self.lanes or 1
-        if lanes <= 2:
-            return [self.lane(index) for index in range(lanes)]
-        with b.at_entry():
-            slot = Pointer(b, b.ir.bitcast(b.ir.alloca(self.raw.type), POINTER))
-        slot.store(self)
-        # Hides the store from the optimizer, which would turn the loads back into extractions.
-        b.ir.asm(ir.FunctionType(ir.VoidType(), [POINTER]), "", "r,~{memory}", [slot.raw], side_effect=True)
-        return [(slot + index * self.dtype.itemsize).load(self.dtype) for index in range(lanes)]
-
     def swapped(self, distance: int) -> Val:
         """Each lane exchanged with the one whose number differs in the bit `distance`."""
         return self.shuffle(lane ^ distance for lane in range(self.lanes or 1))

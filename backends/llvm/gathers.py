@@ -10,7 +10,7 @@ from resample_ir.backends.llvm.builder import Pointer, Val
 from resample_ir.backends.llvm.rows import Bundle
 from resample_ir.ir.types import DType
 
-_UNITS = {1: DType.U8, 2: DType.U16, 4: DType.I32}
+_UNITS = {1: DType.U8, 2: DType.U16, 4: DType.I32, 8: DType.I64}
 _WIDEST_LOAD = 16
 
 
@@ -32,7 +32,7 @@ def _gather(lanes: Sequence[Pointer], dtype: DType, elements: Sequence[int]) -> 
     Nothing is read before the lowest of them or after the highest.
     """
     b, size = lanes[0].builder, dtype.itemsize
-    if len(lanes) < 4 or size == 8 or dtype is DType.BOOL:
+    if len(lanes) < 4 or dtype is DType.BOOL:
         return {n: b.vector([(lane + n * size).load(dtype) for lane in lanes]) for n in elements}
     low, end = min(elements) * size, (max(elements) + 1) * size
     widest = min(1 << (end - low).bit_length() - 1, _WIDEST_LOAD)
@@ -41,10 +41,12 @@ def _gather(lanes: Sequence[Pointer], dtype: DType, elements: Sequence[int]) -> 
         start = min(missing) * size
         width = min(1 << (end - start - 1).bit_length(), widest)
         start = min(start, end - width)
-        words = _words([lane + start for lane in lanes], width)
+        addresses = [lane + start for lane in lanes]
+        word = 8 if size == 8 else 4
+        words = _double_words(addresses, width) if size == 8 else _words(addresses, width)
         for n in missing:
             if (byte := n * size - start) < width:
-                found[n] = (words[byte // 4] >> 8 * (byte % 4)).to(_UNITS[size]).bits_as(dtype)
+                found[n] = (words[byte // word] >> 8 * (byte % word)).to(_UNITS[size]).bits_as(dtype)
     return found
 
 
@@ -60,6 +62,16 @@ def _words(lanes: Sequence[Pointer], width: int) -> list[Val]:
     else:
         registers = [b.joined([quad[part].load(DType.F32, 4) for quad in quads]) for part in range(4)]
     return [word.bits_as(DType.I32) for word in _transposed(registers)]
+
+
+def _double_words(lanes: Sequence[Pointer], width: int) -> list[Val]:
+    """The same, for each 64 bits."""
+    b, count = lanes[0].builder, len(lanes)
+    if width == 8:
+        return [b.vector([lane.load(DType.I64) for lane in lanes])]
+    evens, odds = (b.joined([lane.load(DType.I64, 2) for lane in lanes[odd::2]]) for odd in (0, 1))
+    order = [pair + side for pair in range(0, count, 2) for side in (0, count)]
+    return [evens.shuffle((lane + word for lane in order), odds) for word in (0, 1)]
 
 
 def _transposed(registers: list[Val]) -> list[Val]:

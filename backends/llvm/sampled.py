@@ -150,7 +150,7 @@ class _Patch:
     ) -> None:
         self.row, self.x, self.strides, self.neighbours = row, x, strides, neighbours
         offsets = reduce(add, (at * stride.to(at.dtype) for at, stride in zip(corner, strides, strict=True)))
-        self.offsets = [n.to(DType.I64) for n in (offsets.scalars() if neighbours else [offsets.lane(0)])]
+        self.offsets = [offsets.lane(n).to(DType.I64) for n in range(row.walk.lanes if neighbours else 1)]
         self.runs: dict[tuple[object, ...], list[Bundle]] = {}
 
     def read(self, steps: list[int], c: Val) -> Bundle:

@@ -30,7 +30,8 @@ def to_numpy(value: Any) -> Array:
     try:
         if tensor.dtype is torch.bfloat16:
             return np.asarray(tensor.view(torch.int16).numpy()).view(_BF16)
-        return np.asarray(tensor.numpy())
+        array: Array = tensor.numpy()
+        return array
     except (TypeError, RuntimeError) as error:
         raise ResampleError(f"the tensor cannot be read in place: {error}") from None
 
@@ -38,6 +39,6 @@ def to_numpy(value: Any) -> Array:
 def to_torch(array: Array) -> Any:
     """A tensor over the memory of `array`."""
     torch = sys.modules["torch"]
-    if array.dtype == _BF16:
+    if array.dtype.type is _BF16.type:
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
     return torch.from_numpy(array)

@@ -10,28 +10,65 @@ import resample_ir as rir
 from resample_ir.ir.expr import Symbol
 from resample_ir.ir.graph import Op
 from resample_ir.ir.ops.pointwise import Add, FloatFunction
+from resample_ir.ir.ops.pool import Pool, Window
 from resample_ir.ir.ops.reductions import ArgMax
-from resample_ir.ir.recipes import Filter
+from resample_ir.ir.ops.sample import Sample, SampledAxis
+from resample_ir.ir.recipes import Combine, Filter, FixedPoint
 from resample_ir.ir.types import DType, TensorType
 from resample_ir.runtime.executable import compiled_variant
 from tests.compiler.helpers import assert_agrees, build, noise, resize
 
+ARCHITECTURES = ("x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64")
+PLANES, GRID = noise(3, 64, 128), noise(1, 64, 64)
+POOL = Pool(Combine.MAX, tuple(Window(axis, 31, taps=3, stride=2) for axis in (1, 2)))
+SAMPLE = Sample(tuple(SampledAxis(axis, Filter.LINEAR) for axis in (1, 2)))
+# A graph, and what its assembly must hold for each architecture.
 VECTOR_INSTRUCTIONS = {
-    "x86-64-v2": [r"mulps\s.*%xmm"],
-    "x86-64-v3": [r"vfmadd\d+ps\s.*%ymm", r"vpermps\s.*%ymm"],
-    "x86-64-v4": [r"vfmadd\d+ps\s.*%zmm", r"vperm\w*ps\s.*%zmm"],
-    "aarch64": [r"fmla\s+v\d+\.4s", r"tbl\s+v\d+\.16b"],
+    "resize": (
+        build(lambda e, x: resize(e, x, {1: 128, 2: 192}, Filter.CUBIC), PLANES),
+        [r"mulps\s.*%xmm"],
+        [r"vfmadd\d+ps\s.*%ymm", r"vpermps\s.*%ymm"],
+        [r"vfmadd\d+ps\s.*%zmm", r"vperm\w*ps\s.*%zmm"],
+        [r"fmla\s+v\d+\.4s", r"tbl\s+v\d+\.16b"],
+    ),
+    "bytes": (
+        build(
+            lambda e, x: resize(
+                e, x, {2: 64, 1: 30}, Filter.CUBIC, antialias=True, fixed_point=FixedPoint.INT16
+            ),
+            PLANES.astype(np.uint8),
+        ),
+        [r"pmaddwd\s.*%xmm"],
+        [r"vpmaddwd\s.*%ymm", r"vpshufb\s.*%ymm", r"vpackuswb\s.*%ymm"],
+        [r"vpmaddwd\s.*%zmm", r"vpshufb\s.*%zmm", r"vpackuswb\s.*%zmm"],
+        [r"[su]m[ul][la]l2?\s+v\d+\.4s", r"tbl\s+v\d+\.16b"],
+    ),
+    "pool": (
+        build(lambda e, x: e.add(POOL, x), PLANES),
+        [r"maxps\s.*%xmm"],
+        [r"vmaxps\s.*%ymm"],
+        [r"vmaxps\s.*%zmm"],
+        [r"fcmgt\s+v\d+\.4s"],
+    ),
+    "sample": (
+        build(lambda e, x, y, z: e.add(SAMPLE, x, y, z), PLANES, GRID, GRID),
+        [r"roundps\s.*%xmm", r"movhps"],
+        [r"vfmadd\d+ps\s.*%ymm", r"vmovhps"],
+        [r"vfmadd\d+ps\s.*%zmm", r"vmovhps"],
+        [r"fmla\s+v\d+\.4s", r"frintm\s+v\d+\.4s"],
+    ),
 }
 
 
-@pytest.mark.parametrize("arch", VECTOR_INSTRUCTIONS)
-def test_a_resize_is_made_of_vector_instructions(arch):
-    graph = build(lambda e, x: resize(e, x, {1: 128, 2: 192}, Filter.CUBIC), noise(3, 64, 64))
+@pytest.mark.parametrize("arch", ARCHITECTURES)
+@pytest.mark.parametrize("name", VECTOR_INSTRUCTIONS)
+def test_kernels_are_made_of_vector_instructions(name, arch):
+    graph, *patterns = VECTOR_INSTRUCTIONS[name]
     assembly = rir.compile(graph, arch=arch).dump("asm")
-    assert [pattern for pattern in VECTOR_INSTRUCTIONS[arch] if not re.search(pattern, assembly)] == []
+    assert [x for x in patterns[ARCHITECTURES.index(arch)] if not re.search(x, assembly)] == []
 
 
-@pytest.mark.parametrize("arch", VECTOR_INSTRUCTIONS)
+@pytest.mark.parametrize("arch", ARCHITECTURES)
 @pytest.mark.parametrize("dtype", [dtype for dtype in DType if dtype.is_float])
 def test_kernels_call_nothing_but_memory_functions(arch, dtype):
     def function(e, x):

@@ -67,6 +67,24 @@ CASES = {
         planes(noise(23, 45, 3, dtype=np.uint8)),
         lambda e, x: resize(e, x, {2: 21, 1: 11}, Filter.CUBIC, antialias=True, fixed_point=FixedPoint.INT16),
     ),
+    "long weights": (
+        noise(2, 9, 150, dtype=np.uint8),
+        lambda e, x: resize(
+            e, x, {2: 119, 1: 5}, Filter.LANCZOS, antialias=True, fixed_point=FixedPoint.INT32
+        ),
+    ),
+    "bytes, growing": (
+        planes(noise(5, 70, 4, dtype=np.uint8)),
+        lambda e, x: resize(e, x, {1: 8, 2: 123}, fixed_point=FixedPoint.INT16),
+    ),
+    "bytes, many channels": (
+        planes(noise(7, 9, 70, dtype=np.uint8)),
+        lambda e, x: resize(e, x, {2: 4, 1: 10}, Filter.CUBIC, antialias=True, fixed_point=FixedPoint.INT16),
+    ),
+    "sparse pixels": (
+        planes(noise(9, 200, 3, dtype=np.float16)),
+        lambda e, x: resize(e, x, {1: 3, 2: 17}, Filter.NEAREST),
+    ),
     "labels": (noise(7, 18, dtype=np.int64), lambda e, x: resize(e, x, {0: 9, 1: 35}, Filter.NEAREST)),
     "max pool": (with_holes(noise(2, 9, 37)), lambda e, x: e.add(Pool(Combine.MAX, WINDOWS), x)),
     "max pool indices": (
@@ -75,6 +93,9 @@ CASES = {
     ),
     "sampled planes": (with_holes(noise(3, 5, 7)), sampled(Filter.LINEAR, Border.CONSTANT)),
     "sampled pixels": (planes(noise(5, 7, 5)), sampled(Filter.LINEAR, Border.SYMMETRIC)),
+    "sampled cubic": (planes(with_holes(noise(5, 7, 3))), sampled(Filter.CUBIC, Border.CONSTANT)),
+    "sampled doubles": (with_holes(noise(2, 5, 7, dtype=np.float64)), sampled(Filter.LINEAR, Border.EDGE)),
+    "sampled bytes": (planes(noise(5, 7, 3, dtype=np.uint8)), sampled(Filter.NEAREST, Border.CONSTANT)),
     "sampled labels": (noise(2, 5, 7, dtype=np.uint8), sampled(Filter.NEAREST, Border.WRAP)),
     "volume": (noise(3, 4, 17), lambda e, x: resize(e, x, {0: 5, 1: 7, 2: 18})),
     "many channels, reduced": (
@@ -94,22 +115,25 @@ CASES = {
 }
 
 
-def rescheduled(graph, x, arch):
+def rescheduled(graph, x, arch, vectors_in_a_tile=2, stream=False):
     """The tiled graph under each candidate schedule, cut into small tasks."""
     tiled = rir.parse(rir.compile(graph, arch=arch).dump("tile", {"x": x}))
     *others, kernel = tiled.nodes
     strides = [
-        x.strides if value is tiled.inputs[0] else dense_strides(value.shape, None, 4)
+        x.strides if value is tiled.inputs[0] else dense_strides(value.shape, None, value.dtype.itemsize)
         for value in kernel.operands
     ]
     (nest,) = lower(kernel.op, strides)
     for schedule in candidates(nest, find_target(arch)):
-        schedule = replace(schedule, tile=2 * schedule.row_step, strip=3, parallel=True)
+        if stream and not nest.stored_runs(schedule):
+            continue
+        tile = vectors_in_a_tile * schedule.row_step
+        schedule = replace(schedule, tile=tile, strip=3, parallel=True, stream=stream)
         node = replace(kernel, op=replace(kernel.op, schedules=(schedule,)))
         yield schedule, replace(tiled, nodes=(*others, node))
 
 
-@pytest.mark.parametrize("arch", ARCHITECTURES)
+@pytest.mark.parametrize("arch", [*ARCHITECTURES, None])  # this processor may have more than its level
 @pytest.mark.parametrize("name", CASES)
 def test_every_schedule_agrees_between_guard_pages(name, arch):
     x, function = CASES[name]
@@ -120,6 +144,33 @@ def test_every_schedule_agrees_between_guard_pages(name, arch):
         for at_end in (False, True):
             out = guarded(np.zeros_like(like), at_end)
             assert_agrees(module(guarded(x, at_end), out=out), expected)
+
+
+@pytest.mark.parametrize("vectors_in_a_tile", [1, 1000])
+@pytest.mark.parametrize(
+    "name", ["growing planes", "bytes, growing", "sampled planes", "many channels, reduced"]
+)
+def test_a_streamed_result_may_start_anywhere_in_a_cache_line(name, vectors_in_a_tile):
+    x, function = CASES[name]
+    graph = build(function, x)
+    expected, like = rir.evaluate(graph, x), rir.compile(graph)(x)
+    streamed = [tiled for _, tiled in rescheduled(graph, x, None, vectors_in_a_tile, stream=True)]
+    assert streamed
+    for module in (rir.compile(tiled, threads=2) for tiled in streamed):
+        for offset in range(64, 128):
+            block = np.full(like.nbytes + 256, 0xAB, np.uint8)
+            assert_agrees(
+                module(x, out=np.ndarray(like.shape, like.dtype, block, offset, like.strides)), expected
+            )
+            assert set(block[:offset]) | set(block[offset + like.nbytes :]) == {0xAB}
+
+
+@pytest.mark.parametrize(("side", "streamed"), [(300, False), (3000, True)])
+def test_only_a_large_result_is_streamed(side, streamed):
+    module = rir.compile(
+        build(lambda e, x: resize(e, x, {0: side, 1: side}), noise(99, 99)), arch="x86-64-v3"
+    )
+    assert ("stream = true" in module.dump("tile")) == ("vmovnt" in module.dump("asm")) == streamed
 
 
 def test_the_cases_reach_every_kind_of_schedule():
@@ -166,6 +217,11 @@ def test_a_schedule_edited_by_hand_is_the_one_that_runs():
         (r"strategy = \w+(, run = \d+)?", "strategy = permute, run = 2", "strategy must be one of: gather"),
         (r"order = \w+, ", "", "order must be row_last or row_first"),
         (r"outer = \[0, 1\]", "outer = [0], channel = 1", "channel cannot be 1"),
+        (
+            r"outer = .*?\}",
+            "outer = [0, 2], row = 1, lanes = 4, tile = 4, stream = true}",
+            "stream needs rows",
+        ),
         (r"schedules = \[", "slot = 0, schedules = [", "only a stored intermediate has a slot"),
         (r"schedules = \[", "schedules = [{row = 2, lanes = 1, tile = 1}, ", "1 pieces, but 2 schedules"),
     ],
