@@ -11,6 +11,7 @@ from resample_ir.ir.nest import MOST_UNROLLED_CHANNELS, Nest
 from resample_ir.ir.recipes import Combine
 from resample_ir.ir.schedule import Channels, Order, Schedule, Strategy
 from resample_ir.ir.target import CACHE_LINE, Target
+from resample_ir.passes import gpu_schedules
 from resample_ir.passes.costs import cycles
 
 _SCRATCH_BYTES = 192 * 1024  # of rows for each thread: well inside a level-2 cache
@@ -24,6 +25,8 @@ _LANE_COUNTS = (16, 8, 4, 1)
 
 
 def choose_schedule(nest: Nest, target: Target, threads: int) -> Schedule:
+    if target.is_gpu:
+        return gpu_schedules.candidates(nest)[0]
     costs = {schedule: cycles(nest, schedule, target) for schedule in candidates(nest, target)}
     best, cost = min(costs.items(), key=lambda pair: pair[1])
     if nest.scatter:  # in one task, so that the later of two values for a position stays
@@ -174,6 +177,9 @@ def check_schedule(nest: Nest, schedule: Schedule, target: Target) -> None:
         if not holds:
             raise ResampleError(otherwise)
 
+    if target.is_gpu:
+        gpu_schedules.check_schedule(nest, schedule)
+        return
     if nest.scatter:
         need(
             schedule == choose_schedule(nest, target, 1),

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from math import gcd
 from typing import Any, TypeAlias
 
 from llvmlite import ir
@@ -156,23 +157,29 @@ class Val:
 
 @dataclass(frozen=True, eq=False)
 class Pointer:
-    """An address. Offsets count bytes, and nothing is assumed about alignment."""
+    """An address. Offsets count bytes."""
 
     builder: Builder
     raw: Any
     constant: bool = False  # whether the kernel leaves this memory alone, so that loads may leave loops
+    alignment: int = 1
 
     def __add__(self, offset: Val | int) -> Pointer:
         if isinstance(offset, int) and offset == 0:
             return self
         index = offset if isinstance(offset, Val) else self.builder.constant(DType.I64, offset)
         raw = self.builder.ir.gep(self.raw, [index.raw], source_etype=ir.IntType(8))
-        return Pointer(self.builder, raw, self.constant)
+        alignment = gcd(self.alignment, offset) if isinstance(offset, int) else 1
+        return Pointer(self.builder, raw, self.constant, alignment)
+
+    def _alignment(self, dtype: DType) -> int:
+        """A CPU's arrays may lie anywhere. A GPU's elements are aligned, or the call is refused."""
+        return max(self.alignment, dtype.itemsize if self.builder.target.is_gpu else 1)
 
     def load(self, dtype: DType, lanes: int | None = None) -> Val:
         if dtype is DType.BOOL:
             return self.load(DType.U8, lanes).ne(0)
-        raw = self.builder.ir.load(self.raw, typ=llvm_type(dtype, lanes), align=1)
+        raw = self.builder.ir.load(self.raw, typ=llvm_type(dtype, lanes), align=self._alignment(dtype))
         if self.constant:
             raw.set_metadata("invariant.load", self.builder.function.module.add_metadata([]))
         return Val(self.builder, raw, dtype, lanes)
@@ -198,9 +205,8 @@ class Pointer:
         self.builder.ir.store(value.raw, self.raw, align=8)
 
     def store(self, value: Val) -> None:
-        self.builder.ir.store(
-            (value.to(DType.U8) if value.dtype is DType.BOOL else value).raw, self.raw, align=1
-        )
+        value = value.to(DType.U8) if value.dtype is DType.BOOL else value
+        self.builder.ir.store(value.raw, self.raw, align=self._alignment(value.dtype))
 
 
 class Variable:
@@ -231,12 +237,13 @@ class Builder:
         parameters: dict[str, DType | None],
         target: Target,
         returns: DType | None = None,
+        index: DType = DType.I64,
     ) -> None:
         types = [POINTER if dtype is None else llvm_type(dtype) for dtype in parameters.values()]
         result = ir.VoidType() if returns is None else llvm_type(returns)
         self.function = ir.Function(module, ir.FunctionType(result, types), name)
         self.function.attributes.add("nounwind")
-        self.target = target
+        self.target, self.index = target, index
         self.parameters: list[Any] = []
         for raw, (label, dtype) in zip(self.function.args, parameters.items(), strict=True):
             raw.name = label
@@ -259,6 +266,10 @@ class Builder:
 
     def constant(self, dtype: DType, value: float, lanes: int | None = None) -> Val:
         return self.constants(dtype, [value] * lanes) if lanes else Val(self, _element(dtype, value), dtype)
+
+    def integer(self, value: int) -> Val:
+        """In the type of positions and offsets."""
+        return self.constant(self.index, value)
 
     def constants(self, dtype: DType, values: Sequence[float]) -> Val:
         elements = {value: _element(dtype, value) for value in set(values)}
@@ -308,7 +319,7 @@ class Builder:
 
     @contextmanager
     def loop(self, start: Val | int, stop: Val | int, step: Val | int = 1, name: str = "i") -> Iterator[Val]:
-        counter = Variable(start if isinstance(start, Val) else self.constant(DType.I64, start))
+        counter = Variable(start if isinstance(start, Val) else self.integer(start))
         with self.loop_while(lambda: counter.value < stop, name):
             index = counter.value
             yield index
@@ -317,7 +328,7 @@ class Builder:
     def each(self, count: Val | int) -> Iterator[Val]:
         """Iterating emits a loop, or unrolls it if `count` is compiled in."""
         if isinstance(count, int):
-            yield from (self.constant(DType.I64, k) for k in range(count))
+            yield from (self.integer(k) for k in range(count))
         else:
             with self.loop(0, count, name="k") as k:
                 yield k

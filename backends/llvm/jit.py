@@ -60,8 +60,9 @@ class Code:
 
     def __init__(self, module: Any, target: Target) -> None:
         _initialize()
+        linking = {} if target.is_gpu else {"reloc": "pic", "codemodel": "small"}
         self._machine = llvm.Target.from_triple(target.triple).create_target_machine(
-            cpu=target.cpu, features=target.features, opt=2, reloc="pic", codemodel="small"
+            cpu=target.cpu, features=target.features, opt=2, **linking
         )
         module.triple, module.data_layout = target.triple, str(self._machine.target_data)
         self._context = llvm.create_context()

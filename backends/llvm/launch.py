@@ -1,15 +1,16 @@
 """Splitting a scheduled nest into a variant, which is compiled, and arguments, which are not."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from resample_ir.backends.llvm.arguments import Key
 from resample_ir.backends.llvm.launch_image import describe_images
 from resample_ir.backends.llvm.launch_source import describe_source
 from resample_ir.backends.llvm.packing import Packer, Place, aligned
-from resample_ir.backends.llvm.variant import Variant
-from resample_ir.ir.nest import Nest
+from resample_ir.backends.llvm.variant import CpuVariant
+from resample_ir.ir.nest import Access, Nest, Pattern
 from resample_ir.ir.schedule import Channels, Schedule
 from resample_ir.ir.target import CACHE_LINE, Target
 from resample_ir.ir.types import Array, DType
@@ -19,7 +20,7 @@ _FEWEST_OUTER_AXES = 3  # so that a batch or a channel count of one needs no var
 
 @dataclass
 class Launch:
-    variant: Variant
+    variant: Any  # of the target's own kind
     arguments: dict[Key, Array | int] = field(repr=False)
     tasks: int
     scratch_bytes: int  # for each thread
@@ -30,28 +31,36 @@ def describe_launch(nest: Nest, schedule: Schedule, places: Sequence[Place], tar
     outer = [*[None] * (_FEWEST_OUTER_AXES - len(schedule.outer)), *schedule.outer]
     packer = Packer(nest, places, outer, schedule.row, schedule.channel)
     *planes, height = (packer.extents[role] for role in range(len(outer)))
-    depth = packer.extents["c"]
     tiles, strips = -(-packer.extents["x"] // schedule.tile), -(-height // schedule.strip)
     packer.set(tile=schedule.tile, strip=schedule.strip, tiles=tiles, strips=strips)
-    loads = (load.pattern_in(schedule) for load in nest.loads)
-    variant = Variant(
-        program=nest.program,
-        # Without channels there may be nothing to load ahead of their loop.
-        loads=tuple(load if depth else load._replace(per_channel=True) for load in loads),
-        store=nest.store.pattern_in(schedule),
+    variant = CpuVariant(
+        **common_fields(packer, nest, schedule, lambda access: access.pattern_in(schedule)),
         stream=schedule.stream,
-        outer_axes=len(outer),
-        lanes=schedule.lanes,
-        channels=Channels.UNROLLED if schedule.channel is None else schedule.channels,
-        bundle=nest.bundle(schedule),
-        stores_channels=nest.reduces is None or nest.stores_reduced,
-        positions=DType.I32 if depth < 2**31 else DType.I64,
         source=describe_source(packer, nest.resampling, schedule, target) if nest.resampling else None,
         images=describe_images(packer, nest, schedule),
     )
     if schedule.stream:
         _add_stream(packer, nest, schedule)
     return Launch(variant, packer.arguments, math.prod(planes) * tiles * strips, packer.scratch_bytes)
+
+
+def common_fields(
+    packer: Packer, nest: Nest, schedule: Schedule, pattern: Callable[[Access], Pattern]
+) -> dict[str, Any]:
+    """The fields that a variant has on any target, but for what it resamples and samples."""
+    depth = packer.extents["c"]
+    return {
+        "program": nest.program,
+        # Without channels there may be nothing to load ahead of their loop.
+        "loads": tuple(x if depth else x._replace(per_channel=True) for x in map(pattern, nest.loads)),
+        "store": pattern(nest.store),
+        "outer_axes": len(packer.outer),
+        "lanes": schedule.lanes,
+        "channels": Channels.UNROLLED if schedule.channel is None else schedule.channels,
+        "bundle": nest.bundle(schedule),
+        "stores_channels": nest.reduces is None or nest.stores_reduced,
+        "positions": DType.I32 if depth < 2**31 else DType.I64,
+    }
 
 
 def _add_stream(packer: Packer, nest: Nest, schedule: Schedule) -> None:

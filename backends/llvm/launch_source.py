@@ -9,7 +9,7 @@ from resample_ir.backends.llvm.packing import Packer, aligned, prefetched_rows
 from resample_ir.backends.llvm.row_filters import SourceRow
 from resample_ir.backends.llvm.strategies import row_filter
 from resample_ir.backends.llvm.taps import pack_taps
-from resample_ir.backends.llvm.variant import Source, Taps
+from resample_ir.backends.llvm.variant import CpuSource, Taps
 from resample_ir.ir.nest import Resampling
 from resample_ir.ir.recipes import Combine
 from resample_ir.ir.schedule import Channels, Order, Schedule, Strategy
@@ -22,14 +22,12 @@ _MOST_UNROLLED_TAPS = 16  # over all outer axes together
 _OVERREAD = 64  # elements past a buffered row's end that a row filter may load and discard
 
 
-def describe_source(packer: Packer, resampling: Resampling, schedule: Schedule, target: Target) -> Source:
-    for number, load in enumerate(resampling.loads):
-        packer.add_access(f"source{number}", load)
+def describe_source(packer: Packer, resampling: Resampling, schedule: Schedule, target: Target) -> CpuSource:
+    packer.add_source(resampling)
     packer.set("source", ahead=_rows_ahead(resampling, packer.outer[-1]))
-    pack_places(packer, resampling)
     row, lanes = resampling.tables.get(schedule.row), _source_lanes(resampling, schedule, target)
     blended = lanes if schedule.order is Order.ROW_LAST else schedule.lanes
-    source = Source(
+    source = CpuSource(
         program=resampling.program,
         loads=tuple(load.pattern_in(schedule) for load in resampling.loads),
         combine=resampling.combine,
@@ -61,15 +59,6 @@ def describe_source(packer: Packer, resampling: Resampling, schedule: Schedule, 
     return source
 
 
-def pack_places(packer: Packer, resampling: Resampling) -> None:
-    """What a step along each axis adds to the position that an argmax reports."""
-    lengths = list(resampling.lengths.values())
-    places: dict[int | None, int] = {
-        axis: math.prod(lengths[number + 1 :]) for number, axis in enumerate(resampling.tables)
-    }
-    packer.arguments.update({("place", role): places.get(axis, 0) for role, axis in packer.axes.items()})
-
-
 def _outer_forms(packer: Packer, resampling: Resampling, in_pairs: bool) -> tuple[Taps | None, ...]:
     tables = [None if axis is None else resampling.tables.get(axis) for axis in packer.outer]
     in_pairs = in_pairs and sum(table is not None for table in tables) == 1
@@ -79,12 +68,12 @@ def _outer_forms(packer: Packer, resampling: Resampling, in_pairs: bool) -> tupl
             forms.append(None)
             continue
         room = _MOST_UNROLLED_TAPS // math.prod(form.count or 1 for form in forms if form)
-        forms.append(form := _form(table, resampling.combine, room, in_pairs))
+        forms.append(form := tap_form(table, resampling.combine, room, in_pairs))
         packer.set(f"outer{number}", **pack_taps(table, form, resampling.dtype))
     return tuple(forms)
 
 
-def _form(table: TapTable, combine: Combine, most_unrolled: int, in_pairs: bool) -> Taps:
+def tap_form(table: TapTable, combine: Combine, most_unrolled: int, in_pairs: bool = False) -> Taps:
     if in_pairs and table.rounds:
         count = next((n for n in _UNROLLED_TAP_COUNTS if table.taps <= n and n % 2 == 0), None)
         return Taps(count, weighted=True, digits=_digits(table.weights))
@@ -95,7 +84,7 @@ def _form(table: TapTable, combine: Combine, most_unrolled: int, in_pairs: bool)
 def _row_form(table: TapTable, combine: Combine, schedule: Schedule, target: Target) -> Taps:
     if schedule.strategy not in (Strategy.DOT, Strategy.QUADS):
         in_pairs = schedule.strategy is Strategy.BROADCAST and blends_bytes(target, schedule.lanes)
-        return _form(table, combine, _MOST_UNROLLED_TAPS, in_pairs)
+        return tap_form(table, combine, _MOST_UNROLLED_TAPS, in_pairs)
     quads = -(-table.reach // 4)
     unrolled = schedule.strategy is Strategy.QUADS and quads in _UNROLLED_TAP_COUNTS
     digits = _digits(table.dense(table.reach)) if table.rounds else 0
@@ -131,7 +120,7 @@ def _source_lanes(resampling: Resampling, schedule: Schedule, target: Target) ->
     return next(lanes for lanes in (*[4 * native] * wide, native, 4, 1) if lanes <= length)
 
 
-def _add_row_layout(packer: Packer, schedule: Schedule, name: str, source: Source, positions: int) -> int:
+def _add_row_layout(packer: Packer, schedule: Schedule, name: str, source: CpuSource, positions: int) -> int:
     """Lay out a buffered row, and give its size in bytes."""
     lines, length = packer.extents["c"], positions
     if schedule.channels is Channels.VECTOR:
@@ -142,7 +131,7 @@ def _add_row_layout(packer: Packer, schedule: Schedule, name: str, source: Sourc
 
 
 def _add_source_buffer(
-    packer: Packer, schedule: Schedule, source: Source, table: TapTable, length: int
+    packer: Packer, schedule: Schedule, source: CpuSource, table: TapTable, length: int
 ) -> None:
     """Find the run of the source row that each tile reads, and make room for the longest."""
     step = schedule.row_step
@@ -156,7 +145,7 @@ def _add_source_buffer(
     packer.set(windows=np.stack([starts, stops], axis=1))
 
 
-def _add_ring(packer: Packer, schedule: Schedule, source: Source, tables: list[TapTable]) -> None:
+def _add_ring(packer: Packer, schedule: Schedule, source: CpuSource, tables: list[TapTable]) -> None:
     *others, (walked, _) = zip(tables, filter(None, source.outer), strict=True)
     length = 1 << (walked.reach - 1).bit_length()
     slots = length * math.prod(form.count or table.taps for table, form in others)

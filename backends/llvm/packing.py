@@ -1,14 +1,16 @@
 """Collecting the values of the arguments that `Arguments` gives places to."""
 
+import math
 from collections.abc import Sequence
 from typing import TypeAlias
 
 from resample_ir.backends.llvm.arguments import Key
-from resample_ir.ir.nest import Access, Nest
+from resample_ir.ir.nest import Access, Nest, Resampling
 from resample_ir.ir.target import CACHE_LINE
 from resample_ir.ir.types import Array
 
 Place: TypeAlias = tuple[int, int]  # a buffer's number, and a byte offset into it
+Role: TypeAlias = str | int  # "x" for the row, "c" for its channels, and a number for an outer axis
 
 _PREFETCH_BYTES = 2048
 
@@ -23,13 +25,11 @@ def prefetched_rows(stride: int) -> int:
 
 
 class Packer:
-    """Loop axes go by their role: "x" for the row, "c" for its channels, and a number for an outer axis."""
-
     def __init__(
         self, nest: Nest, places: Sequence[Place], outer: Sequence[int | None], row: int, channel: int | None
     ) -> None:
         self.places, self.outer = places, outer
-        self.axes: dict[str | int, int | None] = {"x": row, "c": channel}
+        self.axes: dict[Role, int | None] = {"x": row, "c": channel}
         self.axes.update(enumerate(outer))
         self.extents = {role: 1 if axis is None else nest.extents[axis] for role, axis in self.axes.items()}
         self.arguments: dict[Key, Array | int] = {("extent", role): n for role, n in self.extents.items()}
@@ -57,3 +57,13 @@ class Packer:
         self.set(name, buffer=buffer, offset=offset + access.offset)
         for role, axis in self.axes.items():
             self.arguments[name, "stride", role] = 0 if axis is None else access.strides[axis]
+
+    def add_source(self, resampling: Resampling) -> None:
+        for number, load in enumerate(resampling.loads):
+            self.add_access(f"source{number}", load)
+        # What a step along each axis adds to the position that an argmax reports.
+        lengths = list(resampling.lengths.values())
+        places: dict[int | None, int] = {
+            axis: math.prod(lengths[number + 1 :]) for number, axis in enumerate(resampling.tables)
+        }
+        self.arguments.update({("place", role): places.get(axis, 0) for role, axis in self.axes.items()})

@@ -62,7 +62,7 @@ class Evaluator:
 
     def share(self, varying: Sequence[bool], positions: DType) -> None:
         """Compute, ahead of the channel loop, all that is the same for every channel."""
-        zero = self.walk.b.constant(DType.I64, 0)
+        zero = self.walk.b.integer(0)
         for number, step in enumerate(self.program):
             if isinstance(step.action, Reduction):
                 self._shared[number] = [

@@ -17,7 +17,7 @@ from resample_ir.backends.llvm.isa import lookup
 from resample_ir.backends.llvm.programs import Evaluator, Reader
 from resample_ir.backends.llvm.rows import Bundle, Position, Row, Walk
 from resample_ir.backends.llvm.taps import AxisTaps, blend, pack_taps
-from resample_ir.backends.llvm.variant import Source
+from resample_ir.backends.llvm.variant import CpuSource
 from resample_ir.ir.tables import TapTable
 from resample_ir.ir.target import CACHE_LINE
 from resample_ir.ir.types import Array, DType
@@ -33,7 +33,7 @@ class SourceRow(NamedTuple):
 class RowFilter(ABC):
     """A vector of outputs is a *block*; tables are laid out block by block, in the order they are read."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: CpuSource) -> None:
         assert source.row
         self.source = source
         self.form, self.dtype, self.run, self.lanes = source.row, source.dtype, source.run or 0, source.block

@@ -44,7 +44,7 @@ class Walk:
 
     @contextmanager
     def channels(self) -> Iterator[Position]:
-        zero = self.b.constant(DType.I64, 0)
+        zero = self.b.integer(0)
         if self.depth is None:
             yield Position(zero, zero)
         else:
@@ -83,7 +83,7 @@ class Row:
 
     def addresses(self, x: Val | int, c: Val) -> list[Pointer]:
         """Of the first lane of each vector in a bundle."""
-        dtype, _, channel_step, _ = self.pattern
+        dtype, _, channel_step, *_ = self.pattern
         x_stride, c_stride = self.x_stride, self.c_stride
         if self.walk.across_channels:
             c_stride = self._lane_stride
@@ -92,6 +92,9 @@ class Row:
             c_stride = c_stride if channel_step is None else channel_step * dtype.itemsize
         first = self.origin + (x * x_stride if isinstance(x, Val) else 0)
         own = [first + (c + channel) * c_stride for channel in range(self.walk.bundle)]
+        # Channels that share a run of memory are all found from the first.
+        aligned = len(own) if channel_step is None else 1
+        own[:aligned] = (replace(address, alignment=self.pattern.alignment) for address in own[:aligned])
         return own if self.twin is None else [*own, *(address + self.twin for address in own)]
 
     @property
@@ -100,14 +103,14 @@ class Row:
         return self.walk.bundle > 1 and self.pattern[1:3] == (self.walk.bundle, 1)
 
     def _prefetch(self, addresses: list[Pointer]) -> None:
-        dtype, step, channel_step, _ = self.pattern
+        dtype, step, channel_step, *_ = self.pattern
         if self.ahead is not None and step:
             for address in addresses if channel_step is None else addresses[:1]:
                 for line in range(0, self.walk.lanes * step * dtype.itemsize, CACHE_LINE):
                     (address + self.ahead + line).prefetch()
 
     def load(self, x: Val, c: Val) -> Bundle:
-        b, lanes, (dtype, step, channel_step, _) = self.walk.b, self.walk.lanes, self.pattern
+        b, lanes, (dtype, step, channel_step, *_) = self.walk.b, self.walk.lanes, self.pattern
         addresses = self.addresses(x, c)
         self._prefetch(addresses)
         if step == 0:
@@ -131,7 +134,13 @@ class Row:
         addresses, lanes = self.addresses(x, c), self.walk.lanes
         if self.is_interleaved:
             order = (channel * lanes + lane for lane in range(lanes) for channel in range(len(bundle)))
-            addresses[0].store(self.walk.b.joined(bundle).shuffle(order))
+            pixels = self.walk.b.joined(bundle).shuffle(order)
+            # LLVM has tricks for a whole interleaved run on a CPU, but would cut it up badly for a GPU.
+            part = lanes if self.walk.b.target.is_gpu else lanes * len(bundle)
+            for start in range(0, lanes * len(bundle), part):
+                (addresses[0] + start * self.pattern.dtype.itemsize).store(
+                    pixels.shuffle(range(start, start + part))
+                )
             return
         for address, vector in zip(addresses, bundle, strict=False):
             if self.pattern.step == 1:

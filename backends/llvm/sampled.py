@@ -10,6 +10,7 @@ from functools import partial, reduce
 from itertools import product
 from operator import add, and_, mul
 
+from resample_ir.backends.llvm.arguments import Arguments
 from resample_ir.backends.llvm.builder import Val, Variable
 from resample_ir.backends.llvm.convert import literal
 from resample_ir.backends.llvm.gathers import gather_bundles
@@ -17,7 +18,6 @@ from resample_ir.backends.llvm.pointwise import maximum
 from resample_ir.backends.llvm.programs import Evaluator, Reader
 from resample_ir.backends.llvm.rows import Bundle, Row, Walk
 from resample_ir.backends.llvm.sample_taps import Coordinate, Tap, clipped, index, outside_share
-from resample_ir.backends.llvm.task import Task
 from resample_ir.backends.llvm.variant import Image, Neighbours
 from resample_ir.ir.indexing import Border
 from resample_ir.ir.ops.sample import MOST_BIN_SAMPLES, Sample, SampleBins, Sampler, tap_weights
@@ -28,15 +28,20 @@ from resample_ir.ir.types import DType, Tensor
 class ImageReader:
     """One image, seen from position `x` of a row."""
 
-    def __init__(self, task: Task, walk: Walk, name: str, image: Image, outer: Sequence[Val], x: Val) -> None:
+    def __init__(
+        self, args: Arguments, walk: Walk, name: str, image: Image, outer: Sequence[Val], x: Val
+    ) -> None:
         self.b, self.walk, self.image, self.x = walk.b, walk, image, x
         axes, names = range(len(image.windows)), [f"{name}.load{i}" for i in range(len(image.loads))]
-        self.lengths = [task.args(name, "length", axis).to(image.offsets) for axis in axes]
+        self.lengths = [args(name, "length", axis).to(image.offsets) for axis in axes]
         self.rows = [
-            replace(task.row(walk, load, pattern, outer), ahead=task.args(load, "ahead"))
+            replace(
+                args.row(walk, load, pattern, outer),
+                ahead=None if self.b.target.is_gpu else args(load, "ahead"),
+            )
             for load, pattern in zip(names, image.loads, strict=True)
         ]
-        self.strides = [[task.args(load, "sampled", axis) for axis in axes] for load in names]
+        self.strides = [[args(load, "sampled", axis) for axis in axes] for load in names]
 
     def sampled(self, op: Sampler, operands: Sequence[Val], shared: bool) -> Reader:
         """`shared` says that the operands are the same for every channel."""
@@ -120,7 +125,7 @@ class ImageReader:
         most = b.math("ceil", clipped(count, b.constant(start.dtype, MOST_BIN_SAMPLES)))
         for bit in range(self.walk.lanes.bit_length() - 1):
             most = most.at_least(most.swapped(1 << bit))
-        with b.loop(0, most.lane(0).to(DType.I64), name="sample") as k:
+        with b.loop(0, most.lane(0).to(b.index), name="sample") as k:
             x = start + (first + (k.to(start.dtype) + 0.5)) * step
             inside, x = (x >= -1) & (x <= n), clipped(x, n - 1)
             low = b.math("floor", x)
@@ -150,7 +155,7 @@ class _Patch:
     ) -> None:
         self.row, self.x, self.strides, self.neighbours = row, x, strides, neighbours
         offsets = reduce(add, (at * stride.to(at.dtype) for at, stride in zip(corner, strides, strict=True)))
-        self.offsets = [offsets.lane(n).to(DType.I64) for n in range(row.walk.lanes if neighbours else 1)]
+        self.offsets = [offsets.lane(n).to(x.dtype) for n in range(row.walk.lanes if neighbours else 1)]
         self.runs: dict[tuple[object, ...], list[Bundle]] = {}
 
     def read(self, steps: list[int], c: Val) -> Bundle:

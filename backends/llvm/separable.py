@@ -1,4 +1,4 @@
-"""The separable skeleton: three ways to supply the resampled values of each row of a task.
+"""The separable skeleton on a CPU: three ways to supply the resampled values of each row of a task.
 
 At most a few rows of a tile are ever buffered, in the thread's scratch memory.
 """
@@ -10,15 +10,14 @@ from functools import partial
 from typing import TypeAlias
 
 from resample_ir.backends.llvm.builder import Pointer, Val
-from resample_ir.backends.llvm.convert import cast
-from resample_ir.backends.llvm.programs import Evaluator, Reader
+from resample_ir.backends.llvm.programs import Reader
 from resample_ir.backends.llvm.rows import Bundle, Position, Row, Walk, deinterleaved
+from resample_ir.backends.llvm.sources import SourceReader
 from resample_ir.backends.llvm.strategies import row_filter
 from resample_ir.backends.llvm.taps import AxisTaps, Tap, blend, combinations
 from resample_ir.backends.llvm.task import Task
-from resample_ir.backends.llvm.variant import Source
+from resample_ir.backends.llvm.variant import CpuSource
 from resample_ir.ir.nest import Pattern
-from resample_ir.ir.recipes import Combine
 from resample_ir.ir.schedule import Order
 from resample_ir.ir.types import DType
 
@@ -27,13 +26,12 @@ _Values: TypeAlias = Callable[[Val, Val], Bundle]  # at a position of the row an
 
 
 class Resampler(ABC):
-    def __init__(self, task: Task, walk: Walk, source: Source, scratch: Pointer) -> None:
+    def __init__(self, task: Task, walk: Walk, source: CpuSource, scratch: Pointer) -> None:
         self.b, self.args, self.task = task.b, task.args, task
         self.walk, self.source, self.scratch = walk, source, scratch
-        self.placed = source.combine is Combine.ARGMAX  # whether each value travels with its position
 
     @staticmethod
-    def of(task: Task, walk: Walk, source: Source, scratch: Pointer) -> "Resampler":
+    def of(task: Task, walk: Walk, source: CpuSource, scratch: Pointer) -> "Resampler":
         kinds: dict[Order | None, type[Resampler]] = {
             None: _Unbuffered,
             Order.ROW_LAST: _RowLast,
@@ -44,14 +42,15 @@ class Resampler(ABC):
     def row(self, outer: Sequence[Val]) -> ResampledRow:
         """Do what the whole output row at `outer` needs."""
         ahead = self.args.table("source", "ahead")
-        self._rows_ahead = (ahead + outer[-1] * 8 if self.source.outer[-1] else ahead).load(DType.I64)
+        rows_ahead = (ahead + outer[-1] * 8 if self.source.outer[-1] else ahead).load(DType.I64)
+        self.reader = SourceReader(self.args, self.source, rows_ahead)
         values = self._start_row(outer)
 
-        def positions(x: Position) -> Reader:
+        def results(x: Position) -> Reader:
             read = values(x)
-            return lambda c: [bits.bits_as(self.source.positions) for bits in read(c)[self.walk.bundle :]]
+            return lambda c: self.reader.result(read(c))
 
-        return positions if self.placed else values
+        return results
 
     @abstractmethod
     def _start_row(self, outer: Sequence[Val]) -> ResampledRow: ...
@@ -69,35 +68,11 @@ class Resampler(ABC):
             next(remaining).source if form else at for form, at in zip(self.source.outer, outer, strict=True)
         ]
 
-    def _source_rows(self, walk: Walk, position: Sequence[Val]) -> list[Row]:
-        return [
-            replace(
-                self.task.row(walk, f"source{i}", pattern, position),
-                ahead=self._rows_ahead * self.args(f"source{i}", "stride", len(position) - 1),
-            )
-            for i, pattern in enumerate(self.source.loads)
-        ]
-
     def _source_values(
         self, walk: Walk, outer: Sequence[Val], x: Val, c: Val, taps: Sequence[Tap], as_stored: bool = False
     ) -> Bundle:
         """The source's program, in the row that `taps` name."""
-        outer = self._source_position(outer, taps)
-        rows = self._source_rows(walk, outer)
-        loads = [
-            partial(row.load_as_stored if as_stored and row.is_interleaved else row.load, x) for row in rows
-        ]
-        values = [cast(v, self.source.dtype) for v in Evaluator(walk, self.source.program, loads).result(c)]
-        return values + [self._positions(walk, outer, x)] * walk.bundle if self.placed else values
-
-    def _positions(self, walk: Walk, outer: Sequence[Val], x: Val) -> Val:
-        """Of a vector of the source, counted over the resampled axes."""
-        dtype = self.source.positions
-        lanes = self.b.constants(dtype, [0] * walk.lanes if walk.across_channels else range(walk.lanes))
-        position = (lanes + x.to(dtype)) * self.args("place", "x").to(dtype)
-        for axis, at in enumerate(outer):
-            position += (at * self.args("place", axis)).to(dtype)
-        return position.bits_as(self.source.dtype)
+        return self.reader.values(walk, self._source_position(outer, taps), x, c, as_stored)
 
 
 class _Unbuffered(Resampler):
@@ -115,7 +90,7 @@ class _Unbuffered(Resampler):
 class _Filtered(Resampler):
     """The row axis is resampled: in place, or from a buffer with the part of a row that the tile reads."""
 
-    def __init__(self, task: Task, walk: Walk, source: Source, scratch: Pointer) -> None:
+    def __init__(self, task: Task, walk: Walk, source: CpuSource, scratch: Pointer) -> None:
         super().__init__(task, walk, source, scratch)
         self.source_walk, self.block_walk = (
             replace(walk, lanes=source.lanes),
@@ -126,7 +101,7 @@ class _Filtered(Resampler):
     def _buffer(self, walk: Walk, origin: Pointer, name: str, start: Val) -> Row:
         """A buffered row, whose first element is position `start`. Its vectors are contiguous."""
         size, pitch = self.source.buffered.itemsize, self.args(name, "pitch")
-        twin = self.args(name, "twin") if self.placed else None
+        twin = self.args(name, "twin") if self.source.placed else None
         x_stride, c_stride = (pitch, size) if walk.across_channels else (size, pitch)
         return Row(walk, Pattern(self.source.buffered), origin + -start * x_stride, x_stride, c_stride, twin)
 
@@ -134,7 +109,7 @@ class _Filtered(Resampler):
         """The source row that `taps` name, or else the one that has `values`, resampled."""
         if self.source.in_place:
             assert taps is not None
-            (row,) = self._source_rows(self.block_walk, self._source_position(outer, taps))
+            (row,) = self.reader.rows(self.block_walk, self._source_position(outer, taps))
         else:
             walk, window = self.source_walk, self.args.table("windows") + self.task.tile * 16
             start, stop = window.load(DType.I64), (window + 8).load(DType.I64)
@@ -155,7 +130,7 @@ class _RowLast(_Filtered):
         agnostic = {(walk.bundle, 1), (0, 0)}
         as_stored = (
             walk.bundle > 1
-            and not self.placed
+            and not self.source.placed
             and all(pattern[1:3] in agnostic for pattern in self.source.loads)
         )
 
@@ -170,7 +145,7 @@ class _RowLast(_Filtered):
 class _RowFirst(_Filtered):
     """Resampled source rows wait in a ring, each tagged with its position on the last outer axis."""
 
-    def __init__(self, task: Task, walk: Walk, source: Source, scratch: Pointer) -> None:
+    def __init__(self, task: Task, walk: Walk, source: CpuSource, scratch: Pointer) -> None:
         super().__init__(task, walk, source, scratch)
         self.tags = scratch + self.args("ring", "tags")
         with self.b.loop(0, self.args("ring", "slots"), name="slot") as slot:

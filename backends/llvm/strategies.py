@@ -2,11 +2,11 @@
 
 from resample_ir.backends.llvm.byte_filters import ByteDot, Quads
 from resample_ir.backends.llvm.row_filters import Broadcast, Dot, Gather, Permute, RowFilter
-from resample_ir.backends.llvm.variant import Source
+from resample_ir.backends.llvm.variant import CpuSource
 from resample_ir.ir.schedule import Strategy
 
 
-def row_filter(source: Source) -> RowFilter:
+def row_filter(source: CpuSource) -> RowFilter:
     filters: dict[Strategy | None, type[RowFilter]] = {
         Strategy.BROADCAST: Broadcast,
         Strategy.PERMUTE: Permute,

@@ -21,7 +21,7 @@ class Tap(NamedTuple):
     weight: Val | None
 
 
-def pack_taps(table: TapTable, form: Taps, dtype: DType) -> dict[str, Array | int]:
+def pack_taps(table: TapTable, form: Taps, dtype: DType, index: DType = DType.I64) -> dict[str, Array | int]:
     """The arguments that `AxisTaps` reads."""
     width = form.count or (table.taps + table.taps % 2 if form.digits else None)
     indices, weights = table.padded(width) if width else (table.indices, table.weights)
@@ -29,9 +29,9 @@ def pack_taps(table: TapTable, form: Taps, dtype: DType) -> dict[str, Array | in
         pairs = weights.reshape(len(table), -1, 2)
         weights = np.stack(digits_of(pairs, form.digits), axis=2)
     return {
-        "indices": indices.astype(np.int64),
+        "indices": indices.astype(index.numpy),
         "weights": weights.astype(np.int16 if form.digits else dtype.numpy),
-        "counts": table.counts.astype(np.int64),
+        "counts": table.counts.astype(index.numpy),
         "taps": indices.shape[1],
         "shift": table.shift,
     }
@@ -42,19 +42,20 @@ class AxisTaps:
 
     def __init__(self, b: Builder, args: Arguments, name: str, form: Taps, dtype: DType, output: Val) -> None:
         self.b, self.form, self.dtype = b, form, dtype
+        size = b.index.itemsize
         self.width = form.count or args(name, "taps")
-        self.count = form.count or (args.table(name, "counts") + output * 8).load(DType.I64)
+        self.count = form.count or (args.table(name, "counts") + output * size).load(b.index)
         self.shift = args(name, "shift") if form.weighted and not dtype.is_float else None
-        self._indices = args.table(name, "indices") + output * self.width * 8
+        self._indices = args.table(name, "indices") + output * self.width * size
         self._weights = args.table(name, "weights") + output * self.width * (
             2 * form.digits or dtype.itemsize
         )
-        self._known = [self.tap(b.constant(DType.I64, k)) for k in range(form.count or 0)]
+        self._known = [self.tap(b.integer(k)) for k in range(form.count or 0)]
 
     def tap(self, k: Val) -> Tap:
         weighted = self.form.weighted and not self.form.digits
         weight = (self._weights + k * self.dtype.itemsize).load(self.dtype) if weighted else None
-        return Tap(k, (self._indices + k * 8).load(DType.I64), weight)
+        return Tap(k, (self._indices + k * k.dtype.itemsize).load(k.dtype), weight)
 
     def each(self, unroll: bool = True) -> Iterator[Tap]:
         """Iterating emits the loop over the taps, or unrolls it if their count is compiled in."""

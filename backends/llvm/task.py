@@ -1,11 +1,7 @@
 """One task of a CPU kernel: a position on the outer axes, a strip of rows and a tile of each."""
 
-from collections.abc import Sequence
-
 from resample_ir.backends.llvm.arguments import Arguments
 from resample_ir.backends.llvm.builder import Builder, Val
-from resample_ir.backends.llvm.rows import Row, Walk
-from resample_ir.ir.nest import Pattern
 
 
 class Task:
@@ -26,10 +22,3 @@ class Task:
         self.x_stop = (self.x_start + args("tile")).at_most(args("extent", "x"))
         self.y_start = strip * args("strip")
         self.y_stop = (self.y_start + args("strip")).at_most(args("extent", outer_axes - 1))
-
-    def row(self, walk: Walk, name: str, pattern: Pattern, outer: Sequence[Val]) -> Row:
-        """The row of the access `name` at a position on each outer axis."""
-        args, origin = self.args, self.args.buffer(name, written=name == "store")
-        for axis, position in enumerate(outer):
-            origin += position * args(name, "stride", axis)
-        return Row(walk, pattern, origin, args(name, "stride", "x"), args(name, "stride", "c"))

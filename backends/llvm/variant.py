@@ -1,6 +1,7 @@
 """A variant is all that machine code depends on. It holds no extent, stride or table."""
 
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 from resample_ir.ir.nest import Pattern, Program
 from resample_ir.ir.recipes import Combine
@@ -19,14 +20,29 @@ class Taps:
 
 @dataclass(frozen=True)
 class Source:
-    """What a variant resamples, and how."""
+    """What a variant resamples."""
 
     program: Program
     loads: tuple[Pattern, ...]
     combine: Combine
     dtype: DType  # that pixels are blended in
+
+    @property
+    def placed(self) -> bool:
+        """Whether each value travels with its position."""
+        return self.combine is Combine.ARGMAX
+
+    @property
+    def positions(self) -> DType:
+        """The type of an argmax's positions."""
+        return DType.I32 if self.dtype.itemsize == 4 else DType.I64
+
+
+@dataclass(frozen=True)
+class CpuSource(Source):
     buffered: DType  # that rows are buffered in
     in_place: bool  # whether the row filter reads the source itself, and not a buffer
+    channel_step: int | None  # of a source that is read in place, if its unrolled channels are neighbours
     lanes: int  # of the loop that buffers a source row
     block: int  # the lanes of the row filter
     outer: tuple[Taps | None, ...]  # for each outer axis that is resampled
@@ -34,12 +50,6 @@ class Source:
     order: Order | None
     strategy: Strategy | None
     run: int | None
-    channel_step: int | None  # of a source that is read in place, if its unrolled channels are neighbours
-
-    @property
-    def positions(self) -> DType:
-        """The type of an argmax's positions."""
-        return DType.I32 if self.dtype.itemsize == 4 else DType.I64
 
 
 @dataclass(frozen=True)
@@ -66,17 +76,24 @@ class Image:
         return self.program[-1].dtype
 
 
+_Source = TypeVar("_Source", bound=Source)
+
+
 @dataclass(frozen=True)
-class Variant:
+class Variant(Generic[_Source]):
     program: Program
     loads: tuple[Pattern, ...]
     store: Pattern
-    stream: bool
     outer_axes: int
     lanes: int
     channels: Channels
     bundle: int  # how many channels are handled together
     stores_channels: bool  # false where they are only reduced
     positions: DType  # holds a position along the channels
-    source: Source | None
+    source: _Source | None
     images: tuple[Image, ...]
+
+
+@dataclass(frozen=True)
+class CpuVariant(Variant[CpuSource]):
+    stream: bool

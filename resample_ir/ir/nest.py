@@ -85,6 +85,7 @@ class Pattern(NamedTuple):
     step: int | None = 1
     channel_step: int | None = None  # between unrolled channels, where they share a run of memory
     per_channel: bool = True  # false where all channels read the same element
+    alignment: int = 1  # of the first element, in bytes
 
 
 @dataclass(frozen=True)

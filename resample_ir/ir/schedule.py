@@ -5,6 +5,8 @@ from enum import StrEnum
 
 from resample_ir.ir.target import Target
 
+GPU_TILE, GPU_STRIP = 32, 8  # a block of threads: a warp along the row, for each of so many rows
+
 
 class Channels(StrEnum):
     """How the row's second axis is walked."""
@@ -53,6 +55,13 @@ class Schedule:
     def row_step(self) -> int:
         """The positions of the row that one vector covers."""
         return 1 if self.channels is Channels.VECTOR else self.lanes
+
+    @property
+    def staged_axis(self) -> int | None:
+        """On a GPU, the axis whose pass reads shared memory."""
+        if self.order is None:
+            return None
+        return self.row if self.order is Order.ROW_LAST else self.outer[-1]
 
     def block(self, target: Target) -> int:
         """The lanes that the row is resampled in. A ring lets the rest of the kernel have more."""

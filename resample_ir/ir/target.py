@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import Enum
 
 CACHE_LINE = 64
+WIDEST_GPU_ACCESS = 16
 
 
 class Isa(Enum):
@@ -13,6 +14,7 @@ class Isa(Enum):
     AVX2 = "avx2"
     AVX512 = "avx512"
     NEON = "neon"
+    PTX = "ptx"
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,10 @@ class Target:
     cpu: str
     features: str
     isa: Isa
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.isa is Isa.PTX
 
     @property
     def is_x86(self) -> bool:

@@ -9,7 +9,7 @@ from resample_ir.backends.llvm.cpu_kernel import KERNEL_NAME, emit_kernel
 from resample_ir.backends.llvm.driver import script
 from resample_ir.backends.llvm.jit import Code
 from resample_ir.backends.llvm.pool import Step
-from resample_ir.backends.llvm.variant import Variant
+from resample_ir.backends.llvm.variant import CpuVariant
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Node
 from resample_ir.ir.ops.kernel import Kernel
@@ -24,7 +24,7 @@ _GRAINS_PER_THREAD = 16
 
 
 class _Compiled:
-    def __init__(self, variant: Variant, target: Target) -> None:
+    def __init__(self, variant: CpuVariant, target: Target) -> None:
         module, self.keys = emit_kernel(variant, target)
         self._code = Code(module, target)
         self.address = self._code.address(KERNEL_NAME)

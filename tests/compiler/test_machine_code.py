@@ -89,7 +89,7 @@ def any_size(function):
 
 def test_code_is_the_same_for_different_sizes():
     module = rir.compile(any_size(lambda e, x: resize(e, x, {1: x.shape[1] * 2, 2: x.shape[2] * 2})))
-    listings = {module.dump("asm", {"x": (3, h, w)}) for h, w in [(300, 400), (481, 643), (1080, 1920)]}
+    listings = {module.dump("asm", {"x": (3, h, w)}) for h, w in [(100, 150), (131, 243), (200, 400)]}
     assert len(listings) == 1
 
 

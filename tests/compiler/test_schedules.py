@@ -46,10 +46,10 @@ def planes(x):
     return x.transpose(2, 0, 1)
 
 
-def sampled(filter, border):
+def sampled(filter, border, dtype=np.float32):
     """At coordinates on, between, beside and far from the pixels."""
     wild = [np.nan, np.inf, -np.inf, 7e9, -4e22, -1, -0.5, 0, 0.25, 2.5, 4, 4.75, 6, 6.5, 7, 11, -3]
-    grids = np.meshgrid([0], np.float32(wild), np.float32(wild), indexing="ij")[1:]
+    grids = np.meshgrid([0], dtype(wild), dtype(wild), indexing="ij")[1:]
     op = Sample(
         tuple(SampledAxis(axis, filter, border) for axis in (1, 2)), fill=float(border is Border.CONSTANT)
     )
@@ -94,7 +94,10 @@ CASES = {
     "sampled planes": (with_holes(noise(3, 5, 7)), sampled(Filter.LINEAR, Border.CONSTANT)),
     "sampled pixels": (planes(noise(5, 7, 5)), sampled(Filter.LINEAR, Border.SYMMETRIC)),
     "sampled cubic": (planes(with_holes(noise(5, 7, 3))), sampled(Filter.CUBIC, Border.CONSTANT)),
-    "sampled doubles": (with_holes(noise(2, 5, 7, dtype=np.float64)), sampled(Filter.LINEAR, Border.EDGE)),
+    "sampled doubles": (
+        with_holes(noise(2, 5, 7, dtype=np.float64)),
+        sampled(Filter.LINEAR, Border.EDGE, np.float64),
+    ),
     "sampled bytes": (planes(noise(5, 7, 3, dtype=np.uint8)), sampled(Filter.NEAREST, Border.CONSTANT)),
     "sampled labels": (noise(2, 5, 7, dtype=np.uint8), sampled(Filter.NEAREST, Border.WRAP)),
     "volume": (noise(3, 4, 17), lambda e, x: resize(e, x, {0: 5, 1: 7, 2: 18})),

@@ -31,6 +31,11 @@ class Sampler(TensorOp):
     @abstractmethod
     def sampled_axes(self) -> tuple[int, ...]: ...
 
+    @property
+    @abstractmethod
+    def most_taps(self) -> int:
+        """The pixels that one sample reads."""
+
     def result_type(
         self, image: TensorType, coordinates: tuple[TensorType, ...], weighted: bool
     ) -> TensorType:
@@ -67,11 +72,14 @@ class SampledAxis:
         """Whether the border maps each tap's position, and not the coordinate."""
         return self.filter is Filter.CUBIC or self.border is Border.WRAP
 
+    @property
+    def tap_count(self) -> int:
+        return len(tap_weights(self.filter, 0.0, 0.0))
+
     def window(self, length: int) -> int:
         """How many taps there are, if they always fit a run of that many pixels and never meet; else 0."""
-        count = len(tap_weights(self.filter, 0.0, 0.0))
         apart = self.border is Border.CONSTANT or not self.folds_taps
-        return count if apart and count <= length <= _LONGEST_IN_F32 else 0
+        return self.tap_count if apart and self.tap_count <= length <= _LONGEST_IN_F32 else 0
 
     def taps(self, x: Array, length: int, cubic_a: float) -> list[_Tap]:
         x = x if self.folds_taps else _folded(x, length, self.border)
@@ -132,6 +140,10 @@ class Sample(Sampler):
         return tuple(axis.axis for axis in self.axes)
 
     @property
+    def most_taps(self) -> int:
+        return math.prod(axis.tap_count for axis in self.axes)
+
+    @property
     def weighted(self) -> bool:
         return any(axis.filter is not Filter.NEAREST for axis in self.axes)
 
@@ -185,6 +197,10 @@ class SampleBins(Sampler):
     @property
     def sampled_axes(self) -> tuple[int, ...]:
         return (0, 2, 3)
+
+    @property
+    def most_taps(self) -> int:
+        return 4
 
     def infer(self, image: TensorType, *operands: TensorType) -> TensorType:
         if image.rank != 4 or self.combine is Combine.ARGMAX:

@@ -1,0 +1,55 @@
+"""What every kernel does with a vector of a row, on any target: run the program, and store its value."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from resample_ir.backends.llvm.arguments import Arguments
+from resample_ir.backends.llvm.builder import Val
+from resample_ir.backends.llvm.programs import Evaluator, Reader
+from resample_ir.backends.llvm.rows import Row
+from resample_ir.backends.llvm.sampled import ImageReader
+from resample_ir.backends.llvm.variant import Variant
+from resample_ir.ir.nest import Scattered, varying_steps
+
+KERNEL_NAME = "kernel"
+
+
+class Body:
+    def __init__(self, variant: Variant[Any], args: Arguments, output: Row, outer: Sequence[Val]) -> None:
+        self.variant, self.args, self.output, self.outer, self.walk = (
+            variant,
+            args,
+            output,
+            outer,
+            output.walk,
+        )
+        self.inputs = [args.row(self.walk, f"load{i}", x, outer) for i, x in enumerate(variant.loads)]
+
+    def emit(self, x: Val, resampled: Reader | None) -> None:
+        variant, walk = self.variant, self.walk
+        loads = [partial(row.load, x) for row in self.inputs]
+        images = [
+            ImageReader(self.args, walk, f"image{i}", image, self.outer, x).sampled
+            for i, image in enumerate(variant.images)
+        ]
+        values = Evaluator(walk, variant.program, loads, resampled, images)
+        values.share(varying_steps(variant.program, variant.loads), variant.positions)
+        zero, output = walk.b.integer(0), self.output
+        if isinstance(variant.program[-1].action, Scattered):
+            self._scatter(x, values)
+        elif variant.stores_channels:
+            with walk.channels() as c:
+                output.store(x, c.actual, values.result(c.actual))
+        elif walk.across_channels:  # every lane holds the one reduced value
+            output.addresses(x, zero)[0].store(values.result(zero)[0].lane(0))
+        else:
+            output.store(x, zero, values.result(zero)[:1])
+
+    def _scatter(self, x: Val, values: Evaluator) -> None:
+        zero, output = self.walk.b.integer(0), self.output
+        (value,), (position,) = (values.result(zero, step) for step in self.variant.program[-1].operands)
+        length, stride = (self.args("scatter", name).to(position.dtype) for name in ("length", "stride"))
+        offsets = position.at_least(0).at_most(length - 1) * stride
+        for lane, address in enumerate(output.lanes(output.addresses(x, zero)[0])):
+            (address + offsets.lane(lane)).store(value.lane(lane))

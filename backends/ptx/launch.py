@@ -1,0 +1,149 @@
+"""Splitting a nest that is scheduled for a GPU into a variant and its parameters."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from resample_ir.backends.llvm.launch import Launch, common_fields
+from resample_ir.backends.llvm.launch_image import describe_images
+from resample_ir.backends.llvm.launch_source import tap_form
+from resample_ir.backends.llvm.packing import Packer, Place, Role
+from resample_ir.backends.llvm.taps import pack_taps
+from resample_ir.backends.llvm.variant import Image, Neighbours, Taps
+from resample_ir.backends.ptx.threads import BLOCK_THREADS, reciprocal
+from resample_ir.backends.ptx.variant import GpuSource, GpuVariant, Pass
+from resample_ir.ir.nest import Access, Nest, Pattern, Resampling
+from resample_ir.ir.recipes import Combine
+from resample_ir.ir.schedule import Channels, Order, Schedule
+from resample_ir.ir.tables import TapTable
+from resample_ir.ir.target import WIDEST_GPU_ACCESS, Target
+from resample_ir.ir.types import DType
+
+__all__ = ["BLOCK_THREADS", "describe_launch"]
+
+MOST_BLOCKS = 2**31 - 1
+_MOST_UNROLLED_TAPS = 16
+
+
+def describe_launch(nest: Nest, schedule: Schedule, places: Sequence[Place], target: Target) -> Launch:
+    """Its tasks are blocks, and its scratch memory is each block's shared memory."""
+    blocked, tiled = schedule.channels is Channels.BLOCKED, schedule.order is not None
+    outer = [*schedule.outer, *[schedule.channel] * blocked]
+    packer = Packer(nest, places, outer, schedule.row, schedule.channel)
+    steps: dict[Role, int] = {"x": schedule.tile}
+    if blocked or tiled:
+        steps[len(outer) - 1] = nest.bundle(schedule) if blocked else schedule.strip
+    tasks = _add_counts(packer, steps)
+    threads = tasks * BLOCK_THREADS if tiled else tasks // schedule.strip
+    blocks = -(-threads // BLOCK_THREADS)
+    packer.set(threads=threads, blocks=blocks, strip=schedule.strip)
+    index = DType.I32 if max(threads * schedule.strip, _farthest(nest)) < 2**30 else DType.I64
+
+    def pattern(access: Access, lanes: int = schedule.lanes) -> Pattern:
+        return _aligned(nest, access, schedule, lanes, places[access.operand][1])
+
+    variant = GpuVariant(
+        **common_fields(packer, nest, schedule, pattern),
+        source=_source(packer, nest.resampling, schedule, index, pattern) if nest.resampling else None,
+        images=tuple(map(_element_by_element, describe_images(packer, nest, schedule))),
+        index=index,
+        tiled=tiled,
+        blocked=blocked,
+    )
+    return Launch(variant, packer.arguments, min(blocks, MOST_BLOCKS), packer.scratch_bytes)
+
+
+def _add_counts(packer: Packer, steps: dict[Role, int]) -> int:
+    """How many steps there are along each axis. Gives their product."""
+    roles = [role for role in packer.axes if role != "c"]
+    counts = {role: -(-packer.extents[role] // steps.get(role, 1)) for role in roles}
+    for role, count in counts.items():
+        multiplier, shift = reciprocal(count)
+        packer.arguments.update(
+            {("count", role): count, ("multiplier", role): multiplier, ("shift", role): shift}
+        )
+    return math.prod(counts.values())
+
+
+def _farthest(nest: Nest) -> int:
+    """A bound on every position and every byte offset, in operands and in tables."""
+    lengths = list(nest.extents)
+    for image in (*nest.images, *filter(None, [nest.resampling])):
+        for axis, length in image.lengths.items():
+            lengths[axis] = max(lengths[axis], length)
+    spans = (
+        sum(abs(x) * n for x, n in zip(access.strides, lengths, strict=True)) for access in nest.accesses
+    )
+    tables = (8 * len(table) * table.reach for table in nest.tables.values())
+    places = math.prod(nest.resampling.lengths.values()) if nest.resampling else 0
+    return max(*lengths, *spans, *tables, places, math.prod(nest.scatter or ()))
+
+
+def _aligned(nest: Nest, access: Access, schedule: Schedule, lanes: int, start: int) -> Pattern:
+    """The pattern, with what is known of each vector's address. Buffers start on a widest access."""
+    pattern = access.pattern_in(schedule)
+    own = (schedule.row, None if pattern.channel_step is None else schedule.channel)
+    steps = [access.strides[schedule.row] * lanes, *(access.strides[x] for x in nest.axes if x not in own)]
+    return pattern._replace(alignment=math.gcd(WIDEST_GPU_ACCESS, start + access.offset, *steps))
+
+
+def _element_by_element(image: Image) -> Image:
+    """A GPU cannot load neighbours as one, unless they are aligned; its caches make up for that."""
+    return replace(image, neighbours=tuple(x and Neighbours(None, (0,), None) for x in image.neighbours))
+
+
+def _source(
+    packer: Packer,
+    resampling: Resampling,
+    schedule: Schedule,
+    index: DType,
+    pattern: Callable[[Access, int], Pattern],
+) -> GpuSource:
+    packer.add_source(resampling)
+    roles = {axis: role for role, axis in packer.axes.items()}
+    staged_axis = schedule.staged_axis
+    axes = list(resampling.tables) if resampling.ordered_passes else sorted(resampling.tables, reverse=True)
+    passes: list[Pass] = []
+    for axis in (axis for axis in axes if axis != staged_axis):
+        room = _MOST_UNROLLED_TAPS // math.prod(earlier.taps.count or 1 for earlier in passes)
+        table = resampling.tables[axis]
+        passes.append(Pass(roles[axis], tap_form(table, resampling.combine, room)))
+        packer.set(f"pass.{roles[axis]}", **pack_taps(table, passes[-1].taps, resampling.dtype, index))
+    staged = None
+    if staged_axis is not None:
+        table = resampling.tables[staged_axis]
+        staged = Pass(roles[staged_axis], Taps(None, weighted=resampling.combine is Combine.SUM))
+        _add_stage(packer, table, schedule, resampling.dtype, index)
+    return GpuSource(
+        program=resampling.program,
+        loads=tuple(
+            pattern(x, 1 if schedule.row in resampling.tables else schedule.lanes) for x in resampling.loads
+        ),
+        combine=resampling.combine,
+        dtype=resampling.dtype,
+        passes=tuple(passes),
+        staged=staged,
+    )
+
+
+def _add_stage(packer: Packer, table: TapTable, schedule: Schedule, dtype: DType, index: DType) -> None:
+    along, across = (
+        (schedule.tile, schedule.strip)
+        if schedule.order is Order.ROW_LAST
+        else (schedule.strip, schedule.tile)
+    )
+    tiles, chunk = np.arange(0, len(table), along), schedule.run or 0
+    windows = np.minimum.reduceat(table.first, tiles), np.maximum.reduceat(table.last, tiles) + 1
+    packer.set(
+        "staged",
+        chunk=chunk,
+        reach=table.reach,
+        shift=table.shift,
+        windows=np.stack(windows, axis=1).astype(index.numpy),
+        bounds=np.stack([table.first, table.last + 1], axis=1).astype(index.numpy),
+        weights=table.dense(table.reach).astype(dtype.numpy),
+    )
+    bundle = packer.extents["c"] if schedule.channels is Channels.UNROLLED else 1
+    packer.reserve(bundle * across * chunk * dtype.itemsize)

@@ -1,0 +1,26 @@
+"""What a GPU variant has beyond a CPU's."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from resample_ir.backends.llvm.packing import Role
+from resample_ir.backends.llvm.variant import Source, Taps, Variant
+from resample_ir.ir.types import DType
+
+
+class Pass(NamedTuple):
+    role: Role
+    taps: Taps
+
+
+@dataclass(frozen=True)
+class GpuSource(Source):
+    passes: tuple[Pass, ...]  # those that a thread makes on its own, first to last
+    staged: Pass | None  # the last of all, if it reads shared memory
+
+
+@dataclass(frozen=True)
+class GpuVariant(Variant[GpuSource]):
+    index: DType  # holds every position, byte offset and thread number
+    tiled: bool  # whether a block covers a tile, and not just the next so many vectors
+    blocked: bool  # whether the last outer axis counts blocks of channels
