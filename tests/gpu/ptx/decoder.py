@@ -70,13 +70,13 @@ def _temporaries(bodies):
     home, last = {}, {}
     for number, body in enumerate(bodies):
         for x in body:
-            control = CONTROL.fullmatch(x.opcode)
-            outputs = 0 if control or x.guard or x.opcode.startswith("st.") else 1
+            outputs = 0 if CONTROL.fullmatch(x.opcode) or x.opcode.startswith("st.") else 1
             for index in _registers([x.guard, *x.operands[outputs:]]):
                 home[index] = number if home.get(index) == number else None
                 last[index] = x
             for index in _registers(x.operands[:outputs]):
-                home[index] = number if home.get(index, number) == number else None
+                # A predicated write keeps the old value in some threads, so it needs its mask.
+                home[index] = number if home.get(index, number) == number and not x.guard else None
                 last[index] = x
     return {index: x for index, x in last.items() if home[index] is not None}
 
@@ -140,6 +140,8 @@ class _Decoder:
                 results, types, function = [lane] * len(outputs), [whole], lambda a: unpack(a, dtype_of(lane))
         else:
             results, types, function = lookup(x.opcode)
+            if len(inputs) == 3 and re.fullmatch(r"(min|max)\..*f32", x.opcode):  # from sm_100 on
+                types, function = ["f32"] * 3, lambda a, b, c, pair=function: pair(pair(a, b), c)
         if (len(outputs), len(inputs)) != (len(results), len(types)):
             raise ValueError(f"expected {len(results)} results and {len(types)} operands")
         loose = x.opcode.startswith("cvt.")

@@ -247,6 +247,14 @@ def _fma(ftz, clamp, type):
     return _arithmetic(type, 3, functools.partial(floats.fma, type=type), ftz, clamp)
 
 
+@rule("(add|sub|fma)(?:.rn)?.f32.(b?f16)")
+def _mixed(name, half):
+    """From sm_100 on, every operand but the last can be a half."""
+    results, types, function = lookup(f"{name}.rn.f32")
+    widen = lookup(f"cvt.f32.{half}")[2]
+    return results, [half] * (len(types) - 1) + ["f32"], lambda *x: function(*map(widen, x[:-1]), x[-1])
+
+
 @rule("(div|rcp|sqrt).rn(.ftz)?.(f32|f64)")
 def _quotient(name, ftz, type):
     function = {"div": np.divide, "rcp": np.reciprocal, "sqrt": np.sqrt}[name]
