@@ -12,6 +12,7 @@ from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Graph
 from resample_ir.ir.specialize import bind, shape_elements, specialize
 from resample_ir.runtime.arguments import Signature, params_as_inputs, returned
+from resample_ir.runtime.cuda.module import CudaModule
 from resample_ir.runtime.module import Module
 
 
@@ -53,13 +54,22 @@ def compile(
 ) -> Module:
     """Compile `graph`, from whatever stage it is at.
 
-    `arch` is x86-64-v2, x86-64-v3, x86-64-v4 or aarch64; the default is this processor. `threads`
-    defaults to the cores that the process may use. `strict` refuses a graph with an op that would have
-    to run in its framework; since no module can call a framework, so far every module is strict.
+    For `target` cpu, `arch` is x86-64-v2, x86-64-v3, x86-64-v4 or aarch64; the default is this processor.
+    `threads` defaults to the cores that the process may use.
+
+    For `target` cuda, `arch` is sm_75 or newer; the default is the card that a call runs on. Compiling and
+    dumping need no GPU.
+
+    `strict` refuses a graph with an op that would have to run in its framework; since no module can call a
+    framework, so far every module is strict.
     """
     _check_graph(graph)
+    if target == "cuda":
+        if threads is not None:
+            raise ResampleError("threads is for target cpu; leave it out for cuda")
+        return CudaModule(graph, arch)
     if target != "cpu":
-        raise ResampleError(f'there is no target "{target}"; use cpu')
+        raise ResampleError(f'there is no target "{target}"; use cpu or cuda')
     if threads is not None and not (isinstance(threads, Integral) and threads >= 1):
         raise ResampleError(f"threads must be a whole number from 1 up, not {threads!r}")
     return Module(graph, arch, threads and int(threads))

@@ -12,8 +12,9 @@ from resample_ir.frontend.presets import Request, resized
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.expr import Symbol
 from resample_ir.ir.graph import Graph
-from resample_ir.ir.hosts import to_numpy
 from resample_ir.ir.types import DType, TensorType
+from resample_ir.runtime.cuda.arrays import DeviceArray, described
+from resample_ir.runtime.cuda.module import CudaModule
 from resample_ir.runtime.module import Module
 
 _MOST_MODULES = 64
@@ -38,9 +39,11 @@ def resize(
     the last `len(size)`, or the last two. `like` is torch, onnx, pillow, opencv or mxnet. `mode` is
     nearest, nearest-exact, linear, cubic, lanczos, area, box or hamming, where that library has it.
     `antialias` and `align_corners` default as they do there. `size_rule` is one of MXNet's size modes.
+
+    A CUDA tensor or a CuPy array is resized on its GPU.
     """
     with located("resize"):
-        array, chosen_axes = to_numpy(x), _numbers("axes", axes, whole=True)
+        array, chosen_axes = described(x), _numbers("axes", axes, whole=True)
         request = Request(
             _numbers("size", size, whole=True),
             _numbers("scale", scale, whole=False),
@@ -51,7 +54,7 @@ def resize(
             _flag("align_corners", align_corners),
             None if size_rule is None else _word("size_rule", size_rule),
         )
-        return _module(request, DType.of(array.dtype), array.ndim)(x)
+        return _module(request, DType.of(array.dtype), array.ndim, isinstance(array, DeviceArray))(x)
 
 
 def resize_graph(request: Request, dtype: DType, rank: int) -> Graph:
@@ -62,8 +65,9 @@ def resize_graph(request: Request, dtype: DType, rank: int) -> Graph:
 
 
 @lru_cache(maxsize=_MOST_MODULES)
-def _module(request: Request, dtype: DType, rank: int) -> Module:
-    return Module(resize_graph(request, dtype, rank), arch=None, threads=None)
+def _module(request: Request, dtype: DType, rank: int, on_device: bool) -> Module:
+    graph = resize_graph(request, dtype, rank)
+    return CudaModule(graph, arch=None) if on_device else Module(graph, arch=None, threads=None)
 
 
 def _numbers(name: str, value: Any, whole: bool) -> Any:

@@ -15,10 +15,11 @@ from resample_ir.api import compile
 from resample_ir.frontend.emitter import normalize_axis
 from resample_ir.frontend.warps import Transform, Warp, coordinate_dtype, warp_graph
 from resample_ir.ir.errors import ResampleError, located
-from resample_ir.ir.hosts import is_torch, to_numpy, to_torch
+from resample_ir.ir.hosts import is_on_device, is_torch, to_numpy, to_torch
 from resample_ir.ir.indexing import Border
 from resample_ir.ir.recipes import Filter
-from resample_ir.ir.types import Array, DType, format_shape
+from resample_ir.ir.types import DType, format_shape
+from resample_ir.runtime.cuda.arrays import AnyArray, DeviceArray, described, with_leading_axes
 from resample_ir.runtime.module import Module
 
 _Choice = TypeVar("_Choice")
@@ -61,12 +62,14 @@ def warp(
 
     `mode` is nearest, linear or cubic. `padding` is constant (`fill`), border, reflect (about the centres
     of the end pixels), symmetric (about their outer edges) or wrap.
+
+    A CUDA tensor or a CuPy array is warped on its GPU, by a transform that is there or on the host.
     """
     with located("warp"):
         name, given = _only_one(matrix=matrix, flow=flow, grid=grid)
         with located("x"):
-            image = to_numpy(x)
-            dtype = DType.of(image.dtype)
+            image = described(x)
+            dtype, on_device = DType.of(image.dtype), isinstance(image, DeviceArray)
         with located("axes"):
             axes = _axes(axes, image.ndim)
         with located("size"):
@@ -78,7 +81,7 @@ def warp(
         with located("fill"):
             fill = _fill(fill, dtype, border)
         with located(name):
-            values, lengths = _numbers(given), size or tuple(image.shape[axis] for axis in axes)
+            values, lengths = _numbers(given, on_device), size or tuple(image.shape[axis] for axis in axes)
             if name == "matrix":
                 transform, batch = _matrix_kind(values, len(axes)), values.shape[:-2]
                 operands = [_finite_matrix(values, coordinate_dtype(dtype, filter)), np.array(lengths)]
@@ -88,15 +91,20 @@ def warp(
             image, axes = _paired(image, axes, batch)
             transform_dtype = DType.of(operands[0].dtype)
         recipe = Warp(dtype, image.ndim, axes, transform, transform_dtype, len(batch), filter, border, fill)
-        result = compiled_warp(recipe)(image, *operands)
+        result = (_gpu_warp if on_device else compiled_warp)(recipe)(image, *operands)
     if any(map(_wants_gradient, (x, given))):
         warnings.warn("an input of warp requires grad, but the result has none", stacklevel=2)
-    return to_torch(result) if is_torch(x) else result
+    return to_torch(result) if is_torch(x) and not on_device else result
 
 
 @lru_cache(maxsize=_MOST_MODULES)
 def compiled_warp(recipe: Warp) -> Module:
     return compile(warp_graph(recipe))
+
+
+@lru_cache(maxsize=_MOST_MODULES)
+def _gpu_warp(recipe: Warp) -> Module:
+    return compile(warp_graph(recipe), target="cuda")
 
 
 def _only_one(**arguments: Any) -> tuple[str, Any]:
@@ -153,9 +161,11 @@ def _fill(given: Any, dtype: DType, border: Border) -> float:
     return math.nan if math.isnan(fill) else fill  # the cache finds a NaN only by identity
 
 
-def _numbers(given: Any) -> Array:
+def _numbers(given: Any, image_on_device: bool) -> AnyArray:
+    if not image_on_device and is_on_device(given):
+        raise ResampleError("it is on a GPU and x is not; move one of them")
     try:
-        values = np.array(given) if isinstance(given, list | tuple) else to_numpy(given)
+        values = np.array(given) if isinstance(given, list | tuple) else described(given)
     except (ValueError, TypeError, RuntimeError) as error:
         raise ResampleError(f"expected an array, or nested lists of one length: {error}") from None
     if values.dtype.kind not in "iuf" and values.dtype != DType.BF16.numpy:
@@ -163,7 +173,7 @@ def _numbers(given: Any) -> Array:
     return values
 
 
-def _matrix_kind(matrix: Array, count: int) -> Transform:
+def _matrix_kind(matrix: AnyArray, count: int) -> Transform:
     kinds = {(count, count + 1): Transform.AFFINE, (count + 1, count + 1): Transform.PERSPECTIVE}
     for shape, kind in kinds.items():
         if matrix.shape[-2:] == shape:
@@ -172,8 +182,10 @@ def _matrix_kind(matrix: Array, count: int) -> Transform:
     raise ResampleError(f"{count} axes take {choices}, not {format_shape(matrix.shape)}; check axes=")
 
 
-def _finite_matrix(matrix: Array, dtype: DType) -> Array:
+def _finite_matrix(matrix: AnyArray, dtype: DType) -> AnyArray:
     """In one type and layout, so that every way to write a matrix shares one module."""
+    if isinstance(matrix, DeviceArray):
+        return matrix  # looking at it would wait for the GPU, and sampling is safe at any position
     with np.errstate(over="ignore"):
         matrix = np.ascontiguousarray(matrix, dtype.numpy)
     if not np.isfinite(matrix).all():
@@ -181,7 +193,7 @@ def _finite_matrix(matrix: Array, dtype: DType) -> Array:
     return matrix
 
 
-def _check_field(field: Array, count: int, size: tuple[int, ...] | None) -> None:
+def _check_field(field: AnyArray, count: int, size: tuple[int, ...] | None) -> None:
     if field.ndim <= count or field.shape[-1] != count:
         expected = "[..., h, w, 2]" if count == 2 else "[..., d, h, w, 3]"
         raise ResampleError(f"{count} axes take shape {expected}, not {format_shape(field.shape)}")
@@ -193,11 +205,13 @@ def _check_field(field: Array, count: int, size: tuple[int, ...] | None) -> None
         )
 
 
-def _paired(image: Array, axes: tuple[int, ...], batch: tuple[int, ...]) -> tuple[Array, tuple[int, ...]]:
+def _paired(
+    image: AnyArray, axes: tuple[int, ...], batch: tuple[int, ...]
+) -> tuple[AnyArray, tuple[int, ...]]:
     """The image, with a first axis for each of the batch's, and its warped axes."""
     leading = image.shape[: min(axes)]
     if not leading:
-        return image[(None,) * len(batch)], tuple(axis + len(batch) for axis in axes)
+        return with_leading_axes(image, len(batch)), tuple(axis + len(batch) for axis in axes)
     clashes = any(b != n and 1 not in (b, n) for b, n in zip(batch, leading, strict=False))
     if clashes or len(batch) > len(leading):
         raise ResampleError(

@@ -34,13 +34,14 @@ class Dump(StrEnum):
     TILE = "tile"
     LLVM = "llvm"
     ASM = "asm"
+    PTX = "ptx"
     ALL = "all"
 
     @property
     def file_name(self) -> str:
         """Numbered, so that a folder lists the stages in order."""
-        suffix = {Dump.LLVM: "ll", Dump.ASM: "s"}.get(self, "rir")
-        return f"{list(Dump).index(self) + 1}-{self}.{suffix}"
+        suffix = {Dump.LLVM: "ll", Dump.ASM: "s", Dump.PTX: "ptx"}.get(self, "rir")
+        return f"{list(Dump).index(Dump.ASM if self is Dump.PTX else self) + 1}-{self}.{suffix}"
 
 
 @app.callback()
@@ -82,7 +83,7 @@ def dump(
     """Show the IR after a stage of the compiler, or the code that it generates.
 
     The stages from tile on depend on sizes. If the model leaves them open, give --shape, and --value for
-    an input whose values set shapes.
+    an input whose values set shapes. The last stage is asm, or ptx with --target cuda, which needs no GPU.
 
     Example: `resample-ir dump model.onnx --stage tile --shape image=1x3x480x640`
     """
@@ -174,6 +175,11 @@ def bench(
 
     Example: `resample-ir bench model.onnx --shape image=1x3x1080x1920 --threads 1`
     """
+    if target == "cuda":
+        raise ResampleError(
+            "bench times only --target cpu; time a GPU module from Python, on device arrays and with CUDA "
+            "events, as `python -m benchmarks.gpu` does in the source tree"
+        )
     if not 0 < seconds < math.inf:
         raise ResampleError(f"--seconds must be a number above 0, not {seconds:g}")
     if against is not None:

@@ -36,12 +36,17 @@ Inputs = Annotated[
         help="Images or .npy files in the model's order, NAME=FILE, or a .npz with arrays by input name.",
     ),
 ]
-Target = Annotated[str, typer.Option(metavar="NAME", help="What to compile for. There is only cpu.")]
+Target = Annotated[str, typer.Option(metavar="NAME", help="What to compile for: cpu or cuda.")]
 Arch = Annotated[
     str | None,
-    typer.Option(metavar="NAME", help="x86-64-v2, x86-64-v3, x86-64-v4 or aarch64. Default: this processor."),
+    typer.Option(
+        metavar="NAME",
+        help="x86-64-v2, x86-64-v3, x86-64-v4, aarch64, or sm_75 and up. Default: this machine's.",
+    ),
 ]
-Threads = Annotated[int | None, typer.Option(metavar="N", help="Default: every core that may be used.")]
+Threads = Annotated[
+    int | None, typer.Option(metavar="N", help="For cpu. Default: every core that may be used.")
+]
 Shapes = Annotated[
     list[str] | None, typer.Option(metavar="NAME=1x3x224x224", help="An input's shape. May be repeated.")
 ]

@@ -11,7 +11,7 @@ import typer
 
 from resample_ir.ir.errors import ResampleError
 
-_LEXERS = {"llvm": "llvm", "asm": "gas"}
+_LEXERS = {"llvm": "llvm", "asm": "gas", "ptx": "ptx"}
 # Each group is named after its style.
 _IR_TOKENS = re.compile(
     r"""(?P<cyan>%(?:\w+|"(?:\\.|[^"\\])*"))

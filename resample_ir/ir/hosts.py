@@ -17,15 +17,28 @@ def is_torch(value: Any) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
+def is_on_device(value: Any) -> bool:
+    """Whether it is an array in the memory of an NVIDIA GPU."""
+    return bool(value.is_cuda) if is_torch(value) else hasattr(value, "__cuda_array_interface__")
+
+
 def to_numpy(value: Any) -> Array:
+    """The values of an array, to read. Those of a CUDA tensor, such as a model's weight, are copied."""
+    return host_view(value.detach().cpu() if is_torch(value) and value.is_cuda else value)
+
+
+def host_view(value: Any) -> Array:
     """An array over the memory of `value`, with its strides."""
     if not is_torch(value):
         if isinstance(value, _NUMPY_TYPES):
             return np.asarray(value)
+        if is_on_device(value):
+            raise ResampleError('the array is on a GPU; compile with target="cuda", or copy it to the host')
         raise ResampleError(f"expected a NumPy array or a torch tensor, not {type(value).__name__}")
     torch = sys.modules["torch"]
     if not value.is_cpu:
-        raise ResampleError(f"the tensor is on {value.device}; move it with .cpu()")
+        advice = 'compile with target="cuda", or ' if value.is_cuda else ""
+        raise ResampleError(f"the tensor is on {value.device}; {advice}move it with .cpu()")
     tensor = value.detach() if value.requires_grad else value
     try:
         if tensor.dtype is torch.bfloat16:

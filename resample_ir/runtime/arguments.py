@@ -9,7 +9,7 @@ import numpy as np
 
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Builder, Graph, Input, Node, Value, rewrite
-from resample_ir.ir.hosts import is_torch, to_numpy, to_torch
+from resample_ir.ir.hosts import host_view, is_torch, to_torch
 from resample_ir.ir.names import quote
 from resample_ir.ir.ops.sources import Param
 from resample_ir.ir.types import Array
@@ -45,15 +45,24 @@ class Signature:
             if is_torch(value):
                 torch = True
                 if value.requires_grad and sys.modules["torch"].is_grad_enabled():
-                    warnings.warn(f"input {quote(name)} requires grad, but the result has none", stacklevel=3)
+                    _warn_of_gradient(name, stacklevel=3)
             arrays[number] = self._array(name, value)
         for key, param in self.params.items():
             arrays.append(self._array(key, named[key]) if key in named else param.evaluate())
         return arrays, torch
 
+    def values(self, positional: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
+        """What the caller gave for each of the graph's inputs, wherever it lies."""
+        if named or len(positional) != self.required:
+            positional = self._ordered(positional, named)
+        for name, value in zip(self.names, positional, strict=False):
+            if is_torch(value) and value.requires_grad and sys.modules["torch"].is_grad_enabled():
+                _warn_of_gradient(name, stacklevel=4)
+        return list(positional)
+
     def _array(self, name: str, value: Any) -> Array:
         try:
-            return to_numpy(value)
+            return host_view(value)
         except ResampleError as error:
             raise ResampleError(f"input {quote(name)}: {error}") from None
 
@@ -71,6 +80,16 @@ class Signature:
             if name not in named:
                 raise ResampleError(f"input {quote(name)} is missing; {takes}")
         return [*positional, *(named[name] for name in required[len(positional) :])]
+
+
+def _warn_of_gradient(name: str, stacklevel: int) -> None:
+    warnings.warn(f"input {quote(name)} requires grad, but the result has none", stacklevel=stacklevel + 1)
+
+
+def note_written(outs: Sequence[Any]) -> None:
+    """So that autograd notices if it had saved the old values."""
+    for tensor in filter(is_torch, outs):
+        sys.modules["torch"].autograd.graph.increment_version(tensor)
 
 
 def returned(results: Sequence[Any], torch: bool) -> Any:

@@ -8,16 +8,19 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from resample_ir.backends.llvm.cpu_kernel import KERNEL_NAME, emit_kernel
+from resample_ir.backends.llvm import cpu_kernel
+from resample_ir.backends.llvm.body import KERNEL_NAME
 from resample_ir.backends.llvm.jit import Code
+from resample_ir.backends.ptx import kernel as gpu_kernel
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.expr import Bindings, Element, equal, format_scalar
 from resample_ir.ir.graph import Graph, Input, Node
-from resample_ir.ir.hosts import is_torch, to_numpy
+from resample_ir.ir.hosts import is_on_device, is_torch, to_numpy
 from resample_ir.ir.names import quote
 from resample_ir.ir.ops.sources import Require
 from resample_ir.ir.types import Array
 from resample_ir.passes.strides import dense_strides
+from resample_ir.runtime.cuda.arrays import described
 from resample_ir.runtime.plan import Plan
 
 
@@ -38,6 +41,9 @@ def stand_ins(inputs: Sequence[Input], elements: Sequence[Element], shapes: Mapp
 
 
 def _stand_in(value: Input, given: Any, sets_shapes: bool) -> Array:
+    if is_on_device(given) and not sets_shapes:
+        array = described(given)
+        return as_strided(np.empty(1, array.dtype), array.shape, array.strides, writeable=False)
     if isinstance(given, np.ndarray) or is_torch(given):
         return to_numpy(given)
     if sets_shapes:
@@ -68,14 +74,15 @@ def pinned(graph: Graph, bindings: Bindings) -> Graph:
 
 
 def listing(plan: Plan, stage: str) -> str:
-    """The `llvm` or `asm` text of each variant that the plan runs. Each is a module of its own."""
-    comment = ";" if stage == "llvm" else "#"
+    """The `llvm`, `asm` or `ptx` text of each variant that the plan runs. Each is a module of its own."""
+    comment = {"llvm": ";", "asm": "#", "ptx": "//"}[stage]
+    emitter = gpu_kernel if plan.target.is_gpu else cpu_kernel
     users: dict[Any, list[str]] = {}
     for piece in plan.pieces:
         users.setdefault(piece.launch.variant, []).append(piece.node.place)
     parts = []
     for variant, places in users.items():
-        code = Code(emit_kernel(variant, plan.target)[0], plan.target)
+        code = Code(emitter.emit_kernel(variant, plan.target)[0], plan.target)
         text = code.llvm() if stage == "llvm" else code.assembly()
         parts.append(f"{comment} {KERNEL_NAME} of {', '.join(dict.fromkeys(places))}\n{text}")
     return "\n".join(parts)

@@ -12,12 +12,10 @@ from resample_ir.backends.llvm.pool import Step
 from resample_ir.backends.llvm.variant import CpuVariant
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Node
-from resample_ir.ir.ops.kernel import Kernel
-from resample_ir.ir.ops.pointwise import Bounded
 from resample_ir.ir.target import CACHE_LINE, Target
 from resample_ir.ir.types import Array, DType, TensorType
 from resample_ir.runtime.memory import address, aligned_copy, allocator
-from resample_ir.runtime.plan import Piece, Plan
+from resample_ir.runtime.plan import Piece, Plan, refusal
 from resample_ir.runtime.threads import shared_pool
 
 _GRAINS_PER_THREAD = 16
@@ -54,11 +52,6 @@ class _Call:
             grain=max(launch.tasks // (threads * _GRAINS_PER_THREAD), 1),
         )
 
-    def refusal(self) -> ResampleError:
-        assert isinstance(self.node.op, Kernel)
-        check = next(node for node in self.node.op.body.nodes if isinstance(node.op, Bounded))
-        return ResampleError(f"{check.place}: {Bounded.refusal}")
-
 
 class Executable:
     """Any number of threads may run it at once."""
@@ -91,4 +84,4 @@ class Executable:
         if pool.helpers < self._helpers:
             pool.grow(self._helpers)
         if (refused := pool.run(pool.state, self._script_address, id(arrays))) >= 0:
-            raise self._calls[refused].refusal()
+            raise ResampleError(refusal(self._calls[refused].node))

@@ -1,6 +1,5 @@
 """A compiled module."""
 
-import sys
 import threading
 from collections import OrderedDict
 from collections.abc import Hashable, Mapping, Sequence
@@ -11,24 +10,23 @@ from resample_ir.backends.llvm.jit import find_target, runnable_architectures
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.expr import Bindings
 from resample_ir.ir.graph import Graph, Node, Stage
-from resample_ir.ir.hosts import is_torch
 from resample_ir.ir.nest import Strides
 from resample_ir.ir.ops.extern import Extern
 from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.specialize import bind, shape_elements, specialize
+from resample_ir.ir.target import Target
 from resample_ir.ir.types import Array
 from resample_ir.ir.verifier import verify
 from resample_ir.passes import pipeline
 from resample_ir.passes.outline import is_prelude
 from resample_ir.runtime import dumps
-from resample_ir.runtime.arguments import Signature, returned
+from resample_ir.runtime.arguments import Signature, note_written, returned
 from resample_ir.runtime.executable import Executable
 from resample_ir.runtime.plan import Plan
 from resample_ir.runtime.results import check_result, given_results, memory_order
 from resample_ir.runtime.threads import default_threads
 
 _MOST_PLANS = 128
-_CODE_STAGES = ("llvm", "asm")
 
 
 class Module:
@@ -38,14 +36,20 @@ class Module:
     first to need. `out=` takes the array, or the tuple of arrays, to write the results to.
     """
 
+    _CODE_STAGES = ("llvm", "asm")
+
     def __init__(self, graph: Graph, arch: str | None, threads: int | None) -> None:
+        self._prepare(graph)
+        self._arch, self._target = arch, find_target(arch)
+        self._given_threads, self._threads = threads, threads or default_threads()
+
+    def _prepare(self, graph: Graph) -> None:
+        """What does not depend on the target."""
         verify(graph)
         for node in graph.nodes:
             if isinstance(node.op, Extern):
                 with located(node.place):
                     raise node.op.refusal()
-        self._arch, self._target = arch, find_target(arch)
-        self._given_threads, self._threads = threads, threads or default_threads()
         self._graph, self._graphs = graph, pipeline.stages(graph)
         *_, self._fused = self._graphs.values()
         self._signature = Signature(graph)
@@ -53,7 +57,7 @@ class Module:
         self._shape_inputs = sorted(
             {self._signature.names.index(element.input) for element in self._elements}
         )
-        self._plans: OrderedDict[Hashable, Executable] = OrderedDict()
+        self._plans: OrderedDict[Hashable, Any] = OrderedDict()
         self._lock = threading.Lock()
 
     @property
@@ -70,7 +74,7 @@ class Module:
     @property
     def stages(self) -> tuple[str, ...]:
         """What `dump` can show, in order."""
-        return (*map(str, dict.fromkeys([*self._graphs, Stage.TILE])), *_CODE_STAGES)
+        return (*map(str, dict.fromkeys([*self._graphs, Stage.TILE])), *self._CODE_STAGES)
 
     def __call__(self, /, *inputs: Any, out: Any = None, **named_inputs: Any) -> Any:
         arrays, torch = self._signature.arrays(inputs, named_inputs)
@@ -83,9 +87,7 @@ class Module:
         results = given_results(outs, len(self._graph.outputs), arrays)
         executable = self._executable(arrays, results)
         executable.run(arrays, results, executable.new_workspace())
-        for tensor in filter(is_torch, outs):
-            # So that autograd notices if it had saved the old values.
-            sys.modules["torch"].autograd.graph.increment_version(tensor)
+        note_written(outs)
         return returned(outs, torch=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -101,14 +103,18 @@ class Module:
             raise ResampleError(f'this module has no stage "{stage}"; use {", ".join(self.stages)}')
         if not isinstance(shapes, Mapping | None):
             raise ResampleError(f"shapes must be a dict by input name, not a {type(shapes).__name__}")
-        if stage not in (Stage.TILE, *_CODE_STAGES):
+        if stage not in (Stage.TILE, *self._CODE_STAGES):
             return str(self._graphs[Stage(stage)])
         arrays = dumps.stand_ins(self._graph.inputs, self._elements, shapes or {})
         arrays += [param.evaluate() for param in self._signature.params.values()]
-        graph, bindings = self._tiled(arrays, ())
+        target = self._dump_target()
+        graph, bindings = self._tiled(arrays, (), target)
         if stage == Stage.TILE:
             return str(dumps.pinned(graph, bindings))
-        return dumps.listing(Plan(graph, self._strides(arrays), self._target), stage)
+        return dumps.listing(Plan(graph, self._strides(arrays), target), stage)
+
+    def _dump_target(self) -> Target:
+        return self._target
 
     def _executable(self, arrays: Sequence[Array], outs: Sequence[Array]) -> Executable:
         parts: list[Hashable] = []
@@ -117,27 +123,41 @@ class Module:
         for number in self._shape_inputs:
             parts.append(arrays[number].tobytes())
         key = tuple(parts)
+        executable: Executable | None = self._recall(key)
+        if executable:
+            return executable
+        if self._arch is not None and self._arch not in runnable_architectures():
+            raise ResampleError(f"this processor cannot run {self._arch} code; the module can only be dumped")
+        executable = Executable(self._plan(arrays, outs, self._target), self._threads)
+        self._remember(key, executable)
+        return executable
+
+    def _recall(self, key: Hashable) -> Any:
         with self._lock:
             if executable := self._plans.get(key):
                 self._plans.move_to_end(key)
-                return executable
-        if self._arch is not None and self._arch not in runnable_architectures():
-            raise ResampleError(f"this processor cannot run {self._arch} code; the module can only be dumped")
-        try:
-            plan = Plan(self._tiled(arrays, outs)[0], self._strides(arrays), self._target)
-        except MemoryError:
-            raise ResampleError("there is not enough memory for the tap tables at these sizes") from None
-        executable = Executable(plan, self._threads)
+            return executable
+
+    def _remember(self, key: Hashable, executable: object) -> None:
         with self._lock:
             self._plans[key] = executable
             if len(self._plans) > _MOST_PLANS:
                 self._plans.popitem(last=False)
-        return executable
+
+    def _plan(
+        self, arrays: Sequence[Array], outs: Sequence[Array], target: Target, offsets: Sequence[int] = ()
+    ) -> Plan:
+        try:
+            return Plan(self._tiled(arrays, outs, target)[0], self._strides(arrays), target, offsets)
+        except MemoryError:
+            raise ResampleError("there is not enough memory for the tap tables at these sizes") from None
 
     def _strides(self, arrays: Sequence[Array]) -> dict[str, Strides]:
         return {name: array.strides for name, array in zip(self._signature.names, arrays, strict=True)}
 
-    def _tiled(self, arrays: Sequence[Array], outs: Sequence[Array]) -> tuple[Graph, Bindings]:
+    def _tiled(
+        self, arrays: Sequence[Array], outs: Sequence[Array], target: Target
+    ) -> tuple[Graph, Bindings]:
         bindings = bind(self._signature.inputs, self._elements, arrays)
         graph = specialize(self._fused, bindings)
         if outs:
@@ -151,4 +171,4 @@ class Module:
                 for node in graph.nodes
             )
             graph = replace(graph, nodes=tuple(nodes))
-        return pipeline.tiled(graph, self._strides(arrays), self._target, self._threads), bindings
+        return pipeline.tiled(graph, self._strides(arrays), target, self._threads), bindings

@@ -1,14 +1,18 @@
 """A plan: the launches, tables and buffers for one signature of input sizes and strides."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from resample_ir.backends.llvm.launch import Launch, describe_launch
+from resample_ir.backends.llvm import launch as cpu_launch
+from resample_ir.backends.llvm.launch import Launch
 from resample_ir.backends.llvm.packing import Place, aligned
+from resample_ir.backends.ptx import launch as gpu_launch
 from resample_ir.ir.graph import Graph, Node, Value
 from resample_ir.ir.nest import Strides
 from resample_ir.ir.ops.kernel import Kernel
+from resample_ir.ir.ops.pointwise import Bounded
 from resample_ir.ir.ops.sources import Constant, Linspace, Param, Symbolic
 from resample_ir.ir.target import Target
 from resample_ir.ir.types import Array, TensorType
@@ -31,26 +35,35 @@ class Piece:
 
 
 class Plan:
-    """What a tiled graph needs in order to run, on any CPU target.
+    """What a tiled graph needs in order to run, on any target.
 
     Kernels find memory by buffer number: the arguments, the results, the workspace, and then constants.
+    `offsets` says how many bytes into their buffers the arguments and the results start, if not 0.
     """
 
-    def __init__(self, graph: Graph, strides: dict[str, Strides], target: Target) -> None:
-        self.target = target
+    def __init__(
+        self, graph: Graph, strides: dict[str, Strides], target: Target, offsets: Sequence[int] = ()
+    ) -> None:
+        self.target, starts = target, defaultdict(int, enumerate(offsets))
+        describe_launch = (gpu_launch if target.is_gpu else cpu_launch).describe_launch
         self.pieces: list[Piece] = []
         self.constants: list[Array] = []
         numbers = {name: number for number, name in enumerate(strides)}
         results = {output: len(numbers) + number for number, output in enumerate(graph.outputs)}
         self.workspace = workspace = len(numbers) + len(results)
         slots, self.workspace_bytes = _slot_offsets(graph)
+        self.has_intermediates = bool(slots)
+
+        def whole(buffer: int) -> Place:
+            return buffer, starts[buffer]
+
         memory: dict[Value, tuple[Place, Strides]] = {
-            value: ((numbers[value.name], 0), strides[value.name]) for value in graph.inputs
+            value: (whole(numbers[value.name]), strides[value.name]) for value in graph.inputs
         }
         for node in graph.nodes:
             match op := node.op:
                 case Param():
-                    memory[node.result] = (numbers[op.key], 0), strides[op.key]
+                    memory[node.result] = whole(numbers[op.key]), strides[op.key]
                 case Constant() | Symbolic() | Linspace():
                     self.constants.append(op.evaluate())
                     memory[node.result] = (workspace + len(self.constants), 0), _stored(node.result, None)
@@ -60,12 +73,19 @@ class Plan:
                     if op.layout is None and (view := as_view(op, operand_strides)):
                         memory[node.result] = (places[0][0], places[0][1] + view[0]), view[1]
                         continue
-                    place = (results[node.result], 0) if op.slot is None else (workspace, slots[op.slot])
+                    place = whole(results[node.result]) if op.slot is None else (workspace, slots[op.slot])
                     memory[node.result] = place, _stored(node.result, op.layout)
                     for nest, schedule in zip(lower(op, operand_strides), op.schedules, strict=True):
                         launch = describe_launch(nest, schedule, [*places, (workspace, 0), place], target)
                         self.pieces.append(Piece(node, launch, schedule.parallel))
         self.results = [Result(output.type, memory[output][1]) for output in graph.outputs]
+
+
+def refusal(kernel: Node) -> str | None:
+    """What it means if this kernel sets the byte that refuses a call. None if it never does."""
+    assert isinstance(kernel.op, Kernel)
+    checks = (node for node in kernel.op.body.nodes if isinstance(node.op, Bounded))
+    return next((f"{check.place}: {Bounded.refusal}" for check in checks), None)
 
 
 def _stored(value: Value, layout: Sequence[int] | None) -> Strides:

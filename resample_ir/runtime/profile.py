@@ -19,7 +19,6 @@ from resample_ir.passes.lower import lower
 from resample_ir.passes.strides import dense_strides
 from resample_ir.runtime.executable import Executable
 from resample_ir.runtime.module import Module
-from resample_ir.runtime.plan import Plan
 
 _TAPS = {Filter.NEAREST: 1, Filter.LINEAR: 2, Filter.CUBIC: 4}
 
@@ -37,7 +36,7 @@ def kernel_runs(module: Module, arrays: Sequence[Array]) -> list[KernelRun]:
     They share buffers that are reused along the way, so each sees its own data only if they run in order.
     """
     arrays, _ = module._signature.arrays(arrays, {})
-    plan = Plan(module._tiled(arrays, ())[0], module._strides(arrays), module._target)
+    plan = module._plan(arrays, (), module._target)
     executable = Executable(plan, module._threads)
     buffers = arrays, [new() for new in executable.new_results], executable.new_workspace()
     return [

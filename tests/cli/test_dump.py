@@ -79,7 +79,7 @@ def test_a_graph_that_does_not_compile_can_still_be_read():
         ("dump m.rir --shape x=4 --shape x=5", 'input "x" is given twice'),
         ("dump m.rir --value scale=1,2", "2 values do not make f32[1]"),
         ("dump m.rir --value scale=two", '"two" is not a number'),
-        ("dump m.rir --stage fuse --target cuda", 'there is no target "cuda"'),
+        ("dump m.rir --stage fuse --target tpu", 'there is no target "tpu"'),
         ("dump m.rir --stage fuse --arch z80", "x86-64-v3"),
         ("dump m.rir --stage fuse --threads 0", "threads must be"),
         ("dump m.rir -o m.rir", "would overwrite m.rir"),
@@ -103,3 +103,15 @@ def test_every_unsupported_node_is_listed():
     first, second = fail("convert m.onnxtxt -o out.rir").splitlines()
     assert first.startswith('error: m.onnxtxt: node "first" (Det)')
     assert second.startswith('error: m.onnxtxt: node "second" (Hardmax)')
+
+
+def test_ptx_is_dumped_without_a_gpu():
+    options = f"--target cuda --arch sm_90 {SIZES}"
+    ptx = succeed(f"dump m.rir --stage ptx {options}")
+    assert ".target sm_90" in ptx
+    succeed(f"dump m.rir --stage all -o stages {options}")
+    assert sorted(path.name for path in Path("stages").iterdir())[-2:] == ["5-llvm.ll", "6-ptx.ptx"]
+    assert Path("stages/6-ptx.ptx").read_text() == ptx
+    assert "tile, llvm, ptx" in fail(f"dump m.rir --stage asm {options}")
+    assert "tile, llvm, asm" in fail(f"dump m.rir --stage ptx {SIZES}")
+    assert "threads is for target cpu" in fail(f"dump m.rir --stage ptx --threads 2 {options}")

@@ -1,0 +1,1 @@
+"""Running PTX through NVIDIA's driver. Nothing here needs the driver until a module is called."""

@@ -1,0 +1,47 @@
+"""Variants as PTX, and as functions that the driver has compiled for a device."""
+
+from functools import lru_cache
+
+from resample_ir.backends.llvm.arguments import Key
+from resample_ir.backends.llvm.body import KERNEL_NAME
+from resample_ir.backends.llvm.jit import Code
+from resample_ir.backends.ptx.kernel import emit_kernel
+from resample_ir.backends.ptx.variant import GpuVariant
+from resample_ir.ir.errors import ResampleError
+from resample_ir.ir.target import Target
+from resample_ir.runtime.cuda.device import Device
+from resample_ir.runtime.cuda.driver import DriverError, bindings, call
+
+_MOST_VARIANTS = 256
+_LOG_BYTES = 4096
+
+
+@lru_cache(maxsize=_MOST_VARIANTS)
+def _ptx(variant: GpuVariant, target: Target) -> tuple[bytes, tuple[Key, ...]]:
+    module, keys = emit_kernel(variant, target)
+    return Code(module, target).assembly().encode() + b"\0", tuple(keys)
+
+
+class LoadedKernel:
+    """It stays on the device as long as this object lives."""
+
+    def __init__(self, variant: GpuVariant, target: Target, device: Device) -> None:
+        ptx, self.keys = _ptx(variant, target)
+        module = _load(ptx, target)
+        device.retire_with(self, "cuModuleUnload", module, len(ptx))
+        self.function = call("cuModuleGetFunction", module, KERNEL_NAME.encode())
+
+
+loaded_kernel = lru_cache(maxsize=_MOST_VARIANTS)(LoadedKernel)
+
+
+def _load(ptx: bytes, target: Target) -> object:
+    option, log = bindings().CUjit_option, bytearray(_LOG_BYTES)
+    options = [option.CU_JIT_ERROR_LOG_BUFFER, option.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES]
+    try:
+        return call("cuModuleLoadDataEx", ptx, len(options), options, [log, len(log)])
+    except DriverError as error:
+        lines = log.partition(b"\0")[0].decode(errors="replace").splitlines()
+        major, minor = divmod(call("cuDriverGetVersion") // 10, 100)
+        cause = f"the driver, for CUDA {major}.{minor}, cannot load code for {target.cpu}: {error}"
+        raise ResampleError("\n  ".join([cause, *lines])) from None

@@ -1,0 +1,85 @@
+"""The libraries whose device arrays we can make. Each is in use already, so none is imported here.
+
+Their allocators reuse memory in the order of their current stream. So what they allocate for a call may be
+dropped as soon as its kernels are queued on that stream.
+"""
+
+import sys
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, Protocol
+
+import numpy as np
+
+from resample_ir.ir.errors import ResampleError
+from resample_ir.ir.nest import Strides
+from resample_ir.ir.types import DType
+from resample_ir.runtime.cuda.driver import LEGACY_STREAM
+
+
+class Library(Protocol):
+    def stream(self, ordinal: int) -> int:
+        """This thread's current stream on that device."""
+
+    def empty(
+        self, ordinal: int, dtype: DType, shape: Sequence[int], strides: Strides, size: int
+    ) -> tuple[Any, int]:
+        """A new, dense array of `size` bytes, and its address."""
+
+
+class _Torch:
+    def stream(self, ordinal: int) -> int:
+        torch = sys.modules["torch"]
+        # The public way builds a Stream object, which takes about as long as a launch.
+        if raw_stream := getattr(torch._C, "_cuda_getCurrentRawStream", None):
+            return raw_stream(ordinal) or LEGACY_STREAM
+        return torch.cuda.current_stream(ordinal).cuda_stream or LEGACY_STREAM
+
+    def empty(
+        self, ordinal: int, dtype: DType, shape: Sequence[int], strides: Strides, size: int
+    ) -> tuple[Any, int]:
+        itemsize = dtype.itemsize
+        tensor = sys.modules["torch"].empty_strided(
+            shape,
+            [stride // itemsize for stride in strides],
+            dtype=_to_torch_dtype(dtype),
+            device=_torch_device(ordinal),
+        )
+        return tensor, tensor.data_ptr()
+
+
+class _CuPy:
+    def stream(self, ordinal: int) -> int:
+        cuda = sys.modules["cupy"].cuda
+        with cuda.Device(ordinal):
+            return cuda.get_current_stream().ptr or LEGACY_STREAM
+
+    def empty(
+        self, ordinal: int, dtype: DType, shape: Sequence[int], strides: Strides, size: int
+    ) -> tuple[Any, int]:
+        cupy = sys.modules["cupy"]
+        with cupy.cuda.Device(ordinal):
+            memory = cupy.cuda.alloc(size)
+            return cupy.ndarray(shape, dtype.numpy, memory, strides), memory.ptr
+
+
+TORCH: Library = _Torch()
+CUPY: Library = _CuPy()
+
+
+@cache
+def _torch_device(ordinal: int) -> Any:
+    return sys.modules["torch"].device("cuda", ordinal)
+
+
+@cache
+def _to_torch_dtype(dtype: DType) -> Any:
+    return getattr(sys.modules["torch"], dtype.numpy.name)
+
+
+@cache
+def from_torch_dtype(given: Any) -> np.dtype[Any]:
+    for dtype in DType:
+        if _to_torch_dtype(dtype) is given:
+            return dtype.numpy
+    raise ResampleError(f"type {given} is not supported; use {', '.join(x.numpy.name for x in DType)}")

@@ -1,0 +1,39 @@
+"""Where modules for target cuda run: on the driver's stand-in, or on a card."""
+
+import pytest
+
+from resample_ir import ResampleError
+from resample_ir.runtime.cuda import device as devices
+from resample_ir.runtime.cuda import driver, kernels
+
+
+def _forget_the_driver():
+    for cached in (driver.bindings, devices.opened_device, kernels.loaded_kernel):
+        cached.cache_clear()
+
+
+@pytest.fixture
+def stand_in(monkeypatch):
+    """A driver with an sm_90 card and an sm_75 one, as a process finds it before its first call."""
+    from tests.gpu.stand_in import StandIn
+
+    stand_in = StandIn()
+    stand_in.install(monkeypatch)
+    _forget_the_driver()
+    yield stand_in
+    _forget_the_driver()
+    assert not stand_in.contexts, "a context was pushed and never popped"
+
+
+@pytest.fixture
+def hardware():
+    try:
+        devices.find_device(None)
+    except ResampleError as error:
+        pytest.skip(str(error))
+
+
+@pytest.fixture(params=["simulated", pytest.param("hardware", marks=pytest.mark.gpu)])
+def device(request):
+    """The stand-in, or None on a card."""
+    return request.getfixturevalue("stand_in" if request.param == "simulated" else "hardware")
