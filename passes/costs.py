@@ -161,5 +161,5 @@ class _Model:
             case Strategy.GATHER:
                 load = resampling.loads[0] if resampling.is_read_in_place(self.schedule) else None
                 together = self.unrolled if load and load.channel_step(self.schedule) is not None else 1
-                return table.taps * lanes * (0.8 / together + 0.5 / self.unrolled + 0.1)
+                return table.taps * lanes * (1.2 / together + 0.5 / self.unrolled + 0.1)
         return 1.2 * table.taps

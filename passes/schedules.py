@@ -127,7 +127,7 @@ def _strategies(nest: Nest, schedule: Schedule, target: Target) -> list[tuple[St
     elif target.permutes and nest.resampling.dtype.itemsize == 4 and block <= target.lanes:
         first, last = table.block_bounds(block)
         needed = int((last - first).max()) + 1
-        runs = (registers * target.lanes for registers in (1, 2, 4))
+        runs = (registers * target.lanes for registers in (1, 2, 3, 4))
         strategies += [(Strategy.PERMUTE, run) for run in runs if run >= needed]
     if nest.resampling.combine is Combine.SUM and not table.selects:
         strategies += [(Strategy.DOT, run) for run in ((2, 4) if table.rounds else (4, 8)) if run <= block]

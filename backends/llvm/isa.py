@@ -10,7 +10,7 @@ from resample_ir.ir.types import DType
 
 
 def lookup(registers: Sequence[Val], indices: Val) -> Val:
-    """For each lane, the element that `indices` names in 1, 2 or 4 full registers of 32-bit lanes."""
+    """For each lane, the element that `indices` names in 1 to 4 full registers of 32-bit lanes."""
     b, lanes = indices.builder, indices.lanes or 1
     if lanes < b.target.lanes:
         return lookup(registers, indices.shuffle(i % lanes for i in range(b.target.lanes))).shuffle(
@@ -35,7 +35,7 @@ def lookup(registers: Sequence[Val], indices: Val) -> Val:
             )
         case _, count:
             # These instructions ignore the high bits of an index.
-            half = count // 2
+            half = (count + 1) // 2
             low, high = lookup(registers[:half], indices), lookup(registers[half:], indices)
             return (indices & half * lanes).ne(0).select(high, low)
     return first.with_raw(b.call(f"llvm.x86.{name}", first.raw.type, *arguments))

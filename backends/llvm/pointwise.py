@@ -22,7 +22,11 @@ def is_nan(x: Val) -> Val:
 
 
 def maximum(a: Val, b: Val) -> Val:
-    return is_nan(b).select(b, a.at_least(b))
+    if not a.dtype.is_float:
+        return a.at_least(b)
+    # With `b` for a NaN, LLVM would merge the two selects and lose the maximum instruction.
+    all_ones = a.builder.constant(DType.I32 if a.dtype.itemsize == 4 else DType.I64, -1, b.lanes)
+    return is_nan(b).select(all_ones.bits_as(a.dtype), a.at_least(b))
 
 
 def _divide(a: Val, b: Val) -> Val:

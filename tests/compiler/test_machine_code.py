@@ -27,7 +27,7 @@ VECTOR_INSTRUCTIONS = {
     "resize": (
         build(lambda e, x: resize(e, x, {1: 128, 2: 192}, Filter.CUBIC), PLANES),
         [r"mulps\s.*%xmm"],
-        [r"vfmadd\d+ps\s.*%ymm", r"vpermps\s.*%ymm"],
+        [r"vfmadd\d+ps\s.*%ymm", r"vperm(ps|d)\s.*%ymm"],
         [r"vfmadd\d+ps\s.*%zmm", r"vperm\w*ps\s.*%zmm"],
         [r"fmla\s+v\d+\.4s", r"tbl\s+v\d+\.16b"],
     ),
@@ -52,9 +52,9 @@ VECTOR_INSTRUCTIONS = {
     ),
     "sample": (
         build(lambda e, x, y, z: e.add(SAMPLE, x, y, z), PLANES, GRID, GRID),
-        [r"roundps\s.*%xmm", r"movhps"],
-        [r"vfmadd\d+ps\s.*%ymm", r"vmovhps"],
-        [r"vfmadd\d+ps\s.*%zmm", r"vmovhps"],
+        [r"roundps\s.*%xmm", r"shufps"],
+        [r"vfmadd\d+ps\s.*%ymm", r"vshufps\s.*%ymm"],
+        [r"vfmadd\d+ps\s.*%zmm", r"vshufps\s.*%zmm"],
         [r"fmla\s+v\d+\.4s", r"frintm\s+v\d+\.4s"],
     ),
 }
