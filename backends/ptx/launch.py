@@ -24,6 +24,7 @@ from resample_ir.ir.types import DType
 __all__ = ["BLOCK_THREADS", "describe_launch"]
 
 MOST_BLOCKS = 2**31 - 1
+MOST_32_BIT_OFFSET = 2**30  # which leaves room to add two
 _MOST_UNROLLED_TAPS = 16
 
 
@@ -39,7 +40,7 @@ def describe_launch(nest: Nest, schedule: Schedule, places: Sequence[Place], tar
     threads = tasks * BLOCK_THREADS if tiled else tasks // schedule.strip
     blocks = -(-threads // BLOCK_THREADS)
     packer.set(threads=threads, blocks=blocks, strip=schedule.strip)
-    index = DType.I32 if max(threads * schedule.strip, _farthest(nest)) < 2**30 else DType.I64
+    index = DType.I32 if max(threads * schedule.strip, _farthest(nest)) < MOST_32_BIT_OFFSET else DType.I64
 
     def pattern(access: Access, lanes: int = schedule.lanes) -> Pattern:
         return _aligned(nest, access, schedule, lanes, places[access.operand][1])
