@@ -128,7 +128,7 @@ def test_bins(device, combine):
 @each_dtype
 def test_the_last_value_scattered_to_a_position_stays(device, dtype):
     x, positions = values(dtype, 2, 3, 5, 9), noise(2, 3, 5, 9, dtype=np.int64) % 24
-    graph = build(lambda emit, x, y: emit.add(Scatter(2, (2, 3, 4, 6)), x, y), x, positions)
+    graph = build(lambda emit, x, y: emit.add(Scatter((2, 3, 4, 6), batch_axes=2), x, y), x, positions)
     checked_on_gpu(device, graph, x, positions, tolerance=0)
 
 
