@@ -59,7 +59,7 @@ def _scatter(nest: Nest) -> Schedule:
 def _rows(nest: Nest) -> Iterator[Schedule]:
     """Each choice of channels, with the row that is then innermost."""
     outward = sorted(nest.axes, key=lambda axis: nest.store.strides[axis] or math.inf)
-    channels = [None, *(axis for axis in outward if axis not in nest.tables)]
+    channels = [None, *(axis for axis in outward if axis not in nest.tables and len(outward) > 1)]
     for channel in channels if nest.reduces is None else [nest.reduces]:
         row, *outer = [axis for axis in outward if axis != channel] or [_spare_axis(nest, channel)]
         depth = 0 if channel is None else nest.extents[channel]

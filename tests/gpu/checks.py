@@ -7,7 +7,7 @@ from tests.gpu.assembler import assert_assembles
 
 def checked_on_gpu(device, graph, *arrays, tolerance=4e-6):
     """The module, once it has agreed with the interpreter. Where it is simulated it must assemble too."""
-    if device.simulated:
+    if device:  # the stand-in
         assert_assembles(graph, arrays)
     return checked(graph, *arrays, tolerance=tolerance, target="cuda")
 

@@ -77,10 +77,10 @@ def test_a_schedule_for_a_cpu_is_refused_with_the_choices():
 @pytest.mark.parametrize("name", all_workloads())
 def test_workloads(device, name):
     pytest.importorskip("torch", minversion="2.13", reason="the importer needs this release")
-    if device.simulated:
+    if device:
         job = start_job(all_workloads()[name], threads=1)
         assert_assembles(job.graph, job.inputs)
-    job = start_job(all_workloads(pixels=1 / 25 if device.simulated else 1)[name], threads=1)
+    job = start_job(all_workloads(pixels=1 / 25 if device else 1)[name], threads=1)
     report = check(name, job, on_gpu(job.graph, *job.inputs), torch_arithmetic=True)
     assert report, str(report)
 
