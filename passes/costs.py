@@ -97,9 +97,7 @@ class _Model:
                     total += 0.5
                 case Sampled():
                     shared = not any(varying[operand] for operand in step.operands)
-                    # Channels that share no coordinates only compete for registers and cache.
-                    crowding = 1 if shared or self.schedule.channel is None else 1.25
-                    total += crowding * self.sampling(step.action, share if shared else 1, shared)
+                    total += self.sampling(step.action, share if shared else 1, shared)
         return total
 
     def sampling(self, action: Sampled, share: float, shared: bool) -> float:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from resample_ir.ir.errors import ResampleError
-from resample_ir.ir.nest import MOST_UNROLLED_CHANNELS, Access, Nest, Sampled, varying_steps
+from resample_ir.ir.nest import MOST_UNROLLED_CHANNELS, Access, Nest, Sampled
 from resample_ir.ir.recipes import Combine
 from resample_ir.ir.schedule import GPU_STRIP, GPU_TILE, Channels, Order, Schedule
 from resample_ir.ir.target import WIDEST_GPU_ACCESS
@@ -124,10 +124,8 @@ def _rank(nest: Nest, schedule: Schedule) -> float:
 
 def _sharing_outputs(nest: Nest, schedule: Schedule) -> int:
     """How many of a thread's outputs have the same taps or coordinates, which are worked out once."""
-    varying = varying_steps(nest.program, [load.pattern_in(schedule) for load in nest.loads])
-    coordinates = [x for step in nest.program if isinstance(step.action, Sampled) for x in step.operands]
-    if coordinates:
-        return 1 if any(varying[x] for x in coordinates) else nest.bundle(schedule)
+    if nest.images:
+        return nest.bundle(schedule) if nest.shares_coordinates(schedule) else 1
     return nest.bundle(schedule) * (1 if schedule.row in nest.tables else schedule.lanes)
 
 

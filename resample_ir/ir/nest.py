@@ -208,6 +208,12 @@ class Nest:
             return self.extents[schedule.channel]
         return MOST_UNROLLED_CHANNELS if schedule.channels is Channels.BLOCKED else 1
 
+    def shares_coordinates(self, schedule: Schedule) -> bool:
+        """Whether all channels sample at the same positions."""
+        varying = varying_steps(self.program, [load.pattern_in(schedule) for load in self.loads])
+        samples = (step for step in self.program if isinstance(step.action, Sampled))
+        return not any(varying[operand] for step in samples for operand in step.operands)
+
     def stored_runs(self, schedule: Schedule) -> int | None:
         """The runs of memory in a row of the result: one, one for each channel, or None if it has gaps."""
         channel, size = schedule.channel, self.store.dtype.itemsize
