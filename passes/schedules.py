@@ -17,7 +17,7 @@ from resample_ir.passes.costs import cycles
 _SCRATCH_BYTES = 192 * 1024  # of rows for each thread: well inside a level-2 cache
 _PARALLEL_CYCLES = 150_000  # below this, waking a thread costs about what it saves
 _STAGED_BYTES = 16 * 1024  # of a streamed row: inside a level-1 cache
-_SURELY_CACHED_BYTES, _SELDOM_CACHED_BYTES = 4 << 20, 12 << 20
+_SURELY_CACHED_BYTES, _SELDOM_CACHED_BYTES = 4 << 20, 24 << 20
 _STREAMED_LINE_CYCLES = 12  # a kernel that works longer on each line of its result never waits for memory
 _MOST_OVERLAP = 0.35  # the share of a row that wide vectors may compute twice
 _TASKS_PER_THREAD = 4
@@ -138,12 +138,11 @@ def _strategies(nest: Nest, schedule: Schedule, target: Target) -> list[tuple[St
 
 def _streams(nest: Nest, schedule: Schedule, cost: float, target: Target) -> bool:
     """A cached result is quicker to store and to use, while it fits. Streaming is measured only on x86."""
-    stored = (n for n, stride in zip(nest.extents, nest.store.strides, strict=True) if stride)
-    size = math.prod(stored) * nest.store.dtype.itemsize
-    hidden = cost > size / CACHE_LINE * _STREAMED_LINE_CYCLES
-    large = size > (_SURELY_CACHED_BYTES if hidden else _SELDOM_CACHED_BYTES)
+    result, *operands = (nest.bytes_of(access) for access in (nest.store, *nest.loads))
+    hidden = cost > result / CACHE_LINE * _STREAMED_LINE_CYCLES
+    large = result > _SURELY_CACHED_BYTES and (hidden or result + sum(operands) > _SELDOM_CACHED_BYTES)
     runs, length = nest.stored_runs(schedule), nest.extents[schedule.row] * nest.store.strides[schedule.row]
-    return target.is_x86 and large and runs is not None and length >= 4 * CACHE_LINE
+    return target.is_x86 and large and runs is not None and length >= 8 * CACHE_LINE
 
 
 def _divided(nest: Nest, schedule: Schedule, threads: int) -> Schedule:

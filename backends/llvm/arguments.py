@@ -59,4 +59,6 @@ class Arguments:
         origin, offset = self.buffer(name, written=name == "store"), self._b.integer(0)
         for axis, position in enumerate(outer):
             offset += position * self(name, "stride", axis)
-        return Row(walk, pattern, origin + offset, self(name, "stride", "x"), self(name, "stride", "c"))
+        x_stride, c_stride = self(name, "stride", "x"), self(name, "stride", "c")
+        ahead = None if self._b.target.is_gpu else self(name, "ahead")
+        return Row(walk, pattern, origin + offset, x_stride, c_stride, ahead=ahead)

@@ -188,9 +188,9 @@ class Pointer:
         return Val(self.builder, self.builder.ir.ptrtoint(self.raw, ir.IntType(64)), DType.I64) & unit - 1
 
     def prefetch(self) -> None:
-        """A hint, which is harmless at any address."""
-        for_reading_data_soon = (self.builder.constant(DType.I32, flag).raw for flag in (0, 3, 1))
-        self.builder.call("llvm.prefetch.p0", ir.VoidType(), self.raw, *for_reading_data_soon)
+        """A hint, harmless at any address. It asks for level 2, which can wait for more lines at once."""
+        read_data_into_level_2 = (self.builder.constant(DType.I32, flag).raw for flag in (0, 2, 1))
+        self.builder.call("llvm.prefetch.p0", ir.VoidType(), self.raw, *read_data_into_level_2)
 
     def copy_from(self, source: Pointer, size: Val) -> None:
         volatile = self.builder.constant(DType.BOOL, False)

@@ -8,7 +8,7 @@ from typing import Any
 from resample_ir.backends.llvm.arguments import Key
 from resample_ir.backends.llvm.launch_image import describe_images
 from resample_ir.backends.llvm.launch_source import describe_source
-from resample_ir.backends.llvm.packing import Packer, Place, aligned
+from resample_ir.backends.llvm.packing import PREFETCH_BYTES, Packer, Place, aligned, prefetched_rows
 from resample_ir.backends.llvm.variant import CpuVariant
 from resample_ir.ir.nest import Access, Nest, Pattern
 from resample_ir.ir.schedule import Channels, Schedule
@@ -33,6 +33,8 @@ def describe_launch(nest: Nest, schedule: Schedule, places: Sequence[Place], tar
     *planes, height = (packer.extents[role] for role in range(len(outer)))
     tiles, strips = -(-packer.extents["x"] // schedule.tile), -(-height // schedule.strip)
     packer.set(tile=schedule.tile, strip=schedule.strip, tiles=tiles, strips=strips)
+    for name, access in {"store": nest.store, **{f"load{i}": x for i, x in enumerate(nest.loads)}}.items():
+        packer.set_ahead(name, access, _ahead(access, schedule, packer.extents["c"], tiles), {})
     variant = CpuVariant(
         **common_fields(packer, nest, schedule, lambda access: access.pattern_in(schedule)),
         stream=schedule.stream,
@@ -61,6 +63,17 @@ def common_fields(
         "stores_channels": nest.reduces is None or nest.stores_reduced,
         "positions": DType.I32 if depth < 2**31 else DType.I64,
     }
+
+
+def _ahead(access: Access, schedule: Schedule, depth: int, tiles: int) -> int:
+    """A task goes on along its memory, unless it has only a tile of each row."""
+    if tiles > 1 and schedule.outer and (stride := access.strides[schedule.outer[-1]]):
+        return stride * prefetched_rows(stride)
+    along = access.strides[schedule.row]
+    planes = (
+        depth if schedule.channel is not None and abs(access.strides[schedule.channel]) > abs(along) else 1
+    )
+    return (-1 if along < 0 else 1) * PREFETCH_BYTES // min(max(planes, 1), 8)
 
 
 def _add_stream(packer: Packer, nest: Nest, schedule: Schedule) -> None:

@@ -23,7 +23,7 @@ def _image(packer: Packer, nest: Nest, action: Sampled, schedule: Schedule) -> I
         packer.set_each(load_name, "sampled", values=strides)
         # Most warps move down their image, so what lies a few rows or planes on is prefetched.
         outermost = max(strides, key=abs)
-        packer.set(load_name, ahead=outermost * (2 + prefetched_rows(outermost)))
+        packer.set_ahead(load_name, load, outermost * (2 + prefetched_rows(outermost)), image.lengths)
         spans.append(sum(abs(stride) * length for stride, length in zip(strides, lengths, strict=True)))
     windows = [0] * len(lengths)
     if isinstance(action.op, Sample):

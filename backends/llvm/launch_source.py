@@ -24,7 +24,10 @@ _OVERREAD = 64  # elements past a buffered row's end that a row filter may load 
 
 def describe_source(packer: Packer, resampling: Resampling, schedule: Schedule, target: Target) -> CpuSource:
     packer.add_source(resampling)
-    packer.set("source", ahead=_rows_ahead(resampling, packer.outer[-1]))
+    y = packer.outer[-1]
+    packer.set("source", ahead=_rows_ahead(resampling, y))
+    for number, load in enumerate(resampling.loads):
+        packer.set_ahead(f"source{number}", load, 0 if y is None else load.strides[y], resampling.lengths)
     row, lanes = resampling.tables.get(schedule.row), _source_lanes(resampling, schedule, target)
     blended = lanes if schedule.order is Order.ROW_LAST else schedule.lanes
     source = CpuSource(

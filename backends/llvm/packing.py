@@ -1,7 +1,7 @@
 """Collecting the values of the arguments that `Arguments` gives places to."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 from resample_ir.backends.llvm.arguments import Key
@@ -12,7 +12,8 @@ from resample_ir.ir.types import Array
 Place: TypeAlias = tuple[int, int]  # a buffer's number, and a byte offset into it
 Role: TypeAlias = str | int  # "x" for the row, "c" for its channels, and a number for an outer axis
 
-_PREFETCH_BYTES = 2048
+PREFETCH_BYTES = 8192  # ahead of the accesses, so that memory has time to answer
+_SMALLEST_PREFETCHED = 128 << 10
 
 
 def aligned(size: int) -> int:
@@ -21,14 +22,14 @@ def aligned(size: int) -> int:
 
 def prefetched_rows(stride: int) -> int:
     """How many rows ahead a prefetch must be in order to arrive in time."""
-    return -(-_PREFETCH_BYTES // max(abs(stride), 1))
+    return -(-PREFETCH_BYTES // max(abs(stride), 1))
 
 
 class Packer:
     def __init__(
         self, nest: Nest, places: Sequence[Place], outer: Sequence[int | None], row: int, channel: int | None
     ) -> None:
-        self.places, self.outer = places, outer
+        self.nest, self.places, self.outer = nest, places, outer
         self.axes: dict[Role, int | None] = {"x": row, "c": channel}
         self.axes.update(enumerate(outer))
         self.extents = {role: 1 if axis is None else nest.extents[axis] for role, axis in self.axes.items()}
@@ -57,6 +58,13 @@ class Packer:
         self.set(name, buffer=buffer, offset=offset + access.offset)
         for role, axis in self.axes.items():
             self.arguments[name, "stride", role] = 0 if axis is None else access.strides[axis]
+
+    def set_ahead(self, name: str, access: Access, distance: int, lengths: Mapping[int, int]) -> None:
+        """`lengths` replace the nest's extents. What is small is likely cached, and ends within the distance."""
+        span = max(
+            abs(x) * lengths.get(axis, self.nest.extents[axis]) for axis, x in enumerate(access.strides)
+        )
+        self.set(name, ahead=distance if span >= _SMALLEST_PREFETCHED else 0)
 
     def add_source(self, resampling: Resampling) -> None:
         for number, load in enumerate(resampling.loads):

@@ -70,7 +70,7 @@ class Row:
     x_stride: Val | int
     c_stride: Val | int
     twin: Val | None = None  # how far on a second row lies, whose bundles follow this one's
-    ahead: Val | None = None  # how far on a row lies that will soon be read
+    ahead: Val | None = None  # how far on the memory lies that will soon be needed
 
     def __add__(self, offset: Val) -> Row:
         return replace(self, origin=self.origin + offset)
@@ -132,6 +132,7 @@ class Row:
 
     def store(self, x: Val, c: Val, bundle: Bundle) -> None:
         addresses, lanes = self.addresses(x, c), self.walk.lanes
+        self._prefetch(addresses)
         if self.is_interleaved:
             order = (channel * lanes + lane for lane in range(lanes) for channel in range(len(bundle)))
             pixels = self.walk.b.joined(bundle).shuffle(order)

@@ -34,13 +34,7 @@ class ImageReader:
         self.b, self.walk, self.image, self.x = walk.b, walk, image, x
         axes, names = range(len(image.windows)), [f"{name}.load{i}" for i in range(len(image.loads))]
         self.lengths = [args(name, "length", axis).to(image.offsets) for axis in axes]
-        self.rows = [
-            replace(
-                args.row(walk, load, pattern, outer),
-                ahead=None if self.b.target.is_gpu else args(load, "ahead"),
-            )
-            for load, pattern in zip(names, image.loads, strict=True)
-        ]
+        self.rows = [args.row(walk, load, x, outer) for load, x in zip(names, image.loads, strict=True)]
         self.strides = [[args(load, "sampled", axis) for axis in axes] for load in names]
 
     def sampled(self, op: Sampler, operands: Sequence[Val], shared: bool) -> Reader:
@@ -161,7 +155,7 @@ class _Patch:
     def read(self, steps: list[int], c: Val) -> Bundle:
         near, tap = self.neighbours, 0
         if near and self.row.ahead and not any(steps):
-            for address, offset in product(self.row.addresses(self.x, c), self.offsets[::8]):
+            for address, offset in product(self.row.addresses(self.x, c), self.offsets[::4]):
                 (address + self.row.ahead + offset).prefetch()
         if near and near.axis is not None:
             tap, steps = steps[near.axis], [0 if axis == near.axis else n for axis, n in enumerate(steps)]

@@ -19,12 +19,10 @@ class SourceReader:
     rows_ahead: Val | None = None  # how many rows on to prefetch
 
     def rows(self, walk: Walk, outer: Sequence[Val]) -> list[Row]:
-        rows = []
-        for number, pattern in enumerate(self.source.loads):
-            row = self.args.row(walk, name := f"source{number}", pattern, outer)
-            ahead = self.rows_ahead and self.rows_ahead * self.args(name, "stride", len(outer) - 1)
-            rows.append(replace(row, ahead=ahead))
-        return rows
+        rows = [self.args.row(walk, f"source{i}", x, outer) for i, x in enumerate(self.source.loads)]
+        return [
+            replace(row, ahead=row.ahead and self.rows_ahead and row.ahead * self.rows_ahead) for row in rows
+        ]
 
     def values(self, walk: Walk, outer: Sequence[Val], x: Val, c: Val, as_stored: bool = False) -> Bundle:
         """The source's program. For an argmax, the values are followed by their positions."""

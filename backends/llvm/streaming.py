@@ -22,7 +22,9 @@ class Stream:
         skipped = task.x_start * output.x_stride
         self.length = (task.x_stop - task.x_start) * output.x_stride
         self.target, self.staged = output.origin + skipped, scratch + self.args("stream", "offset")
-        self.row = replace(output, origin=self.staged + -skipped, c_stride=self.args("stream", "pitch"))
+        self.row = replace(
+            output, origin=self.staged + -skipped, c_stride=self.args("stream", "pitch"), ahead=None
+        )
         joined = self.args("stream", "joined").ne(0)  # whether each row starts where the last one ended
         self.continues, self.goes_on = joined & (y > task.y_start), joined & (y + 1 < task.y_stop)
 

@@ -208,6 +208,13 @@ class Nest:
             return self.extents[schedule.channel]
         return MOST_UNROLLED_CHANNELS if schedule.channels is Channels.BLOCKED else 1
 
+    def bytes_of(self, access: Access) -> int:
+        """What the store, or one of the program's own loads, touches."""
+        return (
+            math.prod(n for n, x in zip(self.extents, access.strides, strict=True) if x)
+            * access.dtype.itemsize
+        )
+
     def shares_coordinates(self, schedule: Schedule) -> bool:
         """Whether all channels sample at the same positions."""
         varying = varying_steps(self.program, [load.pattern_in(schedule) for load in self.loads])
