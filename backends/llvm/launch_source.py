@@ -26,6 +26,8 @@ def describe_source(packer: Packer, resampling: Resampling, schedule: Schedule, 
     packer.add_source(resampling)
     y = packer.outer[-1]
     packer.set("source", ahead=_rows_ahead(resampling, y))
+    if y is not None and (walked := resampling.tables.get(y)):
+        packer.set("source", fresh=-(-walked.extent // len(walked)))  # the rows that an output row adds
     for number, load in enumerate(resampling.loads):
         packer.set_ahead(f"source{number}", load, 0 if y is None else load.strides[y], resampling.lengths)
     row, lanes = resampling.tables.get(schedule.row), _source_lanes(resampling, schedule, target)

@@ -60,7 +60,7 @@ class Packer:
             self.arguments[name, "stride", role] = 0 if axis is None else access.strides[axis]
 
     def set_ahead(self, name: str, access: Access, distance: int, lengths: Mapping[int, int]) -> None:
-        """`lengths` replace the nest's extents. What is small is likely cached, and ends within the distance."""
+        """`lengths` replace the nest's extents. A small operand is likely to be cached."""
         span = max(
             abs(x) * lengths.get(axis, self.nest.extents[axis]) for axis, x in enumerate(access.strides)
         )

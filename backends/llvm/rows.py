@@ -102,7 +102,7 @@ class Row:
         """Whether a bundle is one run of memory, pixel after pixel."""
         return self.walk.bundle > 1 and self.pattern[1:3] == (self.walk.bundle, 1)
 
-    def _prefetch(self, addresses: list[Pointer]) -> None:
+    def prefetch(self, addresses: list[Pointer]) -> None:
         dtype, step, channel_step, *_ = self.pattern
         if self.ahead is not None and step:
             for address in addresses if channel_step is None else addresses[:1]:
@@ -112,7 +112,7 @@ class Row:
     def load(self, x: Val, c: Val) -> Bundle:
         b, lanes, (dtype, step, channel_step, *_) = self.walk.b, self.walk.lanes, self.pattern
         addresses = self.addresses(x, c)
-        self._prefetch(addresses)
+        self.prefetch(addresses)
         if step == 0:
             return [address.load(dtype).splat(lanes) for address in addresses]
         if step is None:
@@ -125,14 +125,14 @@ class Row:
     def load_as_stored(self, x: Val, c: Val) -> Bundle:
         """An interleaved bundle, not sorted into channels. See `deinterleaved`."""
         first, lanes, dtype = self.addresses(x, c)[0], self.walk.lanes, self.pattern.dtype
-        self._prefetch([first])
+        self.prefetch([first])
         return [
             (first + part * lanes * dtype.itemsize).load(dtype, lanes) for part in range(self.walk.bundle)
         ]
 
     def store(self, x: Val, c: Val, bundle: Bundle) -> None:
         addresses, lanes = self.addresses(x, c), self.walk.lanes
-        self._prefetch(addresses)
+        self.prefetch(addresses)
         if self.is_interleaved:
             order = (channel * lanes + lane for lane in range(lanes) for channel in range(len(bundle)))
             pixels = self.walk.b.joined(bundle).shuffle(order)

@@ -134,7 +134,17 @@ class _RowLast(_Filtered):
             and all(pattern[1:3] in agnostic for pattern in self.source.loads)
         )
 
+        # Wide windows overlap, and asking again for rows that are on their way would hold up the others.
+        overlapping = len(axes) == 1 and self.source.outer[-1] and not axes[0].form.count
+        ahead, self.reader = (
+            self.reader,
+            replace(self.reader, rows_ahead=None) if overlapping else self.reader,
+        )
+
         def blended(x: Val, c: Val) -> Bundle:
+            for tap in axes[0].last(self.args("source", "fresh")) if overlapping else ():
+                for row in ahead.rows(walk, self._source_position(outer, [tap])):
+                    row.prefetch(row.addresses(x, c))
             read = partial(self._source_values, walk, outer, x, c, as_stored=as_stored)
             bundle = self._narrowed(blend(walk, self.source, axes, read))
             return deinterleaved(bundle) if as_stored else bundle

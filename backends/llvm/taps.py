@@ -65,6 +65,11 @@ class AxisTaps:
             with self.b.loop(0, self.count, name="k") as k:
                 yield self.tap(k)
 
+    def last(self, most: Val) -> Iterator[Tap]:
+        """Iterating emits a loop over that many taps, or all if there are fewer."""
+        with self.b.loop((-most + self.count).at_least(0), self.count, name="k") as k:
+            yield self.tap(k)
+
     def pairs(self) -> Iterator[tuple[Tap, Tap, list[Val]]]:
         """Like `each`, for weights in digits: two taps, and both their weights for each digit."""
         digits = self.form.digits
