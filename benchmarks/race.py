@@ -42,7 +42,9 @@ def race(
     if not time_differing:
         entrants = [entrant for entrant in entrants if entrant.report or entrant.runner == OURS.name]
 
-    copy_seconds, *times = time_in_turns([copy_floor(job), *(entrant.way for entrant in entrants)], pace)
+    copy_seconds, *times = time_in_turns(
+        [copy_floor(job), *(entrant.way for entrant in entrants)], pace.on(job.threads)
+    )
     counted: dict[str, float] = {}
     uncounted: dict[str, float] = {}
     for seconds, (runner, _, report) in sorted(zip(times, entrants, strict=True), key=lambda pair: pair[0]):

@@ -17,8 +17,7 @@ from benchmarks.runners import OURS, start_job
 from benchmarks.timing import Pace
 from resample_ir import ResampleError
 
-_BRISK = Pace(rounds=3, turn_seconds=0.005, least_calls_in_a_turn=1, pause_seconds=0)
-_PAUSE_WITH_THREADS = 0.02
+_BRISK = Pace(rounds=3, turn_seconds=0.005, least_calls_in_a_turn=1, pause_seconds=0.02)
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -40,7 +39,6 @@ def main(arguments: Sequence[str]) -> int:
         parser.error(f'no case has "{options.only}" in its description')
 
     peers = [peer for peer in (PEERS["eager"], PEERS["opencv"]) if peer.installed]
-    pace = _BRISK._replace(pause_seconds=_PAUSE_WITH_THREADS * (options.threads > 1))
     print(f"{report.processor()}, {report.thread_count(options.threads)}, seed {options.seed}.")
     print(f"Milliseconds. Speed-up is over the fastest that agrees of: {', '.join(x.name for x in peers)}.\n")
     by_op: dict[str, list[Outcome]] = {op: [] for op in OPS}
@@ -51,7 +49,7 @@ def main(arguments: Sequence[str]) -> int:
         name = f"#{key} {x}" if isinstance(key, int) else str(x)
         try:
             outcome = race(
-                name, start_job(x.build, options.threads), x.rule, peers, pace, time_differing=False
+                name, start_job(x.build, options.threads), x.rule, peers, _BRISK, time_differing=False
             )
         except ResampleError as error:
             problems.append(f"- {OURS.name} refuses {name}: {error}")

@@ -14,14 +14,26 @@ class Pace(NamedTuple):
     least_calls_in_a_turn: int
     pause_seconds: float  # lets the spinning threads of the last runner park
 
+    def on(self, threads: int) -> "Pace":
+        """On one thread there are none to wait for."""
+        return self if threads > 1 else self._replace(pause_seconds=0)
 
-CAREFUL = Pace(rounds=5, turn_seconds=0.1, least_calls_in_a_turn=3, pause_seconds=0.1)
+
+# Many short turns, because a shared machine's caches come and go within a second.
+CAREFUL = Pace(rounds=21, turn_seconds=0.025, least_calls_in_a_turn=2, pause_seconds=0.08)
+_ROUNDS_FOR_ALL = 5
+_FAR_BEHIND = 4  # times the third fastest, since the copy floor and ours are usually the first two
 
 
 def time_in_turns(ways: Sequence[Way], pace: Pace) -> list[float]:
     """The seconds for a call of each. They take turns, so that a drift in the machine falls on all."""
-    rounds = [[_turn(way, pace) for way in ways] for _ in range(pace.rounds)]
-    return [statistics.median(times) for times in zip(*rounds, strict=True)]
+    times: list[list[float]] = [[] for _ in ways]
+    for number in range(pace.rounds):
+        bests = sorted(min(own, default=0) for own in times)
+        for way, own in zip(ways, times, strict=True):
+            if number < _ROUNDS_FOR_ALL or min(own) <= _FAR_BEHIND * bests[:3][-1]:
+                own.append(_turn(way, pace))
+    return list(map(statistics.median, times))
 
 
 def _turn(way: Way, pace: Pace) -> float:

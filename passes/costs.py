@@ -25,6 +25,8 @@ _ROW_TAP = 3.0  # and for each source row that it blends
 _LANE = 1.3  # to load or store one lane on its own
 _DISTANT_LANE = 3.0  # the same, where each lane has a cache line to itself
 _JUMP = 5.0  # for a cache line that neither follows the last nor is prefetched
+_TURNAROUND = 30.0  # before a buffered row can be read back at another alignment
+_LEVEL_1_BYTES = 32 << 10
 _OP_CYCLES: dict[type, float] = {Div: 6, Sqrt: 8, Exp: 10, Log: 20, Pow: 80, Sigmoid: 16}
 
 
@@ -129,7 +131,9 @@ class _Model:
         source = self.program(resampling.program, resampling.loads, lanes)
         filtering = outputs * self.row_filter(resampling, table)
         jumps = sum(map(self.jumps, resampling.loads)) * min(table.extent, len(table) * table.taps)
-        if resampling.is_read_in_place(schedule):
+        if not resampling.is_read_in_place(schedule):
+            filtering += _TURNAROUND
+        else:
             # Memory still has to deliver the lines that the taps lie in.
             inputs, source = min(inputs, outputs * table.taps) / 4, 0
         filtering += jumps
@@ -139,7 +143,9 @@ class _Model:
         walked = tables[schedule.outer[-1]]
         refills = rows * taps * min(walked.extent / (len(walked) * walked.taps), 1)
         refill = 2 * _ROW + inputs * (source + 1) + filtering + outputs
-        return refills * refill + rows * taps * (2 * _ROW_TAP + sweeps * outputs)
+        ring_bytes = taps * len(table) * self.depth * resampling.buffered_in(schedule).itemsize
+        ring_read = 1 if ring_bytes <= _LEVEL_1_BYTES else 2
+        return refills * refill + rows * taps * (2 * _ROW_TAP + sweeps * outputs * ring_read)
 
     def row_filter(self, resampling: Resampling, table: TapTable) -> float:
         """For one vector of outputs. Unrolled channels share the loads from the table."""

@@ -50,11 +50,11 @@ def candidates(nest: Nest, target: Target) -> Iterator[Schedule]:
 
 
 def _widened(nest: Nest, schedule: Schedule, target: Target) -> Schedule:
-    """Four registers to a vector, where that fills one with bytes or hides the latency of a reduction."""
+    """Four registers to a vector: to fill one with bytes, to overlap reductions, or for many channels."""
     across = schedule.channel if schedule.channels is Channels.VECTOR else None
     length, lanes = nest.extents[schedule.row if across is None else across], 4 * target.lanes
     narrow = all(access.dtype.itemsize == 1 for access in nest.accesses)
-    pays = narrow or (nest.reduces is not None and across is None)
+    pays = narrow or (across is None) != (nest.reduces is None)
     possible = not nest.images and (across is not None or schedule.order is not Order.ROW_LAST)
     contiguous = all(x.pattern_in(schedule).step is not None for x in (nest.store, *nest.loads))
     if pays and possible and contiguous and lanes <= length and -length % lanes <= length * _MOST_OVERLAP:
