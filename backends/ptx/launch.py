@@ -11,11 +11,10 @@ from resample_ir.backends.llvm.launch_image import describe_images
 from resample_ir.backends.llvm.launch_source import tap_form
 from resample_ir.backends.llvm.packing import Packer, Place, Role
 from resample_ir.backends.llvm.taps import pack_taps
-from resample_ir.backends.llvm.variant import Image, Neighbours, Taps
+from resample_ir.backends.llvm.variant import Image, Neighbours
 from resample_ir.backends.ptx.threads import BLOCK_THREADS, reciprocal
 from resample_ir.backends.ptx.variant import GpuSource, GpuVariant, Pass
 from resample_ir.ir.nest import Access, Nest, Pattern, Resampling
-from resample_ir.ir.recipes import Combine
 from resample_ir.ir.schedule import Channels, Order, Schedule
 from resample_ir.ir.tables import TapTable
 from resample_ir.ir.target import WIDEST_GPU_ACCESS, Target
@@ -115,7 +114,7 @@ def _source(
     staged = None
     if staged_axis is not None:
         table = resampling.tables[staged_axis]
-        staged = Pass(roles[staged_axis], Taps(None, weighted=resampling.combine is Combine.SUM))
+        staged = Pass(roles[staged_axis], tap_form(table, resampling.combine, most_unrolled=0))
         _add_stage(packer, table, schedule, resampling.dtype, index)
     return GpuSource(
         program=resampling.program,

@@ -30,7 +30,8 @@ _ORDINARY_OPTIONS = {
 
 def check_options(options: dict[str, Any]) -> None:
     for name, value in options.items():
-        if value not in _ORDINARY_OPTIONS.get(name, ()):
+        on_gpu = name == "device" and str(value).startswith("cuda")  # the target decides where a graph runs
+        if not on_gpu and value not in _ORDINARY_OPTIONS.get(name, ()):
             raise ResampleError(f"{name}={value} is not supported; use ordinary CPU tensors")
 
 

@@ -229,7 +229,7 @@ class Nest:
             return 1 if along == size else None
         if (along, self.store.strides[channel]) == (size * self.extents[channel], size):
             return 1
-        return self.extents[channel] if along == size else None
+        return self.extents[channel] if along == size and schedule.channels is not Channels.VECTOR else None
 
     @property
     def accesses(self) -> tuple[Access, ...]:

@@ -85,7 +85,10 @@ CASES = {
         planes(noise(9, 200, 3, dtype=np.float16)),
         lambda e, x: resize(e, x, {1: 3, 2: 17}, Filter.NEAREST),
     ),
-    "labels": (noise(7, 18, dtype=np.int64), lambda e, x: resize(e, x, {0: 9, 1: 35}, Filter.NEAREST)),
+    "labels": (
+        noise(7, 18, dtype=np.int64) * 999 - 9999,
+        lambda e, x: resize(e, x, {0: 9, 1: 35}, Filter.NEAREST),
+    ),
     "max pool": (with_holes(noise(2, 9, 37)), lambda e, x: e.add(Pool(Combine.MAX, WINDOWS), x)),
     "max pool indices": (
         planes(with_holes(noise(9, 37, 3)).round()),
@@ -174,6 +177,17 @@ def test_only_a_large_result_is_streamed(side, streamed):
         build(lambda e, x: resize(e, x, {0: side, 1: side}), noise(99, 99)), arch="x86-64-v3"
     )
     assert ("stream = true" in module.dump("tile")) == ("vmovnt" in module.dump("asm")) == streamed
+
+
+def test_vectors_across_planes_cannot_be_streamed():
+    x = noise(8, 3)
+    text = rir.compile(build(lambda e, x: resize(e, x, {1: 4}), x)).dump("tile")
+    across = "row = 1, channel = 0, channels = vector, lanes = 4, order = row_last, strategy = broadcast"
+    edited = re.sub(
+        r"schedules = \[.*?\}\]", f"schedules = [{{{across}, tile = 4, stream = true}}]", text, flags=re.S
+    )
+    with pytest.raises(rir.ResampleError, match="stream needs rows"):
+        rir.compile(rir.parse(edited))(x)
 
 
 def test_the_cases_reach_every_kind_of_schedule():
