@@ -89,7 +89,7 @@ def fuse(graph: Graph) -> Graph:
     %1 = interpolate %0       =>      %1 = cast %x ...
     %2 = add %1, %y                   return %3 }
     """
-    outputs, costs = set(graph.outputs), _costs(graph)
+    outputs, costs = set(graph.handed_over()), _costs(graph)
     sites: dict[Value, dict[_Site, None]] = defaultdict(dict)
     roots: dict[Node, _Group] = {}
     for node in filter(_is_fusible, reversed(graph.nodes)):
@@ -115,7 +115,7 @@ def _is_fusible(node: Node) -> bool:
 def _costs(graph: Graph) -> dict[Value, int]:
     """How many pointwise ops each value is away from memory, up to one more than may be repeated."""
     costs: dict[Value, int] = defaultdict(int)
-    outputs, too_many = set(graph.outputs), _MOST_REPEATED_OPS + 1
+    outputs, too_many = set(graph.handed_over()), _MOST_REPEATED_OPS + 1
     for node in filter(_is_fusible, graph.nodes):
         own = 0 if isinstance(node.op, View) else 1 if isinstance(node.op, Pointwise) else too_many
         # A costly operand that is broadcast will be stored, and then costs nothing.

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from resample_ir.ir.graph import Builder, Graph, Node, Value
+from resample_ir.ir.ops.extern import Extern
 from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.ops.sample import Sampler
 from resample_ir.ir.ops.separable import Separable
@@ -50,8 +51,9 @@ def outline(graph: Graph, roots: dict[Node, tuple[list[Node], int | None]]) -> G
             results = builder.add_node(node.op, *(new[operand] for operand in node.operands)).results
             new.update(zip(node.results, results, strict=True))
 
-    # Each output is written by a kernel of its own, so that it shares memory with nothing.
+    # Each output is written by a kernel or an extern of its own, so that it shares memory with nothing.
     unclaimed, outputs = {node.result for node in roots}, []
+    unclaimed.update(x for node in graph.nodes if isinstance(node.op, Extern) for x in node.results)
     for output in graph.outputs:
         outputs.append(new[output] if output in unclaimed else add_kernel([], None, output))
         unclaimed.discard(output)

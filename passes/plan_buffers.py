@@ -16,7 +16,7 @@ def plan_buffers(graph: Graph) -> Graph:
     %1 = kernel %0 {slot = 1}
     %2 = kernel %1 {slot = 0}
     """
-    outputs, last_reader = set(graph.outputs), _last_readers(graph)
+    outputs, last_reader = set(graph.handed_over()), _last_readers(graph)
     holders: dict[int, Value] = {}
 
     def place(builder: Builder, node: Node, operands: list[Value]) -> Sequence[Value] | None:

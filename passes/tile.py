@@ -21,7 +21,7 @@ def tile(graph: Graph, given: Mapping[str, Strides], target: Target, threads: in
     `given` holds the strides of the inputs and params, by name. A kernel that only reshapes memory
     which can be read in the new shape is left without either, and does not run.
     """
-    outputs = set(graph.outputs)
+    outputs = set(graph.handed_over())
     strides: dict[Value, Strides] = {value: given[value.name] for value in graph.inputs}
 
     def schedule(builder: Builder, node: Node, operands: list[Value]) -> Sequence[Value] | None:

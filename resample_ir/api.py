@@ -1,6 +1,7 @@
 """The public functions. A framework is imported only by the call that needs it."""
 
 from collections.abc import Sequence
+from functools import partial
 from numbers import Integral
 from os import PathLike
 from typing import Any
@@ -10,10 +11,13 @@ import numpy as np
 from resample_ir.ir import interpreter, parser
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Graph
+from resample_ir.ir.ops.extern import has_externs, refuse_externs
 from resample_ir.ir.specialize import bind, shape_elements, specialize
 from resample_ir.runtime.arguments import Signature, params_as_inputs, returned
 from resample_ir.runtime.cuda.module import CudaModule
 from resample_ir.runtime.module import Module
+from resample_ir.runtime.regions import Regions
+from resample_ir.runtime.split_module import SplitModule
 
 
 def from_torch(model: Any, example_inputs: Sequence[Any] | None = None, dynamic_shapes: Any = None) -> Graph:
@@ -60,10 +64,12 @@ def compile(
     For `target` cuda, `arch` is sm_75 or newer; the default is the card that a call runs on. Compiling and
     dumping need no GPU.
 
-    `strict` refuses a graph with an op that would have to run in its framework; since no module can call a
-    framework, so far every module is strict.
+    On the CPU, a model with operators that are not compiled, such as convolutions, is split: they run in the
+    framework that it came from, and `str(module)` lists them. `strict` refuses such a model.
     """
     _check_graph(graph)
+    if strict:
+        refuse_externs(graph, "without strict, the model's framework would run that part")
     if target == "cuda":
         if threads is not None:
             raise ResampleError("threads is for target cpu; leave it out for cuda")
@@ -72,12 +78,17 @@ def compile(
         raise ResampleError(f'there is no target "{target}"; use cpu or cuda')
     if threads is not None and not (isinstance(threads, Integral) and threads >= 1):
         raise ResampleError(f"threads must be a whole number from 1 up, not {threads!r}")
-    return Module(graph, arch, threads and int(threads))
+    return (SplitModule if has_externs(graph) else Module)(graph, arch, threads and int(threads))
 
 
 def evaluate(graph: Graph, /, *inputs: Any, **named_inputs: Any) -> Any:
-    """Run `graph` in the NumPy reference interpreter. It is called as a compiled module is."""
+    """Run `graph` in the NumPy reference interpreter. It is called, and split, as a compiled module is."""
     _check_graph(graph)
+    if has_externs(graph):
+        signature = Signature(graph)
+        arrays, torch = signature.arrays(inputs, named_inputs, with_params=False)
+        regions = Regions(graph, lambda region: partial(evaluate, region), threads=None)
+        return returned(regions.run(arrays, signature.replaced_params(named_inputs)), torch)
     arrays, torch = Signature(graph).arrays(inputs, named_inputs)
     graph = params_as_inputs(graph)
     graph = specialize(graph, bind(graph.inputs, shape_elements(graph), arrays))

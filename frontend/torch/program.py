@@ -1,6 +1,6 @@
 """Walks an exported program's graph, and hands each node to the table of converters."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -10,10 +10,12 @@ from torch.export.graph_signature import InputKind, InputSpec, OutputKind
 from torch.fx import Node
 
 from resample_ir.frontend.emitter import Emitter
-from resample_ir.frontend.torch import interface, table
+from resample_ir.frontend.regions import hosted
+from resample_ir.frontend.torch import externs, interface, table
 from resample_ir.frontend.torch.dimensions import Dimensions
 from resample_ir.frontend.torch.export import Exported
 from resample_ir.frontend.torch.promotion import number_dtype
+from resample_ir.ir import graph as graphs
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.expr import Expr, Symbol
 from resample_ir.ir.graph import Graph, Value
@@ -28,7 +30,11 @@ _DTYPES = {getattr(torch, dtype.numpy.name): dtype for dtype in DType}
 
 
 def import_program(exported: Exported) -> Graph:
-    graph = _without_unused_nodes(_Importer(exported).run())
+    importer = _Importer(exported, glue=set())
+    graph = importer.run()
+    if glue := hosted(graph, importer.converted):
+        graph = _Importer(exported, glue).run()
+    graph = _without_unused_nodes(graph)
     verify(graph)
     if all(value.type.is_fixed for value in graph.inputs):
         specialize(graph, {})  # refuses now what every call would refuse
@@ -38,8 +44,10 @@ def import_program(exported: Exported) -> Graph:
 class _Importer:
     """After a refusal it goes on, so that one error lists everything that a model needs changed."""
 
-    def __init__(self, exported: Exported) -> None:
-        self.exported, self.program = exported, exported.program
+    def __init__(self, exported: Exported, glue: set[Node]) -> None:
+        """`glue` is left to PyTorch even where it could be converted."""
+        self.exported, self.program, self.glue = exported, exported.program, glue
+        self.converted: dict[Node, Sequence[graphs.Node]] = {}
         self.emit = Emitter()
         self.values: dict[Node, Any] = {}  # a node is missing if it was refused and has no stand-in
         self.refusals: list[str] = []
@@ -109,15 +117,43 @@ class _Importer:
 
     def _call(self, node: Node) -> None:
         target, self.emit.origin = _target_name(node.target), node.name
+        first = len(self.emit.nodes)
         with self._refusing(f"node {quote(node.name)} ({target})"):
-            table.check_supported(target)
             if all(operand in self.values for operand in node.all_input_nodes):
-                named = {name: self._plain(value) for name, value in node.kwargs.items()}
-                result = table.convert(self.emit, target, self._plain(node.args), named)
-                _check_type(result, node.meta.get("val"))
-                self.values[node] = result
+                self.values[node] = self._converted_or_hosted(node, target)
+            elif not externs.can_host(target):
+                table.check_supported(target)
+        self.converted[node] = self.emit.nodes[first:]
         if node not in self.values and (stand_in := _stand_in(node.meta.get("val"))) is not None:
             self.values[node] = stand_in
+
+    def _converted_or_hosted(self, node: Node, target: str) -> Any:
+        first, cause, example = len(self.emit.nodes), "", node.meta.get("val")
+        arguments, named = self._plain(node.args), {key: self._plain(x) for key, x in node.kwargs.items()}
+        types = self._result_types(example) if externs.can_host(target) else None
+        try:
+            result = table.convert(self.emit, target, arguments, named)
+            _check_type(result, example)
+            if types is None or node not in self.glue:
+                return result
+        except ResampleError as error:
+            if types is None or named.get("device") not in (None, "cpu"):
+                raise
+            cause = str(error)
+        del self.emit.nodes[first:]
+        schema: Any = node.target
+        positional = zip((argument.name for argument in schema._schema.arguments), arguments, strict=False)
+        results = externs.emit_extern(self.emit, target, dict(positional) | named, types, cause)
+        return results[0] if isinstance(example, torch.Tensor) else list(results)
+
+    def _result_types(self, example: Any) -> list[TensorType] | None:
+        """Of an operator that gives only tensors, whose shapes follow from those of the model's inputs."""
+        tensors = example if isinstance(example, list | tuple) else [example]
+        if all(
+            isinstance(x, torch.Tensor) and x.dtype in _DTYPES and self.dimensions.knows(x) for x in tensors
+        ):
+            return [TensorType(_DTYPES[x.dtype], self.dimensions.shape(x)) for x in tensors]
+        return None
 
     def _plain(self, argument: Any) -> Any:
         """An argument as converters take it."""

@@ -36,7 +36,7 @@ def converts(*names: str) -> Callable[[Converter], Converter]:
 
 def check_supported(target: str) -> None:
     if target not in _CONVERTERS:
-        raise ResampleError("this operator is not supported; run it in PyTorch and compile the rest")
+        raise ResampleError("this operator is not supported")
 
 
 def convert(emit: Emitter, target: str, arguments: Sequence[Any], named: Mapping[str, Any]) -> Any:

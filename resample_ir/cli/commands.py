@@ -19,8 +19,10 @@ from resample_ir.cli.outputs import check_format, encode_outputs
 from resample_ir.cli.peers import check_against
 from resample_ir.cli.random_inputs import position_inputs, random_inputs
 from resample_ir.ir.errors import ResampleError, located
-from resample_ir.ir.graph import Stage
+from resample_ir.ir.graph import Graph, Stage
 from resample_ir.ir.names import quote
+from resample_ir.ir.ops.extern import has_externs
+from resample_ir.runtime.module import Module
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="markdown"
@@ -47,6 +49,13 @@ class Dump(StrEnum):
 @app.callback()
 def resample_ir(version: options.Version = False) -> None:
     """Compile the resizing in a model to native code, run it, time it, and read each stage of its IR."""
+
+
+def _compiled(graph: Graph, target: str, arch: str | None, threads: int | None, strict: bool) -> Module:
+    module = api.compile(graph, target, arch, threads, strict)
+    if has_externs(graph):
+        terminal.tell("note", str(module))
+    return module
 
 
 @app.command()
@@ -79,6 +88,7 @@ def dump(
     target: options.Target = "cpu",
     arch: options.Arch = None,
     threads: options.Threads = None,
+    strict: options.Strict = False,
 ) -> None:
     """Show the IR after a stage of the compiler, or the code that it generates.
 
@@ -91,10 +101,14 @@ def dump(
     shapes = options.parse_shapes(shape, graph) | options.parse_values(value, graph)
     texts: dict[Dump, str]
     with located(str(model)):
-        if stage is Dump.IMPORT and graph.stage is Stage.IMPORT and (target, arch) == ("cpu", None):
+        if (
+            stage is Dump.IMPORT
+            and graph.stage is Stage.IMPORT
+            and (target, arch, strict) == ("cpu", None, False)
+        ):
             texts = {stage: str(graph)}  # even a graph that does not compile can be read
         else:
-            module = api.compile(graph, target, arch, threads)
+            module = _compiled(graph, target, arch, threads, strict)
             stages = list(map(Dump, module.stages)) if stage is Dump.ALL else [stage]
             texts = {each: module.dump(each, shapes) for each in stages}
     if output is None:
@@ -124,6 +138,7 @@ def run(
     target: options.Target = "cpu",
     arch: options.Arch = None,
     threads: options.Threads = None,
+    strict: options.Strict = False,
 ) -> None:
     """Compile a model and run it on arrays or images.
 
@@ -139,7 +154,7 @@ def run(
     check_destination(output, [model, *(source.path for source in sources)])
     arrays = read_inputs(sources, options.parse_values(value, graph), graph)
     with located(str(model)):
-        results = api.compile(graph, target, arch, threads)(*arrays)
+        results = _compiled(graph, target, arch, threads, strict)(*arrays)
     with located(str(output)):
         data = encode_outputs(results if isinstance(results, tuple) else (results,), graph, output)
     write_atomically({output: data})

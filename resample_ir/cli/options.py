@@ -47,6 +47,9 @@ Arch = Annotated[
 Threads = Annotated[
     int | None, typer.Option(metavar="N", help="For cpu. Default: every core that may be used.")
 ]
+Strict = Annotated[
+    bool, typer.Option("--strict", help="Refuse a model of which a part would run in its own framework.")
+]
 Shapes = Annotated[
     list[str] | None, typer.Option(metavar="NAME=1x3x224x224", help="An input's shape. May be repeated.")
 ]

@@ -137,6 +137,11 @@ class Graph:
     def use_counts(self) -> Counter[Value]:
         return Counter([*self.outputs, *(operand for node in self.nodes for operand in node.operands)])
 
+    def handed_over(self) -> list[Value]:
+        """What must be stored in an array of its own: the outputs, and all that an extern reads."""
+        read = (operand for node in self.nodes if node.op.name == "extern" for operand in node.operands)
+        return list(dict.fromkeys([*self.outputs, *read]))
+
     def walk(self) -> Iterator[Node]:
         """Every node, including those in the bodies of other nodes."""
         for node in self.nodes:

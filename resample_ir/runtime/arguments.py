@@ -12,6 +12,7 @@ from resample_ir.ir.graph import Builder, Graph, Input, Node, Value, rewrite
 from resample_ir.ir.hosts import host_view, is_torch, to_torch
 from resample_ir.ir.names import quote
 from resample_ir.ir.ops.sources import Param
+from resample_ir.ir.specialize import bind
 from resample_ir.ir.types import Array
 
 
@@ -33,7 +34,9 @@ class Signature:
         self.inputs = (*graph.inputs, *(Input(param.value.type, key) for key, param in self.params.items()))
         self.names = [value.name for value in self.inputs]
 
-    def arrays(self, positional: Sequence[Any], named: Mapping[str, Any]) -> tuple[list[Array], bool]:
+    def arrays(
+        self, positional: Sequence[Any], named: Mapping[str, Any], with_params: bool = True
+    ) -> tuple[list[Array], bool]:
         """An array for each of `inputs`, and whether the caller works in torch."""
         if named or len(positional) != self.required:
             positional = self._ordered(positional, named)
@@ -47,9 +50,15 @@ class Signature:
                 if value.requires_grad and sys.modules["torch"].is_grad_enabled():
                     _warn_of_gradient(name, stacklevel=3)
             arrays[number] = self._array(name, value)
-        for key, param in self.params.items():
+        for key, param in self.params.items() if with_params else ():
             arrays.append(self._array(key, named[key]) if key in named else param.evaluate())
         return arrays, torch
+
+    def replaced_params(self, named: Mapping[str, Any]) -> dict[str, Array]:
+        arrays = {key: self._array(key, value) for key, value in named.items() if key in self.params}
+        for key, array in arrays.items():
+            bind([self.inputs[self.names.index(key)]], (), [array])
+        return arrays
 
     def values(self, positional: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
         """What the caller gave for each of the graph's inputs, wherever it lies."""

@@ -7,11 +7,12 @@ from dataclasses import replace
 from typing import Any
 
 from resample_ir.backends.llvm.jit import find_target, runnable_architectures
-from resample_ir.ir.errors import ResampleError, located
+from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Bindings
 from resample_ir.ir.graph import Graph, Node, Stage
+from resample_ir.ir.names import quote
 from resample_ir.ir.nest import Strides
-from resample_ir.ir.ops.extern import Extern
+from resample_ir.ir.ops.extern import refuse_externs
 from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.specialize import bind, shape_elements, specialize
 from resample_ir.ir.target import Target
@@ -37,6 +38,7 @@ class Module:
     """
 
     _CODE_STAGES = ("llvm", "asm")
+    _RUNS_EXTERNS = False
 
     def __init__(self, graph: Graph, arch: str | None, threads: int | None) -> None:
         self._prepare(graph)
@@ -46,10 +48,8 @@ class Module:
     def _prepare(self, graph: Graph) -> None:
         """What does not depend on the target."""
         verify(graph)
-        for node in graph.nodes:
-            if isinstance(node.op, Extern):
-                with located(node.place):
-                    raise node.op.refusal()
+        if not self._RUNS_EXTERNS:
+            refuse_externs(graph, "only for target cpu can the model's framework run that part")
         self._graph, self._graphs = graph, pipeline.stages(graph)
         *_, self._fused = self._graphs.values()
         self._signature = Signature(graph)
@@ -89,6 +89,10 @@ class Module:
         executable.run(arrays, results, executable.new_workspace())
         note_written(outs)
         return returned(outs, torch=False)
+
+    def __str__(self) -> str:
+        count = len(self.kernels)
+        return f"{quote(self._graph.name)}: {count} kernel{'s' * (count != 1)}"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Module, (self._graph, self._arch, self._given_threads)

@@ -11,6 +11,7 @@ from resample_ir.backends.llvm.packing import Place, aligned
 from resample_ir.backends.ptx import launch as gpu_launch
 from resample_ir.ir.graph import Graph, Node, Value
 from resample_ir.ir.nest import Strides
+from resample_ir.ir.ops.extern import Extern
 from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.ops.pointwise import Bounded
 from resample_ir.ir.ops.sources import Constant, Linspace, Param, Symbolic
@@ -49,7 +50,7 @@ class Plan:
         self.pieces: list[Piece] = []
         self.constants: list[Array] = []
         numbers = {name: number for number, name in enumerate(strides)}
-        results = {output: len(numbers) + number for number, output in enumerate(graph.outputs)}
+        results = {output: len(numbers) + number for number, output in enumerate(graph.handed_over())}
         self.workspace = workspace = len(numbers) + len(results)
         slots, self.workspace_bytes = _slot_offsets(graph)
         self.has_intermediates = bool(slots)
@@ -67,6 +68,8 @@ class Plan:
                 case Constant() | Symbolic() | Linspace():
                     self.constants.append(op.evaluate())
                     memory[node.result] = (workspace + len(self.constants), 0), _stored(node.result, None)
+                case Extern():  # for a dump. A call plans each region for the strides that it gets
+                    memory.update({x: (whole(0), _stored(x, None)) for x in node.results})
                 case Kernel():
                     places = [memory[operand][0] for operand in node.operands]
                     operand_strides = [memory[operand][1] for operand in node.operands]

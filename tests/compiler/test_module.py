@@ -161,10 +161,11 @@ def test_an_extern_is_refused_by_name():
       %0 = extern %x {dialect = "aten", operator = "conv1d", types = [f32[2]]} : f32[2] from "stem"
       return %0
     }"""
-    with pytest.raises(
-        rir.ResampleError, match=re.escape('node "stem" (extern): "aten.conv1d" is not compiled')
-    ):
-        rir.compile(rir.parse(text))
+    for options in ({"strict": True}, {"target": "cuda"}):
+        with pytest.raises(
+            rir.ResampleError, match=re.escape('node "stem" (extern): "aten.conv1d" is not compiled')
+        ):
+            rir.compile(rir.parse(text), **options)
 
 
 def test_a_module_that_has_run_pickles():

@@ -11,6 +11,7 @@ from resample_ir.ir.ops import (
     sample,
     scatter,
     sources,
+    take,
     views,
 )
 
@@ -25,5 +26,6 @@ __all__ = [
     "sample",
     "scatter",
     "sources",
+    "take",
     "views",
 ]
