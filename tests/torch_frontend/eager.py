@@ -5,6 +5,7 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 import resample_ir as rir
+from resample_ir.ir.ops.extern import has_externs
 from tests.support import runners
 
 # Absolute, as a share of the largest input magnitude.
@@ -50,8 +51,9 @@ def assert_runs_give(runs, inputs, expected, exact=False, relative=False):
             )
 
 
-def assert_matches_eager(model, *inputs, **comparison):
+def assert_matches_eager(model, *inputs, split=False, **comparison):
     graph = rir.from_torch(model, inputs)
+    assert has_externs(graph) == split
     assert_runs_give(runners(graph), inputs, model(*(x.contiguous() for x in inputs)), **comparison)
     return graph
 
@@ -60,7 +62,7 @@ def assert_refused_like_eager(model, *inputs, message):
     with pytest.raises((RuntimeError, ValueError, IndexError)):
         model(*inputs)
     with pytest.raises(rir.ResampleError, match=message):
-        rir.from_torch(model, inputs)
+        rir.compile(rir.from_torch(model, inputs), strict=True)
 
 
 def assert_refuses_call(runs, inputs, message):

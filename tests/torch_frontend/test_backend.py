@@ -75,7 +75,7 @@ def test_gradients_are_never_dropped(modules):
 
 
 def test_options(modules):
-    with pytest.raises(rir.ResampleError, match="conv2d.* is not compiled"):
+    with pytest.raises(rir.ResampleError, match=r"conv2d.* is not compiled"):
         torch.compile(Decoder(), backend=backend, options={"strict": True})(noise(2, 3, 8, 8))
     with pytest.raises(Exception, match="there is no option fast"):
         torch.compile(Decoder(), backend=backend, options={"fast": True})(noise(2, 3, 8, 8))

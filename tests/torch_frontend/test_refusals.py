@@ -8,7 +8,7 @@ from tests.torch_frontend.eager import noise
 
 def refusal(*arguments):
     with pytest.raises(rir.ResampleError) as caught:
-        rir.from_torch(*arguments)
+        rir.compile(rir.from_torch(*arguments), strict=True)
     return str(caught.value)
 
 
@@ -16,18 +16,21 @@ def test_everything_unsupported_is_listed_once():
     def model(x, weight):
         y = F.interpolate(F.conv2d(x, weight), scale_factor=2.0) + 1
         y = F.dropout(y.double() // 2.2, training=True)
-        return torch.fft.fft(y).abs().sin()
+        return y.cumsum(0).erf()
 
-    lines = refusal(model, (noise(1, 3, 8, 8), noise(2, 3, 3, 3))).splitlines()
-    assert [line.split(":")[0] for line in lines] == [
-        'node "conv2d" (aten.conv2d.default)',
-        'node "floor_divide" (aten.floor_divide.default)',
-        'node "native_dropout" (aten.native_dropout.default)',
-        'node "fft_fft" (aten.fft_fft.default)',
-        'node "sin" (aten.sin.default)',
-    ]
+    lines = refusal(model, (noise(1, 3, 8, 8), noise(2, 3, 3, 3))).splitlines()[:-1]
+    names = ["conv2d", "floor_divide", "native_dropout", "cumsum", "erf"]
+    assert [line.split(" (")[0] for line in lines] == [f'node "{name}"' for name in names]
     assert "f64 has no exact remainder" in lines[1]
     assert "model.eval()" in lines[2]
+
+
+def test_everything_that_pytorch_cannot_run_either_is_listed_once():
+    def model(x):
+        return torch.fft.fft(F.fractional_max_pool2d(x, 2, output_size=3)).abs().sin()
+
+    lines = refusal(model, noise(1, 3, 8, 8)).splitlines()
+    assert [line.split(" (")[0] for line in lines] == ['node "fractional_max_pool2d"', 'node "fft_fft"']
 
 
 @pytest.mark.parametrize(
@@ -64,7 +67,10 @@ def _assign_rows(x):
         (lambda x: x[0].zero_() + 1, 'input "x": the model writes to it in place'),
         (lambda x: x.to(torch.complex64), "complex64 is not supported"),
         (lambda x: x.to("meta"), "device=meta is not supported"),
-        (lambda x: x.round(decimals=1), r"\(aten.round.decimals\): this operator is not supported"),
+        (
+            lambda x: x.round(decimals=1),
+            r'"aten.round.decimals" is not compiled: this operator is not supported',
+        ),
         (lambda x: x.double() // 0.1, "f64 has no exact remainder"),
         (lambda x: x.int() ** x.int(), "a power of integers needs a constant exponent"),
         (lambda x: x.byte().clamp(0, 300), "300 does not fit u8"),
@@ -76,7 +82,7 @@ def _assign_rows(x):
 )
 def test_a_model_that_cannot_be_imported(model, message):
     with pytest.raises(rir.ResampleError, match=message):
-        rir.from_torch(model, noise(2, 3))
+        rir.compile(rir.from_torch(model, noise(2, 3)), strict=True)
 
 
 def test_a_model_that_updates_its_buffers():

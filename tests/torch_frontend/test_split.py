@@ -106,7 +106,7 @@ def test_results_share_memory_with_nothing():
         return x.diagonal(), y, y[0], y
 
     x = noise(3, 3)
-    results = rir.compile(assert_matches_eager(model, x))(x)
+    results = rir.compile(assert_matches_eager(model, x, split=True))(x)
     arrays = [tensor.numpy() for tensor in (x, *results)]
     assert not any(np.shares_memory(a, b) for i, a in enumerate(arrays) for b in arrays[:i])
 
@@ -118,7 +118,7 @@ def test_arguments_of_every_kind():
         spread = torch.nan_to_num(x.cumsum(1, dtype=torch.float64), posinf=float("inf"))
         return values, order, F.gelu(masked, approximate="tanh"), spread, torch.block_diag(x[0], x[1])
 
-    assert_matches_eager(model, noise(2, 4, 3))
+    assert_matches_eager(model, noise(2, 4, 3), split=True)
 
 
 def test_resampling_is_never_left_to_pytorch():
