@@ -1,22 +1,12 @@
 """Real models, with random weights. A library is imported only when its model is built."""
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn, rand, randn
 
-from benchmarks.workloads import Builder, Workload, smooth_flow
-
-
-class _Function(nn.Module):
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__()
-        self.function = function
-
-    def forward(self, *inputs: Tensor) -> Any:
-        return self.function(*inputs)
+from benchmarks.workloads import Builder, Workload
 
 
 class FeaturePyramid(nn.Module):
@@ -85,40 +75,7 @@ def _unet(side: int) -> Workload:
     return network, (randn(1, 1, side, side),)
 
 
-def _monai_warp(side: int) -> Workload:
-    from monai.networks.blocks.warp import Warp
-
-    return Warp(), (rand(1, 3, side, side), smooth_flow(1, (side, side)))
-
-
-def _kornia(name: str, side: int) -> Workload:
-    from kornia.geometry import transform
-
-    image, half = rand(2, 3, side, side), side // 2
-    matrices = torch.eye(2, 3) + torch.tensor([0.1, 0.1, 3]) * randn(2, 2, 3)
-    choices: dict[str, tuple[Callable[..., Any], tuple[Tensor, ...]]] = {
-        "warp_affine": (lambda x, m: transform.warp_affine(x, m, (side, side + 8)), (image, matrices)),
-        "rotate": (lambda x, angle: transform.rotate(x, angle), (image, torch.tensor([30.0, -100.0]))),
-        "resize": (lambda x: transform.resize(x, (half - 5, half - 9), antialias=True), (image,)),
-        "build_pyramid": (lambda x: transform.build_pyramid(x, 3), (image,)),
-    }
-    function, inputs = choices[name]
-    return _Function(function), inputs
-
-
-def native_models(side: int = 256) -> dict[str, Builder]:
-    """Those that compile whole."""
-    return {
-        "kornia_warp_affine": lambda: _kornia("warp_affine", side),
-        "kornia_rotate": lambda: _kornia("rotate", side),
-        "kornia_resize": lambda: _kornia("resize", side),
-        "kornia_build_pyramid": lambda: _kornia("build_pyramid", side),
-        "monai_warp": lambda: _monai_warp(side),
-    }
-
-
-def split_models(side: int = 256) -> dict[str, Builder]:
-    """Those with convolutions."""
+def networks(side: int = 256) -> dict[str, Builder]:
     levels = [(1, 64, side // 4, side // 4), (1, 128, side // 8, side // 8), (1, 256, side // 16, side // 16)]
     return {
         "monai_unet": lambda: _unet(side),

@@ -1,20 +1,19 @@
-"""Whole models, end to end: each through `from_torch` against eager, and through ONNX against onnxruntime."""
+"""Whole networks, end to end, split between our kernels and PyTorch, against eager PyTorch."""
 
 import argparse
 import logging
-import os
 import sys
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
-import onnx
 import torch
 from torch.utils._pytree import tree_leaves
 
 import resample_ir as rir
 from benchmarks import report
-from benchmarks.network_models import Segmenter, native_models, split_models
+from benchmarks.network_models import Segmenter, networks
 from benchmarks.options import positive
 from benchmarks.runners import Job, Way, start_job
 from benchmarks.timing import CAREFUL, Pace, time_in_turns
@@ -38,27 +37,9 @@ def disagreements(job: Job, answer: Any) -> list[Report]:
     return [x for x in reports if not x]
 
 
-def _ways(job: Job) -> list[Way]:
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    import onnxruntime as ort
-
-    options = ort.SessionOptions()
-    options.intra_op_num_threads = job.threads
-    session = ort.InferenceSession(job.onnx_model, options, providers=["CPUExecutionProvider"])
-    feed = {value.name: array for value, array in zip(session.get_inputs(), job.arrays, strict=True)}
-    from_torch = rir.compile(job.graph, threads=job.threads)
-    from_onnx = rir.compile(rir.from_onnx(onnx.load_from_string(job.onnx_model)), threads=job.threads)
-    return [
-        Way(lambda: from_torch(*job.inputs)),
-        Way(lambda: job.model(*job.inputs)),
-        Way(lambda: from_onnx(*job.arrays)),
-        Way(lambda: session.run(None, feed)),
-    ]
-
-
 @torch.no_grad()
 def main(arguments: Sequence[str], pace: Pace = CAREFUL) -> int:
-    models = native_models() | split_models()
+    models = networks()
     parser = argparse.ArgumentParser("python -m benchmarks.networks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: all of {', '.join(models)}")
     parser.add_argument("--threads", type=positive, default=1, metavar="N", help="default: 1")
@@ -66,25 +47,18 @@ def main(arguments: Sequence[str], pace: Pace = CAREFUL) -> int:
     if unknown := [name for name in options.names if name not in models]:
         parser.error(f"there is no model {', '.join(unknown)}; use {', '.join(models)}")
     print(f"{report.processor()}, {report.thread_count(options.threads)}. Milliseconds.\n")
-    print(
-        report.table_heading(
-            "Model", "From torch", "Eager", "Speed-up", "From ONNX", "onnxruntime", "Speed-up"
-        )
-    )
+    print(report.table_heading("Model", "resample_ir", "eager", "Speed-up"))
     for name in options.names or models:
         job = start_job(models[name], options.threads)
-        ways = _ways(job)
-        for way in ways[::2]:
-            if problems := disagreements(job, way.call()):
-                print(f"{name} differs: {problems[0]}")
-                return 1
-        times, cells = time_in_turns(ways, pace), []
-        for ours, theirs in (times[:2], times[2:]):
-            cells += [report.milliseconds(ours), report.milliseconds(theirs), f"{theirs / ours:.2f}x"]
-        print(report.cells(name, *cells), flush=True)
+        ours = Way(partial(rir.compile(job.graph, threads=job.threads), *job.inputs))
+        if problems := disagreements(job, ours.call()):
+            print(f"{name} differs: {problems[0]}")
+            return 1
+        times = time_in_turns([ours, Way(partial(job.model, *job.inputs))], pace.on(job.threads))
+        print(report.cells(name, *map(report.milliseconds, times), f"{times[1] / times[0]:.2f}x"), flush=True)
     return 0
 
 
 if __name__ == "__main__":
-    logging.disable(logging.WARNING)  # the ONNX export lists the ops that torchvision would add
+    logging.disable(logging.WARNING)  # each model would announce that it is split
     sys.exit(main(sys.argv[1:]))

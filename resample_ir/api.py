@@ -64,7 +64,7 @@ def compile(
     For `target` cuda, `arch` is sm_75 or newer; the default is the card that a call runs on. Compiling and
     dumping need no GPU.
 
-    On the CPU, a model with operators that are not compiled, such as convolutions, is split: they run in the
+    On the CPU, a PyTorch model with operators that are not compiled, such as convolutions, is split: they run in the
     framework that it came from, and `str(module)` lists them. `strict` refuses such a model.
     """
     _check_graph(graph)
@@ -87,7 +87,7 @@ def evaluate(graph: Graph, /, *inputs: Any, **named_inputs: Any) -> Any:
     if has_externs(graph):
         signature = Signature(graph)
         arrays, torch = signature.arrays(inputs, named_inputs, with_params=False)
-        regions = Regions(graph, lambda region: partial(evaluate, region), threads=None)
+        regions = Regions(graph, lambda region: partial(evaluate, region))
         return returned(regions.run(arrays, signature.replaced_params(named_inputs)), torch)
     arrays, torch = Signature(graph).arrays(inputs, named_inputs)
     graph = params_as_inputs(graph)

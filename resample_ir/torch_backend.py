@@ -63,9 +63,8 @@ class _Frame:
             if isinstance(example, torch.SymInt) and str(example) in axes
         }
         self._numbers = [n for n in range(len(examples)) if n not in self._tensors and n not in self._lengths]
-        self._returns = [
-            x.meta["example_value"] if isinstance(x, Node) else x for x in traced.graph.output_node().args[0]
-        ]
+        outputs: Any = traced.graph.output_node().args[0]
+        self._returns = [x.meta["example_value"] if isinstance(x, Node) else x for x in outputs]
         self._modules: Callable[[Hashable], list[Module | None]] = lru_cache(_MOST_IMPORTS)(
             lambda numbers: []
         )

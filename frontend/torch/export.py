@@ -141,6 +141,10 @@ def _attributes_restored(model: torch.nn.Module) -> Iterator[None]:
     """Export runs `forward`, and leaves behind new attributes and writes to plain tensor attributes."""
     saved = [(vars(module), dict(vars(module))) for module in model.modules()]
     for attributes, original in saved:
+        # A library may hook the model on its first call, and remember that in an attribute.
+        attributes.update(
+            {k: x.copy() for k, x in original.items() if k.startswith("_forward_") and isinstance(x, dict)}
+        )
         attributes.update({k: x.detach().clone() for k, x in original.items() if type(x) is torch.Tensor})
     try:
         yield

@@ -21,10 +21,8 @@ _MOST_SIZES = 128
 class Regions:
     """`native` makes the callable for one of our regions: a module, or the interpreter."""
 
-    def __init__(
-        self, graph: Graph, native: Callable[[Graph], Callable[..., Any]], threads: int | None
-    ) -> None:
-        self._graph, self._threads, self._elements = graph, threads, shape_elements(graph)
+    def __init__(self, graph: Graph, native: Callable[[Graph], Callable[..., Any]]) -> None:
+        self._graph, self._elements = graph, shape_elements(graph)
         self._shape_inputs = [x for x in graph.inputs if any(e.input == x.name for e in self._elements)]
         self.regions = [region for region in split(graph) if region.results]
         self._natives = {
@@ -76,7 +74,7 @@ class Regions:
 
     def _host(self, dialect: str, region: Graph) -> Host:
         if region.outputs not in self._hosts:
-            self._hosts[region.outputs] = host_for(dialect, region, self._threads)
+            self._hosts[region.outputs] = host_for(dialect, region)
         return self._hosts[region.outputs]
 
 

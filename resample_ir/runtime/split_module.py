@@ -22,7 +22,7 @@ class SplitModule(Module):
 
     def __init__(self, graph: Graph, arch: str | None, threads: int | None) -> None:
         super().__init__(graph, arch, threads)
-        self._regions = Regions(self._fused, lambda region: Module(region, arch, threads), threads)
+        self._regions = Regions(self._fused, lambda region: Module(region, arch, threads))
         externs = sum(isinstance(node.op, Extern) for node in self._fused.nodes)
         _log.warning(
             "%s is split: %d nodes run in their framework. str(module) lists them; strict refuses them",

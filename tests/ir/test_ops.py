@@ -2,7 +2,6 @@
 
 import math
 import re
-from functools import partial
 from math import inf, nan
 
 import numpy as np
@@ -102,16 +101,7 @@ def test_meaning(op, attributes, operands, expected):
 
 
 def test_every_op_has_a_case():
-    with_tests_of_their_own = {
-        "interpolate",
-        "pool",
-        "sample",
-        "sample_bins",
-        "take",
-        "kernel",
-        "extern",
-        "require",
-    }
+    with_tests_of_their_own = {"interpolate", "pool", "sample", "sample_bins", "kernel", "extern", "require"}
     assert {op for op, *_ in MEANINGS} | with_tests_of_their_own == set(Op.registry)
 
 
@@ -185,19 +175,3 @@ def test_a_kernel_means_its_body():
         graph_text("%x: i32[n]", f"%0 = kernel %x : i32[n] {{ {body} }}", "return %0", stage="fuse")
     )
     assert rir.evaluate(graph, ROW).tolist() == [-1, -4, -9]
-
-
-def test_take_picks_positions_from_either_end():
-    graph = one_node("take", "axes = [{axis = 0, positions = i64[4](2, -3, 0, -1)}]", ["i32[3]"], "i32[4]")
-    for run in (rir.compile(graph), partial(rir.evaluate, graph)):
-        np.testing.assert_array_equal(run(ROW), ROW[[2, -3, 0, -1]])
-    with pytest.raises(rir.ResampleError, match="position 3 is out of range for length 3"):
-        one_node("take", "axes = [{axis = 0, positions = i64[1](3)}]", ["i32[3]"], "i32[1]")
-
-
-def test_a_weighted_pool_is_a_correlation():
-    window = "{axis = 0, size = 6, taps = 3, before = 1, weights = [1, 2, -4]}"
-    graph = one_node("pool", f"combine = sum, axes = [{window}]", ["f32[6]"], "f32[6]")
-    x = np.float32([3, 1, 4, 1, 5, 9])
-    for run in (rir.compile(graph), partial(rir.evaluate, graph)):
-        np.testing.assert_array_equal(run(x), np.correlate(x, [1, 2, -4], "same"))

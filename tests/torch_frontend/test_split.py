@@ -94,7 +94,7 @@ def test_weights_are_live_and_can_be_replaced():
 
 def test_numpy_out_and_pickling(decoder):
     model, graph = decoder
-    module, flipped = pickle.loads(pickle.dumps(rir.compile(graph))), X.numpy()[..., ::-1]
+    module, flipped = pickle.loads(pickle.dumps(rir.compile(rir.parse(str(graph))))), X.numpy()[..., ::-1]
     out = np.empty((2, 240), np.float32)
     assert module(flipped, out=out) is out
     np.testing.assert_allclose(out, model(X.flip(-1)).detach(), atol=4e-6)

@@ -11,7 +11,6 @@ from resample_ir.ir.ops import (
     sample,
     scatter,
     sources,
-    take,
     views,
 )
 
@@ -26,6 +25,5 @@ __all__ = [
     "sample",
     "scatter",
     "sources",
-    "take",
     "views",
 ]

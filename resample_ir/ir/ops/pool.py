@@ -35,7 +35,6 @@ class Window:
     dilation: Dim = 1
     before: Dim = 0
     after: Dim = 0
-    weights: tuple[float, ...] = ()  # of the taps of a sum, if they are not all 1
 
     def check(self, length: Dim) -> None:
         if self.taps is None and self != Window(self.axis, self.size):
@@ -43,8 +42,6 @@ class Window:
         for name in ("taps", "stride", "dilation"):
             if isinstance(value := getattr(self, name), int) and value < 1:
                 raise ResampleError(f"{name} must be at least 1, not {value}")
-        if self.weights and len(self.weights) != self.taps:
-            raise ResampleError(f"{len(self.weights)} weights do not fit {self.taps} taps")
         if length == 0 and not isinstance(self.size, Expr) and self.size > 0:
             raise ResampleError("an empty axis cannot be pooled")
 
@@ -59,7 +56,6 @@ class Window:
             inside = (indices >= 0) & (indices < length)
             counted = indices < length + fixed(self.after) if divisor is Divisor.PADDED else inside
         weights = inside / (np.maximum(counted.sum(axis=1, keepdims=True), 1) if divisor else 1)
-        weights = weights * self.weights if self.weights else weights
         return TapTable(
             *compacted(indices.clip(0, length - 1), weights), outside=np.asarray(~inside.any(axis=1))
         )
@@ -84,8 +80,6 @@ class Pool(Separable):
             check_dtypes(FLOATS, x)
         elif self.divisor:
             raise ResampleError(f"divisor has no meaning for {self.combine}")
-        if any(window.weights for window in self.axes) and (self.combine is not Combine.SUM or self.divisor):
-            raise ResampleError("weights are for a sum without a divisor")
         if not self.axes:
             raise ResampleError("it needs at least one axis")
         for window in self.axes:
