@@ -57,9 +57,11 @@ class Segmenter(nn.Module):
         import transformers
 
         super().__init__()
-        options: Any = {"depths": [1] * 4, "hidden_sizes": [16, 32, 40, 64], "decoder_hidden_size": 64}
-        config = transformers.SegformerConfig(num_labels=21, **options)
-        self.network: Any = getattr(transformers, "SegformerForSemanticSegmentation")(config)  # noqa: B009
+        library: Any = transformers
+        config = library.SegformerConfig(
+            num_labels=21, depths=[1] * 4, hidden_sizes=[16, 32, 40, 64], decoder_hidden_size=64
+        )
+        self.network = library.SegformerForSemanticSegmentation(config)
 
     def scores(self, image: Tensor) -> Any:
         return F.interpolate(self.network(image).logits, size=image.shape[2:], mode="bilinear")

@@ -64,8 +64,8 @@ def compile(
     For `target` cuda, `arch` is sm_75 or newer; the default is the card that a call runs on. Compiling and
     dumping need no GPU.
 
-    On the CPU, a PyTorch model with operators that are not compiled, such as convolutions, is split: they run in the
-    framework that it came from, and `str(module)` lists them. `strict` refuses such a model.
+    On the CPU, a PyTorch model with operators that are not compiled, such as convolutions, is split: they run
+    in PyTorch, and `str(module)` lists them. `strict` refuses such a model.
     """
     _check_graph(graph)
     if strict:

@@ -74,7 +74,7 @@ class Dimensions:
     def _knows(self, expression: Any) -> bool:
         return all(symbol.name in self.meanings for symbol in expression.free_symbols)
 
-    def knows(self, example: torch.Tensor) -> bool:
+    def knows(self, example: Any) -> bool:
         """False for a shape that depends on the values in a tensor."""
         return all(self._knows(size.node.expr) for size in example.shape if isinstance(size, torch.SymInt))
 

@@ -64,7 +64,8 @@ def test_a_graph_that_does_not_compile_can_still_be_read():
         "%x: u8[]", '%0 = extern %x {dialect = "a", operator = "b", types = [u8[]]} : u8[]', "return %0"
     )
     assert succeed("dump m.rir") == Path("m.rir").read_text()
-    assert '"a.b" is not compiled' in fail("dump m.rir --stage fuse")
+    assert '"a.b" is not compiled' in fail("dump m.rir --stage fuse --strict")
+    assert "extern" in succeed("dump m.rir --stage fuse")
 
 
 @pytest.mark.parametrize(
