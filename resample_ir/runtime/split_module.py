@@ -25,7 +25,7 @@ class SplitModule(Module):
         self._regions = Regions(self._fused, lambda region: Module(region, arch, threads))
         externs = sum(isinstance(node.op, Extern) for node in self._fused.nodes)
         _log.warning(
-            "%s is split: %d nodes run in their framework. str(module) lists them; strict refuses them",
+            "%s is split: its framework runs %d of its nodes. str(module) lists them; strict refuses them",
             quote(graph.name),
             externs,
         )

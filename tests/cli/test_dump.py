@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import resample_ir as rir
-from tests.cli.command import REPEAT, ROOT, fail, succeed, write_model
+from tests.cli.command import REPEAT, ROOT, fail, invoke, succeed, write_model
 
 SIZES = "--shape x=40 --value scale=2"
 FILES = {
@@ -65,7 +65,9 @@ def test_a_graph_that_does_not_compile_can_still_be_read():
     )
     assert succeed("dump m.rir") == Path("m.rir").read_text()
     assert '"a.b" is not compiled' in fail("dump m.rir --stage fuse --strict")
-    assert "extern" in succeed("dump m.rir --stage fuse")
+    split = invoke("dump m.rir --stage fuse")
+    assert "extern" in split.stdout
+    assert "split into regions that run in turn:\n  a: b\n" in split.stderr
 
 
 @pytest.mark.parametrize(

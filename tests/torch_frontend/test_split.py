@@ -53,7 +53,7 @@ def test_glue_is_ours_only_where_it_fuses_into_resampling(decoder):
 
 def test_the_split_is_announced_and_summarized(decoder, caplog):
     module = rir.compile(decoder[1])
-    assert '"Decoder" is split: 5 nodes run in their framework' in caplog.text
+    assert '"Decoder" is split: its framework runs 5 of its nodes' in caplog.text
     lines = [line.strip() for line in str(module).splitlines()[1:]]
     assert [line.split(":")[0] for line in lines] == ["compiled", "PyTorch"] * 2
     assert lines[1] == "PyTorch: conv2d.default, relu.default"
