@@ -52,10 +52,8 @@ def hosted(graph: Graph, converted: Mapping[Key, Sequence[Node]]) -> set[Key]:
         part.users.update(*(users[result] for result in part.results))
     data, coordinates = _data(graph), _coordinates(graph)
     ours: set[_Part | None] = set()
-    open_ended, from_host = (
-        set[Value](),
-        set[Value](),
-    )  # what a kernel could go on from, and what it should not
+    open_ended: set[Value] = set()  # what a kernel could go on from
+    from_host: set[Value] = set()  # what the framework makes, and the glue after it
     for part in parts.values():
         fuses = any(users[operand] == {part} for operand in part.operands & open_ended)
         if not part.foreign and (part.resamples or fuses):

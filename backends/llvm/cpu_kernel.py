@@ -17,8 +17,6 @@ from resample_ir.ir.schedule import Channels
 from resample_ir.ir.target import Target
 from resample_ir.ir.types import DType
 
-__all__ = ["KERNEL_NAME", "KERNEL_PARAMETERS", "emit_kernel"]
-
 KERNEL_PARAMETERS = {
     "arguments": None,
     "buffers": None,

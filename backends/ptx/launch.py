@@ -20,8 +20,6 @@ from resample_ir.ir.tables import TapTable
 from resample_ir.ir.target import WIDEST_GPU_ACCESS, Target
 from resample_ir.ir.types import DType
 
-__all__ = ["BLOCK_THREADS", "describe_launch"]
-
 MOST_BLOCKS = 2**31 - 1
 MOST_32_BIT_OFFSET = 2**30  # which leaves room to add two
 _MOST_UNROLLED_TAPS = 16
@@ -145,5 +143,4 @@ def _add_stage(packer: Packer, table: TapTable, schedule: Schedule, dtype: DType
         bounds=np.stack([table.first, table.last + 1], axis=1).astype(index.numpy),
         weights=table.dense(table.reach).astype(dtype.numpy),
     )
-    bundle = packer.extents["c"] if schedule.channels is Channels.UNROLLED else 1
-    packer.reserve(bundle * across * chunk * dtype.itemsize)
+    packer.reserve(packer.nest.bundle(schedule) * across * chunk * dtype.itemsize)

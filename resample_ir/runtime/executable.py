@@ -5,7 +5,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from resample_ir.backends.llvm.cpu_kernel import KERNEL_NAME, emit_kernel
+from resample_ir.backends.llvm.body import KERNEL_NAME
+from resample_ir.backends.llvm.cpu_kernel import emit_kernel
 from resample_ir.backends.llvm.driver import script
 from resample_ir.backends.llvm.jit import Code
 from resample_ir.backends.llvm.pool import Step

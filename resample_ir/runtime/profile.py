@@ -13,14 +13,11 @@ from resample_ir.ir.graph import Node
 from resample_ir.ir.nest import Access, Nest, Sampled
 from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.ops.sample import Sample
-from resample_ir.ir.recipes import Filter
 from resample_ir.ir.types import Array
 from resample_ir.passes.lower import lower
 from resample_ir.passes.strides import dense_strides
 from resample_ir.runtime.executable import Executable
 from resample_ir.runtime.module import Module
-
-_TAPS = {Filter.NEAREST: 1, Filter.LINEAR: 2, Filter.CUBIC: 4}
 
 
 @dataclass(frozen=True)
@@ -88,6 +85,6 @@ def _sampled_elements(nest: Nest) -> Counter[int]:
             moving = (axis for axis, stride in enumerate(load.strides) if stride)
             count = math.prod(image.lengths.get(axis, nest.extents[axis]) for axis in moving)
             if isinstance(op, Sample):
-                count = min(count, math.prod(nest.extents) * math.prod(_TAPS[x.filter] for x in op.axes))
+                count = min(count, math.prod(nest.extents) * op.most_taps)
             elements[load.operand] += count
     return elements

@@ -26,6 +26,8 @@ from resample_ir.runtime import module as modules
 from resample_ir.runtime.cuda import device as devices
 from resample_ir.runtime.cuda import driver, kernels
 from tests.compiler.helpers import assert_agrees, build, noise, resize
+from tests.compiler.test_module import RAMP
+from tests.compiler.test_module import SCALED as SCALED_TEXT
 
 X = noise(2, 9, 20)
 UP = build(lambda e, x: resize(e, x, {1: 18, 2: 52}), X)
@@ -37,15 +39,7 @@ ANY_SIZE = build(
 )
 TWO_KERNELS = build(lambda e, x: resize(e, resize(e, x, {2: 31}), {2: 12}), X)
 CHECKED = build(lambda e, x: e.add(Bounded(), x, e.scalar(3, DType.I64)), np.int64([0, 1]))
-SCALED = rir.parse("""rir 1 import
-graph scaled(%x: f32[4], %s: f32[1]) {
-  %0 = param {key = "gain", value = f32[](2.0)} : f32[]
-  %1 = interpolate %x {filter = nearest, axes = [
-      {axis = 0, size = floor(4 * %s[0]), scale = %s[0], coord = asymmetric}]} : f32[floor(4 * %s[0])]
-  %2 = mul %1, %0 : f32[floor(4 * %s[0])]
-  return %2
-}""")
-RAMP = np.float32([1, 2, 3, 4])
+SCALED = rir.parse(SCALED_TEXT)
 WAITS_AND_COPIES = {"cuStreamSynchronize", "cuCtxSynchronize", "cuMemcpyHtoDAsync", "cuMemcpyDtoHAsync"}
 
 

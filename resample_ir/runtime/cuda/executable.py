@@ -7,7 +7,7 @@ from itertools import groupby
 
 import numpy as np
 
-from resample_ir.backends.ptx.launch import BLOCK_THREADS
+from resample_ir.backends.ptx.threads import BLOCK_THREADS
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.types import Array
 from resample_ir.runtime.cuda.device import Device
