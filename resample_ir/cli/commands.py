@@ -21,7 +21,7 @@ from resample_ir.cli.random_inputs import position_inputs, random_inputs
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.graph import Graph, Stage
 from resample_ir.ir.names import quote
-from resample_ir.ir.ops.extern import has_externs
+from resample_ir.ir.ops.extern import has_externs, refuse_externs
 from resample_ir.runtime.module import Module
 
 app = typer.Typer(
@@ -201,6 +201,8 @@ def bench(
         with located(f"--against: {against}"):
             check_against(against)
     graph = api.load(model)
+    with located(str(model)):
+        refuse_externs(graph, "bench times only a model that compiles whole")
     given = read_given(parse_sources(inputs or [], graph), options.parse_values(value, graph), graph)
     random = random_inputs(graph, given, options.parse_shapes(shape, graph))
     arrays = {x.name: (given | random)[x.name] for x in graph.inputs}

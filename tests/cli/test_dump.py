@@ -65,6 +65,7 @@ def test_a_graph_that_does_not_compile_can_still_be_read():
     )
     assert succeed("dump m.rir") == Path("m.rir").read_text()
     assert '"a.b" is not compiled' in fail("dump m.rir --stage fuse --strict")
+    assert "bench times only a model that compiles whole" in fail("bench m.rir")
     split = invoke("dump m.rir --stage fuse")
     assert "extern" in split.stdout
     assert "split into regions that run in turn:\n  a: b\n" in split.stderr
