@@ -6,8 +6,8 @@ from pathlib import Path
 from onnx import defs
 
 from resample_ir import ResampleError
-from resample_ir.frontend.onnx.importer import CONVERTERS
 from resample_ir.frontend.onnx.schemas import find_schema
+from resample_ir.frontend.onnx.table import CONVERTERS
 from resample_ir.frontend.torch import table
 
 PAGE = Path(__file__).parents[1] / "docs" / "ops.md"

@@ -7,17 +7,6 @@ from difflib import get_close_matches
 from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, defs
 
 from resample_ir.frontend.emitter import Emitter
-from resample_ir.frontend.onnx import (
-    arithmetic,
-    blocks,
-    grids,
-    pieces,
-    pools,
-    powers,
-    reductions,
-    resize,
-    shapes,
-)
 from resample_ir.frontend.onnx.elements import Elements
 from resample_ir.frontend.onnx.interface import InputTypes
 from resample_ir.frontend.onnx.literals import default_type, operand_type
@@ -25,6 +14,7 @@ from resample_ir.frontend.onnx.node import BlockedError, Converter, OnnxNode
 from resample_ir.frontend.onnx.ordering import execution_order
 from resample_ir.frontend.onnx.presets import OWN_OPS
 from resample_ir.frontend.onnx.schemas import DEFAULT_DOMAINS, find_schema, schema_problems
+from resample_ir.frontend.onnx.table import CONVERTERS
 from resample_ir.frontend.onnx.tensors import TYPE_CODES, converted, to_array, type_name
 from resample_ir.frontend.onnx.tidying import tidied
 from resample_ir.ir.errors import ResampleError, located
@@ -34,18 +24,6 @@ from resample_ir.ir.ops.sources import Param
 from resample_ir.ir.ops.views import Contiguous
 from resample_ir.ir.types import Array, Tensor
 from resample_ir.ir.verifier import verify
-
-CONVERTERS: dict[str, Converter] = {
-    **arithmetic.CONVERTERS,
-    **blocks.CONVERTERS,
-    **grids.CONVERTERS,
-    **pieces.CONVERTERS,
-    **pools.CONVERTERS,
-    **powers.CONVERTERS,
-    **reductions.CONVERTERS,
-    **resize.CONVERTERS,
-    **shapes.CONVERTERS,
-}
 
 
 def import_model(model: ModelProto, literals: Mapping[str, Array] | None = None) -> Graph:

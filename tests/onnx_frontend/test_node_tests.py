@@ -10,7 +10,7 @@ import pytest
 from onnx import numpy_helper
 
 import resample_ir as rir
-from resample_ir.frontend.onnx.importer import CONVERTERS
+from resample_ir.frontend.onnx.table import CONVERTERS
 from resample_ir.frontend.onnx.tensors import TYPE_CODES
 from tests.onnx_frontend.models import as_list
 from tests.support import runners

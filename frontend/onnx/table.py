@@ -1,0 +1,26 @@
+"""The converter of each ONNX op that has one."""
+
+from resample_ir.frontend.onnx import (
+    arithmetic,
+    blocks,
+    grids,
+    pieces,
+    pools,
+    powers,
+    reductions,
+    resize,
+    shapes,
+)
+from resample_ir.frontend.onnx.node import Converter
+
+CONVERTERS: dict[str, Converter] = {
+    **arithmetic.CONVERTERS,
+    **blocks.CONVERTERS,
+    **grids.CONVERTERS,
+    **pieces.CONVERTERS,
+    **pools.CONVERTERS,
+    **powers.CONVERTERS,
+    **reductions.CONVERTERS,
+    **resize.CONVERTERS,
+    **shapes.CONVERTERS,
+}
