@@ -1,6 +1,6 @@
 """A compiler for resampling. The names below are the public interface; submodules are internal."""
 
-from resample_ir.api import compile, evaluate, from_onnx, from_torch, load, parse
+from resample_ir.api import compile, evaluate, from_onnx, from_torch, load, load_module, parse
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Graph
 from resample_ir.resizing import resize
@@ -16,6 +16,7 @@ __all__ = [
     "from_onnx",
     "from_torch",
     "load",
+    "load_module",
     "parse",
     "resize",
     "warp",

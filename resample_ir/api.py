@@ -1,15 +1,20 @@
 """The public functions. A framework is imported only by the call that needs it."""
 
+import warnings
 from collections.abc import Sequence
 from functools import partial
 from numbers import Integral
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from resample_ir.backends.llvm.jit import find_target, runnable_architectures
+from resample_ir.frontend.files import _contents
+from resample_ir.frontend.saved import read_saved
 from resample_ir.ir import interpreter, parser
-from resample_ir.ir.errors import ResampleError
+from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.graph import Graph
 from resample_ir.ir.ops.extern import has_externs, refuse_externs
 from resample_ir.ir.specialize import bind, shape_elements, specialize
@@ -73,12 +78,30 @@ def compile(
     if target == "cuda":
         if threads is not None:
             raise ResampleError("threads is for target cpu; leave it out for cuda")
-        return CudaModule(graph, arch)
+        return CudaModule(graph, arch, bool(strict))
     if target != "cpu":
         raise ResampleError(f'there is no target "{target}"; use cpu or cuda')
     if threads is not None and not (isinstance(threads, Integral) and threads >= 1):
         raise ResampleError(f"threads must be a whole number from 1 up, not {threads!r}")
-    return (SplitModule if has_externs(graph) else Module)(graph, arch, threads and int(threads))
+    threads = threads and int(threads)
+    if has_externs(graph):
+        return SplitModule(graph, arch, threads)
+    return Module(graph, arch, threads, bool(strict))
+
+
+def load_module(path: str | PathLike[str]) -> Module:
+    """Compile a file that `Module.save` wrote, with the options that it holds.
+
+    A CPU architecture that this processor cannot run gives way to its own, with a warning.
+    """
+    with located(str(path)):
+        saved = read_saved(_contents(Path(path)))
+        arch = saved.arch
+        if saved.target == "cpu" and arch not in (None, *runnable_architectures()):
+            find_target(arch)  # refuses a name that is no architecture
+            warnings.warn(f"{path}: compiling for this processor, which cannot run {arch} code", stacklevel=2)
+            arch = None
+        return compile(saved.graph, saved.target, arch, saved.threads, saved.strict)
 
 
 def evaluate(graph: Graph, /, *inputs: Any, **named_inputs: Any) -> Any:

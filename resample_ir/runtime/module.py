@@ -4,10 +4,13 @@ import threading
 from collections import OrderedDict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from resample_ir.backends.llvm.jit import find_target, runnable_architectures
-from resample_ir.ir.errors import ResampleError
+from resample_ir.frontend.saved import Saved, write_saved
+from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.expr import Bindings
 from resample_ir.ir.graph import Graph, Node, Stage
 from resample_ir.ir.names import quote
@@ -23,6 +26,7 @@ from resample_ir.passes.outline import is_prelude
 from resample_ir.runtime import dumps
 from resample_ir.runtime.arguments import Signature, note_written, returned
 from resample_ir.runtime.executable import Executable
+from resample_ir.runtime.files import write_atomically
 from resample_ir.runtime.plan import Plan
 from resample_ir.runtime.results import check_result, given_results, memory_order
 from resample_ir.runtime.threads import default_threads
@@ -37,12 +41,13 @@ class Module:
     first to need. `out=` takes the array, or the tuple of arrays, to write the results to.
     """
 
+    _TARGET = "cpu"
     _CODE_STAGES = ("llvm", "asm")
     _RUNS_EXTERNS = False
 
-    def __init__(self, graph: Graph, arch: str | None, threads: int | None) -> None:
+    def __init__(self, graph: Graph, arch: str | None, threads: int | None, strict: bool = False) -> None:
         self._prepare(graph)
-        self._arch, self._target = arch, find_target(arch)
+        self._arch, self._target, self._strict = arch, find_target(arch), strict
         self._given_threads, self._threads = threads, threads or default_threads()
 
     def _prepare(self, graph: Graph) -> None:
@@ -95,7 +100,15 @@ class Module:
         return f"{quote(self._graph.name)}: {count} kernel{'s' * (count != 1)}"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Module, (self._graph, self._arch, self._given_threads)
+        return Module, (self._graph, self._arch, self._given_threads, self._strict)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a `.rirm` file for `load_module`: the graph, its weights as they are now, and the options."""
+        with located(str(path)):
+            data = write_saved(
+                Saved(self._graph, self._TARGET, self._arch, self._given_threads, self._strict)
+            )
+        write_atomically({Path(path): data})
 
     def dump(self, stage: str, shapes: Mapping[str, Any] | None = None) -> str:
         """The text of one of `stages`.

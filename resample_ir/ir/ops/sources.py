@@ -10,6 +10,7 @@ from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Condition, Dim, Expr, Scalar
 from resample_ir.ir.graph import Op, TensorOp
 from resample_ir.ir.hosts import to_numpy
+from resample_ir.ir.names import quote
 from resample_ir.ir.types import Array, DType, Tensor, TensorType, fixed
 
 
@@ -49,6 +50,17 @@ class Param(TensorOp):
 
     def attributes(self) -> dict[str, Any]:
         return {"key": self.key, "value": Tensor.of(self.evaluate()) if self.live else self.value}
+
+    def snapshot(self) -> "Param":
+        """With the values that it has now, and no tie to the model."""
+        value = self.attributes()["value"]
+        if value.type != self.value.type:
+            change = f"was {self.value.type} and is now {value.type}"
+            raise ResampleError(f"param {quote(self.key)} {change}; import the model again")
+        return Param(self.key, value)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Param, (self.key, self.snapshot().value)
 
 
 @dataclass(frozen=True)

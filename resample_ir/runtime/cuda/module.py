@@ -29,11 +29,13 @@ class CudaModule(Module):
     Arrays on the host are copied to the device, and then so are the results back.
     """
 
+    _TARGET = "cuda"
     _CODE_STAGES = ("llvm", "ptx")
 
-    def __init__(self, graph: Graph, arch: str | None) -> None:
+    def __init__(self, graph: Graph, arch: str | None, strict: bool = False) -> None:
         self._prepare(graph)
-        self._arch, self._threads = arch, 1
+        self._arch, self._strict = arch, strict
+        self._given_threads, self._threads = None, 1
         if arch is not None:
             find_target(arch)
 
@@ -57,7 +59,7 @@ class CudaModule(Module):
         return returned(results, torch)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return CudaModule, (self._graph, self._arch)
+        return CudaModule, (self._graph, self._arch, self._strict)
 
     def _dump_target(self) -> Target:
         if self._arch is not None:
