@@ -1,7 +1,8 @@
 """From an LLVM module to assembly, or to code in this process."""
 
+import os
 import threading
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -20,7 +21,17 @@ _ARCHITECTURES: dict[str, tuple[Target, set[str]]] = {
     "x86-64-v4": (Target(_X86, "x86-64-v4", "", Isa.AVX512), _V4),
     "aarch64": (Target(_ARM, "generic", "+neon", Isa.NEON), set()),
 }
-_lock = threading.Lock()
+
+
+def kept_across_forks(lock: Any) -> Any:
+    """A fork waits for `lock`, since the child would lack the thread that holds it. The newest goes first."""
+    release = partial(lock.__exit__, None, None, None)
+    os.register_at_fork(before=lock.__enter__, after_in_parent=release, after_in_child=release)
+    return lock
+
+
+kept_across_forks(llvm.ffi.lib._lock)  # llvmlite holds it during every call into LLVM
+_lock = kept_across_forks(threading.Lock())
 
 
 @cache

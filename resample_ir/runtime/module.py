@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from resample_ir.backends.llvm.jit import find_target, runnable_architectures
+from resample_ir.backends.llvm.jit import find_target, kept_across_forks, runnable_architectures
 from resample_ir.frontend.saved import Saved, write_saved
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.expr import Bindings
@@ -32,6 +32,7 @@ from resample_ir.runtime.results import check_result, given_results, memory_orde
 from resample_ir.runtime.threads import default_threads
 
 _MOST_PLANS = 128
+_plans_lock = kept_across_forks(threading.RLock())
 
 
 class Module:
@@ -63,7 +64,6 @@ class Module:
             {self._signature.names.index(element.input) for element in self._elements}
         )
         self._plans: OrderedDict[Hashable, Any] = OrderedDict()
-        self._lock = threading.Lock()
 
     @property
     def graph(self) -> Graph:
@@ -150,13 +150,13 @@ class Module:
         return executable
 
     def _recall(self, key: Hashable) -> Any:
-        with self._lock:
+        with _plans_lock:
             if executable := self._plans.get(key):
                 self._plans.move_to_end(key)
             return executable
 
     def _remember(self, key: Hashable, executable: object) -> None:
-        with self._lock:
+        with _plans_lock:
             self._plans[key] = executable
             if len(self._plans) > _MOST_PLANS:
                 self._plans.popitem(last=False)

@@ -34,3 +34,16 @@ def image(seed=0):
 
 def assert_close(result, expected):
     torch.testing.assert_close(result, expected, rtol=0, atol=1e-5)
+
+
+class Pipelines(torch.utils.data.Dataset):
+    """Item `n` is what each of `modules` makes of image `n`."""
+
+    def __init__(self, modules):
+        self.modules = modules
+
+    def __len__(self):
+        return 4
+
+    def __getitem__(self, seed):
+        return [module(image(seed)) for module in self.modules]
