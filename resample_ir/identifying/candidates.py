@@ -1,0 +1,54 @@
+"""What `identify` answers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+TIE = 1.1  # between close matches, mean errors within this factor are luck in rounding
+
+
+class Match(StrEnum):
+    EXACT = "exact"
+    CLOSE = "close"  # rounding explains the rest
+    NONE = "none"
+
+
+class Equivalent(NamedTuple):
+    call: str
+    source: str
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One result, compared with `after` in every value. Errors are in the images' own units."""
+
+    call: str  # an expression of `before`, `rir` and `np`; with JPEG, also of `io` and Pillow's `Image`
+    source: str  # the same, in the words of the library that it imitates
+    max_error: float
+    mean_error: float
+    differing: float  # the share of values, from 0 to 1
+    match: Match
+    equivalents: tuple[Equivalent, ...] = ()  # the other presets that give the very same pixels
+
+    def ties_with(self, best: "Candidate") -> bool:
+        return self.match is best.match is Match.CLOSE and self.mean_error <= best.mean_error * TIE
+
+
+def verdict(candidates: Sequence[Candidate]) -> str:
+    """What the result of `identify` shows, in a sentence or two."""
+    best, worst = candidates[0], candidates[-1]
+    if best.match is Match.NONE:
+        return (
+            "No resize that was tried comes close. The image may also have been cropped, padded, sharpened, "
+            "converted in colour or resized twice."
+        )
+    # The list goes on until a preset fails. Among integers, an exact match still beats those one level off.
+    if worst.match is not Match.NONE and (best.match is Match.CLOSE or worst.max_error < 1):
+        return "Every resize fits, so these images cannot tell. Use a picture with detail, in two sizes."
+    tied = [x for x in candidates[1:] if x.ties_with(best)]
+    count = len(tied) + sum(len(x.equivalents) for x in (best, *tied))
+    others = f" So {'does 1 other preset' if count == 1 else f'do {count} other presets'}." * bool(count)
+    if best.match is Match.EXACT:
+        return f"{best.source} gives exactly these pixels.{others}"
+    return f"{best.source} gives these pixels, but for rounding.{others}"
