@@ -13,7 +13,9 @@ import torch.nn.functional as F
 from PIL import Image, ImageFilter
 
 import resample_ir as rir
+from resample_ir.compare import tolerance
 from resample_ir.identifying import Match, identify, verdict
+from resample_ir.ir.types import DType
 
 SIZE = (67, 90)
 
@@ -132,10 +134,13 @@ def test_onnxruntime(photo):
 def test_bytes_through_floats(photo, white, back, words):
     before = (photo * 1.5 - 60).clip(0, 255).astype(np.uint8)  # so that the filter overshoots
     floats = pytorch(before / np.float32(white), SIZE, mode="bicubic", antialias=True)
-    candidates = identified(before, back(floats * white).astype(np.uint8))
+    after = back(floats * white).astype(np.uint8)
+    candidates = identified(before, after)
     source = 'PyTorch interpolate(mode="bicubic", antialias=True, align_corners=False)'
     assert any(x.startswith(source) and x.endswith(f", {words}]") for x in leaders(candidates))
-    assert candidates[0].differing < 0.001
+    margin = tolerance(DType.F32, before)
+    decided = back(floats * white - margin) == back(floats * white + margin)
+    assert np.array_equal(execute(candidates[0].call, before)[decided], after[decided])
 
 
 @pytest.mark.parametrize(("scale", "text"), [(0.37, "0.37"), (2 / 3, "2/3"), ((0.5, 0.7), "(0.5, 0.7)")])
