@@ -13,15 +13,13 @@ _GIT_LFS_POINTER = b"version https://git-lfs"
 
 
 def load_file(path: str | PathLike[str]) -> Graph:
-    """The graph in a `.onnx`, `.onnxtxt`, `.json` or `.rir` file. Errors start with `path`."""
+    """The graph in a `.onnx`, `.onnxtxt`, `.json`, `.rir`, `.rirm` or `.pt2` file. Errors start with `path`."""
     path = Path(path)
     with located(str(path)):
         extension = path.suffix.lower()
-        if extension == ".pt2":
-            raise ResampleError(".pt2 files are not supported yet; use from_torch(torch.export.load(path))")
         if extension not in _READERS:
             raise ResampleError(f"the name of a model file must end in one of {', '.join(_READERS)}")
-        return _READERS[extension](_contents(path), path.parent)
+        return _READERS[extension](_contents(path), path)
 
 
 def _contents(path: Path) -> bytes:
@@ -49,26 +47,38 @@ def _text(data: bytes) -> str:
 # Each reader imports what it needs, so that opening IR text never loads onnx.
 
 
-def _read_rir(data: bytes, folder: Path) -> Graph:
+def _read_rir(data: bytes, path: Path) -> Graph:
     return parse(_text(data))
 
 
-def _read_onnx(data: bytes, folder: Path) -> Graph:
+def _read_onnx(data: bytes, path: Path) -> Graph:
     from resample_ir.frontend.onnx.readers import read_protobuf
 
-    return read_protobuf(data, folder)
+    return read_protobuf(data, path.parent)
 
 
-def _read_onnxtxt(data: bytes, folder: Path) -> Graph:
+def _read_onnxtxt(data: bytes, path: Path) -> Graph:
     from resample_ir.frontend.onnx.readers import read_textual_syntax
 
-    return read_textual_syntax(_text(data), folder)
+    return read_textual_syntax(_text(data), path.parent)
 
 
-def _read_json(data: bytes, folder: Path) -> Graph:
+def _read_json(data: bytes, path: Path) -> Graph:
     from resample_ir.frontend.onnx.readers import read_json
 
-    return read_json(_text(data), folder)
+    return read_json(_text(data), path.parent)
+
+
+def _read_rirm(data: bytes, path: Path) -> Graph:
+    from resample_ir.frontend.saved import read_saved
+
+    return read_saved(data).graph
+
+
+def _read_pt2(data: bytes, path: Path) -> Graph:
+    from resample_ir.frontend.torch import import_archive
+
+    return import_archive(data, path)
 
 
 _READERS: dict[str, Callable[[bytes, Path], Graph]] = {
@@ -76,4 +86,6 @@ _READERS: dict[str, Callable[[bytes, Path], Graph]] = {
     ".onnxtxt": _read_onnxtxt,
     ".json": _read_json,
     ".rir": _read_rir,
+    ".rirm": _read_rirm,
+    ".pt2": _read_pt2,
 }

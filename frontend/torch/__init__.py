@@ -1,9 +1,11 @@
 """The PyTorch frontend.
 
-`export`, `tracing`, `shape_rules`, `program`, `interface` and `dimensions` talk to torch. The rest see only
+A model, through `export` and `live`, and a `.pt2` file, through `saved`, both become a `description`, which
+`program` walks. Only `export`, `tracing`, `shape_rules`, `live` and `replay` talk to torch. The rest see
 operator names, Python values and IR values, so they work where torch is not installed.
 """
 
+from pathlib import Path
 from typing import Any
 
 # Importing a module of converters is what enters them in the table.
@@ -17,6 +19,7 @@ from resample_ir.frontend.torch import (  # noqa: F401
     aten_reductions,
     aten_resize,
     aten_sampling,
+    aten_saved,
     aten_sizes,
     aten_views,
 )
@@ -26,6 +29,19 @@ from resample_ir.ir.graph import Graph
 def import_model(model: Any, example_inputs: Any = None, dynamic_shapes: Any = None) -> Graph:
     """Import an `nn.Module`, a function, an `fx.GraphModule` or an `ExportedProgram`."""
     from resample_ir.frontend.torch.export import export_model
+    from resample_ir.frontend.torch.live import describe
     from resample_ir.frontend.torch.program import import_program
 
-    return import_program(export_model(model, example_inputs, dynamic_shapes))
+    return import_program(describe(export_model(model, example_inputs, dynamic_shapes)))
+
+
+def import_archive(data: bytes, path: Path) -> Graph:
+    """Import the contents of the `.pt2` file at `path`, without torch."""
+    from resample_ir.frontend.torch.archive import Archive
+    from resample_ir.frontend.torch.description import refusing_malformed
+    from resample_ir.frontend.torch.program import import_program
+    from resample_ir.frontend.torch.saved import describe
+    from resample_ir.frontend.torch.writes import functional
+
+    with refusing_malformed("its program"):
+        return import_program(functional(describe(Archive(data), path.stem), path))

@@ -26,6 +26,8 @@ def emit_extern(
     """`arguments` go by the schema's names, and are as converters take them. Operand `n` is spelled "%n"."""
     if target in _AS_RESHAPE:
         target, arguments = "aten.reshape.default", {"self": arguments["self"], "shape": arguments["size"]}
+    elif target == "aten.view_as.default":
+        target = "aten.reshape_as.default"
     elif target == "aten.clone.default" and arguments.get("memory_format") not in (None, "preserve_format"):
         target = "aten.contiguous.default"  # nothing is written in place, so a needless copy can go
     operands: list[Value] = []

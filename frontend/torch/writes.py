@@ -1,0 +1,224 @@
+"""Taking the in-place operators out of a saved program, which torch has not done for it.
+
+A write becomes its out-of-place form where no one can tell: its tensor is an intermediate, and neither that
+nor any view of it is read again but through the write's result.
+"""
+
+import json
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from resample_ir.frontend.torch.description import (
+    DTYPES,
+    Call,
+    Example,
+    Option,
+    Program,
+    Ref,
+    Source,
+    references,
+)
+from resample_ir.frontend.torch.promotion import result_dtype
+from resample_ir.ir.errors import ResampleError
+from resample_ir.ir.graph import Value
+from resample_ir.ir.names import quote
+from resample_ir.ir.types import TensorType
+
+_DROPOUTS = {"dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout"}
+# The operators whose results may share memory with their first operand.
+VIEWS = _DROPOUTS | set(
+    """
+    _autocast_to_full_precision _autocast_to_reduced_precision _conj _neg_view _reshape_alias _unsafe_view
+    adjoint alias as_strided atleast_1d atleast_2d atleast_3d broadcast_tensors broadcast_to cartesian_prod
+    chunk conj conj_physical contiguous data detach diagonal dsplit einsum expand expand_as flatten hsplit
+    imag lift_fresh linalg_diagonal mH mT matrix_H meshgrid moveaxis movedim narrow numpy_T permute pin_memory
+    positive ravel real reshape reshape_as resolve_conj resolve_neg select slice slice_inverse split
+    split_with_sizes squeeze sum_to_size swapaxes swapdims t tensor_split to transpose type_as unbind
+    unflatten unfold unsafe_chunk unsafe_split unsafe_split_with_sizes unsqueeze view view_as view_as_complex
+    view_as_real vsplit
+    """.split()  # noqa: SIM905
+)
+_READS_NO_VALUES = re.compile(r"sym_\w+|_assert_tensor_metadata|new_\w+|\w+_like")
+# Any other tensor that is passed by keyword is an `out=`.
+READ_KEYWORDS = set(
+    "atol attn_mask aweights bias fweights indices lengths offsets rtol sorter spacing weight".split()  # noqa: SIM905
+)
+# Where dropping the underscore does not give the out-of-place operator. None: there is no such thing.
+_OUT_OF_PLACE = {
+    "floor_divide_.Tensor": "floor_divide.default",
+    "ldexp_.default": "ldexp.Tensor",
+    "pow_.Scalar": "pow.Tensor_Scalar",
+    "pow_.Tensor": "pow.Tensor_Tensor",
+    "transpose_.default": "transpose.int",
+}
+_ONLY_IN_PLACE = re.compile(r"_.*|(bernoulli|fill_diagonal|float_power|normal|polygamma|resize\w*|set)_")
+_GIVES_BOOLS = re.compile(r"eq|ne|[lg][te]|not_equal|(less|greater)(_equal)?|logical_\w+")
+_KEEPS_ITS_TYPE = re.compile(r"copy|fill|put|(index|masked|scatter)\w*")
+
+
+def _name(call: Call) -> str:
+    return call.target.split(".")[1] if call.target.startswith("aten.") else ""
+
+
+def out_of_place(target: str) -> str | None:
+    """The operator that returns what the in-place `target` stores in its first argument."""
+    _, name, overload = target.split(".")
+    if found := re.fullmatch(r"__i(and|or|xor|lshift|rshift)__", name):
+        return f"aten.__{found[1]}__.{overload}"
+    if _ONLY_IN_PLACE.fullmatch(name):
+        return None
+    return "aten." + _OUT_OF_PLACE.get(f"{name}.{overload}", f"{name[:-1]}.{overload}")
+
+
+def _is_in_place(name: str) -> bool:
+    return name.startswith("__i") or (name.endswith("_") and not name.endswith("__"))
+
+
+def _is_idle(call: Call) -> bool:
+    """An in-place operator that changes no value and no shape."""
+    name = _name(call)
+    is_dropout = name.endswith("_") and name[:-1] in _DROPOUTS
+    return name in ("detach_", "requires_grad_") or (is_dropout and not all(call.positional[1:3]))
+
+
+class _Memory:
+    """Follows which values may share memory, and until when each piece of memory is read."""
+
+    def __init__(self, program: Program) -> None:
+        self.calls = {call.name: call for call in program.calls}
+        self.examples = {x.name: x.example for x in (*program.sources, *program.calls)}
+        self.last_read = {
+            operand: position
+            for position, call in enumerate(program.calls)
+            if not _READS_NO_VALUES.fullmatch(_name(call))
+            for operand in call.operands
+        } | dict.fromkeys(references(program.outputs), len(program.calls))
+        self.owners: dict[str, str] = {}  # for a view, the value that first had its memory
+        self.read_until: dict[str, int] = {}  # by owner, through the values that are defined so far
+
+    def owner(self, name: str) -> str:
+        return self.owners.get(name, name)
+
+    def define(self, call: Call) -> None:
+        viewed = self._viewed(call)
+        owner = self.owners[call.name] = call.name if viewed is None else self.owner(viewed)
+        self.read_until[owner] = max(self.read_until.get(owner, 0), self.last_read.get(call.name, 0))
+
+    def _viewed(self, call: Call) -> str | None:
+        match call.target, call.positional:
+            case "_operator.getitem", [Ref(whole), int(index)]:
+                match _name(self.calls[whole]), self.calls[whole].positional:
+                    case name, [[*operands], *_] if name in VIEWS:  # such as meshgrid: a view of each
+                        return next(references(operands[index]))
+                    case name, _:
+                        return whole if name in VIEWS else None
+        name, first = _name(call), next(iter(call.operands), None)
+        if name == "einsum" and len(call.operands) > 1:
+            return None
+        if name in ("to", "type_as", "contiguous") and first is not None:
+            before, after = self.examples[first], call.example
+            if call.by_key.get("copy") or (before.dtype, before.strides) != (after.dtype, after.strides):
+                return None
+        return first if name in VIEWS or _is_in_place(name) else None
+
+    def destinations(self, call: Call) -> list[str]:
+        name, arguments = _name(call), call.by_key
+        if not name or _is_idle(call):
+            return []
+        written = [x for key, x in call.named.items() if key not in READ_KEYWORDS]
+        if _is_in_place(name):
+            written.append(call.positional[0])
+        # The schemas of the norms do not all admit that they update their statistics.
+        if arguments.get("training") or arguments.get("use_input_stats") or name.endswith("_with_update"):
+            written += [arguments.get(key) for key in ("running_mean", "running_var", "noise")]
+        return [x for x in references(written) if isinstance(self.examples[x], Example)]
+
+
+def _audit(program: Program) -> tuple[list[Source], dict[str, str]]:
+    """The sources that are written, and why any other write cannot be replaced, by the name of its call."""
+    memory, sources = _Memory(program), {source.name: source for source in program.sources}
+    written, obstacles = {source.name: source for source in program.written}, {}
+    for position, call in enumerate(program.calls):
+        destinations = memory.destinations(call)
+        for owner in map(memory.owner, destinations):
+            if owner in sources:
+                written[owner] = sources[owner]
+            elif len(destinations) > 1 or not (_is_in_place(_name(call)) and out_of_place(call.target)):
+                obstacles[call.name] = "it writes in place, and has no other form"
+            elif memory.read_until[owner] > position:
+                obstacles[call.name] = f"it writes to the memory of {quote(owner)}, which is read later"
+        if call.target == "higher_order.wrap_with_autocast":
+            obstacles[call.name] = "the casts of an autocast block are not in the file"
+        memory.define(call)
+    return list(written.values()), obstacles
+
+
+def written_sources(program: Program) -> list[Source]:
+    return _audit(program)[0]
+
+
+def functional(program: Program, path: Path) -> Program:
+    """`program`, which is from the file at `path`, with no write and no call whose result is unused."""
+    written, obstacles = _audit(program)
+    if written:  # exporting again would not help, and the importer says what would
+        return replace(program, calls=[], written=written)
+    if obstacles:
+        targets = {call.name: call.target for call in program.calls}
+        lines = [f"node {quote(name)} ({targets[name]}): {cause}" for name, cause in obstacles.items()]
+        advice = "have PyTorch export it again; this loads the file, so run it only if you trust that:"
+        raise ResampleError("\n".join([*lines, advice, f"  {_export_command(path, bool(program.guards))}"]))
+    examples = {x.name: x.example for x in (*program.sources, *program.calls)}
+    calls = [step for call in program.calls for step in _without_write(call, examples)]
+    return replace(program, calls=_needed(calls, program.outputs))
+
+
+def _export_command(path: Path, has_guards: bool) -> str:
+    """An empty table removes the writes, but does not break resampling into index arithmetic."""
+    old, new = (json.dumps(str(x), ensure_ascii=False) for x in (path, path.with_suffix(".functional.pt2")))
+    steps = [
+        f"import torch; p = torch.export.load({old}); q = p.run_decompositions({{}})",
+        *(["q._guards_code = p._guards_code"] if has_guards else []),  # which the new program would forget
+        f"torch.export.save(q, {new})",
+    ]
+    return shlex.join(["python", "-c", "; ".join(steps)])
+
+
+def _without_write(call: Call, examples: Mapping[str, Any]) -> list[Call]:
+    if _is_idle(call):
+        return [Call(call.name, "aten.alias.default", call.positional[:1], {}, call.example, ["self"])]
+    if not _is_in_place(_name(call)) or (target := out_of_place(call.target)) is None:
+        return [call]
+    keys = ["input", *call.keys[1:]] if _name(call)[:-1] in _DROPOUTS else call.keys
+    call = replace(call, target=target, keys=keys)
+    if (dtype := _natural_dtype(call, examples)) == call.example.dtype:
+        return [call]
+    wide = replace(call, name=f"{call.name} before its cast", example=replace(call.example, dtype=dtype))
+    cast = [Ref(wide.name), Option("dtype", call.example.dtype)]
+    return [wide, Call(call.name, "aten.to.dtype", cast, {}, call.example, ["self", "dtype"])]
+
+
+def _natural_dtype(call: Call, examples: Mapping[str, Any]) -> str:
+    """Of the out-of-place result. A write keeps the type of its destination: `half += single` is half."""
+    if _GIVES_BOOLS.fullmatch(_name(call)):
+        return "bool"
+    tensors = [x for name in call.operands if isinstance(x := examples[name], Example)]
+    if _KEEPS_ITS_TYPE.fullmatch(_name(call)) or not all(x.dtype in DTYPES for x in tensors):
+        return str(call.example.dtype)
+    return result_dtype(
+        *(Value(TensorType(DTYPES[x.dtype], (1,) * len(x.shape))) for x in tensors)
+    ).numpy.name
+
+
+def _needed(calls: Sequence[Call], outputs: Sequence[Any]) -> list[Call]:
+    """A call without a result is an assertion, and one from outside torch might do anything."""
+    used, kept = set(references(outputs)), []
+    for call in reversed(calls):
+        is_pure = call.example is not None and call.target.startswith(("aten.", "_operator."))
+        if call.name in used or not is_pure:
+            used.update(call.operands)
+            kept.append(call)
+    return kept[::-1]
