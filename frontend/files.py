@@ -13,7 +13,7 @@ _GIT_LFS_POINTER = b"version https://git-lfs"
 
 
 def load_file(path: str | PathLike[str]) -> Graph:
-    """The graph in a `.onnx`, `.onnxtxt`, `.json`, `.rir`, `.rirm` or `.pt2` file. Errors start with `path`."""
+    """The graph in a file of one of the kinds in `_READERS`. Errors start with `path`."""
     path = Path(path)
     with located(str(path)):
         extension = path.suffix.lower()

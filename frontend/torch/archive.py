@@ -1,39 +1,32 @@
 """The zip container of a `.pt2` file: its JSON documents and its raw tensors. Nothing is ever unpickled."""
 
-import io
 import json
 import math
 import re
-import zipfile
-import zlib
 from typing import Any
 
 import numpy as np
 
-from resample_ir.ir.errors import ResampleError
+from resample_ir.frontend import saved_archive
+from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.names import quote
 from resample_ir.ir.types import Array, DType, format_shape
 
-SAVE_AGAIN = "save the program again with torch.export.save, in PyTorch 2.9 or later"
+SAVE_AGAIN = "save the program again with torch.export.save, in PyTorch 2.13"
 
-# PyTorch does not compress, so this leaves room for a file that was zipped again, and for shared weights.
-_FREE_BYTES = 64 << 20
-_GROWTH = 16
-_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, OverflowError, RuntimeError, ValueError)
+# Tensors may share a storage, or repeat its elements, and each is copied out.
+_FREE_BYTES, _MOST_GROWTH = 256 << 20, 20
 
 
 class Archive:
     """Its parts are named without the one folder that holds them all, and are read only on demand."""
 
     def __init__(self, data: bytes) -> None:
-        try:
-            self._zip = zipfile.ZipFile(io.BytesIO(data))
-        except _ZIP_ERRORS:
-            cause = "it is truncated or damaged" if data.startswith(b"PK") else "it is not a zip archive"
-            raise ResampleError(f"{cause}; expected what torch.export.save writes") from None
-        self._allowance = self._limit = _FREE_BYTES + _GROWTH * len(data)
-        self._parts = {part.filename.partition("/")[2]: part for part in self._zip.infolist()}
-        self._storages: dict[str, bytes] = {}
+        if not data.startswith(b"PK"):
+            raise ResampleError("it is not a .pt2 file, which is a zip; torch.export.save writes one")
+        self._zip = saved_archive.Archive(data)
+        self._parts = {name.partition("/")[2]: name for name in self._zip.unread()}
+        self._room = _FREE_BYTES + _MOST_GROWTH * len(data)
         self._check_format()
         self.model = self._only_model()
 
@@ -64,27 +57,11 @@ class Archive:
             raise ResampleError(f"it holds the programs {', '.join(map(quote, names))}; save one to a file")
         return names[0]
 
-    def _spend(self, count: int, name: str) -> None:
-        self._allowance -= count
-        if self._allowance < 0:
-            raise ResampleError(
-                f"{quote(name)} expands to {count} bytes, which takes the file past its limit of "
-                f"{self._limit}, as a zip bomb would; store it uncompressed, and its tensors contiguous"
-            )
-
     def _read(self, name: str) -> bytes:
         if name not in self:
             raise ResampleError(f"it lacks {quote(name)}; {SAVE_AGAIN}")
-        part = self._parts[name]
-        # zipfile bounds the output of no other method.
-        if part.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            raise ResampleError(f"{quote(name)} is neither stored nor deflated; {SAVE_AGAIN}")
-        self._spend(part.file_size, name)
-        try:
-            with self._zip.open(part) as stream:
-                return stream.read(part.file_size)
-        except _ZIP_ERRORS:
-            raise ResampleError(f"{quote(name)} is truncated or damaged; {SAVE_AGAIN}") from None
+        with located(f"part {quote(name)}"):
+            return self._zip.read(self._parts[name])
 
     def document(self, name: str) -> Any:
         try:
@@ -98,9 +75,7 @@ class Archive:
         self, name: str, dtype: DType, shape: tuple[int, ...], strides: tuple[int, ...], offset: int
     ) -> Array:
         """A view of the storage in part `name`, which tensors may share. Steps are counted in elements."""
-        if name not in self._storages:
-            self._storages[name] = self._read(name)
-        storage, width = self._storages[name], dtype.itemsize
+        storage, width = self._read(name), dtype.itemsize
         if 0 in shape:
             return np.empty(shape, dtype.numpy)
         last = offset + sum((length - 1) * stride for length, stride in zip(shape, strides, strict=True))
@@ -109,7 +84,12 @@ class Archive:
                 f"{quote(name)} has {len(storage)} bytes, too few for {dtype}{format_shape(shape)}; "
                 "export the model with real weights, and save it again"
             )
-        self._spend(math.prod(shape) * width, name)
+        self._room -= math.prod(shape) * width
+        if self._room < 0:
+            raise ResampleError(
+                f"as {dtype}{format_shape(shape)} it makes the weights over {_MOST_GROWTH} times the size of "
+                "the file, as a zip bomb does; expand it in forward"
+            )
         stored = np.dtype(np.uint8) if dtype is DType.BOOL else dtype.numpy  # a bool must be 0 or 1
         view = np.ndarray(shape, stored, storage, offset * width, [stride * width for stride in strides])
         return view.astype(dtype.numpy, copy=False)

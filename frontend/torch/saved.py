@@ -140,8 +140,8 @@ def _places(module: Any, which: str) -> list[interface.Place]:
             yield place
             return
         children, keys = tree["children_spec"], _keys(tree, module.get("treespec_namedtuple_fields", {}))
-        steps = [str(key) for key in keys] if len(keys) == len(children) else range(len(children))
-        for step, child in zip(steps, children, strict=True):
+        for position, child in enumerate(children):
+            step = str(keys[position]) if len(keys) == len(children) else position
             yield from places(child, (*place, step))
 
     return list(places(tree, ()))

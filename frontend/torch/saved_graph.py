@@ -128,8 +128,8 @@ class Calls:
             raise ResampleError(f"the operator {quote(target)} is not supported")
         if (block := _block(target, [entry["arg"] for entry in node["inputs"]])) is not None:
             body, *operands = block
-            results = self.read(body["as_graph"]["graph"], [scope.argument(x) for x in operands])
-            scope.bind(node["outputs"], results)
+            inputs = [scope.argument(operand) for operand in operands]
+            scope.bind(node["outputs"], self.read(body["as_graph"]["graph"], inputs))
             return
         groups: dict[int, list[tuple[str, Any]]] = {_POSITIONAL: [], _KEYWORD: []}
         for entry in node["inputs"]:
@@ -175,7 +175,7 @@ def _results(argument: Any) -> Any:
 
 
 def _first_result(node: Any) -> str | None:
-    """Before PyTorch 2.10 only results had names."""
+    """Early versions of the schema name only results."""
 
     def names(results: Any) -> Iterator[str]:
         for result in results:

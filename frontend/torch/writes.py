@@ -74,6 +74,10 @@ def out_of_place(target: str) -> str | None:
     return "aten." + _OUT_OF_PLACE.get(f"{name}.{overload}", f"{name[:-1]}.{overload}")
 
 
+def _examples(program: Program) -> dict[str, Any]:
+    return {x.name: x.example for x in program.sources} | {x.name: x.example for x in program.calls}
+
+
 def _is_in_place(name: str) -> bool:
     return name.startswith("__i") or (name.endswith("_") and not name.endswith("__"))
 
@@ -90,7 +94,7 @@ class _Memory:
 
     def __init__(self, program: Program) -> None:
         self.calls = {call.name: call for call in program.calls}
-        self.examples = {x.name: x.example for x in (*program.sources, *program.calls)}
+        self.examples = _examples(program)
         self.last_read = {
             operand: position
             for position, call in enumerate(program.calls)
@@ -171,7 +175,7 @@ def functional(program: Program, path: Path) -> Program:
         lines = [f"node {quote(name)} ({targets[name]}): {cause}" for name, cause in obstacles.items()]
         advice = "have PyTorch export it again; this loads the file, so run it only if you trust that:"
         raise ResampleError("\n".join([*lines, advice, f"  {_export_command(path, bool(program.guards))}"]))
-    examples = {x.name: x.example for x in (*program.sources, *program.calls)}
+    examples = _examples(program)
     calls = [step for call in program.calls for step in _without_write(call, examples)]
     return replace(program, calls=_needed(calls, program.outputs))
 
