@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections.abc import Collection, Iterable
 from functools import cache, partial
 from typing import Any
 
@@ -92,6 +93,16 @@ class Code:
     def assembly(self) -> str:
         # Code generation rewrites the module that it is given.
         return str(self._machine.emit_assembly(self._module.clone()))
+
+    def object_file(self, others: Iterable["Code"], exported: Collection[str]) -> bytes:
+        """This module and `others`, each as it was optimized, with no global symbol but `exported`."""
+        whole = self._module.clone()
+        for other in others:
+            whole.link_in(llvm.parse_assembly(other.llvm(), self._context))
+        for symbol in (*whole.functions, *whole.global_variables):
+            if not symbol.is_declaration and symbol.name not in exported:
+                symbol.linkage = "internal"
+        return bytes(self._machine.emit_object(whole))
 
     def address(self, function: str) -> int:
         with _lock:

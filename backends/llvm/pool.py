@@ -42,15 +42,35 @@ class Step(NamedTuple):
         b.ir.call(function, [arguments, *(x.raw for x in (buffers, scratch, first, last))])
 
 
-def emit_worker(module: Any, target: Target) -> None:
-    """`worker(state)`, which never returns."""
-    b = Builder(module, "worker", {"state": None}, target)
+def emit_worker(module: Any, target: Target) -> Any:
+    """`worker(state)`, which returns only after `dismiss_workers`."""
+    b = Builder(module, "worker", {"state": None}, target, DType.I64)
     (state,) = b.parameters
     with b.loop_while(lambda: b.constant(DType.BOOL, True), "job"):
         _wait(b, state + TICKETS)
+        with b.when((state + _JOB).load(DType.I64).eq(0)):
+            b.finish(b.integer(0))
         _work(b, state)
         _semaphore("post", state + FINISHED)
-    b.finish()
+    b.ir.unreachable()
+    return b.function
+
+
+def dismiss_workers(state: Pointer, count: Val) -> None:
+    """Give each a ticket for no job. No call may be using the pool."""
+    b = state.builder
+    (state + _JOB).store(b.integer(0))
+    with b.loop(0, count):
+        _semaphore("post", state + TICKETS)
+
+
+def try_lock(lock: Pointer) -> Val:
+    """Whether this thread now holds `lock`, which is 8 bytes that start as zero."""
+    return _atomic("xchg", lock, lock.builder.integer(1), "acquire").eq(0)
+
+
+def unlock(lock: Pointer) -> None:
+    _atomic("xchg", lock, lock.builder.integer(0), "release")
 
 
 def run_step(state: Pointer, record: Pointer, buffers: Pointer, scratch: Pointer) -> None:
@@ -58,7 +78,7 @@ def run_step(state: Pointer, record: Pointer, buffers: Pointer, scratch: Pointer
     b, step = state.builder, Step.at(record)
     zero, shared = b.constant(DType.I64, 0), Variable(b.constant(DType.BOOL, False))
     with b.when(step.helpers > 0):
-        shared.value = _atomic("xchg", state + _BUSY, zero + 1, "acquire").eq(0)
+        shared.value = try_lock(state + _BUSY)
     with b.branch(shared.value) as (together, alone):
         with together:
             for number, field in enumerate((record, buffers, scratch)):
@@ -70,7 +90,7 @@ def run_step(state: Pointer, record: Pointer, buffers: Pointer, scratch: Pointer
             _work(b, state)
             with b.loop(0, step.helpers), b.when(~_semaphore("trywait", state + TICKETS)):
                 _wait(b, state + FINISHED)
-            _atomic("xchg", state + _BUSY, zero, "release")
+            unlock(state + _BUSY)
         with alone:
             step.call(buffers, scratch, zero, step.tasks)
 

@@ -1,0 +1,32 @@
+"""A graph at fixed shapes as an object file and a C header, for programs that have no Python."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from resample_ir.ir.errors import ResampleError
+from resample_ir.ir.graph import Graph
+from resample_ir.runtime.c_export.header import header_text
+from resample_ir.runtime.c_export.interface import symbol_prefix
+from resample_ir.runtime.c_export.linking import object_code
+from resample_ir.runtime.c_export.pinning import pin
+from resample_ir.runtime.files import write_atomically
+
+
+def export_object(
+    graph: Graph, path: Path, arch: str | None, threads: int | None, shapes: Mapping[str, Any]
+) -> Path:
+    """Write the object file `path` and, beside it, the header whose path is the result.
+
+    `shapes` is that of `Module.dump`, and must name every input whose shape is dynamic. The file's stem
+    names the functions: `m.o` has `rir_m_create`, `rir_m_run` and `rir_m_destroy`.
+    """
+    if path.suffix.lower() != ".o":
+        raise ResampleError(f"{path}: the name of an object file must end in .o")
+    pinned, prefix, header = (
+        pin(graph, arch, threads, shapes),
+        symbol_prefix(path.stem),
+        path.with_suffix(".h"),
+    )
+    write_atomically({path: object_code(pinned, prefix), header: header_text(pinned, prefix).encode()})
+    return header
