@@ -35,8 +35,8 @@ class Preset:
     align_corners: bool | None
 
     def request(self, size: Size, scale: Scale | None) -> Request:
-        lengths = (size, None) if scale is None else (None, tuple(map(float, scale)))
-        return Request(*lengths, (0, 1), self.mode, self.like, self.antialias, self.align_corners, None)
+        factors = None if scale is None else tuple(map(float, scale))
+        return Request(None if factors else size, factors, axes=(0, 1), size_rule=None, **vars(self))
 
     @property
     def flags(self) -> list[str]:

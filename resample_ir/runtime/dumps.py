@@ -18,10 +18,17 @@ from resample_ir.ir.graph import Graph, Input, Node
 from resample_ir.ir.hosts import is_on_device, is_torch, to_numpy
 from resample_ir.ir.names import quote
 from resample_ir.ir.ops.sources import Require
+from resample_ir.ir.target import Target
 from resample_ir.ir.types import Array
 from resample_ir.passes.strides import dense_strides
 from resample_ir.runtime.cuda.arrays import described
 from resample_ir.runtime.plan import Plan
+
+
+def lacking(inputs: Sequence[Input], elements: Sequence[Element]) -> list[Input]:
+    """The inputs for which there is no stand-in unless a shape, or values, are given."""
+    setting = {element.input for element in elements}
+    return [x for x in inputs if x.name in setting or (not x.type.is_fixed and x.example is None)]
 
 
 def stand_ins(inputs: Sequence[Input], elements: Sequence[Element], shapes: Mapping[str, Any]) -> list[Array]:
@@ -76,13 +83,22 @@ def pinned(graph: Graph, bindings: Bindings) -> Graph:
 def listing(plan: Plan, stage: str) -> str:
     """The `llvm`, `asm` or `ptx` text of each variant that the plan runs. Each is a module of its own."""
     comment = {"llvm": ";", "asm": "#", "ptx": "//"}[stage]
-    emitter = gpu_kernel if plan.target.is_gpu else cpu_kernel
-    users: dict[Any, list[str]] = {}
-    for piece in plan.pieces:
-        users.setdefault(piece.launch.variant, []).append(piece.node.place)
     parts = []
-    for variant, places in users.items():
-        code = Code(emitter.emit_kernel(variant, plan.target)[0], plan.target)
-        text = code.llvm() if stage == "llvm" else code.assembly()
-        parts.append(f"{comment} {KERNEL_NAME} of {', '.join(dict.fromkeys(places))}\n{text}")
+    for variant, nodes in variants(plan).items():
+        places = ", ".join(dict.fromkeys(node.place for node in nodes))
+        parts.append(f"{comment} {KERNEL_NAME} of {places}\n{code(variant, plan.target, stage)}")
     return "\n".join(parts)
+
+
+def variants(plan: Plan) -> dict[Any, list[Node]]:
+    """Each with the kernels that run it."""
+    users: dict[Any, list[Node]] = {}
+    for piece in plan.pieces:
+        users.setdefault(piece.launch.variant, []).append(piece.node)
+    return users
+
+
+def code(variant: Any, target: Target, stage: str) -> str:
+    emitter = gpu_kernel if target.is_gpu else cpu_kernel
+    compiled = Code(emitter.emit_kernel(variant, target)[0], target)
+    return compiled.llvm() if stage == "llvm" else compiled.assembly()
