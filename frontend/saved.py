@@ -4,7 +4,7 @@ It holds neither pickle nor machine code. docs/deploy.md describes it.
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -22,7 +22,7 @@ VERSION = 1
 _FORMAT, _MANIFEST, _GRAPH = "rirm", "manifest.json", "graph.rir"
 _MOST_INLINE_BYTES = 128
 # What each option may be. `type` is exact, since a bool is an int to `isinstance`.
-_OPTIONS = {
+_OPTIONS: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "target": ('"cpu" or "cuda"', lambda x: x in ("cpu", "cuda")),
     "arch": ("a string or null", lambda x: x is None or type(x) is str),
     "threads": ("a whole number from 1 up, or null", lambda x: x is None or (type(x) is int and x >= 1)),

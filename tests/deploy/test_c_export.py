@@ -125,7 +125,8 @@ def test_an_object_needs_only_libc_and_has_three_names_and_no_variables(arch, tm
     export_object(build(function, TensorType(DType.F16, (5, 4000))), path, arch, None, {})
     assert {"pthread_create"} <= symbols(path, "-u") <= LIBC
     assert symbols(path, "-g", "--defined-only") == {f"rir_timer_{x}" for x in ("create", "run", "destroy")}
-    assert not re.search(rb" [bB] ", output_of("nm", path))
+    sections = set(re.findall(r"\] (\.\S+)", output_of("readelf", "-SW", path).decode()))
+    assert sections & {".text", ".data", ".bss"} == {".text"}
 
 
 def test_weights_are_built_into_a_shared_library_as_they_were(tmp_path):

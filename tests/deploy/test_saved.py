@@ -3,6 +3,7 @@
 import io
 import json
 import random
+import re
 import struct
 import subprocess
 import sys
@@ -242,3 +243,12 @@ def test_damage_anywhere_is_refused_or_changes_nothing(compression):
         except rir.ResampleError:
             continue
         assert saved == whole
+
+
+def test_the_python_in_the_manual(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("examples").symlink_to(ROOT / "examples")
+    page, names = (ROOT / "docs/deploy.md").read_text(), {}
+    exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
+    assert names["tensor"].shape == (1, 3, 224, 224)
+    assert rir.load("preprocess.rirm") == rir.load("examples/preprocess.json")
