@@ -5,7 +5,7 @@ or is shape or coordinate arithmetic. So a convolution keeps its activation.
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Container, Hashable, Mapping, Sequence
 from typing import TypeVar
 
 from resample_ir.ir.graph import Graph, Node, Value
@@ -24,33 +24,38 @@ Key = TypeVar("Key", bound=Hashable)
 class _Part:
     """The IR nodes that one of the model's nodes became."""
 
-    def __init__(self, nodes: Sequence[Node]) -> None:
+    def __init__(self, nodes: Sequence[Node], resamples: bool) -> None:
         self.results = {result for node in nodes for result in node.results}
         self.operands = {operand for node in nodes for operand in node.operands} - self.results
         self.users: set[_Part | None] = set()  # None stands for the caller
         self.foreign = any(isinstance(node.op, Extern) for node in nodes)
-        self.resamples = any(isinstance(node.op, Separable | Sampler | Scatter) for node in nodes)
+        self.resamples = resamples or any(
+            isinstance(node.op, Separable | Sampler | Scatter) for node in nodes
+        )
         self.only_moves = all(isinstance(node.op, View | Cast | Pad) for node in nodes)
         self.ends_kernel = any(
             isinstance(node.op, Reshape) and node.op.splits(node.operands[0].type) is None for node in nodes
         )
 
 
-def hosted(graph: Graph, converted: Mapping[Key, Sequence[Node]]) -> set[Key]:
+def hosted(
+    graph: Graph, converted: Mapping[Key, Sequence[Node]], resampling: Container[Key] = ()
+) -> set[Key]:
     """The model's nodes that its framework should run: none, unless `graph` holds an `extern`.
 
-    `converted` has the nodes of `graph` that each of them became, in execution order.
+    `converted` has the nodes of `graph` that each of them became, in execution order. `resampling` are
+    ours whatever they became, as a pixel shuffle becomes views.
     """
     if not has_externs(graph):
         return set()
-    parts = {key: _Part(nodes) for key, nodes in converted.items() if nodes}
+    parts = {key: _Part(nodes, key in resampling) for key, nodes in converted.items() if nodes}
     users: dict[Value, set[_Part | None]] = defaultdict(set, {output: {None} for output in graph.outputs})
     for part in parts.values():
         for operand in part.operands:
             users[operand].add(part)
     for part in parts.values():
         part.users.update(*(users[result] for result in part.results))
-    data, coordinates = _data(graph), _coordinates(graph)
+    data, coordinates = data_values(graph), _coordinates(graph)
     ours: set[_Part | None] = set()
     open_ended: set[Value] = set()  # what a kernel could go on from
     from_host: set[Value] = set()  # what the framework makes, and the glue after it
@@ -72,7 +77,7 @@ def hosted(graph: Graph, converted: Mapping[Key, Sequence[Node]]) -> set[Key]:
     return {key for key, part in parts.items() if part not in ours}
 
 
-def _data(graph: Graph) -> set[Value]:
+def data_values(graph: Graph) -> set[Value]:
     """The values that are neither constant nor made from shapes."""
     data: set[Value] = set(graph.inputs)
     for node in graph.nodes:

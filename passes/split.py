@@ -1,23 +1,28 @@
 """Cutting a graph that holds externs into regions, which are ours and the framework's by turns."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from resample_ir.ir.attributes import expressions
-from resample_ir.ir.expr import Element, variables
+from resample_ir.ir.errors import ResampleError
+from resample_ir.ir.expr import Element, Symbol, variables
 from resample_ir.ir.graph import Builder, Graph, Input, Node, Value
-from resample_ir.ir.ops.extern import Extern
+from resample_ir.ir.ops.extern import Extern, axis_symbols, found_lengths, needed_symbols, symbols
 from resample_ir.ir.ops.sources import Require
+from resample_ir.ir.types import DType, TensorType
 
 
 @dataclass(frozen=True)
 class Region:
-    """`graph` takes `operands` and gives `results`, which are values of the whole."""
+    """`graph` takes `operands` and gives `results`, which are values of the whole.
+
+    After those it takes an empty array of shape `(0, n)` for each of `lengths`, which no operand tells it.
+    """
 
     graph: Graph
     operands: tuple[Value, ...]
     results: tuple[Value, ...]
     dialect: str | None  # of its externs, if it is the framework's
+    lengths: tuple[Symbol, ...]
 
 
 def split(graph: Graph) -> list[Region]:
@@ -26,26 +31,41 @@ def split(graph: Graph) -> list[Region]:
     Nodes without operands, such as constants and params, are copied into each region that reads them.
     """
     sources = {x: node for node in graph.nodes if _is_source(node) for x in node.results}
+    outputs, found = set(graph.outputs), found_lengths(graph)
     turns: list[tuple[str | None, list[Node]]] = []
     ready: dict[Value, int] = {}
+    awaited = {x for node in checks(graph).nodes for x in needed_symbols(node) if x in found}
     for node in graph.nodes:
-        if _is_source(node) and set(node.results).isdisjoint(graph.outputs):
+        if _is_source(node) and outputs.isdisjoint(node.results):
             continue
         dialect = node.op.dialect if isinstance(node.op, Extern) else None
-        earliest = max((ready.get(operand, 0) for operand in node.operands), default=0)
+        copied = (node, *(sources[x] for x in node.operands if x in sources)) if found else ()
+        lengths = {x for part in copied for x in needed_symbols(part) if x in found}
+        if early := [x for x in lengths if found[x] not in ready]:
+            raise ResampleError(
+                f'{node.place}: it uses "{early[0]}" before the extern that finds that length'
+            )
+        awaited |= lengths
+        earliest = max(
+            [0, *(ready.get(x, 0) for x in node.operands), *(ready[found[x]] + 1 for x in lengths)]
+        )
         turn = next((n for n in range(earliest, len(turns)) if turns[n][0] == dialect), len(turns))
         if turn == len(turns):
             turns.append((dialect, []))
         turns[turn][1].append(node)
         ready.update(dict.fromkeys(node.results, turn))
-    wanted = {
+    wanted = outputs | {
         x
         for turn, (_, nodes) in enumerate(turns)
         for node in nodes
         for x in node.operands
         if ready.get(x) != turn
     }
-    return [_region(graph, nodes, dialect, sources, wanted | set(graph.outputs)) for dialect, nodes in turns]
+    # A length is read off a result that leaves its region anyway, if there is one.
+    told = {(symbol, ready.get(x)) for x in wanted for symbol in axis_symbols(x)}
+    wanted |= {found[x] for x in awaited if (x, ready[found[x]]) not in told}
+    taken = {x.name for x in graph.inputs} | {getattr(node.op, "key", "") for node in sources.values()}
+    return [_region(graph, nodes, dialect, sources, wanted, taken) for dialect, nodes in turns]
 
 
 def checks(graph: Graph) -> Graph:
@@ -60,12 +80,17 @@ def _is_source(node: Node) -> bool:
 
 
 def _region(
-    graph: Graph, nodes: list[Node], dialect: str | None, sources: dict[Value, Node], wanted: set[Value]
+    graph: Graph,
+    nodes: list[Node],
+    dialect: str | None,
+    sources: dict[Value, Node],
+    wanted: set[Value],
+    taken: set[str],
 ) -> Region:
     builder, new, operands = Builder(), dict[Value, Value](), list[Value]()
-    taken = {value.name for value in graph.inputs} | {
-        getattr(node.op, "key", "") for node in sources.values()
-    }
+
+    def unused(name: str) -> str:
+        return unused(f"{name}_") if name in taken else name
 
     def add(node: Node) -> None:
         arguments = [use(operand) for operand in node.operands]
@@ -76,25 +101,27 @@ def _region(
         if value not in new and value in sources:
             add(sources[value])
         elif value not in new:
-            name = value.name if isinstance(value, Input) else f"operand{len(operands)}"
-            while name in taken and not isinstance(value, Input):
-                name += "_"
+            name = value.name if isinstance(value, Input) else unused(f"operand{len(operands)}")
             new[value] = builder.input(name, value.type)
             operands.append(value)
         return new[value]
 
-    for value in _sizing_inputs(graph) if dialect is None else ():
-        use(value)
     for node in nodes:
         if not (node.results and node.results[0] in new):
             add(node)
+    lengths: list[Symbol] = []
+    if dialect is None:
+        walked = builder.finish(graph.name, ()).walk()
+        attributes = (*(node.op for node in walked), *(value.type for value in builder.inputs))
+        read = {
+            x.input for expr in expressions(attributes) for x in variables(expr) if isinstance(x, Element)
+        }
+        for value in graph.inputs:
+            if value.name in read:
+                use(value)
+        lengths = sorted(symbols(attributes).difference(*map(axis_symbols, operands)), key=str)
+        for symbol in lengths:
+            builder.input(unused(f"length of {symbol}"), TensorType(DType.BOOL, (0, symbol)))
     results = tuple(result for node in nodes for result in node.results if result in wanted)
     region = replace(builder.finish(graph.name, [new[result] for result in results]), stage=graph.stage)
-    return Region(region, tuple(operands), results, dialect)
-
-
-def _sizing_inputs(graph: Graph) -> Iterable[Input]:
-    """Those whose lengths or values the shape expressions mention."""
-    found = (x for node in graph.walk() for expr in expressions(node.op) for x in variables(expr))
-    read = {x.input for x in found if isinstance(x, Element)}
-    return (value for value in graph.inputs if value.name in read or not value.type.is_fixed)
+    return Region(region, tuple(operands), results, dialect, tuple(lengths))

@@ -1,7 +1,7 @@
 """The types of a model's inputs, and the names of their symbolic dimensions."""
 
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from itertools import chain, count
 
 from onnx import ValueInfoProto
@@ -21,6 +21,7 @@ class InputTypes:
         usable = {name for name in names if is_identifier(name)} - RESERVED_NAMES
         self._symbols: dict[Hashable, Symbol] = {name: Symbol(name) for name in usable}
         self._taken = usable | RESERVED_NAMES
+        self._untried: dict[str, Iterator[str]] = {}
 
     def of(self, value: ValueInfoProto) -> TensorType:
         if not value.type.HasField("tensor_type"):
@@ -34,15 +35,16 @@ class InputTypes:
             if dim.HasField("dim_value") and dim.dim_value >= 0:
                 shape.append(dim.dim_value)
             elif dim.dim_param in ("", "?"):
-                shape.append(self._symbol((value.name, axis), f"{value.name}_{axis}"))
+                shape.append(self.symbol((value.name, axis), f"{value.name}_{axis}"))
             else:
-                shape.append(self._symbol(dim.dim_param, dim.dim_param))
+                shape.append(self.symbol(dim.dim_param, dim.dim_param))
         return TensorType(dtype, tuple(shape))
 
-    def _symbol(self, key: Hashable, wanted: str) -> Symbol:
+    def symbol(self, key: Hashable, wanted: str) -> Symbol:
+        """The same symbol for the same `key`."""
         if key not in self._symbols:
             stem = re.sub(r"^(?=\d)|\W", "_", wanted, flags=re.ASCII)
-            candidates = chain([stem], (f"{stem}_{number}" for number in count(2)))
+            candidates = self._untried.setdefault(stem, chain([stem], (f"{stem}_{n}" for n in count(2))))
             name = next(name for name in candidates if name not in self._taken)
             self._taken.add(name)
             self._symbols[key] = Symbol(name)

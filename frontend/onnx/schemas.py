@@ -9,7 +9,7 @@ from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.names import quote
 
 DEFAULT_DOMAINS = ("", "ai.onnx")
-_OLDEST_OPSET = 7  # forms that it had replaced already broadcast by other rules
+OLDEST_OPSET = 7  # forms that it had replaced already broadcast by other rules
 
 # Each type of attribute: the field that holds it, and what messages call it.
 _ATTRIBUTE_TYPES: dict[int, tuple[str, str]] = {
@@ -18,6 +18,7 @@ _ATTRIBUTE_TYPES: dict[int, tuple[str, str]] = {
     AttributeProto.STRING: ("s", "a string"),
     AttributeProto.TENSOR: ("t", "a tensor"),
     AttributeProto.SPARSE_TENSOR: ("sparse_tensor", "a sparse tensor"),
+    AttributeProto.GRAPH: ("g", "a graph"),
     AttributeProto.FLOATS: ("floats", "a list of floats"),
     AttributeProto.INTS: ("ints", "a list of integers"),
     AttributeProto.STRINGS: ("strings", "a list of strings"),
@@ -31,8 +32,8 @@ def find_schema(op_type: str, opset: int) -> defs.OpSchema:
     if not defs.has(op_type, opset):
         raise ResampleError(f"it is not in opset {opset}; it needs a later one")
     schema = defs.get_schema(op_type, opset)
-    if defs.get_schema(op_type, max(opset, _OLDEST_OPSET)).since_version != schema.since_version:
-        raise ResampleError(f"its form in opset {opset} is not supported; use opset {_OLDEST_OPSET} or later")
+    if defs.get_schema(op_type, max(opset, OLDEST_OPSET)).since_version != schema.since_version:
+        raise ResampleError(f"its form in opset {opset} is not supported; use opset {OLDEST_OPSET} or later")
     if schema.deprecated:
         successor = "; use Resize" if op_type == "Upsample" else ""
         raise ResampleError(f"ONNX removed it in opset {schema.since_version}{successor}")
@@ -76,6 +77,8 @@ def _type_problem(attribute: AttributeProto, expected: int) -> str | None:
     """A stated type is optional, as it was in early ONNX. The field that holds the value must fit too."""
     if attribute.ref_attr_name:
         return "refers to an attribute of a function, outside any function"
+    if expected not in _ATTRIBUTE_TYPES:
+        return "holds a type or a list of tensors, which is not supported"
     filled = {field.name for field, _ in attribute.ListFields()}
     given = [code for code, (field, _) in _ATTRIBUTE_TYPES.items() if field in filled]
     given += [attribute.type] if attribute.type else []
@@ -83,7 +86,7 @@ def _type_problem(attribute: AttributeProto, expected: int) -> str | None:
         return "has no value"
     for code in given:
         if code != expected:
-            actual = _ATTRIBUTE_TYPES[code][1] if code in _ATTRIBUTE_TYPES else "a graph or a type"
+            actual = _ATTRIBUTE_TYPES[code][1] if code in _ATTRIBUTE_TYPES else "a type or a list of tensors"
             return f"must be {_ATTRIBUTE_TYPES[expected][1]}, not {actual}"
     return None
 

@@ -1,91 +1,124 @@
 """Running a graph that holds externs: each region in turn, here or in its framework."""
 
-import threading
-from collections import Counter, OrderedDict
+from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from resample_ir.ir.expr import Bindings, Symbol
 from resample_ir.ir.graph import Graph, Value
-from resample_ir.ir.ops.extern import Extern
+from resample_ir.ir.ops.extern import Extern, found_lengths
 from resample_ir.ir.ops.sources import Param
 from resample_ir.ir.specialize import bind, shape_elements, specialize
-from resample_ir.ir.types import Array
+from resample_ir.ir.types import Array, fixed
 from resample_ir.passes.split import Region, checks, split
 from resample_ir.runtime.frameworks import FRAMEWORKS, Host, RegionCall, host_for
+from resample_ir.runtime.recent import Recent
 
 _MOST_SIZES = 128
+
+
+Native = Callable[[Graph], Callable[..., Any]]
+
+
+class _Step:
+    """A region, and what runs it."""
+
+    def __init__(self, region: Region, native: Native, threads: int) -> None:
+        self.region, self._threads = region, threads
+        self._function = None if region.dialect else native(region.graph)
+        self.dying: list[Value] = []  # what no later region reads
+        self.finds: dict[Symbol, tuple[Value, int]] = {}  # lengths, by the result and axis that have them
+
+    @cached_property
+    def _host(self) -> Host:
+        return host_for(str(self.region.dialect), self.region.graph, self._threads)
+
+    def prepare(self, bindings: Bindings) -> RegionCall:
+        if (function := self._function) is None:
+            return self._host.prepare(bindings)
+        keys = {node.op.key for node in self.region.graph.nodes if isinstance(node.op, Param)}
+        lengths = [np.empty((0, fixed(bindings[symbol])), bool) for symbol in self.region.lengths]
+
+        def call(arrays: Sequence[Array], params: Mapping[str, Array]) -> Sequence[Array]:
+            results = function(*arrays, *lengths, **{key: x for key, x in params.items() if key in keys})
+            return results if isinstance(results, tuple) else [results]
+
+        return call
+
+
+@dataclass(frozen=True, eq=False)
+class _Sizes:
+    """The lengths that are known at some point of a run, and the calls that have been prepared for them."""
+
+    bindings: Bindings
+    calls: dict[_Step, RegionCall] = field(default_factory=dict)
 
 
 class Regions:
     """`native` makes the callable for one of our regions: a module, or the interpreter."""
 
-    def __init__(self, graph: Graph, native: Callable[[Graph], Callable[..., Any]]) -> None:
-        self._graph, self._elements = graph, shape_elements(graph)
+    def __init__(self, graph: Graph, native: Native, threads: int = 1) -> None:
+        self._graph, self._elements, self._checks = graph, shape_elements(graph), checks(graph)
         self._shape_inputs = [x for x in graph.inputs if any(e.input == x.name for e in self._elements)]
         self.regions = [region for region in split(graph) if region.results]
-        self._natives = {
-            x.graph.outputs: _native_call(x, native(x.graph)) for x in self.regions if not x.dialect
-        }
-        self._hosts: dict[tuple[Value, ...], Host] = {}
-        self._calls: OrderedDict[Hashable, list[RegionCall]] = OrderedDict()
-        self._lock = threading.Lock()
-        last_use = {x: region for region in self.regions for x in region.operands if x not in graph.outputs}
-        self._dying = [[x for x in region.operands if last_use.get(x) is region] for region in self.regions]
+        self._steps = [_Step(region, native, threads) for region in self.regions]
+        last_use = {x: step for step in self._steps for x in (*step.region.results, *step.region.operands)}
+        for value, step in last_use.items():
+            if value not in graph.outputs:
+                step.dying.append(value)
+        unbound = set(found_lengths(graph))
+        for step in self._steps:
+            axes = ((dim, x, axis) for x in step.region.results for axis, dim in enumerate(x.shape))
+            step.finds = {
+                dim: (x, axis) for dim, x, axis in axes if isinstance(dim, Symbol) and dim in unbound
+            }
+            unbound -= step.finds.keys()
+        self._sizes: Recent[_Sizes] = Recent(_MOST_SIZES * (1 + sum(bool(x.finds) for x in self._steps)))
 
     def run(self, arrays: Sequence[Array], params: Mapping[str, Array]) -> list[Array]:
         """The graph's outputs, which share memory with nothing."""
-        values: dict[Value, Array] = dict(zip(self._graph.inputs, arrays, strict=True))
-        for region, call, dying in zip(self.regions, self._prepared(values), self._dying, strict=True):
-            values.update(
-                zip(region.results, call([values[x] for x in region.operands], params), strict=True)
-            )
-            for value in dying:
-                del values[value]
-        results: list[Array] = []
+        values, _ = self._run(arrays, params)
+        others, results = [*arrays, *params.values()], list[Array]()
         for output in self._graph.outputs:
             result = values[output]  # a framework's may be a view of anything
             shared = not result.flags.writeable or any(
-                np.may_share_memory(result, x) for x in (*arrays, *results)
+                np.may_share_memory(result, x) for x in (*others, *results)
             )
             results.append(result.copy(order="K") if shared else result)
         return results
 
-    def _prepared(self, values: Mapping[Value, Array]) -> list[RegionCall]:
-        key = (
-            *((x.dtype, x.shape) for x in values.values()),
+    def bindings(self, arrays: Sequence[Array]) -> Bindings:
+        """Those of a run on `arrays`, with the lengths that its regions find."""
+        return self._run(arrays, {})[1]
+
+    def _run(
+        self, arrays: Sequence[Array], params: Mapping[str, Array]
+    ) -> tuple[dict[Value, Array], Bindings]:
+        values: dict[Value, Array] = dict(zip(self._graph.inputs, arrays, strict=True))
+        key: Hashable = (
+            *((x.dtype, x.shape) for x in arrays),
             *(values[x].tobytes() for x in self._shape_inputs),
         )
-        with self._lock:
-            if key not in self._calls:
-                bindings = bind(self._graph.inputs, self._elements, list(values.values()))
-                specialize(checks(self._graph), bindings)
-                self._calls[key] = [
-                    self._host(x.dialect, x.graph).prepare(bindings)
-                    if x.dialect
-                    else self._natives[x.graph.outputs]
-                    for x in self.regions
-                ]
-                if len(self._calls) > _MOST_SIZES:
-                    self._calls.popitem(last=False)
-            self._calls.move_to_end(key)
-            return self._calls[key]
+        sizes = self._sizes.get(key) or self._checked(key, bind(self._graph.inputs, self._elements, arrays))
+        for step in self._steps:
+            call = sizes.calls.get(step) or sizes.calls.setdefault(step, step.prepare(sizes.bindings))
+            operands = [values[x] for x in step.region.operands]
+            values.update(zip(step.region.results, call(operands, params), strict=True))
+            if step.finds:
+                found: Bindings = {symbol: values[x].shape[axis] for symbol, (x, axis) in step.finds.items()}
+                key = (sizes, *found.values())
+                sizes = self._sizes.get(key) or self._checked(key, {**sizes.bindings, **found})
+            for value in step.dying:
+                del values[value]
+        return values, sizes.bindings
 
-    def _host(self, dialect: str, region: Graph) -> Host:
-        if region.outputs not in self._hosts:
-            self._hosts[region.outputs] = host_for(dialect, region)
-        return self._hosts[region.outputs]
-
-
-def _native_call(region: Region, function: Callable[..., Any]) -> RegionCall:
-    keys = {node.op.key for node in region.graph.nodes if isinstance(node.op, Param)}
-
-    def call(arrays: Sequence[Array], params: Mapping[str, Array]) -> Sequence[Array]:
-        results = function(*arrays, **{key: value for key, value in params.items() if key in keys})
-        return results if isinstance(results, tuple) else [results]
-
-    return call
+    def _checked(self, key: Hashable, bindings: Bindings) -> _Sizes:
+        specialize(self._checks, bindings)
+        return self._sizes.add(key, _Sizes(bindings))
 
 
 def summary(regions: Sequence[Region]) -> list[str]:

@@ -1,14 +1,19 @@
 """A module for a whole network, whose other operators run in the framework that it came from."""
 
 import logging
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from resample_ir.ir.expr import Bindings
 from resample_ir.ir.graph import Graph
 from resample_ir.ir.names import quote
-from resample_ir.ir.ops.extern import Extern
-from resample_ir.ir.types import DType, TensorType
+from resample_ir.ir.ops.extern import Extern, found_lengths
+from resample_ir.ir.specialize import specialize
+from resample_ir.ir.target import Target
+from resample_ir.ir.types import Array, DType, TensorType
+from resample_ir.passes import pipeline
 from resample_ir.runtime.arguments import note_written, returned
 from resample_ir.runtime.module import Module
 from resample_ir.runtime.regions import Regions, summary
@@ -22,7 +27,7 @@ class SplitModule(Module):
 
     def __init__(self, graph: Graph, arch: str | None, threads: int | None) -> None:
         super().__init__(graph, arch, threads)
-        self._regions = Regions(self._fused, lambda region: Module(region, arch, threads))
+        self._regions = Regions(self._fused, lambda region: Module(region, arch, threads), self._threads)
         externs = sum(isinstance(node.op, Extern) for node in self._fused.nodes)
         _log.warning(
             "%s is split: its framework runs %d of its nodes. str(module) lists them; strict refuses them",
@@ -44,6 +49,19 @@ class SplitModule(Module):
             np.copyto(target, result)
         note_written(outs)
         return returned(outs, torch=False)
+
+    def _tiled(
+        self, arrays: Sequence[Array], outs: Sequence[Array], target: Target
+    ) -> tuple[Graph, Bindings]:
+        """For a dump, whose arrays are stand-ins. Lengths that only a run finds come from one on zeros."""
+        if not found_lengths(self._fused):
+            return super()._tiled(arrays, outs, target)
+        inputs = enumerate(arrays[: self._signature.required])
+        bindings = self._regions.bindings(
+            [x if n in self._shape_inputs else np.zeros(x.shape, x.dtype) for n, x in inputs]
+        )
+        graph = specialize(self._fused, bindings)
+        return pipeline.tiled(graph, self._strides(arrays), target, self._threads), bindings
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SplitModule, (self._graph, self._arch, self._given_threads)

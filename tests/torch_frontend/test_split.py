@@ -111,6 +111,17 @@ def test_results_share_memory_with_nothing():
     assert not any(np.shares_memory(a, b) for i, a in enumerate(arrays) for b in arrays[:i])
 
 
+def test_a_result_is_never_a_view_of_a_weight():
+    class Diagonal(nn.Linear):
+        def forward(self, x):
+            return x.cumsum(0), self.weight.diagonal()
+
+    model, x = Diagonal(3, 3), noise(3)
+    before = model.weight.detach().clone()
+    rir.compile(rir.from_torch(model, x))(x)[1].zero_()
+    assert torch.equal(model.weight, before)
+
+
 def test_arguments_of_every_kind():
     def model(x):
         values, order = x.topk(2, dim=1, largest=False)

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 
+from resample_ir.ir.attributes import expressions
 from resample_ir.ir.errors import ResampleError
-from resample_ir.ir.graph import Graph, Op
+from resample_ir.ir.expr import Symbol, variables
+from resample_ir.ir.graph import Graph, Node, Op, Value
 from resample_ir.ir.names import quote
 from resample_ir.ir.types import Array, TensorType
 
@@ -16,7 +18,10 @@ class Argument:
 
 @dataclass(frozen=True)
 class Extern(Op):
-    """An operator that is not compiled, such as a convolution, held as data so that it prints and parses."""
+    """An operator that is not compiled, such as a convolution, held as data so that it prints and parses.
+
+    A symbol in `types` that no input has is a length that is found by running it.
+    """
 
     name = "extern"
     arity = None
@@ -39,6 +44,31 @@ class Extern(Op):
 
 def has_externs(graph: Graph) -> bool:
     return any(isinstance(node.op, Extern) for node in graph.nodes)
+
+
+def axis_symbols(value: Value) -> list[Symbol]:
+    """The symbols that an array for `value` binds."""
+    return [dim for dim in value.shape if isinstance(dim, Symbol)]
+
+
+def found_lengths(graph: Graph) -> dict[Symbol, Value]:
+    """The symbols that only running an extern binds, each with the first result that has it as a length."""
+    given = {symbol for value in graph.inputs for symbol in axis_symbols(value)}
+    results = [x for node in graph.nodes if isinstance(node.op, Extern) for x in node.results]
+    return {symbol: x for x in reversed(results) for symbol in axis_symbols(x) if symbol not in given}
+
+
+def needed_symbols(node: Node) -> set[Symbol]:
+    """Those that must be bound before `node` can run. A framework works out its own result types."""
+    if isinstance(node.op, Extern):
+        return symbols(node.op.arguments)
+    body = getattr(node.op, "body", None)
+    inner = body.walk() if body else ()
+    return symbols((node.op, *(x.op for x in inner), *(x.type for x in node.operands)))
+
+
+def symbols(attribute: object) -> set[Symbol]:
+    return {x for expr in expressions(attribute) for x in variables(expr) if isinstance(x, Symbol)}
 
 
 def refuse_externs(graph: Graph, reason: str) -> None:

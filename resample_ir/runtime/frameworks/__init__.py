@@ -12,7 +12,7 @@ from resample_ir.ir.types import Array
 # From the region's inputs, and the params that the caller replaced, to its outputs.
 RegionCall: TypeAlias = Callable[[Sequence[Array], Mapping[str, Array]], Sequence[Array]]
 
-FRAMEWORKS = {"aten": "PyTorch"}
+FRAMEWORKS = {"aten": "PyTorch", "onnx": "onnxruntime"}
 
 
 class Host(Protocol):
@@ -20,10 +20,14 @@ class Host(Protocol):
         """For one set of sizes. Any number of threads may make the call at once."""
 
 
-def host_for(dialect: str, region: Graph) -> Host:
+def host_for(dialect: str, region: Graph, threads: int) -> Host:
     """`region` holds externs of `dialect`, and the constants, params and shape values that they read."""
     if dialect == "aten":
         from resample_ir.runtime.frameworks.aten import AtenHost
 
         return AtenHost(region)
+    if dialect == "onnx":
+        from resample_ir.runtime.frameworks.onnx import OnnxHost
+
+        return OnnxHost(region, threads)
     raise ResampleError(f"there is no dialect {quote(dialect)}; use {' or '.join(FRAMEWORKS)}")

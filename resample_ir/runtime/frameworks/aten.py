@@ -46,6 +46,12 @@ class AtenHost:
         self._region = region
         self._params = {node.result: node.op for node in region.nodes if isinstance(node.op, Param)}
         self._stored: dict[Value, Any] = {}  # the tensors that no size changes
+        # A view is of its first operand. These are the params and constants that the outputs may be views of.
+        bases = {x.result: x.result for x in region.nodes if not isinstance(x.op, Extern)}
+        for node in region.nodes:
+            if node.operands and node.operands[0] in bases:
+                bases.update(dict.fromkeys(node.results, bases[node.operands[0]]))
+        self._bases = {output: bases[output] for output in region.outputs if output in bases}
 
     def prepare(self, bindings: Bindings) -> RegionCall:
         region, sources, steps = self._region, {}, []
@@ -65,9 +71,13 @@ class AtenHost:
                     values[value] = _tensor(params[param.key])
                 elif param.live:
                     values[value] = param.live()
+            kept = {output: values[base].untyped_storage().data_ptr() for output, base in self._bases.items()}
             with torch.no_grad():
                 for step in steps:
                     _run(step, values)
+                for output, address in kept.items():
+                    if values[output].untyped_storage().data_ptr() == address:
+                        values[output] = values[output].clone()
             return [host_view(values[output]) for output in region.outputs]
 
         return call
