@@ -10,7 +10,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from resample_ir.frontend.torch.description import (
     DTYPES,
@@ -29,24 +29,34 @@ from resample_ir.ir.names import quote
 from resample_ir.ir.types import TensorType
 
 _DROPOUTS = {"dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout"}
-# The operators whose results may share memory with their first operand.
-VIEWS = _DROPOUTS | set(
-    """
-    _autocast_to_full_precision _autocast_to_reduced_precision _conj _neg_view _reshape_alias _unsafe_view
-    adjoint alias as_strided atleast_1d atleast_2d atleast_3d broadcast_tensors broadcast_to cartesian_prod
-    chunk conj conj_physical contiguous data detach diagonal dsplit einsum expand expand_as flatten hsplit
-    imag lift_fresh linalg_diagonal mH mT matrix_H meshgrid moveaxis movedim narrow numpy_T permute pin_memory
-    positive ravel real reshape reshape_as resolve_conj resolve_neg select slice slice_inverse split
-    split_with_sizes squeeze sum_to_size swapaxes swapdims t tensor_split to transpose type_as unbind
-    unflatten unfold unsafe_chunk unsafe_split unsafe_split_with_sizes unsqueeze view view_as view_as_complex
-    view_as_real vsplit
-    """.split()  # noqa: SIM905
-)
+# The operators whose results may share memory with an operand. The schemas of the first kind do not say so.
+_COVERT_VIEWS = _DROPOUTS | {
+    *("_unsafe_view", "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_tensors", "cartesian_prod"),
+    *("conj_physical", "data", "einsum", "meshgrid", "sum_to_size", "type_as", "unsafe_chunk"),
+    *("unsafe_split", "unsafe_split_with_sizes"),
+}
+VIEWS = _COVERT_VIEWS | {
+    *(
+        "_autocast_to_full_precision",
+        "_autocast_to_reduced_precision",
+        "_conj",
+        "_neg_view",
+        "_reshape_alias",
+    ),
+    *("adjoint", "alias", "as_strided", "broadcast_to", "chunk", "conj", "contiguous", "detach", "diagonal"),
+    *("dsplit", "expand", "expand_as", "flatten", "hsplit", "imag", "lift_fresh", "linalg_diagonal", "mH"),
+    *("mT", "matrix_H", "moveaxis", "movedim", "narrow", "numpy_T", "permute", "pin_memory", "positive"),
+    *("ravel", "real", "reshape", "reshape_as", "resolve_conj", "resolve_neg", "select", "slice"),
+    *("slice_inverse", "split", "split_with_sizes", "squeeze", "swapaxes", "swapdims", "t", "tensor_split"),
+    *("to", "transpose", "unbind", "unflatten", "unfold", "unsqueeze", "view", "view_as", "view_as_complex"),
+    *("view_as_real", "vsplit"),
+}
 _READS_NO_VALUES = re.compile(r"sym_\w+|_assert_tensor_metadata|new_\w+|\w+_like")
 # Any other tensor that is passed by keyword is an `out=`.
-READ_KEYWORDS = set(
-    "atol attn_mask aweights bias fweights indices lengths offsets rtol sorter spacing weight".split()  # noqa: SIM905
-)
+READ_KEYWORDS = {
+    *("atol", "attn_mask", "aweights", "bias", "fweights", "indices", "lengths", "offsets", "rtol"),
+    *("sorter", "spacing", "weight"),
+}
 # Where dropping the underscore does not give the out-of-place operator. None: there is no such thing.
 _OUT_OF_PLACE = {
     "floor_divide_.Tensor": "floor_divide.default",
@@ -103,6 +113,7 @@ class _Memory:
         } | dict.fromkeys(references(program.outputs), len(program.calls))
         self.owners: dict[str, str] = {}  # for a view, the value that first had its memory
         self.read_until: dict[str, int] = {}  # by owner, through the values that are defined so far
+        self.covertly_read_until: dict[str, int] = {}  # through those from before its last covert view
 
     def owner(self, name: str) -> str:
         return self.owners.get(name, name)
@@ -110,6 +121,9 @@ class _Memory:
     def define(self, call: Call) -> None:
         viewed = self._viewed(call)
         owner = self.owners[call.name] = call.name if viewed is None else self.owner(viewed)
+        maker = self.calls[call.positional[0].name] if call.target == "_operator.getitem" else call
+        if _name(maker) in _COVERT_VIEWS:
+            self.covertly_read_until[owner] = self.read_until.get(owner, 0)
         self.read_until[owner] = max(self.read_until.get(owner, 0), self.last_read.get(call.name, 0))
 
     def _viewed(self, call: Call) -> str | None:
@@ -142,21 +156,30 @@ class _Memory:
         return [x for x in references(written) if isinstance(self.examples[x], Example)]
 
 
-def _audit(program: Program) -> tuple[list[Source], dict[str, str]]:
-    """The sources that are written, and why any other write cannot be replaced, by the name of its call."""
+class _Obstacle(NamedTuple):
+    call: Call
+    cause: str
+    torch_removes_it: bool = True
+
+
+def _audit(program: Program) -> tuple[list[Source], list[_Obstacle]]:
+    """The sources that are written, and the other writes that cannot be replaced."""
     memory, sources = _Memory(program), {source.name: source for source in program.sources}
-    written, obstacles = {source.name: source for source in program.written}, {}
+    written, obstacles = {source.name: source for source in program.written}, []
     for position, call in enumerate(program.calls):
-        destinations = memory.destinations(call)
-        for owner in map(memory.owner, destinations):
+        owners = dict.fromkeys(map(memory.owner, memory.destinations(call)))
+        for owner in owners:
+            shared = f"it writes to the memory of {quote(owner)}, which is read later"
             if owner in sources:
                 written[owner] = sources[owner]
-            elif len(destinations) > 1 or not (_is_in_place(_name(call)) and out_of_place(call.target)):
-                obstacles[call.name] = "it writes in place, and has no other form"
+            elif memory.covertly_read_until.get(owner, 0) > position:
+                obstacles.append(_Obstacle(call, f"{shared}; clone the tensor before the write", False))
+            elif len(owners) > 1 or not (_is_in_place(_name(call)) and out_of_place(call.target)):
+                obstacles.append(_Obstacle(call, "it writes in place, and has no other form"))
             elif memory.read_until[owner] > position:
-                obstacles[call.name] = f"it writes to the memory of {quote(owner)}, which is read later"
+                obstacles.append(_Obstacle(call, shared))
         if call.target == "higher_order.wrap_with_autocast":
-            obstacles[call.name] = "the casts of an autocast block are not in the file"
+            obstacles.append(_Obstacle(call, "the casts of an autocast block are not in the file"))
         memory.define(call)
     return list(written.values()), obstacles
 
@@ -171,10 +194,13 @@ def functional(program: Program, path: Path) -> Program:
     if written:  # exporting again would not help, and the importer says what would
         return replace(program, calls=[], written=written)
     if obstacles:
-        targets = {call.name: call.target for call in program.calls}
-        lines = [f"node {quote(name)} ({targets[name]}): {cause}" for name, cause in obstacles.items()]
-        advice = "have PyTorch export it again; this loads the file, so run it only if you trust that:"
-        raise ResampleError("\n".join([*lines, advice, f"  {_export_command(path, bool(program.guards))}"]))
+        lines = [f"node {quote(call.name)} ({call.target}): {cause}" for call, cause, _ in obstacles]
+        if all(obstacle.torch_removes_it for obstacle in obstacles):
+            lines.append(
+                "save program.run_decompositions({}) instead; if you trust the file, this line does:"
+            )
+            lines.append(f"  {_export_command(path, bool(program.guards))}")
+        raise ResampleError("\n".join(lines))
     examples = _examples(program)
     calls = [step for call in program.calls for step in _without_write(call, examples)]
     return replace(program, calls=_needed(calls, program.outputs))

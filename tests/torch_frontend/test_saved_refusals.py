@@ -1,0 +1,235 @@
+"""`.pt2` files that are damaged, foreign or out to run code."""
+
+import json
+import pickle
+import random
+import zipfile
+from pathlib import Path
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.export import Dim
+from torch.testing._internal.two_tensor import TwoTensor
+
+import resample_ir as rir
+from resample_ir.frontend.torch.replay import replay
+from resample_ir.frontend.torch.size_text import parse_size
+from resample_ir.ir.expr import Symbol, substitute
+from tests.torch_frontend.archives import MODEL, edited, parts_of, refusal, saved, zipped
+from tests.torch_frontend.eager import noise
+
+WEIGHTS = "data/weights/model_weights_config.json"
+
+
+class Model(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.gain, self.spare = nn.Parameter(noise(2, 1, 1)), nn.Parameter(noise(3))
+
+    def forward(self, x):
+        with torch.no_grad():
+            y = F.interpolate(x, size=(x.shape[2] * 2, 5), mode="bilinear").mul_(self.gain)
+        top, _ = F.max_pool2d(F.pad(y, (1, 1, 0, 0), mode="reflect"), 2).to(torch.float64).max(1)
+        return {"top": top if x.shape[2] > 3 else -top, "all": torch.cat([y, y.flip(2)], 1)}
+
+
+@pytest.fixture(scope="module")
+def good(tmp_path_factory):
+    return saved(tmp_path_factory.mktemp("good"), Model(), noise(1, 2, 6, 4), dynamic_shapes=({2: Dim.AUTO},))
+
+
+class Touches:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return Path.touch, (self.path,)
+
+
+def nodes(document):
+    return document["graph_module"]["graph"]["nodes"]
+
+
+def test_pickles_that_are_not_needed_stay_closed(good, tmp_path):
+    parts, trap = parts_of(good), pickle.dumps(Touches(tmp_path / "ran"))
+    config = json.loads(parts[WEIGHTS])
+    config["config"]["spare"] |= {"use_pickle": True, "path_name": "trap"}
+    changes = {"data/sample_inputs/model.pt": trap, "data/weights/trap": trap, WEIGHTS: json.dumps(config)}
+    path = zipped(tmp_path / "model.pt2", parts | changes)
+    # Opening either would now fail its checksum.
+    path.write_bytes(path.read_bytes().replace(trap, trap[:-1] + b"!"))
+    assert rir.load(path) == rir.load(good)
+    assert len(replay(path)({"x": noise(1, 2, 6, 4).numpy()}).outputs) == 2
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_needed_pickle_is_refused_by_name(good, tmp_path):
+    model = Model()
+    model.gain = nn.Parameter(TwoTensor(noise(2, 1, 1), noise(2, 1, 1)))
+    path = saved(tmp_path, model, noise(1, 2, 6, 4))
+    assert 'parameter "gain": it is in the pickle "data/weights/weight_0"' in refusal(path)
+    with pytest.raises(rir.ResampleError, match="it is in the pickle"):
+        replay(path)
+    old = zipped(tmp_path / "old.pt2", parts_of(good) | {"data/weights/model.pt": b""})
+    assert 'it is in the pickle "data/weights/model.pt"' in refusal(old)
+    torch.save({}, tmp_path / "checkpoint.pt2")
+    assert 'the pickle "data.pkl" of torch.save' in refusal(tmp_path / "checkpoint.pt2")
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"archive_version": "1"}, 'its archive_version is "1"'),
+        ({"byteorder": "big"}, 'its byteorder is "big"'),
+        ({"archive_format": None}, "it is not a PT2 archive"),
+        ({MODEL: None}, 'it holds no "models/model.json"'),
+        ({MODEL: None, "data/aotinductor/model/a.so": ""}, "only AOTInductor's machine code"),
+        ({MODEL: None, "models/a.json": "", "models/b.json": ""}, 'the programs "a", "b"'),
+        ({MODEL: "{"}, '"models/model.json" is not JSON'),
+        ({MODEL: b"\xff\xfe\xff"}, "is not JSON"),
+        ({MODEL: "[]"}, '"models/model.json" is malformed'),
+        ({MODEL: "[" * 200_000}, "nested too deeply"),
+        ({MODEL: " " * 40_000_000}, "zip bomb"),
+        ({WEIGHTS: None}, f'it lacks "{WEIGHTS}"'),
+        (
+            {"data/weights/weight_0": "1234", "data/weights/weight_1": "1234"},
+            "4 bytes, too few for f32[2, 1, 1]",
+        ),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_part(good, tmp_path, changes, message):
+    parts = {name: data for name, data in (parts_of(good) | changes).items() if data is not None}
+    assert message in refusal(zipped(tmp_path / "model.pt2", parts, zipfile.ZIP_DEFLATED))
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda d: d["schema_version"].update(major=9, minor=1), "its schema version is 9.1"),
+        (lambda d: d.update(more_guards=["False"]), 'its field "more_guards" is from a later schema'),
+        (lambda d: d.update(guards_code=["__import__('os').getpid()"]), "is not a size expression"),
+        (lambda d: d.update(guards_code=["L['x'].size()[7] > 1"]), "not the length of an input axis"),
+        (lambda d: nodes(d).reverse(), "is used before it is defined"),
+        (lambda d: nodes(d)[-1].update(target="os.system"), "(os.system): this operator is not supported"),
+        (lambda d: nodes(d)[-1].update(target="a\x1b[2J"), r'the operator "a\u001b[2J"'),
+        (lambda d: nodes(d)[-1]["inputs"][1].update(arg={"as_string": "1"}), '"cat" (aten.cat'),
+        (lambda d: nodes(d)[-1]["inputs"][1].update(arg={"as_new": 1}), 'node "cat": it is malformed'),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)  # fmt: skip
+def test_a_bad_program(good, tmp_path, edit, message):
+    assert message in refusal(edited(good, tmp_path, edit))
+
+
+@pytest.mark.parametrize("target", ["os.system", "torch.load", "torch.ops.aten.from_file.default"])
+def test_replay_resolves_only_operators_on_tensors(good, tmp_path, target):
+    with pytest.raises(rir.ResampleError, match="only aten operators"):
+        replay(edited(good, tmp_path, lambda d: nodes(d)[-1].update(target=target)))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"sizes": [{"as_int": 2**20}] * 3, "strides": [{"as_int": 0}] * 3}, "zip bomb"),
+        ({"strides": [{"as_int": -1}] * 3}, "out of range"),
+        ({"storage_offset": {"as_int": 1}}, "too few"),
+        ({"dtype": 10}, "torch.complex64 is not supported"),
+    ],
+)
+def test_a_bad_weight(good, tmp_path, change, message):
+    path = edited(good, tmp_path, lambda d: d["config"]["gain"]["tensor_meta"].update(change), WEIGHTS)
+    assert 'parameter "gain": ' in refusal(path)
+    assert message in refusal(path)
+
+
+def test_a_file_that_was_zipped_again_or_is_of_a_later_minor_version(good, tmp_path):
+    assert rir.load(zipped(tmp_path / "model.pt2", parts_of(good), zipfile.ZIP_DEFLATED)) == rir.load(good)
+    later = edited(good, tmp_path, lambda d: d["schema_version"].update(minor=99))
+    assert rir.load(later.rename(tmp_path / "model.pt2")) == rir.load(good)
+
+
+def test_a_branch_on_values_is_refused(tmp_path):
+    def model(x):
+        return torch.cond(x.sum() > 0, torch.neg, torch.abs, (x,))
+
+    assert "(higher_order.cond): this operator is not supported" in refusal(saved(tmp_path, model, noise(3)))
+
+
+def test_every_truncation_is_refused(good, tmp_path):
+    data, path = good.read_bytes(), tmp_path / "model.pt2"
+    for length in range(1, len(data), 397):
+        path.write_bytes(data[:length])
+        refusal(path)
+
+
+def slots(value):
+    keys = value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
+    for key in keys:
+        if key not in ("metadata", "device"):
+            yield value, key
+            yield from slots(value[key])
+
+
+JUNK = [None, True, -1, 0, 3, 2**62, 2**80, 1.5, "", "x", [], [[]], {}, {"as_int": 1}, {"as_none": True}]
+
+
+def damaged(good, path, seed):
+    rng, parts = random.Random(seed), parts_of(good)
+    if seed % 4 == 0:
+        data = bytearray(good.read_bytes())
+        data[-rng.randrange(1, 1200)] = rng.randrange(256)  # the zip's directory is at the end
+        return path.write_bytes(data)
+    part = WEIGHTS if seed % 16 == 1 else MODEL
+    places = list(slots(document := json.loads(parts[part])))
+    (holder, key), (other, other_key) = rng.choice(places), rng.choice(places)
+    if rng.random() < 0.2:
+        del holder[key]
+    else:
+        holder[key] = json.loads(json.dumps(rng.choice([rng.choice(JUNK), other[other_key]])))
+    return zipped(path, parts | {part: json.dumps(document)})
+
+
+def test_damage_anywhere_gives_a_graph_or_a_refusal(good, tmp_path):
+    refused = 0
+    for seed in range(160):
+        damaged(good, tmp_path / "model.pt2", seed)
+        try:
+            graph = rir.load(tmp_path / "model.pt2")
+        except rir.ResampleError:
+            refused += 1
+        else:
+            assert rir.parse(str(graph)) == graph
+    assert 50 < refused < 160
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("FloorDiv(Add(Mul(Integer(3), Symbol('s0', integer=True)), Integer(-1)), Integer(2))", 10),
+        ("TruncToInt(Mul(Float('1.5', precision=53), ToFloat(Symbol('s0'))))", 10),
+        ("floor(Mul(Rational(1, 2), Pow(Symbol('s0'), Integer(2))))", 24),
+        ("2*s0 - 1", 13),
+        ("(max(1, s0 // 2) if s0 % 2 == 1 and not s0 > 9 else 0)", 3),
+    ],
+)
+def test_a_size_expression(text, value):
+    assert substitute(parse_size(text, Symbol), {Symbol("s0"): 7}) == value
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("", "1 +", "\0", "'s0'", "lambda: 0", "().__class__", "exec('1')", "Integer()", "Add()", "Mod(s0)"),
+        *("Rational(1, 0)", "Float('x')", "1 // 0", "s0 << 2", "max(*s0)", "max(s0, key=1)", "9" * 5000),
+        *("(" * 5000 + "1" + ")" * 5000, "-" * 100_000 + "1", "+".join(["s0"] * 50_000), "s0 " * 100_000),
+        *("Add(" + "s0, " * 5000 + ")", "Pow(" * 90 + "s0" + ", 8)" * 90, "Pow(" * 90 + "2" + ", 8)" * 90),
+        *("Abs(" * 90 + "s0" + ")" * 90, "9 ** 9 ** 9", "L" + "[0]" * 5000),
+    ],
+    ids=lambda text: ascii(text[:16]),
+)
+def test_text_that_is_no_size_expression(text):
+    with pytest.raises(rir.ResampleError):
+        parse_size(text, Symbol)
