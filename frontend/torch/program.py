@@ -26,6 +26,7 @@ from resample_ir.frontend.torch.description import (
 from resample_ir.frontend.torch.dimensions import Dimensions
 from resample_ir.frontend.torch.promotion import number_dtype
 from resample_ir.frontend.torch.size_text import check_tractable, symbols_in
+from resample_ir.ir.attributes import expressions
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.expr import Expr, Symbol
 from resample_ir.ir.graph import Graph, Node, Value
@@ -111,7 +112,10 @@ class _Importer:
             if not externs.can_host(call.target):
                 table.check_supported(call.target)
             if all(operand in self.values for operand in call.operands):
-                self.values[call.name] = self._converted_or_hosted(call)
+                result = self._converted_or_hosted(call)
+                if self.program.is_from_file:
+                    _check_sizes(self.emit.nodes[first:])
+                self.values[call.name] = result
         self.converted[call.name] = self.emit.nodes[first:]
         if call.name not in self.values and (stand_in := _stand_in(call.example)) is not None:
             self.values[call.name] = stand_in
@@ -171,6 +175,13 @@ class _Importer:
             raise ResampleError(f"the model returns a {type(result).__name__}; return tensors and numbers")
         dtype = number_dtype(result)
         return self.emit.scalar(result, DType.F64 if dtype.is_float else dtype)
+
+
+def _check_sizes(nodes: Sequence[Node]) -> None:
+    for node in nodes:
+        for holder in (node.op, *(result.type for result in node.results)):
+            for size in expressions(holder):
+                check_tractable(size)
 
 
 def _mutation(source: Source) -> str:

@@ -12,7 +12,7 @@ from typing import Any
 
 from resample_ir.frontend.torch.aten_sizes import SIZE_FUNCTIONS
 from resample_ir.ir.errors import ResampleError
-from resample_ir.ir.expr import Call, apply, ratio, select
+from resample_ir.ir.expr import Call, Expr, Number, apply, ratio, select
 from resample_ir.ir.names import quote
 
 _LONGEST_TEXT = 200_000
@@ -36,6 +36,8 @@ def check_tractable(size: Any) -> None:
             raise ResampleError("a size expression is too large; make its axes static")
         if not (level := [part for x in level if isinstance(x, Call) for part in x.arguments]):
             return
+        if not all(isinstance(x, Expr | Number | str) for x in level):
+            raise ResampleError("a size expression holds something other than a number")
     raise ResampleError("a size expression is nested too deeply; make its axes static")
 
 

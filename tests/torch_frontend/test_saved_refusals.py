@@ -151,6 +151,16 @@ def test_a_file_that_was_zipped_again_or_is_of_a_later_minor_version(good, tmp_p
     assert rir.load(later.rename(tmp_path / "model.pt2")) == rir.load(good)
 
 
+def test_arithmetic_on_a_size_and_something_else(good, tmp_path):
+    def edit(document):
+        (block,) = (x for x in nodes(document) if "grad" in x["target"])
+        body = block["inputs"][1]["arg"]["as_graph"]["graph"]["nodes"]
+        (product,) = (x for x in nodes(document) + body if x["target"] == "_operator.mul")
+        product["inputs"][1]["arg"] = {"as_none": True}
+
+    assert "something other than a number" in refusal(edited(good, tmp_path, edit))
+
+
 def test_a_branch_on_values_is_refused(tmp_path):
     def model(x):
         return torch.cond(x.sum() > 0, torch.neg, torch.abs, (x,))
