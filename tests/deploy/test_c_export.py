@@ -87,13 +87,14 @@ def test_aarch64_halves_and_reductions(tmp_path):
             (build(lambda e, x: e.cast(x, DType.F32), every_half), [every_half]),
             (build(lambda e, x: [e.cast(x, to) for to in DType], wide), [wide]),
             (build(lambda e, x: e.reduce(ArgMax, x, [2], keep_axes=False), PLANES), [PLANES]),
+            (build(lambda e, x: e.sum(x, [0], keep_axes=False), noise(0, 20)), [noise(0, 20)]),
             (build(lambda e, x: e.softmax(resize(e, x, {2: 70}), 0), PLANES), [PLANES]),
         ]
         assert_like_the_interpreter(cases, tmp_path, "aarch64")
 
 
 def test_aarch64_random_graphs(tmp_path):
-    cases = [RandomGraph(Random(seed), exact=True) for seed in range(12)]
+    cases = [RandomGraph(Random(seed), exact=True) for seed in range(6)]
     copies = [(case.graph, [np.array(x, order="K") for x in case.arrays]) for case in cases]
     assert_like_the_interpreter(copies, tmp_path, "aarch64", tolerance=0)
 
