@@ -8,7 +8,7 @@ from resample_ir.compare import compare, tolerance
 from resample_ir.ir.types import Array, DType
 
 # An argmax, comparison or cast may fall either way where its operand is within rounding of a boundary.
-_MOST_FLIPPED = 1e-4
+MOST_FLIPPED = 1e-4
 
 
 def check_agreement(
@@ -34,6 +34,6 @@ def _check_result(result: Array, reference: Array, lengths: tuple[int, ...]) -> 
     report = compare(result, reference, tolerance(dtype, result, other_coordinates=lengths, onnxruntime=True))
     if not report and not dtype.is_float and np.isfinite(report.largest_error):
         flipped = np.count_nonzero(result != reference)
-        if flipped <= _MOST_FLIPPED * result.size:
+        if flipped <= MOST_FLIPPED * result.size:
             return True, f"all but {flipped} of {result.size} values are equal"
     return bool(report), str(report)

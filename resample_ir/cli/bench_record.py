@@ -4,7 +4,8 @@ from collections.abc import Container, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any, TypeAlias
 
-from resample_ir.cli.benchmark import KernelTime, Measurement, Verdict
+from resample_ir.cli.benchmark import KernelTime, Measurement
+from resample_ir.cli.peers import Verdict
 from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.ops.sources import Constant
 from resample_ir.ir.schedule import Schedule
@@ -19,6 +20,8 @@ def as_record(measurement: Measurement, inputs: Mapping[str, Array], random: Con
     speedup = None
     if peer.verdict is Verdict.AGREES and peer.seconds is not None:
         speedup = peer.seconds / measurement.call_seconds
+    # The kernels are timed apart from the call, so by chance they may take longer than it.
+    rest = max(measurement.call_seconds - kernel_seconds, 0)
     return {
         "threads": measurement.threads,
         "inputs": [
@@ -27,6 +30,7 @@ def as_record(measurement: Measurement, inputs: Mapping[str, Array], random: Con
         ],
         "kernels": [_kernel_record(kernel, kernel_seconds) for kernel in kernels],
         "bytes": sum(kernel.bytes for kernel in kernels),
+        "split": {"frameworks": measurement.frameworks, "seconds": rest} if measurement.frameworks else None,
         "call_seconds": measurement.call_seconds,
         "first_call_seconds": measurement.first_call_seconds,
         "copy_seconds": measurement.copy_seconds,

@@ -5,7 +5,7 @@ import shutil
 import sys
 
 from resample_ir.cli.bench_record import Record
-from resample_ir.cli.benchmark import Verdict
+from resample_ir.cli.peers import Verdict
 from resample_ir.cli.terminal import printable
 
 _MOST_NODES = 8
@@ -56,6 +56,11 @@ def _totals(record: Record) -> list[str]:
         ("copy floor", copy, f"{_bytes(moved)} at {moved / copy / 1e9:.1f} GB/s"),
         (record["peer"]["name"] or "peer", record["peer"]["seconds"], _peer_remark(record["peer"])),
     ]
+    if split := record["split"]:
+        share, where = split["seconds"] / record["call_seconds"], " and ".join(split["frameworks"])
+        rows.insert(
+            0, ("not compiled", split["seconds"], f"{share:.0%} of the call, in {where}: all but the kernels")
+        )
     return [f"{label:<12}{'-' if t is None else _time(t):>8}  {remark}" for label, t, remark in rows]
 
 

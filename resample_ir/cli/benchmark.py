@@ -4,27 +4,20 @@ import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from enum import StrEnum
 from pathlib import Path
 
 import numpy as np
 
-from resample_ir import api
 from resample_ir.cli.agreement import check_agreement
-from resample_ir.cli.peers import PeerCall, find_peer
+from resample_ir.cli.bench_split import frameworks_of, split_kernel_runs
+from resample_ir.cli.models import Model
+from resample_ir.cli.outputs import as_tuple
+from resample_ir.cli.peers import NO_PEER, PeerCall, Verdict, failure, find_peer, torch_threads
 from resample_ir.cli.timing import Steps, time_in_turns
-from resample_ir.ir.graph import Graph, Node
+from resample_ir.ir.graph import Node
 from resample_ir.ir.types import Array
 from resample_ir.runtime.profile import kernel_runs
 from resample_ir.runtime.threads import default_threads
-
-
-class Verdict(StrEnum):
-    AGREES = "agrees"
-    DIFFERS = "differs"
-    FAILS = "fails"
-    MISSING = "missing"
-    NONE = "none"
 
 
 @dataclass(frozen=True)
@@ -45,6 +38,7 @@ class KernelTime:
 @dataclass(frozen=True)
 class Measurement:
     threads: int
+    frameworks: Sequence[str]  # that run a part of a split model
     kernels: Sequence[KernelTime]
     call_seconds: float
     first_call_seconds: float  # with all the compiling
@@ -52,36 +46,26 @@ class Measurement:
     peer: PeerOutcome
 
 
-def measure(
-    graph: Graph,
-    inputs: Mapping[str, Array],
-    peer_model: Path,
-    *,
-    target: str,
-    arch: str | None,
-    threads: int | None,
-    seconds: float,
-) -> Measurement:
+def measure(model: Model, inputs: Mapping[str, Array], peer_model: Path, seconds: float) -> Measurement:
     """`inputs` are in the graph's order."""
     arrays, start = list(inputs.values()), time.perf_counter()
-    module = api.compile(graph, target, arch, threads)
-    results = module(*arrays)
+    module = model.compile()
+    results = as_tuple(module(*arrays))
     first_call_seconds = time.perf_counter() - start
 
-    threads = threads or default_threads()
-    peer, peer_call = _enter_peer(
-        peer_model, inputs, results if isinstance(results, tuple) else (results,), threads
-    )
-    runs = kernel_runs(module, arrays)
+    threads, frameworks = model.threads or default_threads(), frameworks_of(model.graph)
+    peer, peer_call = _enter_peer(peer_model, inputs, results, threads)
+    runs = split_kernel_runs(model, arrays) if frameworks else kernel_runs(module, arrays)
     entrants: dict[str, Steps] = {"call": [lambda: module(*arrays)]}
     if peer_call:
         entrants["peer"] = [peer_call]
     entrants["kernels"] = [kernel.run for kernel in runs]
-    with ThreadPoolExecutor(threads) as pool:
+    with ThreadPoolExecutor(threads) as pool, torch_threads(threads):
         entrants["copy"] = _copies(sum(kernel.bytes for kernel in runs), pool, threads)
         times = time_in_turns(entrants, seconds, threads)
     return Measurement(
         threads=threads,
+        frameworks=frameworks,
         kernels=[KernelTime(run.node, run.bytes, t) for run, t in zip(runs, times["kernels"], strict=True)],
         call_seconds=times["call"][0],
         first_call_seconds=first_call_seconds,
@@ -96,17 +80,12 @@ def _enter_peer(
     """How the peer's answer compares with `results`, and its call if it gave one."""
     peer = find_peer(model)
     if peer is None:
-        advice = "this file has no source framework; to compare, give --against model.onnx"
-        return PeerOutcome(None, Verdict.NONE, advice), None
+        return PeerOutcome(None, Verdict.NONE, NO_PEER), None
     try:
         call = peer.prepare(model, inputs, threads)
         answers = list(map(np.asarray, call()))
     except Exception as error:  # each framework fails in its own way, and our times still stand
-        if isinstance(error, ModuleNotFoundError) and error.name == peer.name:
-            advice = f"to compare, run: pip install {peer.name}"
-            return PeerOutcome(peer.name, Verdict.MISSING, advice), None
-        cause = " ".join(str(error).split()) or type(error).__name__
-        return PeerOutcome(peer.name, Verdict.FAILS, cause), None
+        return PeerOutcome(peer.name, *failure(peer, error)), None
     agrees, grounds = check_agreement(results, answers, list(inputs.values()))
     return PeerOutcome(peer.name, Verdict.AGREES if agrees else Verdict.DIFFERS, grounds), call
 

@@ -1,11 +1,15 @@
-"""Writing files so that a failure leaves the old ones as they were."""
+"""Checks on the path of an output, to make before the work."""
 
-import os
-import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from resample_ir.ir.errors import ResampleError
+
+
+def check_suffix(path: Path, suffixes: Sequence[str]) -> None:
+    if path.suffix.lower() not in suffixes:
+        choices = f"{'one of ' * (len(suffixes) > 1)}{', '.join(suffixes)}"
+        raise ResampleError(f"{path}: the name of the output must end in {choices}")
 
 
 def check_destination(path: Path, sources: Iterable[Path]) -> None:
@@ -19,22 +23,3 @@ def check_destination(path: Path, sources: Iterable[Path]) -> None:
     for source in sources:
         if source.exists() and path.samefile(source):
             raise ResampleError(f"{path}: writing it would overwrite {source}; choose another output")
-
-
-def write_atomically(contents: Mapping[Path, bytes]) -> None:
-    """Write every file beside its place, and only then rename them all."""
-    drafts: dict[Path, Path] = {}
-    try:
-        for path, data in contents.items():
-            target = Path(os.path.realpath(path))  # a symbolic link stays one
-            drafts[target] = target.with_name(f".{uuid.uuid4().hex}.part")
-            drafts[target].write_bytes(data)
-            if target.exists():
-                drafts[target].chmod(target.stat().st_mode)
-        for path, draft in drafts.items():
-            draft.replace(path)
-    except OSError as error:
-        raise ResampleError(f"{path}: cannot write it: {error.strerror}") from None
-    finally:
-        for draft in drafts.values():
-            draft.unlink(missing_ok=True)

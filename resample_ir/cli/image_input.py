@@ -17,7 +17,7 @@ _READABLE = sorted({"GIF", *(format.name for format in FORMATS.values())})
 
 
 def read_image(path: Path, value: Input) -> Array:
-    pixels = _decoded(path)
+    pixels = decode_image(path)
     with located(f"input {quote(value.name)} is {value.type}"):
         if value.rank == 2:
             return _with_dtype(_with_channels(pixels, 1), value.dtype)[..., 0]
@@ -30,13 +30,13 @@ def read_image(path: Path, value: Input) -> Array:
         return tensor[None] if value.rank == 4 else tensor
 
 
-def _decoded(path: Path) -> Array:
-    """Upright HWC pixels, as u8 or u16."""
+def decode_image(path: Path, upright: bool = True) -> Array:
+    """HWC pixels, as u8 or u16."""
     with path.open("rb") as file:
         try:
             with Image.open(file, formats=_READABLE) as image:
                 _check_whole(image)
-                return np.atleast_3d(_pixels(ImageOps.exif_transpose(image)))
+                return np.atleast_3d(_pixels(ImageOps.exif_transpose(image) if upright else image))
         except UnidentifiedImageError:
             raise ResampleError(f"it is not .npy, .npz or an image in {', '.join(_READABLE)}") from None
         except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
@@ -55,7 +55,10 @@ def _check_whole(image: Image.Image) -> None:
 
 def _pixels(image: Image.Image) -> Array:
     if image.mode.startswith("I;16"):
-        return np.asarray(image).astype(np.uint16)
+        grey = np.asarray(image).astype(np.uint16)
+        if not image.has_transparency_data:
+            return grey
+        return np.dstack([grey, np.where(grey == image.info["transparency"], 0, 65535).astype(np.uint16)])
     if image.mode not in ("1", "L", "LA", "P", "PA", "RGB", "RGBA"):
         raise ResampleError(f"its pixels are in mode {image.mode}; save it as grey or RGB, or as .npy")
     colour = "L" if image.mode in ("1", "L", "LA") else "RGB"

@@ -1,12 +1,12 @@
 """A result as an image file, unless the file would misstate it."""
 
 import io
+from collections.abc import Callable
 
 import numpy as np
 from PIL import Image
 
 from resample_ir.cli.image_formats import Format, channel_axes
-from resample_ir.cli.terminal import tell
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.types import Array, DType, format_shape
 
@@ -14,11 +14,11 @@ from resample_ir.ir.types import Array, DType, format_shape
 _MOST_OVERSHOOT = 0.5
 
 
-def encode_image(result: Array, format: Format) -> bytes:
+def encode_image(result: Array, format: Format, warn: Callable[[str], None]) -> bytes:
     dtype, pixels = DType.of(result.dtype), _as_hwc(result)
     if format.lossy and not dtype.is_float and dtype is not DType.U8:
         raise ResampleError(f"{format.name} would change the {dtype} values of the result; write .png")
-    pixels = _from_floats(pixels) if dtype.is_float else _from_integers(pixels)
+    pixels = _from_floats(pixels, warn) if dtype.is_float else _from_integers(pixels)
     is_grey = pixels.shape[-1] == 1
     if pixels.dtype == np.uint16 and not is_grey:
         raise ResampleError("only grey images can be written with 16 bits; write .npy")
@@ -49,14 +49,14 @@ def _as_hwc(result: Array) -> Array:
     raise ResampleError(f"{its_shape}, which could be HWC or CHW; write .npy")
 
 
-def _from_floats(pixels: Array) -> Array:
+def _from_floats(pixels: Array, warn: Callable[[str], None]) -> Array:
     low, high = pixels.min(), pixels.max()
     runs = f"the result runs from {low:.3g} to {high:.3g}"
     if not (low >= -_MOST_OVERSHOOT and high <= 1 + _MOST_OVERSHOOT):  # so NaN is refused too
         raise ResampleError(f"{runs}, but a float image is 0 to 1; write .npy, or cast to uint8 in the model")
     levels: Array = np.rint(pixels.astype(np.float32) * 255)
     if clipped := np.count_nonzero((levels < 0) | (levels > 255)):
-        tell("warning", f"{runs}; {clipped} of {levels.size} values were clipped to 0 to 1")
+        warn(f"{runs}; {clipped} of {levels.size} values were clipped to 0 to 1")
     return levels.clip(0, 255).astype(np.uint8)
 
 

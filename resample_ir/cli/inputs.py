@@ -1,5 +1,6 @@
 """From the files on a command line to an array for each input of a graph."""
 
+import glob
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -26,12 +27,26 @@ class Source:
     def is_archive(self) -> bool:
         return self.path.suffix.lower() == ".npz"
 
+    @property
+    def is_many(self) -> bool:
+        return self.path.is_dir() or is_glob(self.path)
+
+
+def is_glob(path: Path) -> bool:
+    """A file that exists is itself, whatever is in its name."""
+    return glob.has_magic(str(path)) and not path.exists()
+
+
+def matches(pattern: str | Path) -> Iterator[Path]:
+    """As in a shell, and unlike with `Path.glob`, a wildcard does not match a hidden file."""
+    return map(Path, glob.iglob(str(pattern), recursive=True))  # noqa: PTH207
+
 
 def parse_sources(arguments: Sequence[str], graph: Graph) -> list[Source]:
     sources = []
     for argument in arguments:
         value, path = split_name(argument, graph)
-        if value is None and "=" in path and not Path(path).exists():
+        if value is None and "=" in path and not (Path(path).exists() or any(matches(path))):
             raise ResampleError(f"{quote(argument)} names neither a file nor an input; {takes(graph)}")
         sources.append(Source(value, Path(path)))
     return sources
@@ -51,6 +66,8 @@ def read_given(sources: Sequence[Source], values: Mapping[str, Array], graph: Gr
     arrays, names = dict(values), [value.name for value in graph.inputs]
     for source in sorted(sources, key=lambda source: source.input is None and not source.is_archive):
         with located(str(source.path)):
+            if source.path.is_dir() or (is_glob(source.path) and any(matches(source.path))):
+                raise ResampleError("a folder or a glob is only for run; give one file")
             if source.is_archive:
                 found = _read_archive(source)
             elif value := source.input or next((x for x in graph.inputs if x.name not in arrays), None):
@@ -66,10 +83,14 @@ def read_given(sources: Sequence[Source], values: Mapping[str, Array], graph: Gr
     return {x.name: _in_memory_type(arrays[x.name], x.dtype) for x in graph.inputs if x.name in arrays}
 
 
+def read_npy(path: Path) -> Array:
+    with _numpy_errors(), path.open("rb") as file:
+        return np.lib.format.read_array(file, allow_pickle=False)
+
+
 def _read_file(path: Path, value: Input) -> Array:
     if path.suffix.lower() == ".npy":
-        with _numpy_errors(), path.open("rb") as file:
-            return np.lib.format.read_array(file, allow_pickle=False)
+        return read_npy(path)
     from resample_ir.cli.image_input import read_image  # Pillow loads only when it is needed
 
     return read_image(path, value)

@@ -28,7 +28,13 @@ def _print_version(asked: bool) -> None:
 Version = Annotated[
     bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
 ]
-Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A .onnx, .onnxtxt, .json or .rir file.")]
+ModelPath = Annotated[
+    Path,
+    typer.Argument(
+        metavar="MODEL",
+        help="A .onnx, .onnxtxt, .json, .pt2, .rir or .rirm file. A .rirm brings its own options.",
+    ),
+]
 Inputs = Annotated[
     list[str] | None,
     typer.Argument(
@@ -36,7 +42,9 @@ Inputs = Annotated[
         help="Images or .npy files in the model's order, NAME=FILE, or a .npz with arrays by input name.",
     ),
 ]
-Target = Annotated[str, typer.Option(metavar="NAME", help="What to compile for: cpu or cuda.")]
+Target = Annotated[
+    str | None, typer.Option(metavar="NAME", help="What to compile for: cpu (the default) or cuda.")
+]
 Arch = Annotated[
     str | None,
     typer.Option(
@@ -48,7 +56,18 @@ Threads = Annotated[
     int | None, typer.Option(metavar="N", help="For cpu. Default: every core that may be used.")
 ]
 Strict = Annotated[
-    bool, typer.Option("--strict", help="Refuse a model of which a part would run in its own framework.")
+    bool | None,
+    typer.Option(
+        "--strict/--no-strict",
+        show_default=False,
+        help="Refuse a model of which a part would run in its own framework.",
+    ),
+]
+Against = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE", help="The ONNX or .pt2 model that its framework runs. Default: MODEL, if it is one."
+    ),
 ]
 Shapes = Annotated[
     list[str] | None, typer.Option(metavar="NAME=1x3x224x224", help="An input's shape. May be repeated.")

@@ -2,41 +2,45 @@
 
 import io
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from resample_ir.cli.files import check_suffix
 from resample_ir.cli.image_formats import FORMATS
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Graph
 from resample_ir.ir.types import Array, DType
 
-_SUFFIXES = (".npy", ".npz", *FORMATS)
+SUFFIXES = (".npy", ".npz", *FORMATS)
+
+
+def as_tuple(results: Array | tuple[Array, ...]) -> tuple[Array, ...]:
+    """A module gives one result bare."""
+    return results if isinstance(results, tuple) else (results,)
 
 
 def check_format(path: Path, graph: Graph) -> None:
-    suffix = path.suffix.lower()
-    if suffix not in _SUFFIXES:
-        raise ResampleError(f"{path}: the name of the output must end in one of {', '.join(_SUFFIXES)}")
-    if len(graph.outputs) > 1 and suffix != ".npz":
+    check_suffix(path, SUFFIXES)
+    if len(graph.outputs) > 1 and path.suffix.lower() != ".npz":
         raise ResampleError(f"{path}: the model has {len(graph.outputs)} outputs; write them to a .npz file")
 
 
-def encode_outputs(results: Sequence[Array], graph: Graph, path: Path) -> bytes:
+def encode_outputs(results: Sequence[Array], graph: Graph, path: Path, warn: Callable[[str], None]) -> bytes:
     # NumPy's format has no bf16, and f32 holds it exactly.
     results = [x.astype(np.float32) if x.dtype == DType.BF16.numpy else x for x in results]
     match path.suffix.lower():
         case ".npy":
             return _npy(results[0])
         case ".npz":
-            return _npz(dict(zip(_output_names(graph), results, strict=True)))
+            return _npz(dict(zip(output_names(graph), results, strict=True)))
     from resample_ir.cli.image_output import encode_image  # Pillow loads only when it is needed
 
-    return encode_image(results[0], FORMATS[path.suffix.lower()])
+    return encode_image(results[0], FORMATS[path.suffix.lower()], warn)
 
 
-def _output_names(graph: Graph) -> Sequence[str]:
+def output_names(graph: Graph) -> Sequence[str]:
     if len(set(graph.output_names)) == len(graph.outputs):
         return graph.output_names
     return [f"output_{number}" for number in range(len(graph.outputs))]

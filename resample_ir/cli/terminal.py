@@ -1,16 +1,19 @@
 """Standard output and standard error. Text from a model is only ever shown as text."""
 
+import logging
 import os
 import re
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import typer
 
 from resample_ir.ir.errors import ResampleError
 
+DIFFERS = 3  # the exit status when a comparison was made, and came out badly
+USER_ERRORS = ResampleError, OSError, MemoryError
 _LEXERS = {"llvm": "llvm", "asm": "gas", "ptx": "ptx"}
 # Each group is named after its style.
 _IR_TOKENS = re.compile(
@@ -60,6 +63,32 @@ def tell(kind: str, message: str) -> None:
 
 
 @contextmanager
+def progress(total: int) -> Iterator[Callable[[int], None]]:
+    """A bar on standard error, if that is a terminal. Each call is a step, and gives the failures so far."""
+    if not sys.stderr.isatty():
+        yield lambda failures: None
+        return
+    from rich import progress as bars
+    from rich.console import Console
+
+    columns = bars.BarColumn(), bars.MofNCompleteColumn(), bars.TimeRemainingColumn(), "{task.description}"
+    with bars.Progress(*columns, console=Console(stderr=True)) as bar:
+        task = bar.add_task("", total=total)
+        yield lambda failures: bar.update(task, advance=1, description=f"{failures} failed" * bool(failures))
+
+
+@contextmanager
+def without_library_log() -> Iterator[None]:
+    """It advises a caller from Python, and the commands say the same in their own terms."""
+    log = logging.getLogger("resample_ir")
+    was_disabled, log.disabled = log.disabled, True
+    try:
+        yield
+    finally:
+        log.disabled = was_disabled
+
+
+@contextmanager
 def reporting_errors() -> Iterator[None]:
     """What a user's files can cause becomes a message and exit status 1. A bug keeps its traceback."""
     try:
@@ -68,12 +97,12 @@ def reporting_errors() -> Iterator[None]:
         # Python flushes once more on exit, and would complain then.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         raise typer.Exit(128 + signal.SIGPIPE) from None
-    except (ResampleError, OSError, MemoryError) as error:
-        tell("error", _describe(error))
+    except USER_ERRORS as error:
+        tell("error", describe(error))
         raise typer.Exit(1) from None
 
 
-def _describe(error: Exception) -> str:
+def describe(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
     return str(error) or type(error).__name__

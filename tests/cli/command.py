@@ -1,6 +1,8 @@
 """Running the command in the current folder, and the models that it is run on."""
 
+import contextlib
 import os
+import pty
 import subprocess
 import sys
 from pathlib import Path
@@ -57,3 +59,16 @@ def start(command, *python_options, **streams):
     environment |= {"PYTHONPATH": str(ROOT), "TERM": "xterm"}
     arguments = [sys.executable, *python_options, "-m", "resample_ir.cli", *command.split()]
     return subprocess.Popen(arguments, env=environment, **streams)
+
+
+def on_a_terminal(command, stream="stdout", status=0):
+    ours, theirs = pty.openpty()
+    with start(command, **{stream: theirs}) as process:
+        os.close(theirs)
+        shown = b""
+        with contextlib.suppress(OSError):  # how Linux says that the other end has closed
+            while chunk := os.read(ours, 65536):
+                shown += chunk
+    os.close(ours)
+    assert process.returncode == status
+    return shown.decode().replace("\r\n", "\n")

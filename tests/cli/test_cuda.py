@@ -1,4 +1,4 @@
-"""`run` and `bench` with `--target cuda`."""
+"""`run`, `verify` and `bench` with `--target cuda`."""
 
 from pathlib import Path
 
@@ -20,6 +20,16 @@ def _files(_in_an_empty_folder):
 def test_run_copies_there_and_back(device):  # noqa: F811
     succeed(RUN)
     assert np.load("y.npy").tolist() == [1, 1, 2, 2, 3, 3]
+
+
+def test_verify_checks_the_gpu_code(device):  # noqa: F811
+    assert "interpreter: agrees" in succeed("verify m.rir x.npy --value scale=2 --target cuda")
+
+
+def test_a_batch_runs_there_from_worker_threads(device):  # noqa: F811
+    np.save("z.npy", np.float32([4]))
+    succeed("run m.rir *.npy --value scale=2 -o out --target cuda")
+    assert [np.load(f"out/{name}.npy").tolist() for name in "xz"] == [[1, 1, 2, 2, 3, 3], [4, 4]]
 
 
 def test_run_never_falls_back_to_the_cpu(stand_in):  # noqa: F811

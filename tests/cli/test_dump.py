@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import resample_ir as rir
+from resample_ir.report import html_report
 from tests.cli.command import REPEAT, ROOT, fail, invoke, succeed, write_model
 
 SIZES = "--shape x=40 --value scale=2"
@@ -59,13 +60,23 @@ def test_the_architecture_picks_the_code():
     assert "aarch64" in succeed(f"dump m.rir --stage llvm --arch aarch64 {SIZES}")
 
 
+def test_html_is_the_report_for_these_sizes_and_options():
+    Path("m.rir").write_text(REPEAT)
+    assert succeed("dump m.rir --html r.html --shape x=40 --value scale=3 --arch aarch64 --threads 3") == ""
+    module = rir.compile(rir.parse(REPEAT), arch="aarch64", threads=3)
+    page = Path("r.html").read_text("utf-8")
+    assert page == html_report(module, {"x": (40,), "scale": np.float32([3])})
+    assert "f32[120]" in page
+    assert "would overwrite m.rir" in fail("dump m.rir --html m.rir")
+    assert "leave out --stage" in fail("dump m.rir --html r.html --stage import")
+
+
 def test_a_graph_that_does_not_compile_can_still_be_read():
     write_model(
         "%x: u8[]", '%0 = extern %x {dialect = "a", operator = "b", types = [u8[]]} : u8[]', "return %0"
     )
     assert succeed("dump m.rir") == Path("m.rir").read_text()
     assert '"a.b" is not compiled' in fail("dump m.rir --stage fuse --strict")
-    assert "bench times only a model that compiles whole" in fail("bench m.rir")
     split = invoke("dump m.rir --stage fuse")
     assert "extern" in split.stdout
     assert "split into regions that run in turn:\n  a: b\n" in split.stderr

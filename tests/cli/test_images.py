@@ -88,6 +88,11 @@ def test_a_palette_stands_for_its_colours():
     assert_read(np.dstack([palette[GREY % 3], OPAQUE * (GREY % 3 != 0)]))
 
 
+def test_a_transparent_level_of_16_bit_grey_is_alpha():
+    prepare_input(DEEP, "u16[h, w, 2]", transparency=int(DEEP[0, 0]))
+    assert_read(np.dstack([DEEP, np.uint16(65535) * (DEEP[0, 0] != DEEP)]))
+
+
 @pytest.mark.parametrize("name", ["in.png", "in.tif"])
 def test_an_image_is_turned_upright(name):
     exif = Image.Exif()

@@ -1,16 +1,14 @@
 """The command as a process: on a terminal, in a pipe, and at start-up."""
 
 import base64
-import contextlib
 import os
-import pty
 import re
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from tests.cli.command import ROOT, fail, start, succeed, write_model
+from tests.cli.command import ROOT, fail, on_a_terminal, start, succeed, write_model
 
 COLOUR = re.compile(r"\x1b\[[\d;]*m")
 MARKUP = "[red]:smile:[/bold]"
@@ -24,19 +22,6 @@ def write_model_with_constant(length):
         f"%1 = add %x, %0 : u8[{length}]",
         "return %1",
     )
-
-
-def on_a_terminal(command):
-    ours, theirs = pty.openpty()
-    with start(command, stdout=theirs) as process:
-        os.close(theirs)
-        shown = b""
-        with contextlib.suppress(OSError):  # how Linux says that the other end has closed
-            while chunk := os.read(ours, 65536):
-                shown += chunk
-    os.close(ours)
-    assert process.returncode == 0
-    return shown.decode().replace("\r\n", "\n")
 
 
 def test_a_terminal_gets_colour_and_short_constants():
@@ -86,7 +71,7 @@ def test_start_up_loads_no_framework():
     assert not loaded & {"torch", "onnx", "onnxruntime", "PIL"}
 
 
-@pytest.mark.parametrize("command", ["convert", "dump", "run", "bench"])
+@pytest.mark.parametrize("command", ["convert", "dump", "run", "verify", "bench", "compile", "identify"])
 def test_help_has_an_example_and_the_docs_have_every_flag(command):
     text = COLOUR.sub("", succeed(f"{command} --help"))
     assert f"Example: resample-ir {command} " in text

@@ -1,0 +1,130 @@
+"""Running a model on many files. Workers decode, run and encode, and only the main thread writes."""
+
+import os
+import signal
+import threading
+from collections import Counter, deque
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from resample_ir.cli import terminal
+from resample_ir.cli.batch_plan import Batch, Job
+from resample_ir.cli.inputs import read_inputs
+from resample_ir.cli.models import Model
+from resample_ir.cli.outputs import as_tuple, encode_outputs
+from resample_ir.ir.errors import ResampleError, located
+from resample_ir.runtime.files import write_atomically
+from resample_ir.runtime.threads import default_threads
+
+_MOST_WORKERS = 8  # each holds a decoded image and its result
+
+
+@dataclass
+class _Encoded:
+    files: dict[Path, bytes] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+
+def run_batch(model: Model, batch: Batch) -> int:
+    """The exit status."""
+    with located(str(model.path)):
+        worker = _Worker(model, batch)
+    if batch.skipped:
+        kinds = Counter(path.suffix.lower() or "without a suffix" for path in batch.skipped)
+        listed = ", ".join(f"{count} {kind}" for kind, count in sorted(kinds.items()))
+        terminal.tell("note", f"files that are neither images nor arrays are skipped: {listed}")
+    batch.folder.mkdir(parents=True, exist_ok=True)
+    writer, failures, done = _Writer(batch.inputs), list[str](), 0
+    started = _started(worker.encode, batch.jobs, min(model.threads or default_threads(), _MOST_WORKERS))
+    try:
+        with terminal.progress(len(batch.jobs)) as advance, closing(started):
+            for job, future in started:
+                try:
+                    writer.write(job, future.result())
+                    done += 1
+                except terminal.USER_ERRORS as error:
+                    failures.append(_named(job, terminal.describe(error)))
+                advance(len(failures))
+    except KeyboardInterrupt:
+        terminal.tell("error", "\n".join([*failures, f"interrupted; {_tally(done, batch)}"]))
+        return 128 + signal.SIGINT
+    if failures:
+        terminal.tell("error", "\n".join([*failures, f"{len(failures)} failed; {_tally(done, batch)}"]))
+        return 1
+    terminal.write(f"{terminal.printable(_tally(done, batch))}\n")
+    return 0
+
+
+def _tally(done: int, batch: Batch) -> str:
+    return f"{done} of {len(batch.jobs)} written to {batch.folder}"
+
+
+def _named(job: Job, message: str) -> str:
+    """Each failure starts with a file of its job."""
+    if message.startswith(tuple(f"{source.path}: " for source in job.sources)):
+        return message
+    return f"{job.sources[0].path}: {message}"
+
+
+def _started(
+    work: Callable[[Job], _Encoded], jobs: Sequence[Job], workers: int
+) -> Generator[tuple[Job, Future[_Encoded]], None, None]:
+    """In order, and only a few ahead of the caller, so that memory does not grow with their number."""
+    pool, ahead = ThreadPoolExecutor(workers), deque[tuple[Job, Future[_Encoded]]]()
+    try:
+        for job in jobs:
+            ahead.append((job, pool.submit(work, job)))
+            if len(ahead) > workers:
+                yield ahead.popleft()
+        yield from ahead
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+class _Worker:
+    def __init__(self, model: Model, batch: Batch) -> None:
+        self._graph, self._module, self._shared = model.graph, model.compile(), batch.shared
+        self._turn = threading.Lock()  # one call already has every core
+
+    def encode(self, job: Job) -> _Encoded:
+        if job.problem:
+            raise ResampleError(job.problem)
+        for path in (source.path for source in job.sources):
+            if path.exists() and not path.is_file():  # to read a pipe would be to wait for ever
+                raise ResampleError(
+                    f"{path}: {'cannot list it' if path.is_dir() else 'it is not a regular file'}"
+                )
+        arrays = read_inputs(job.sources, self._shared, self._graph)
+        with self._turn:
+            results = as_tuple(self._module(*arrays))
+        encoded = _Encoded()
+        shares = [results] if len(job.outputs) == 1 else [(result,) for result in results]
+        for path, share in zip(job.outputs, shares, strict=True):
+            with located(str(path)):
+                encoded.files[path] = encode_outputs(share, self._graph, path, encoded.warnings.append)
+        return encoded
+
+
+class _Writer:
+    """Knows files by identity, so that neither a link nor a file system that ignores case misleads it."""
+
+    def __init__(self, inputs: Sequence[Path]) -> None:
+        self._kept = {_identity(path): f"the input {path}" for path in inputs if os.path.exists(path)}  # noqa: PTH110
+
+    def write(self, job: Job, encoded: _Encoded) -> None:
+        for path in encoded.files:
+            if path.exists() and (victim := self._kept.get(_identity(path))):
+                raise ResampleError(f"writing {path} would overwrite {victim}")
+            path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(encoded.files)
+        self._kept |= {_identity(path): f"the result of {job.sources[0].path}" for path in encoded.files}
+        for warning in encoded.warnings:
+            terminal.tell("warning", _named(job, warning))
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_dev, status.st_ino

@@ -1,0 +1,38 @@
+"""Models for `verify`, and ways to make the compiler wrong."""
+
+from dataclasses import replace
+
+import onnx
+import onnx.parser
+
+from resample_ir.ir.graph import Stage
+from resample_ir.ir.ops.kernel import Kernel
+from resample_ir.passes import pipeline
+
+
+def write_onnx(path, inputs, outputs, body, constants=""):
+    text = (
+        f"""<ir_version: 9, opset_import: ["" : 20]> g ({inputs}) => ({outputs}) <{constants}> {{ {body} }}"""
+    )
+    onnx.save(onnx.parser.parse_model(text), path)
+
+
+def miscompile(monkeypatch, origin, wrong, only_beside=None):
+    """A last pass gives the nodes from `origin` the op `wrong(op)`, if their kernel has `only_beside`."""
+
+    def spoiled(node):
+        if not isinstance(node.op, Kernel):
+            return node
+        body = node.op.body
+        if only_beside and only_beside not in {x.origin for x in body.nodes}:
+            return node
+        nodes = tuple(
+            replace(x, op=wrong(x.op)) if x.origin == origin and x.operands else x for x in body.nodes
+        )
+        return replace(node, op=replace(node.op, body=replace(body, nodes=nodes)))
+
+    def spoil(graph):
+        return replace(graph, nodes=tuple(map(spoiled, graph.nodes)))
+
+    *earlier, (_, passes) = pipeline.PIPELINE
+    monkeypatch.setattr(pipeline, "PIPELINE", [*earlier, (Stage.FUSE, [*passes, spoil])])
