@@ -39,7 +39,9 @@ def decode_image(path: Path, upright: bool = True) -> Array:
                 return np.atleast_3d(_pixels(ImageOps.exif_transpose(image) if upright else image))
         except UnidentifiedImageError:
             raise ResampleError(f"it is not .npy, .npz or an image in {', '.join(_READABLE)}") from None
-        except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        except (ResampleError, MemoryError):
+            raise
+        except Exception as error:  # on damaged tags Pillow fails with whatever it runs into
             raise ResampleError(f"cannot decode the image: {error}") from None
 
 

@@ -101,6 +101,14 @@ def test_an_image_is_turned_upright(name):
     assert_read(np.rot90(RGB, -1), f"run m.rir {name} -o out.npy")
 
 
+def test_a_damaged_tag_is_a_message():
+    exif = Image.Exif()
+    exif[274], exif[270] = 6, "a description"
+    # The text becomes the tag for a resolution, which Pillow cannot write back after turning the image.
+    prepare_input(RGB, "u8[h, w, 3]", exif=exif.tobytes().replace(b"\x01\x0e", b"\x01\x1a"))
+    assert "in.png: cannot decode the image" in fail(READ)
+
+
 def png_chunk(kind, data):
     return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
 
