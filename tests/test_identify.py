@@ -179,6 +179,17 @@ def test_opencv_from_resizing_to_saving(photo, quality):
     assert first.endswith(f"red and blue swapped; saved as JPEG at quality {quality}]")
 
 
+def test_a_jpeg_lower_than_a_patch(photo):
+    best = identify(photo, jpeg(pillow(photo, Image.Resampling.BOX, (29, 200)), quality=90))[0]
+    assert (best.source, best.match) == ("Pillow BOX [saved as JPEG at quality 90]", Match.EXACT)
+
+
+def test_near_misses_are_named_beside_an_exact_match(photo):
+    after = cv2.resize(photo, (400, 333), interpolation=cv2.INTER_CUBIC)
+    best, *_ = candidates = identify(photo, after)
+    assert "OpenCV INTER_CUBIC" in " ".join([verdict(candidates), *(x.source for x in best.equivalents)])
+
+
 def test_sixteen_bits(photo):
     before = photo[..., 0].astype(np.uint16) * 257
     after = cv2.resize(before, SIZE[::-1], interpolation=cv2.INTER_LANCZOS4)

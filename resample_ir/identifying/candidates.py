@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 TIE = 1.1  # between close matches, mean errors within this factor are luck in rounding
+_FEW_VALUES = 1e-3  # a library may differ from its own preset in so few that another is exact by luck
 
 
 class Match(StrEnum):
@@ -50,5 +51,7 @@ def verdict(candidates: Sequence[Candidate]) -> str:
     count = len(tied) + sum(len(x.equivalents) for x in (best, *tied))
     others = f" So {'does 1 other preset' if count == 1 else f'do {count} other presets'}." * bool(count)
     if best.match is Match.EXACT:
-        return f"{best.source} gives exactly these pixels.{others}"
+        near = [x for x in candidates if x.match is Match.CLOSE and x.differing < _FEW_VALUES]
+        almost = f" A few values off: {', '.join(x.source for x in near)}." if near else ""
+        return f"{best.source} gives exactly these pixels.{others}{almost}"
     return f"{best.source} gives these pixels, but for rounding.{others}"

@@ -54,6 +54,8 @@ def distances(a: Array, b: Array) -> Array:
 def _busiest_patches(image: Array, count: int) -> list[tuple[slice, slice]]:
     """Filters differ where neighbouring pixels do."""
     height, width = (min(length, _SIDE) for length in image.shape[:2])
+    if height < _SIDE:  # such patches, one below the other, would not start at JPEG's blocks
+        width, count = min(image.shape[1], _SIDE * count), 1
     rows, columns = image.shape[0] // height, image.shape[1] // width
     grid = image[: rows * height, : columns * width].reshape(rows, height, columns, width, -1)
     detail = sum(np.abs(np.diff(grid.astype(np.float32), axis=k)).sum(axis=(1, 3, 4)) for k in (1, 3))
