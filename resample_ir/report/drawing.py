@@ -100,7 +100,7 @@ def _drawn(box: _Box, place: Place) -> Markup:
 
 
 def _fitted(text: str, columns: int) -> str:
-    """The start and the end, which is where the names in a network differ."""
+    """Its start and its end. The tooltip has the whole."""
     widths = [1 + (unicodedata.east_asian_width(c) in "WF") if c.isprintable() else 6 for c in text]
     if sum(widths) <= columns:
         return text

@@ -20,7 +20,7 @@ _MOST_PLOTTED = 6
 
 
 def cards(subject: Subject) -> Iterator[Markup]:
-    total = sum(subject.moved.values())
+    total, most = sum(subject.moved.values()), max(subject.moved.values(), default=0)
     for node, number in subject.kernels.items():
         prelude = node.result not in subject.graph.outputs and is_prelude(node)
         heading = tag(
@@ -30,7 +30,7 @@ def cards(subject: Subject) -> Iterator[Markup]:
             tag("span.quiet", "prelude") if prelude else None,
             tag("code", str(node.result.type)),
         )
-        parts = [_row("Nodes", _sources(subject, node)), *_details(subject, node, total)]
+        parts = [_row("Nodes", _sources(subject, node)), *_details(subject, node, total, most)]
         yield tag("article.card", heading, tag("dl", parts), id=f"kernel-{number}", **in_kernel(number))
     if externs := [x for x in subject.graph.nodes if isinstance(x.op, Extern)]:
         yield _externs(externs)
@@ -67,7 +67,7 @@ def _sources(subject: Subject, kernel: Node) -> Iterator[Markup]:
         yield tag("span.quiet", "None: it copies a value, so that an output has memory of its own.")
 
 
-def _details(subject: Subject, kernel: Node, total: int) -> Iterator[Content]:
+def _details(subject: Subject, kernel: Node, total: int, most: int) -> Iterator[Content]:
     assert isinstance(kernel.op, Kernel)
     if subject.plan is None:
         return
@@ -81,7 +81,7 @@ def _details(subject: Subject, kernel: Node, total: int) -> Iterator[Content]:
         tag("b", format_bytes(moved), title=counted(moved, "byte")),
         tag("span.quiet", " = ", " + ".join(f"{format_bytes(count)} {word}" for word, count in shares)),
         tag("span.quiet", f", {moved / total:.1%} of all") if moved < total else None,
-        tag("div.bar", (tag(f"span.{word}", style=f"width:{count / total:.2%}") for word, count in shares)),
+        tag("div.bar", (tag(f"span.{word}", style=f"width:{count / most:.2%}") for word, count in shares)),
     )
     stored = "an array of its own" if kernel.op.slot is None else f"workspace slot {kernel.op.slot}"
     yield _row("Result", f"In {stored}, with layout {list(kernel.op.layout or ())}")

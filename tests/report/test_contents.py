@@ -4,6 +4,7 @@ import html
 import re
 from itertools import combinations, pairwise
 from pathlib import Path
+from random import Random
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 import resample_ir as rir
 from resample_ir.report import html_report
 from resample_ir.report.layout import BOX_WIDTH, lay_out
+from tests.compiler.random_graphs import RandomGraph
 from tests.report.models import TWO_KERNELS, two_kernels
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -134,6 +136,18 @@ def test_a_live_torch_model_is_split_and_its_weights_are_left_out():
     assert "Run by the model's framework" in text(page)
     assert "Axis 2: 8 → 16" in text(page)
     assert "base64" not in page
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_every_kernel_of_a_random_graph_is_drawn_and_has_a_card(seed):
+    case = RandomGraph(Random(seed), exact=False)
+    module = rir.compile(case.graph)
+    shapes = {x.name: array for x, array in zip(case.graph.inputs, case.arrays, strict=True)}
+    page = html_report(module, shapes)
+    numbers = {str(n + 1) for n in range(module.dump("fuse").count("= kernel "))}
+    assert set(re.findall(r'id="kernel-(\d+)"', page)) == numbers
+    assert set(re.findall(r'class="number"[^>]*>K(\d+)<', page)) == numbers
+    assert not re.search(r' (d|cx|cy|x|y)="[^"]*(nan|inf)', page)
 
 
 @given(st.lists(st.lists(st.integers(0, 99), max_size=3), max_size=30))
