@@ -184,7 +184,7 @@ def test_a_jpeg_lower_than_a_patch(photo):
     assert (best.source, best.match) == ("Pillow BOX [saved as JPEG at quality 90]", Match.EXACT)
 
 
-def test_near_misses_are_named_beside_an_exact_match(photo):
+def test_luck_in_a_few_values_does_not_hide_the_library(photo):
     after = cv2.resize(photo, (400, 333), interpolation=cv2.INTER_CUBIC)
     best, *_ = candidates = identify(photo, after)
     assert "OpenCV INTER_CUBIC" in " ".join([verdict(candidates), *(x.source for x in best.equivalents)])

@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 TIE = 1.1  # between close matches, mean errors within this factor are luck in rounding
-_FEW_VALUES = 1e-3  # a library may differ from its own preset in so few that another is exact by luck
+_FEW_VALUES = 1e-3  # a library may differ from its own preset in this share, and from another in fewer
 
 
 class Match(StrEnum):
@@ -33,7 +33,8 @@ class Candidate:
     equivalents: tuple[Equivalent, ...] = ()  # the other presets that give the very same pixels
 
     def ties_with(self, best: "Candidate") -> bool:
-        return self.match is best.match is Match.CLOSE and self.mean_error <= best.mean_error * TIE
+        as_near = self.mean_error <= best.mean_error * TIE or self.differing < _FEW_VALUES
+        return self.match is best.match is Match.CLOSE and as_near
 
 
 def verdict(candidates: Sequence[Candidate]) -> str:

@@ -129,8 +129,10 @@ def _best_outcome(attempts: Sequence[Attempt], before: Array, after: Array, allo
         latest = outcomes[-1].candidate
         if latest.match is Match.EXACT or (latest.match is Match.NONE and latest.mean_error > allowed):
             break  # no other rounding can mend it
-    least = min(x.candidate.mean_error for x in outcomes)
-    return next(x for x in outcomes if x.candidate.mean_error <= least * TIE)
+    best = min((x.candidate for x in outcomes), key=lambda x: x.mean_error)
+    return next(
+        x for x in outcomes if x.candidate.mean_error <= best.mean_error * TIE or x.candidate.ties_with(best)
+    )
 
 
 def _outcome(attempt: Attempt, before: Array, after: Array, allowed: float) -> _Outcome:
