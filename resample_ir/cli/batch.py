@@ -103,8 +103,10 @@ class _Worker:
         encoded = _Encoded()
         shares = [results] if len(job.outputs) == 1 else [(result,) for result in results]
         for path, share in zip(job.outputs, shares, strict=True):
-            with located(str(path)):
+            try:
                 encoded.files[path] = encode_outputs(share, self._graph, path, encoded.warnings.append)
+            except ResampleError as error:
+                raise ResampleError(f"{path}: {error} (--format chooses the kind of file)") from None
         return encoded
 
 

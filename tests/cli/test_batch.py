@@ -237,6 +237,7 @@ def test_a_warning_or_a_refused_result_names_its_file():
     warning, error, _ = invoke("run m.rir in -o out --format png").stderr.splitlines()
     assert warning.startswith("warning: in/a.npy: the result runs from 1.1")
     assert error.startswith("error: in/b.npy: out/b.png: the result runs from 9")
+    assert "--format" in error
 
 
 @pytest.mark.parametrize(
