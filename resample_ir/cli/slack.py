@@ -88,10 +88,12 @@ def own_slack(op: Op, operands: Sequence[Array], result: Array, rival: Rival) ->
             return np.maximum(allowed(operands[0], op.sampled_axes), allowed(result))
         case ReduceSum(axis):
             return allowed(np.abs(operands[0].astype(np.float64)).sum(axis))
-        case ops.Exp() | ops.Log() | ops.Pow() | ops.Sigmoid() | Extern():
-            return allowed(result)
         case ops.Add() | ops.Sub() | ops.Mul() | ops.Div() | ops.Sqrt() | Linspace():
             return _last_places(op, operands, result, rival)
+        case ops.Floor() | ops.Ceil() | ops.Trunc() | ops.Round():
+            return EXACT
+        case ops.FloatFunction() | ops.Pow() | Extern():
+            return allowed(result)
     return EXACT
 
 
@@ -197,6 +199,10 @@ def _near_ties(lows: Array, highs: Array) -> Array:
 
 
 def _through_pointwise(op: ops.Pointwise, operands: Sequence[Estimate], result: Array) -> Array:
+    if op.arity is None:  # the first picks one of the others, which have too many corners to try
+        sides = product((-1, 1), repeat=2)
+        trials = ([operands[0].moved(a), *(x.moved(b) for x in operands[1:])] for a, b in sides)
+        return np.where(operands[0].slack > 1, np.inf, _farthest(op, trials, result))
     slack = _farthest(op, _corners(operands), result)
     if isinstance(op, ops.Where):
         return slack
@@ -221,7 +227,7 @@ def _through_sampler(op: Sampler, operands: Sequence[Estimate], result: Array, r
         # Within half a pixel the corners reach every pixel that could be read.
         lost = reduce(np.logical_or, (x.slack > 0.5 for x in coordinates))
         near = [Estimate(x.value, np.where(lost, 0, x.slack)) for x in coordinates]
-        trials = _corners(near) if isinstance(op, Sample) else _lattice_corners(near)
+        trials = _lattice_corners(near) if isinstance(op, SampleBins) else _corners(near)
         slack = np.where(lost, np.inf, _farthest(op, ([image.value, *x] for x in trials), result))
     if not image.slack.any():
         return slack

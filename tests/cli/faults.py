@@ -7,6 +7,7 @@ import onnx.parser
 
 from resample_ir.ir.graph import Stage
 from resample_ir.ir.ops.kernel import Kernel
+from resample_ir.ir.ops.views import View
 from resample_ir.passes import pipeline
 
 
@@ -15,6 +16,10 @@ def write_onnx(path, inputs, outputs, body, constants=""):
         f"""<ir_version: 9, opset_import: ["" : 20]> g ({inputs}) => ({outputs}) <{constants}> {{ {body} }}"""
     )
     onnx.save(onnx.parser.parse_model(text), path)
+
+
+def computes(node):
+    return node.operands and not isinstance(node.op, View)
 
 
 def miscompile(monkeypatch, origin, wrong, only_beside=None):
@@ -27,7 +32,7 @@ def miscompile(monkeypatch, origin, wrong, only_beside=None):
         if only_beside and only_beside not in {x.origin for x in body.nodes}:
             return node
         nodes = tuple(
-            replace(x, op=wrong(x.op)) if x.origin == origin and x.operands else x for x in body.nodes
+            replace(x, op=wrong(x.op)) if x.origin == origin and computes(x) else x for x in body.nodes
         )
         return replace(node, op=replace(node.op, body=replace(body, nodes=nodes)))
 
