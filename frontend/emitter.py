@@ -7,13 +7,17 @@ import numpy as np
 
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Condition, Dim, Expr, Scalar, maximum, minimum, select
+from resample_ir.ir.folding import is_foldable
 from resample_ir.ir.graph import Builder, Value
+from resample_ir.ir.interpreter import run_op
 from resample_ir.ir.ops.piecewise import Concat
-from resample_ir.ir.ops.pointwise import Cast, Div, Exp, Max, Min, Sub
+from resample_ir.ir.ops.pointwise import Add, Cast, Div, Exp, Max, Min, Mul, Sub
 from resample_ir.ir.ops.reductions import ReduceMax, ReduceSum, Reduction
-from resample_ir.ir.ops.sources import Constant, Require, Symbolic
-from resample_ir.ir.ops.views import Reshape, Slice, element_count
+from resample_ir.ir.ops.sources import Constant, Linspace, Require, Symbolic
+from resample_ir.ir.ops.views import Expand, Reshape, Slice, Transpose, element_count
 from resample_ir.ir.types import Array, DType, Shape, Tensor
+
+_MOST_KNOWN_BYTES = 2**30
 
 
 def normalize_axis(axis: int, rank: int) -> int:
@@ -39,8 +43,34 @@ def completed_shape(shape: Sequence[Dim], whole: Shape) -> Shape:
     return tuple(missing if dim == -1 else dim for dim in shape)
 
 
+def _is_modest(value: Value) -> bool:
+    return value.type.is_fixed and value.type.nbytes <= _MOST_KNOWN_BYTES
+
+
 class Emitter(Builder):
     """Axes given to these methods may count from the end."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._known: dict[Value, Array | None] = {}
+
+    def known(self, value: Value) -> Array | None:
+        """The elements of `value`, if they follow from constants alone."""
+        pending = [value]
+        while pending:
+            node = self.producers.get(pending[-1])
+            if node is None or not (is_foldable(node.op) and _is_modest(node.result)):
+                self._known[pending.pop()] = None
+                continue
+            operands = [self._known[x] for x in node.operands if x in self._known]
+            arrays = [array for array in operands if array is not None]
+            if len(arrays) < len(operands):
+                self._known[pending.pop()] = None
+            elif len(arrays) < len(node.operands):
+                pending.append(next(x for x in node.operands if x not in self._known))
+            elif (ready := pending.pop()) not in self._known:
+                self._known[ready] = run_op(node.op, arrays)[0]
+        return self._known[value]
 
     def constant(self, array: Array) -> Value:
         return self.add(Constant(Tensor.of(np.asarray(array))))
@@ -50,6 +80,13 @@ class Emitter(Builder):
         if isinstance(value, Expr):
             return self.reshape(self.add(Symbolic((value,), dtype)), ())
         return self.constant(dtype.scalar(value))
+
+    def arange(self, start: Scalar, step: Scalar, size: Dim, dtype: DType) -> Value:
+        """`start + step * j`, worked out in 64 bits."""
+        x = self.add(Linspace(0, size - 1, size, DType.F64))
+        x = x if dtype.is_float else self.cast(x, DType.I64)
+        x = x if step == 1 else self.add(Mul(), x, self.scalar(step, x.dtype))
+        return self.cast(x if start == 0 else self.add(Add(), x, self.scalar(start, x.dtype)), dtype)
 
     def require(self, that: Condition, message: str) -> None:
         """Refuse now, or when the sizes are known, unless `that` holds."""
@@ -111,6 +148,14 @@ class Emitter(Builder):
     def flip(self, x: Value, axis: int) -> Value:
         axis = normalize_axis(axis, x.rank)
         return self.add(Slice(axis, x.shape[axis], x.shape[axis] - 1, -1), x)
+
+    def transpose(self, x: Value, perm: Iterable[int]) -> Value:
+        perm = tuple(perm)
+        return x if perm == tuple(range(x.rank)) else self.add(Transpose(perm), x)
+
+    def expand(self, x: Value, shape: Iterable[Dim]) -> Value:
+        shape = tuple(shape)
+        return x if shape == x.shape else self.add(Expand(shape), x)
 
     def concat(self, parts: Sequence[Value], axis: int) -> Value:
         return self.add(Concat(normalize_axis(axis, parts[0].rank)), *parts)

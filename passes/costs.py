@@ -14,7 +14,7 @@ from resample_ir.ir.nest import (
     Sampled,
     varying_steps,
 )
-from resample_ir.ir.ops.pointwise import Div, Exp, Log, Pointwise, Pow, Sigmoid, Sqrt
+from resample_ir.ir.ops.pointwise import Cos, Div, Exp, Log, Pointwise, Pow, Sigmoid, Sin, Sqrt, Tanh
 from resample_ir.ir.ops.reductions import Reduction
 from resample_ir.ir.schedule import Channels, Order, Schedule, Strategy
 from resample_ir.ir.tables import TapTable
@@ -27,7 +27,17 @@ _DISTANT_LANE = 3.0  # the same, where each lane has a cache line to itself
 _JUMP = 5.0  # for a cache line that neither follows the last nor is prefetched
 _TURNAROUND = 30.0  # before a buffered row can be read back at another alignment
 _LEVEL_1_BYTES = 32 << 10
-_OP_CYCLES: dict[type, float] = {Div: 6, Sqrt: 8, Exp: 10, Log: 20, Pow: 80, Sigmoid: 16}
+_OP_CYCLES: dict[type, float] = {
+    Div: 6,
+    Sqrt: 8,
+    Exp: 10,
+    Log: 20,
+    Pow: 80,
+    Sigmoid: 16,
+    Tanh: 20,
+    Sin: 60,
+    Cos: 60,
+}
 
 
 def cycles(nest: Nest, schedule: Schedule, target: Target) -> float:

@@ -1,14 +1,15 @@
-"""Folding crops, flips and pads into the tap tables of a neighbouring resize."""
+"""Folding crops, flips and pads into the tap tables of a neighbouring resize or blur."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from resample_ir.ir.graph import Builder, Graph, Node, Value, rewrite
 from resample_ir.ir.indexing import Border, Remap
 from resample_ir.ir.ops.interpolate import Interpolate
 from resample_ir.ir.ops.piecewise import Pad
+from resample_ir.ir.ops.taps import Blur
 from resample_ir.ir.ops.views import Slice
-from resample_ir.ir.recipes import Axis
 
 
 def fold_index_maps(graph: Graph) -> Graph:
@@ -22,7 +23,7 @@ def fold_index_maps(graph: Graph) -> Graph:
     uses = graph.use_counts()
 
     def fold(builder: Builder, node: Node, operands: list[Value]) -> Sequence[Value] | None:
-        if isinstance(node.op, Interpolate):
+        if isinstance(node.op, Interpolate | Blur):
             op, (x,) = node.op, operands
             while (producer := builder.producers.get(x)) and (found := _foldable(producer, op)):
                 axis, remap = found
@@ -43,17 +44,24 @@ def fold_index_maps(graph: Graph) -> Graph:
     return rewrite(graph, fold)
 
 
-def _foldable(node: Node, resize: Interpolate) -> tuple[Axis, Remap] | None:
+def _foldable(node: Node, resize: Interpolate | Blur) -> tuple[Any, Remap] | None:
     """The axis of `resize` that `node` maps, and the map."""
     op = node.op
     if isinstance(op, Slice):
         remap = op.remap
-    elif isinstance(op, Pad) and op.border in (Border.EDGE, Border.REFLECT):
+    elif isinstance(op, Pad) and _is_index_map(op, resize):
         remap = op.remap(node.operands[0].shape[op.axis])
     else:
         return None
     return next(((axis, remap) for axis in resize.axes if axis.axis == op.axis), None)
 
 
-def _with_axis(op: Interpolate, new: Axis) -> Interpolate:
-    return replace(op, axes=tuple(new if axis.axis == new.axis else axis for axis in op.axes))
+def _is_index_map(pad: Pad, resize: Interpolate | Blur) -> bool:
+    if pad.border is Border.CONSTANT:
+        return isinstance(resize, Blur) and pad.fill == 0
+    return pad.border in (Border.EDGE, Border.REFLECT)
+
+
+def _with_axis(op: Interpolate | Blur, new: Any) -> Interpolate | Blur:
+    axes: Any = tuple(new if axis.axis == new.axis else axis for axis in op.axes)
+    return replace(op, axes=axes)

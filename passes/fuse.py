@@ -16,16 +16,18 @@ from resample_ir.ir.expr import Symbol
 from resample_ir.ir.graph import Graph, Node, Value
 from resample_ir.ir.indexing import Index, Subscript, broadcast_index, loops_in, replaced
 from resample_ir.ir.ops.piecewise import Concat, Pad
-from resample_ir.ir.ops.pointwise import Pointwise
+from resample_ir.ir.ops.pointwise import Choose, Pointwise
 from resample_ir.ir.ops.reductions import Reduction
 from resample_ir.ir.ops.sample import Sampler
 from resample_ir.ir.ops.scatter import Scatter
 from resample_ir.ir.ops.separable import Separable
 from resample_ir.ir.ops.views import Reshape, View, element_count
 from resample_ir.ir.types import Shape
-from resample_ir.passes.outline import outline
+from resample_ir.passes.outline import is_small, outline
 
 _MOST_NODES = 128  # in one kernel
+_MOST_PACKED_NODES = 1024  # in one that only packs scalars
+_MOST_DEPTH = 128  # lowering and emission recurse along a kernel's nodes
 _MOST_PIECES = 32  # that pads and concats may cut one kernel into
 _MOST_REPEATED_OPS = 8  # a value that takes more to compute is computed at one site only
 _MOST_SITES = 4
@@ -51,6 +53,20 @@ class _Group:
     cut_loops: set[int | None] = field(default_factory=set)
     pieces: int = 1
     resizes: list[tuple[_Turn, ...]] = field(default_factory=list)  # the path to each
+    depths: dict[Value, int] = field(default_factory=dict)  # below the root
+
+    @property
+    def packs_scalars(self) -> bool:
+        return isinstance(self.nodes[0].op, Choose) and is_small(self.domain)
+
+    def has_room(self, value: Value) -> bool:
+        most = _MOST_PACKED_NODES if self.packs_scalars else _MOST_NODES
+        return len(self.nodes) < most and self.depths[value] < _MOST_DEPTH
+
+    def append(self, node: Node) -> None:
+        self.nodes.append(node)
+        for operand in node.operands:
+            self.depths[operand] = max(self.depths.get(operand, 0), self.depths.get(node.result, 0) + 1)
 
 
 @dataclass(frozen=True)
@@ -100,7 +116,7 @@ def fuse(graph: Graph) -> Graph:
             )
             wanted = [_Site.over(roots[node], roots[node].domain)]
         for group in dict.fromkeys(site.group for site in wanted):
-            group.nodes.append(node)
+            group.append(node)
         for site in wanted:
             for operand, operand_site in zip(node.operands, _inline(node, site), strict=True):
                 if operand_site:
@@ -128,14 +144,18 @@ def _costs(graph: Graph) -> dict[Value, int]:
 
 def _can_inline(node: Node, sites: list[_Site], cost: int) -> bool:
     op = node.op
-    if not sites or any(len(site.group.nodes) >= _MOST_NODES for site in sites):
+    if not sites or not all(site.group.has_room(node.result) for site in sites):
         return False
     if isinstance(op, View):
         return not isinstance(op, Reshape) or op.splits(node.operands[0].type) is not None
+    if isinstance(op, Choose):
+        return False
     if isinstance(op, Pointwise):
         if cost <= _MOST_REPEATED_OPS:
             return len(sites) <= _MOST_SITES or _are_components(sites)
-        return _are_components(sites) and not any(site.idle_loops for site in sites)
+        return _are_components(sites) and (
+            sites[0].group.packs_scalars or not any(x.idle_loops for x in sites)
+        )
     if isinstance(op, Concat) and all(_chosen_piece(node, op, site) is not None for site in sites):
         return _are_components(sites) and not any(site.in_source for site in sites)
     site, *others = sites

@@ -9,20 +9,24 @@ from resample_ir.ir.ops.sample import Sampler
 from resample_ir.ir.ops.separable import Separable
 from resample_ir.ir.ops.sources import Constant
 from resample_ir.ir.ops.views import View, element_count
+from resample_ir.ir.types import Shape
 
 _MOST_SMALL = 16  # elements in a 4x4 matrix
 
 
+def is_small(shape: Shape) -> bool:
+    """Whether it is no larger than a batch of matrices."""
+    count = element_count(shape[1:] if len(shape) > 1 else shape)
+    return isinstance(count, int) and count <= _MOST_SMALL
+
+
 def is_prelude(node: Node) -> bool:
-    """Whether a kernel only does maths on tensors as small as a batch of matrices."""
+    """Whether a kernel only does maths on small tensors."""
     assert isinstance(node.op, Kernel)
     computing = (inner for inner in node.op.body.nodes if not isinstance(inner.op, View))
-    types = [node.result.type, *(value.type for inner in computing for value in inner.operands)]
-    inner_axes = (type.shape[1:] if type.rank > 1 else type.shape for type in types)
-    small = all(
-        isinstance(count := element_count(shape), int) and count <= _MOST_SMALL for shape in inner_axes
-    )
-    return small and not any(isinstance(inner.op, Separable | Sampler) for inner in node.op.body.nodes)
+    values = [node.result, *(value for inner in computing for value in inner.operands)]
+    resamples = any(isinstance(inner.op, Separable | Sampler) for inner in node.op.body.nodes)
+    return all(is_small(value.shape) for value in values) and not resamples
 
 
 def outline(graph: Graph, roots: dict[Node, tuple[list[Node], int | None]]) -> Graph:

@@ -12,18 +12,22 @@ from resample_ir.passes.fold_constants import fold_constants
 from resample_ir.passes.fold_index_maps import fold_index_maps
 from resample_ir.passes.fuse import fuse
 from resample_ir.passes.merge_duplicates import merge_duplicates
+from resample_ir.passes.merge_tables import merge_tables
 from resample_ir.passes.merge_views import merge_views
+from resample_ir.passes.pack_scalars import pack_scalars
 from resample_ir.passes.plan_buffers import plan_buffers
 from resample_ir.passes.remove_dead import remove_dead
+from resample_ir.passes.split_components import split_components
 from resample_ir.passes.tile import tile
 
+_TIDY = [fold_constants, merge_views, merge_duplicates, remove_dead]
 # What runs once, whatever the sizes.
 PIPELINE: list[tuple[Stage, list[Callable[[Graph], Graph]]]] = [
     (
         Stage.SIMPLIFY,
-        [fold_constants, merge_views, merge_duplicates, remove_dead, fold_index_maps, remove_dead],
+        [*_TIDY, split_components, *_TIDY, fold_index_maps, remove_dead, merge_tables, remove_dead],
     ),
-    (Stage.FUSE, [fuse, remove_dead]),
+    (Stage.FUSE, [pack_scalars, remove_dead, fuse, remove_dead]),
 ]
 
 

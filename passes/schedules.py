@@ -41,7 +41,7 @@ def candidates(nest: Nest, target: Target) -> Iterator[Schedule]:
         yield Schedule(outer=tuple(outer), row=row, lanes=_lanes(nest.extents[row], target), tile=2**32)
         return
     for schedule in _rows(nest, target):
-        if nest.reduces is None and not nest.shares_coordinates(schedule):
+        if nest.reduces is None and schedule.channel is not None and not nest.shares_coordinates(schedule):
             continue  # such channels would only compete for registers and cache
         for order in _orders(nest, schedule):
             ordered = _widened(nest, replace(schedule, order=order), target)

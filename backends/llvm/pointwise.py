@@ -1,8 +1,8 @@
 """Pointwise ops, for any lane count and any target. None calls a library."""
 
-import math
 from collections.abc import Callable, Sequence
 
+from resample_ir.backends.llvm import elementary
 from resample_ir.backends.llvm.builder import Val
 from resample_ir.backends.llvm.convert import cast, widened
 from resample_ir.ir.ops import pointwise as ops
@@ -14,6 +14,11 @@ def emit_pointwise(op: ops.Pointwise, dtype: DType, operands: Sequence[Val]) -> 
         return cast(operands[0], dtype)
     if isinstance(op, ops.Where):
         return operands[0].select(*operands[1:])
+    if isinstance(op, ops.Choose):
+        number, *choices, chosen = operands
+        for k, choice in enumerate(choices):
+            chosen = number.eq(k).select(choice, chosen)
+        return chosen
     return cast(_FUNCTIONS[type(op)](*map(widened, operands)), dtype)
 
 
@@ -42,67 +47,6 @@ def _absolute(x: Val) -> Val:
     return x.builder.math("fabs", x) if x.dtype.is_float else (x < 0).select(-x, x)
 
 
-_LN2_HIGH = 355 / 512  # so few bits that its product with any exponent is exact
-_LN2_LOW = -2.121944400546905827679e-4
-
-
-def _exp(x: Val) -> Val:
-    """`2**n * exp(r)` with `|r| <= ln(2) / 2`, where a Taylor series is good to the last place."""
-    b = x.builder
-    integer, fraction_bits, bias, degree = (
-        (DType.I32, 23, 127, 7) if x.dtype is DType.F32 else (DType.I64, 52, 1023, 13)
-    )
-    bound = (bias + fraction_bits + 2) * math.log(2)  # beyond it the result is 0 or inf
-    x = x.at_least(-bound).at_most(bound)
-    # Adding this rounds to a whole number, which is left in the low bits.
-    magic = b.constant(x.dtype, 1.5 * 2**fraction_bits, x.lanes)
-    shifted = b.multiply_add(x, 1 / math.log(2), magic)
-    n, exponent = shifted - magic, shifted.bits_as(integer) - magic.bits_as(integer)
-    r = b.multiply_add(n, -_LN2_LOW, b.multiply_add(n, -_LN2_HIGH, x))
-    series = b.constant(x.dtype, 1 / math.factorial(degree), x.lanes)
-    for power in reversed(range(degree)):
-        series = b.multiply_add(series, r, 1 / math.factorial(power))
-    # In two factors, since 2**n itself may not be a normal number.
-    for part in (exponent >> 1, exponent - (exponent >> 1)):
-        series *= (part + bias << fraction_bits).bits_as(x.dtype)
-    return series
-
-
-def _log(x: Val) -> Val:
-    """`n ln(2) + 2 atanh((m - 1) / (m + 1))` for `x = m * 2**n` with `m` near 1, by a short series."""
-    b = x.builder
-    integer, fraction_bits, terms = (DType.I32, 23, 5) if x.dtype is DType.F32 else (DType.I64, 52, 11)
-    tiny = x < 2.0**-100  # scaled up, since it may be subnormal
-    bits = tiny.select(x * 2.0**64, x).bits_as(integer)
-    exponent = bits - b.constant(x.dtype, math.sqrt(0.5)).bits_as(integer) >> fraction_bits
-    m = (bits - (exponent << fraction_bits)).bits_as(x.dtype)
-    n = tiny.select(exponent - 64, exponent).to(DType.I32).to(x.dtype)
-    z = (m - 1) / (m + 1)
-    series = b.constant(x.dtype, 2 / (2 * terms - 1), x.lanes)
-    for term in reversed(range(terms - 1)):
-        series = b.multiply_add(series, z * z, 2 / (2 * term + 1))
-    finite = b.multiply_add(n, _LN2_HIGH, b.multiply_add(n, _LN2_LOW, series * z))
-    special = x.eq(0).select(-math.inf, (x < 0).select(math.nan, x))
-    return ((x > 0) & (x < math.inf)).select(finite, special)
-
-
-def _power(base: Val, exponent: Val) -> Val:
-    """Through f64, because the exponent magnifies the error of the logarithm."""
-    b, x, p = base.builder, base.to(DType.F64), exponent.to(DType.F64)
-    size = b.math("fabs", x)
-    power = (size.eq(1) & ~is_nan(p)).select(1, _exp(_log(size) * p))
-    whole = b.math("floor", p).eq(p)
-    odd = whole & b.math("floor", p * 0.5).ne(p * 0.5)
-    signed = ((x < 0) & (size < math.inf) & ~whole).select(
-        math.nan, odd.select(b.math("copysign", power, x), power)
-    )
-    return (p.eq(0) | x.eq(1)).select(1, signed).to(base.dtype)
-
-
-def _sigmoid(x: Val) -> Val:
-    return x.builder.constant(x.dtype, 1, x.lanes) / (_exp(-x) + 1)
-
-
 def _intrinsic(name: str) -> Callable[[Val], Val]:
     return lambda x: x.builder.math(name, x)
 
@@ -113,8 +57,8 @@ _FUNCTIONS: dict[type[ops.Pointwise], Callable[..., Val]] = {
     ops.Mul: Val.__mul__,
     ops.Div: _divide,
     ops.Max: maximum,
-    ops.Pow: _power,
-    ops.Log: _log,
+    ops.Pow: elementary.power,
+    ops.Log: elementary.log,
     ops.Min: lambda a, b: is_nan(b).select(b, a.at_most(b)),
     ops.And: Val.__and__,
     ops.Or: Val.__or__,
@@ -131,6 +75,9 @@ _FUNCTIONS: dict[type[ops.Pointwise], Callable[..., Val]] = {
     ops.Trunc: _intrinsic("trunc"),
     ops.Round: _intrinsic("roundeven"),
     ops.Sqrt: _intrinsic("sqrt"),
-    ops.Exp: _exp,
-    ops.Sigmoid: _sigmoid,
+    ops.Exp: elementary.exp,
+    ops.Sigmoid: elementary.sigmoid,
+    ops.Tanh: elementary.tanh,
+    ops.Sin: elementary.sin,
+    ops.Cos: elementary.cos,
 }

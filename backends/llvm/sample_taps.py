@@ -70,6 +70,12 @@ def outside_share(coordinates: Sequence[Coordinate]) -> Val:
     return reduce(lambda share, other: share + (one - share) * other, shares)
 
 
+def indexed(at: Val, length: Val) -> list[Tap]:
+    """The one tap of an integer index."""
+    position = at.at_least(0).at_most(length.to(at.dtype) - 1).to(length.dtype)
+    return [Tap(position, 0, None, position.eq(position))]
+
+
 def index(at: Val, length: Val) -> Val:
     # Limited again as an integer, since a float cannot hold every length.
     return clipped(at, length.to(at.dtype)).to(length.dtype).at_most(length - 1)

@@ -17,10 +17,10 @@ from resample_ir.backends.llvm.gathers import gather_bundles
 from resample_ir.backends.llvm.pointwise import maximum
 from resample_ir.backends.llvm.programs import Evaluator, Reader
 from resample_ir.backends.llvm.rows import Bundle, Row, Walk
-from resample_ir.backends.llvm.sample_taps import Coordinate, Tap, clipped, index, outside_share
+from resample_ir.backends.llvm.sample_taps import Coordinate, Tap, clipped, index, indexed, outside_share
 from resample_ir.backends.llvm.variant import Image, Neighbours
 from resample_ir.ir.indexing import Border
-from resample_ir.ir.ops.sample import MOST_BIN_SAMPLES, Sample, SampleBins, Sampler, tap_weights
+from resample_ir.ir.ops.sample import MOST_BIN_SAMPLES, Gather, Sample, SampleBins, Sampler, tap_weights
 from resample_ir.ir.recipes import Combine, Filter
 from resample_ir.ir.types import DType, Tensor
 
@@ -42,6 +42,8 @@ class ImageReader:
         uniform = shared and self.walk.across_channels
         if isinstance(op, SampleBins):
             return partial(self._bins, op.combine, operands, uniform)
+        if isinstance(op, Gather):
+            return next(self._corners(list(map(indexed, operands, self.lengths)), uniform))[1]
         assert isinstance(op, Sample)
         coordinates = [
             Coordinate(*axis, op.cubic_a) for axis in zip(op.axes, operands, self.lengths, strict=True)

@@ -1,5 +1,6 @@
 """Ops that work element by element."""
 
+import math
 from functools import partial, reduce
 
 from resample_ir.frontend.emitter import Emitter
@@ -84,6 +85,16 @@ def _leaky_relu(emit: Emitter, node: OnnxNode) -> Value:
     return emit.cast(emit.add(ops.Where(), negative, leaked, x), dtype)
 
 
+def _is_infinite(emit: Emitter, node: OnnxNode) -> Value:
+    detected = {math.inf: node.flag("detect_positive"), -math.inf: node.flag("detect_negative")}
+    x = node.operand(0)
+    tests = (
+        emit.add(ops.Equal(), x, emit.scalar(end if on else math.nan, x.dtype))
+        for end, on in detected.items()
+    )
+    return emit.add(ops.Or(), *tests)
+
+
 def _cast(emit: Emitter, node: OnnxNode) -> Value:
     # These two steer only casts to the 8-bit floats, which `element_type` refuses.
     node.flag("saturate")
@@ -100,12 +111,15 @@ CONVERTERS: dict[str, Converter] = {
     "CastLike": _cast,
     "Ceil": _direct(ops.Ceil()),
     "Clip": _clip,
+    "Cos": _direct(ops.Cos()),
     "Div": _direct(ops.Div()),
     "Equal": _direct(ops.Equal()),
     "Exp": _direct(ops.Exp()),
     "Floor": _direct(ops.Floor()),
     "Greater": _mirrored(ops.Less()),
     "GreaterOrEqual": _mirrored(ops.LessEqual()),
+    "IsInf": _is_infinite,
+    "IsNaN": lambda emit, node: emit.add(ops.NotEqual(), node.operand(0), node.operand(0)),
     "LeakyRelu": _leaky_relu,
     "Less": _direct(ops.Less()),
     "LessOrEqual": _direct(ops.LessEqual()),
@@ -122,9 +136,11 @@ CONVERTERS: dict[str, Converter] = {
     "Relu": _relu,
     "Round": _direct(ops.Round()),
     "Sigmoid": _direct(ops.Sigmoid()),
+    "Sin": _direct(ops.Sin()),
     "Sqrt": _direct(ops.Sqrt()),
     "Sub": _direct(ops.Sub()),
     "Sum": _sum_or_mean,
+    "Tanh": _direct(ops.Tanh()),
     "Where": _direct(ops.Where()),
     "Xor": _logical(ops.Xor()),
 }

@@ -1,24 +1,22 @@
 """Ops that cut a tensor into pieces, or extend and join them."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import accumulate
-from typing import Any
 
 from resample_ir.frontend.emitter import Emitter, normalize_axis
 from resample_ir.frontend.onnx.elements import is_length
 from resample_ir.frontend.onnx.node import Converter, OnnxNode, check_count
 from resample_ir.ir.errors import ResampleError
-from resample_ir.ir.expr import Dim, Expr, equal, maximum, select
+from resample_ir.ir.expr import Dim, equal, maximum, select
 from resample_ir.ir.graph import Value
-from resample_ir.ir.indexing import Border, Remap
+from resample_ir.ir.indexing import Border
 from resample_ir.ir.ops.piecewise import Pad
 from resample_ir.ir.ops.pointwise import ANY_TYPE, Where, check_dtypes
 from resample_ir.ir.ops.views import Expand, Slice, element_count
 from resample_ir.ir.types import DType
 
 _ENDLESS = 2**62  # exporters write "to the end" as a number near the limits of int64
-_MOST_RUNS = 64  # each is a branch in the code for every element of a Gather
 _BORDERS = {"constant": Border.CONSTANT, "reflect": Border.REFLECT, "edge": Border.EDGE, "wrap": Border.WRAP}
 
 
@@ -35,43 +33,6 @@ def _slice(emit: Emitter, node: OnnxNode) -> Value:
         endless = isinstance(end, int) and isinstance(step, int) and abs(end) >= _ENDLESS and end * step > 0
         x = emit.slice(x, axis, start, None if endless else end, step)
     return x
-
-
-def _gather(emit: Emitter, node: OnnxNode) -> Value:
-    x, indices = node.operand(0), node.integers("indices")
-    axis = normalize_axis(node.attribute("axis"), x.rank)
-    runs = list(_runs(indices)) or [Remap(0)]
-    if len(runs) > _MOST_RUNS:
-        raise ResampleError(
-            f"its indices form {len(runs)} evenly spaced runs; at most {_MOST_RUNS} are supported"
-        )
-    gathered = _joined(emit, [_gather_run(emit, x, axis, run) for run in runs], axis)
-    return emit.reshape(gathered, (*x.shape[:axis], *node.operand("indices").shape, *x.shape[axis + 1 :]))
-
-
-def _runs(indices: Sequence[Any]) -> Iterator[Remap]:
-    """`indices` as arithmetic runs. None mixes signs, which count from opposite ends."""
-
-    def continues(at: int) -> bool:
-        if at == len(indices) or isinstance(indices[at - 1], Expr) or isinstance(indices[at], Expr):
-            return False
-        return bool((indices[at - 1] < 0) == (indices[at] < 0))
-
-    first = 0
-    while first < len(indices):
-        end = first + 1
-        step = indices[end] - indices[first] if continues(end) else 1
-        while continues(end) and indices[end] - indices[end - 1] == step:
-            end += 1
-        yield Remap(end - first, indices[first], step)
-        first = end
-
-
-def _gather_run(emit: Emitter, x: Value, axis: int, run: Remap) -> Value:
-    start = run.start if is_length(run.start) else select(run.start < 0, run.start + x.shape[axis], run.start)
-    if run.step != 0:
-        return emit.add(Slice(axis, run.size, start, run.step), x)
-    return emit.add(Expand(x.type.resized([(axis, run.size)]).shape), emit.add(Slice(axis, 1, start), x))
 
 
 def _split(emit: Emitter, node: OnnxNode) -> list[Value]:
@@ -171,7 +132,6 @@ def _center_crop_pad(emit: Emitter, node: OnnxNode) -> Value:
 CONVERTERS: dict[str, Converter] = {
     "CenterCropPad": _center_crop_pad,
     "Concat": _concat,
-    "Gather": _gather,
     "Pad": _pad,
     "Slice": _slice,
     "Split": _split,

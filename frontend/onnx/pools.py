@@ -1,6 +1,6 @@
 """Pooling, and its inverse."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -22,8 +22,8 @@ Windows = tuple[Window, ...]
 _AUTO_PADS = {word: word for word in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")}
 
 
-def _per_axis(node: OnnxNode, name: str, count: int) -> list[int]:
-    numbers = node.integers(name) or ([] if name == "kernel_shape" else [1] * count)
+def _per_axis(node: OnnxNode, name: str, default: Sequence[int], count: int) -> list[int]:
+    numbers = node.integers(name) or list(default)
     check_count(name, numbers, count, "one for each spatial axis")
     if min(numbers) < 1:
         raise ResampleError(f"{name} must all be at least 1, not {numbers}")
@@ -45,13 +45,15 @@ def _same_pads(length: Dim, span: int, stride: int, odd_one_first: bool) -> tupl
     return before, total - before
 
 
-def _sliding_windows(emit: Emitter, node: OnnxNode) -> Windows:
+def sliding_windows(emit: Emitter, node: OnnxNode, kernel_shape: Sequence[int] = ()) -> Windows:
+    """`kernel_shape` stands in where the node may leave that attribute out."""
     auto_pad = node.choice("auto_pad", _AUTO_PADS)
     # With auto_pad, the specification's lengths are the same in both modes.
     ceil_mode = node.flag("ceil_mode") and auto_pad == "NOTSET"
     x = node.operand(0)
     axes = spatial_axes(x)
-    lists = [_per_axis(node, name, len(axes)) for name in ("kernel_shape", "strides", "dilations")]
+    defaults = {"kernel_shape": kernel_shape, "strides": [1] * len(axes), "dilations": [1] * len(axes)}
+    lists = [_per_axis(node, name, default, len(axes)) for name, default in defaults.items()]
     windows = []
     for axis, pads, (taps, stride, dilation) in zip(
         axes, _explicit_pads(node, len(axes)), zip(*lists, strict=True), strict=True
@@ -131,11 +133,11 @@ def _max_unpool(emit: Emitter, node: OnnxNode) -> Value:
 
 
 CONVERTERS: dict[str, Converter] = {
-    "AveragePool": partial(_average, _sliding_windows),
+    "AveragePool": partial(_average, sliding_windows),
     "GlobalAveragePool": partial(_average, _whole_axes),
     "GlobalLpPool": partial(_norm, _whole_axes),
     "GlobalMaxPool": partial(_max, _whole_axes),
-    "LpPool": partial(_norm, _sliding_windows),
-    "MaxPool": partial(_max, _sliding_windows),
+    "LpPool": partial(_norm, sliding_windows),
+    "MaxPool": partial(_max, sliding_windows),
     "MaxUnpool": _max_unpool,
 }

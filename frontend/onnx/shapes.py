@@ -10,9 +10,9 @@ from resample_ir.frontend.onnx.elements import is_length
 from resample_ir.frontend.onnx.node import Converter, OnnxNode
 from resample_ir.frontend.onnx.tensors import to_array
 from resample_ir.ir.errors import ResampleError
-from resample_ir.ir.expr import Dim, Expr, apply, equal, maximum, select
+from resample_ir.ir.expr import Dim, Expr, apply, equal, maximum, ratio, select
 from resample_ir.ir.graph import Value
-from resample_ir.ir.ops.pointwise import broadcast_shapes
+from resample_ir.ir.ops.pointwise import NUMBERS, broadcast_shapes, check_dtypes
 from resample_ir.ir.ops.sources import Symbolic
 from resample_ir.ir.ops.views import Expand, Slice, Transpose, element_count
 from resample_ir.ir.types import DType, Shape, format_shape
@@ -39,6 +39,16 @@ def _constant_of_shape(emit: Emitter, node: OnnxNode) -> Value:
     if value.size != 1:
         raise ResampleError(f"value must have one element, not {value.size}")
     return emit.add(Expand(tuple(node.integers("input"))), emit.constant(value.reshape(())))
+
+
+def _range(emit: Emitter, node: OnnxNode) -> Value:
+    node.attribute("stash_type")  # the least precision to count in, and f64 is the most
+    dtype = check_dtypes(NUMBERS, *(x.type for x in node.operands()))
+    if any(element_count(x.shape) != 1 for x in node.operands()):
+        raise ResampleError("start, limit and delta must each be one number")
+    start, limit, delta = (node.numbers(name)[0] for name in ("start", "limit", "delta"))
+    steps = apply("f32", ratio(limit - start, delta)) if dtype is DType.F32 else ratio(limit - start, delta)
+    return emit.arange(start, delta, maximum(apply("ceil", steps), 0), dtype)
 
 
 def _shape(emit: Emitter, node: OnnxNode) -> Value:
@@ -124,6 +134,7 @@ CONVERTERS: dict[str, Converter] = {
     "Expand": _expand,
     "Flatten": _flatten,
     "Identity": lambda emit, node: node.operand(0),
+    "Range": _range,
     "Reshape": _reshape,
     "Shape": _shape,
     "Size": _size,

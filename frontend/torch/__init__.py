@@ -13,6 +13,8 @@ from resample_ir.frontend.torch import (  # noqa: F401
     aten_arithmetic,
     aten_assembly,
     aten_creation,
+    aten_indexing,
+    aten_linear,
     aten_logic,
     aten_pooling,
     aten_ranges,

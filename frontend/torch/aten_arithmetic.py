@@ -1,5 +1,6 @@
 """Arithmetic."""
 
+import math
 from functools import partial, reduce
 
 from resample_ir.frontend.emitter import Emitter
@@ -165,6 +166,27 @@ def sign(emit: Emitter, x: Value) -> Value:
     return emit.add(ops.Sub(), above, below)
 
 
+@converts("tan")
+def tan(emit: Emitter, x: Value) -> Value:
+    wide = widened(emit, x, float_dtype(x))
+    return emit.cast(
+        emit.add(ops.Div(), emit.add(ops.Sin(), wide), emit.add(ops.Cos(), wide)), float_dtype(x)
+    )
+
+
+def _logarithm(base: int, emit: Emitter, x: Value) -> Value:
+    """In f64, so that a power of the base gives a whole number."""
+    natural = emit.add(ops.Log(), emit.cast(x, DType.F64))
+    return emit.cast(emit.add(ops.Div(), natural, emit.scalar(math.log(base), DType.F64)), float_dtype(x))
+
+
+converts("log2")(partial(_logarithm, 2))
+converts("log10")(partial(_logarithm, 10))
+converts("exp2")(lambda emit, x: general_power(emit, 2.0, x))
+converts("deg2rad")(lambda emit, x: mul(emit, x, math.pi / 180))
+converts("rad2deg")(lambda emit, x: mul(emit, x, 180 / math.pi))
+
+
 def _in_own_type(op: ops.Pointwise, emit: Emitter, x: Value) -> Value:
     return emit.add(op, x)
 
@@ -182,6 +204,9 @@ converts("abs", "absolute")(partial(_in_own_type, ops.Abs()))
 converts("sqrt")(partial(_in_floats, ops.Sqrt()))
 converts("exp")(partial(_in_floats, ops.Exp()))
 converts("log")(partial(_in_floats, ops.Log()))
+converts("sin")(partial(_in_floats, ops.Sin()))
+converts("cos")(partial(_in_floats, ops.Cos()))
+converts("tanh")(partial(_in_floats, ops.Tanh()))
 converts("sigmoid")(partial(_in_floats, ops.Sigmoid()))
 converts("floor")(partial(_rounded, ops.Floor()))
 converts("ceil")(partial(_rounded, ops.Ceil()))

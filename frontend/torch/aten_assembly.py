@@ -4,23 +4,20 @@ from collections.abc import Sequence
 from functools import partial, reduce
 
 from resample_ir.frontend.emitter import Emitter, normalize_axis
+from resample_ir.frontend.scatters import overwritten
 from resample_ir.frontend.torch.aten_views import expand, slice_axis
 from resample_ir.frontend.torch.promotion import (
     Operand,
     as_stored,
-    pointwise,
     promote_types,
     stored_number,
 )
 from resample_ir.frontend.torch.table import converts
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim, Scalar, maximum, minimum, select
 from resample_ir.ir.graph import Value
 from resample_ir.ir.indexing import Border
 from resample_ir.ir.ops.piecewise import Pad
-from resample_ir.ir.ops.pointwise import Add, Not, Where
 from resample_ir.ir.ops.views import Contiguous, Slice
-from resample_ir.ir.types import DType
 
 _BORDERS = {
     "constant": Border.CONSTANT,
@@ -94,32 +91,12 @@ def fill(emit: Emitter, x: Value, value: Operand) -> Value:
 converts("zero")(partial(fill, value=0))
 
 
-def _placed(emit: Emitter, part: Value, window: Slice, length: Dim) -> Value:
-    """`part` at the positions of `window` on an axis of `length`, with zeros elsewhere."""
-    axis = window.axis
-    if window.step != 1:
-        gapped = emit.add(Pad(axis + 1, after=window.step - 1), emit.unsqueeze(part, [axis + 1]))
-        part = emit.reshape(gapped, part.type.resized([(axis, window.size * window.step)]).shape)
-    return _padded(emit, part, Pad(axis, window.start, length - window.start - part.shape[axis]))
-
-
-def _overwritten(emit: Emitter, x: Value, source: Value, window: Slice) -> Value:
-    """A choice and not a concatenation, so that the result keeps the memory format of `x`."""
-    length = x.shape[window.axis]
-    shape = [window.size if axis == window.axis else 1 for axis in range(x.rank)]
-    inside = _placed(emit, expand(emit, emit.scalar(True, DType.BOOL), shape), window, length)
-    source = emit.cast(source, x.dtype)
-    if window.size != 1:  # a single position reaches its place by broadcasting
-        source = _placed(emit, source, window, length)
-    return pointwise(emit, Where(), emit.add(Not(), inside), x, source)
-
-
 @converts("select_scatter")
 def select_scatter(emit: Emitter, x: Value, source: Value, dim: int, index: Dim) -> Value:
     axis = normalize_axis(dim, x.rank)
     window = Slice(axis, 1, select(index < 0, index + x.shape[axis], index))
     emit.require((window.start >= 0) & (window.start < x.shape[axis]), f"axis {axis} has no index {index}")
-    return _overwritten(emit, x, emit.unsqueeze(source, [axis]), window)
+    return overwritten(emit, x, emit.unsqueeze(emit.cast(source, x.dtype), [axis]), [window])
 
 
 @converts("slice_scatter")
@@ -137,19 +114,4 @@ def slice_scatter(
         return copy(emit, x, source)
     window = emit.producers[replaced].op
     assert isinstance(window, Slice)
-    return _overwritten(emit, x, source, window)
-
-
-@converts("index_put")
-def index_put(
-    emit: Emitter, x: Value, indices: Sequence[Value | None], values: Value, accumulate: bool = False
-) -> Value:
-    """`x[..., mask] = number`."""
-    masks = [index for index in indices if index is not None]
-    if len(masks) != 1 or masks[0].dtype is not DType.BOOL or any(dim != 1 for dim in values.shape):
-        raise ResampleError("only one number can be assigned, through one bool mask; use torch.where")
-    (mask,) = masks
-    trailing = x.rank - indices.index(mask) - mask.rank
-    mask = emit.reshape(mask, (*mask.shape, *[1] * trailing))
-    value = emit.cast(emit.reshape(values, ()), x.dtype)
-    return pointwise(emit, Where(), mask, emit.add(Add(), x, value) if accumulate else value, x)
+    return overwritten(emit, x, emit.cast(source, x.dtype), [window])

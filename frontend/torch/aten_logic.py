@@ -1,5 +1,6 @@
 """Comparisons, logic, and the operators that choose between values."""
 
+import math
 from functools import partial
 
 from resample_ir.frontend.emitter import Emitter
@@ -7,6 +8,7 @@ from resample_ir.frontend.torch.promotion import (
     Operand,
     as_stored,
     as_tensor,
+    float_dtype,
     pointwise,
     promoted,
     result_dtype,
@@ -61,6 +63,15 @@ def bitwise_not(emit: Emitter, x: Value) -> Value:
 @converts("isnan")
 def isnan(emit: Emitter, x: Value) -> Value:
     return emit.add(ops.NotEqual(), x, x)
+
+
+def _against_infinity(op: ops.Comparison, emit: Emitter, x: Value) -> Value:
+    size = emit.add(ops.Abs(), emit.cast(x, float_dtype(x)))
+    return emit.add(op, size, emit.scalar(math.inf, size.dtype))
+
+
+converts("isfinite")(partial(_against_infinity, ops.Less()))
+converts("isinf")(partial(_against_infinity, ops.Equal()))
 
 
 @converts("where.self", "where.ScalarSelf", "where.ScalarOther", "where.Scalar")

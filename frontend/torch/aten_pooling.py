@@ -29,7 +29,7 @@ def _pooled_axes(emit: Emitter, x: Value, count: int) -> range:
     return range(x.rank - count, x.rank)
 
 
-def _per_axis(name: str, given: Lengths, count: int) -> list[Dim]:
+def per_axis(name: str, given: Lengths, count: int) -> list[Dim]:
     lengths = list(given) if isinstance(given, Sequence) else [given]
     if len(lengths) not in (1, count):
         raise ResampleError(f"{name} has {len(lengths)} numbers; give one, or one for each pooled axis")
@@ -48,7 +48,7 @@ def _windows(
 ) -> tuple[Window, ...]:
     stride = kernel if stride in ([], ()) else stride
     named = {"kernel_size": kernel, "stride": stride, "padding": padding, "dilation": dilation}
-    columns = [_per_axis(name, given, count) for name, given in named.items()]
+    columns = [per_axis(name, given, count) for name, given in named.items()]
     windows = []
     for axis, taps, step, pad, gap in zip(_pooled_axes(emit, x, count), *columns, strict=True):
         emit.require((pad >= 0) & (pad <= taps // 2), "padding must be from 0 to half the kernel size")
@@ -93,7 +93,7 @@ def _max_pool(
 
 def _adaptive_max_pool(count: int, emit: Emitter, x: Value, sizes: Lengths) -> list[Value]:
     check_kernel_exists(x, FLOATS)
-    windows = tuple(map(Window, _pooled_axes(emit, x, count), _per_axis("output_size", sizes, count)))
+    windows = tuple(map(Window, _pooled_axes(emit, x, count), per_axis("output_size", sizes, count)))
     for window in windows:
         emit.require(window.size > 0, f"axis {window.axis} would be pooled to length 0; use a larger size")
     return [_in_eager_format(emit, y, count) for y in _maxima_and_positions(emit, x, windows)]
@@ -115,7 +115,7 @@ def _avg_pool(
         raise ResampleError("divisor_override cannot be 0")
     windows = _windows(count, emit, x, kernel, stride, padding, 1, ceil_mode)
     if count == 3:
-        for axis, taps in enumerate(_per_axis("kernel_size", kernel, count), x.rank - count):
+        for axis, taps in enumerate(per_axis("kernel_size", kernel, count), x.rank - count):
             emit.require(x.shape[axis] >= taps, f"axis {axis} is shorter than the kernel")
 
     counted = Divisor.PADDED if count_include_pad else Divisor.INSIDE

@@ -10,14 +10,10 @@ from resample_ir.frontend.torch.table import converts
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim, Scalar, apply, ratio
 from resample_ir.ir.graph import Value
-from resample_ir.ir.ops.pointwise import Add, Equal, Mul
+from resample_ir.ir.ops.pointwise import Equal
 from resample_ir.ir.ops.sources import Linspace
 from resample_ir.ir.ops.views import Expand, element_count
 from resample_ir.ir.types import DType
-
-
-def _counting(emit: Emitter, size: Dim) -> Value:
-    return emit.add(Linspace(0, size - 1, size, DType.F64))
 
 
 @converts("arange.start", "arange.start_step")
@@ -29,10 +25,7 @@ def arange(
     dtype = dtype or (DType.I64 if whole else DEFAULT_FLOAT)
     if not (whole or dtype.is_float):
         raise ResampleError(f"a range of {dtype} needs whole numbers; make it as floats and cast it")
-    x = _counting(emit, apply("ceil", ratio(end - start, step)))
-    x = x if dtype.is_float else emit.cast(x, DType.I64)
-    x = x if step == 1 else emit.add(Mul(), x, emit.scalar(step, x.dtype))
-    return emit.cast(x if start == 0 else emit.add(Add(), x, emit.scalar(start, x.dtype)), dtype)
+    return emit.arange(start, step, apply("ceil", ratio(end - start, step)), dtype)
 
 
 @converts("arange")
@@ -53,8 +46,8 @@ def linspace(
 @converts("eye", "eye.m")
 def eye(emit: Emitter, n: Dim, m: Dim | None = None, *, dtype: DType | None = None, **options: Any) -> Value:
     check_options(options)
-    rows, columns = emit.unsqueeze(_counting(emit, n), [1]), _counting(emit, n if m is None else m)
-    return emit.cast(emit.add(Equal(), rows, columns), dtype or DEFAULT_FLOAT)
+    rows, columns = (emit.arange(0, 1, size, DType.F64) for size in (n, n if m is None else m))
+    return emit.cast(emit.add(Equal(), emit.unsqueeze(rows, [1]), columns), dtype or DEFAULT_FLOAT)
 
 
 @converts("meshgrid", "meshgrid.indexing")

@@ -73,6 +73,15 @@ converts("argmax")(partial(_position, ArgMax))
 converts("argmin")(partial(_position, ArgMin))
 
 
+def _truth(op: type[Reduction], emit: Emitter, x: Value, dims: Dims = None, keep: bool = False) -> Value:
+    found = _extremum(op, emit, emit.cast(x, DType.BOOL), dims, keep)
+    return emit.cast(found, DType.U8) if x.dtype is DType.U8 else found
+
+
+converts("any", "any.dim")(partial(_truth, ReduceMax))
+converts("all", "all.dim")(partial(_truth, ReduceMin))
+
+
 @converts("softmax.int")
 def softmax(emit: Emitter, x: Value, dim: int, dtype: DType | None = None) -> Value:
     _check_float(dtype or x.dtype)

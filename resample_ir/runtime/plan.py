@@ -87,8 +87,8 @@ class Plan:
 def refusal(kernel: Node) -> str | None:
     """What it means if this kernel sets the byte that refuses a call. None if it never does."""
     assert isinstance(kernel.op, Kernel)
-    checks = (node for node in kernel.op.body.nodes if isinstance(node.op, Bounded))
-    return next((f"{check.place}: {Bounded.refusal}" for check in checks), None)
+    checks = (f"{x.place}: {x.op.message}" for x in kernel.op.body.nodes if isinstance(x.op, Bounded))
+    return ", or ".join(dict.fromkeys(checks)) or None
 
 
 def _stored(value: Value, layout: Sequence[int] | None) -> Strides:

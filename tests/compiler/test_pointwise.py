@@ -14,7 +14,17 @@ from resample_ir.ir.types import DType
 from tests.compiler.helpers import ARCHITECTURES, assert_agrees, build, checked
 
 INEXACT = (pointwise.Exp, pointwise.Sigmoid)
-TESTED_APART = (pointwise.Cast, pointwise.Where, pointwise.Log, pointwise.Pow, pointwise.Bounded)
+TESTED_APART = (
+    pointwise.Cast,
+    pointwise.Where,
+    pointwise.Log,
+    pointwise.Pow,
+    pointwise.Bounded,
+    pointwise.Choose,
+    pointwise.Sin,
+    pointwise.Cos,
+    pointwise.Tanh,
+)
 EXACT = [
     op
     for op in Op.registry.values()
@@ -45,6 +55,7 @@ def test_exact_ops_and_casts(arch, dtype):
     def everything(emit, x, y):
         results = [emit.add(op(), *(x, y)[: op.arity]) for op in EXACT if dtype in op.accepts]
         results.append(emit.add(pointwise.Where(), emit.add(pointwise.Less(), x, y), x, y))
+        results.append(emit.add(pointwise.Choose(), emit.cast(y, DType.I32), x, y, emit.scalar(1, dtype)))
         return results + [emit.cast(x, to) for to in DType]
 
     x, y = np.array(list(itertools.product(awkward(dtype), repeat=2)), dtype.numpy).T.copy()
@@ -92,6 +103,23 @@ def test_log_and_pow(arch, dtype, power_error):
         np.testing.assert_allclose(
             power, (x.astype(np.float64) ** p).astype(dtype), rtol=power_error, atol=info.tiny
         )
+
+
+@each_architecture
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_sin_cos_and_tanh_at_any_size(arch, dtype):
+    sizes = np.concatenate([np.geomspace(1e-30, 3e38, 5000), np.linspace(0, 20, 20_001)])
+    x = np.concatenate([sizes, -sizes, awkward(DType.of(dtype))]).astype(dtype)
+    ops = (pointwise.Sin, pointwise.Cos, pointwise.Tanh)
+    sin, cos, tanh = rir.compile(build(lambda emit, x: [emit.add(op(), x) for op in ops], x), arch=arch)(x)
+    with np.errstate(all="ignore"):
+        wide = x.astype(np.longdouble)
+        bounds = {"rtol": 2 * np.finfo(dtype).eps, "atol": 2e-15}
+        np.testing.assert_allclose(sin, np.sin(wide).astype(dtype), **bounds)
+        np.testing.assert_allclose(cos, np.cos(wide).astype(dtype), **bounds)
+        np.testing.assert_allclose(tanh, np.tanh(wide).astype(dtype), **bounds)
+    tiny = np.abs(x) < 1e-9
+    assert sin[tiny].tobytes() == tanh[tiny].tobytes() == x[tiny].tobytes()
 
 
 @pytest.mark.parametrize("bad", [-1, 10, 2**40])

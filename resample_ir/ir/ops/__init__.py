@@ -11,6 +11,7 @@ from resample_ir.ir.ops import (
     sample,
     scatter,
     sources,
+    taps,
     views,
 )
 
@@ -25,5 +26,6 @@ __all__ = [
     "sample",
     "scatter",
     "sources",
+    "taps",
     "views",
 ]

@@ -110,17 +110,18 @@ class Pow(Binary):
     name, function, accepts = "pow", np.power, FLOATS
 
 
+@dataclass(frozen=True)
 class Bounded(Binary):
-    """The first operand, an index. The call is refused unless it is at least 0 and below the second."""
+    """The first operand, an index. Unless it is at least 0 and below the second, the call is refused."""
 
     name, accepts = "bounded", (DType.I64,)
-    refusal = "an index is out of range"
 
-    @staticmethod
-    def function(index: Array, length: Array) -> Any:
-        index, length = np.broadcast_arrays(index, length)
+    message: str = "an index is out of range"
+
+    def evaluate(self, *operands: Array) -> Array:
+        index, length = np.broadcast_arrays(*operands)
         if ((index < 0) | (index >= length)).any():
-            raise ResampleError(Bounded.refusal)
+            raise ResampleError(self.message)
         return index
 
 
@@ -204,6 +205,25 @@ class Log(FloatFunction):
     name, function = "log", np.log
 
 
+class Tanh(FloatFunction):
+    name, function = "tanh", np.tanh
+
+
+LARGEST_ANGLE = 2.0**128  # beyond any f32. An f64 this large has no digit left that a turn could change
+
+
+def _angle(x: Array) -> Array:
+    return np.where(np.abs(x, dtype=np.float64) < LARGEST_ANGLE, x, np.nan)
+
+
+class Sin(FloatFunction):
+    name, function = "sin", lambda x: np.sin(_angle(x))
+
+
+class Cos(FloatFunction):
+    name, function = "cos", lambda x: np.cos(_angle(x))
+
+
 class Sigmoid(FloatFunction):
     name = "sigmoid"
 
@@ -220,6 +240,21 @@ class Where(Pointwise):
         if condition.dtype is not DType.BOOL:
             raise ResampleError(f"the condition must be bool, not {condition.dtype}")
         return check_dtypes(ANY_TYPE, *choices)
+
+
+class Choose(Pointwise):
+    """Of the operands after the first, the one that it numbers from 0, or else the last."""
+
+    name, arity = "choose", None
+
+    def result_dtype(self, *operands: TensorType) -> DType:
+        if len(operands) < 2 or operands[0].dtype is not DType.I32:
+            raise ResampleError("it takes an i32 number, and one or more choices")
+        return check_dtypes(ANY_TYPE, *operands[1:])
+
+    @staticmethod
+    def function(number: Array, *choices: Array) -> Any:
+        return np.select([number == k for k in range(len(choices))], choices, choices[-1])
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ class Sampler(TensorOp):
     """
 
     arity: ClassVar[int | None] = None
+    coordinate_types: ClassVar[tuple[DType, ...]] = (DType.F32, DType.F64)
 
     @property
     @abstractmethod
@@ -39,7 +40,7 @@ class Sampler(TensorOp):
     def result_type(
         self, image: TensorType, coordinates: tuple[TensorType, ...], weighted: bool
     ) -> TensorType:
-        check_dtypes((DType.F32, DType.F64), *coordinates, *([image] if weighted else []))
+        check_dtypes(self.coordinate_types, *coordinates, *([image] if weighted else []))
         if any(x.rank != image.rank for x in coordinates):
             raise ResampleError(f"the coordinates must have the image's rank, {image.rank}")
         kept = image.resized((axis, 1) for axis in self.sampled_axes)
@@ -53,6 +54,32 @@ class Sampler(TensorOp):
         for axis, at in zip(self.sampled_axes, positions, strict=True):
             index[axis] = _clipped(at.astype(np.float64), image.shape[axis] - 1).astype(np.int64)
         return np.asarray(image[tuple(index)])
+
+
+@dataclass(frozen=True)
+class Gather(Sampler):
+    """Takes one index operand for each of `axes`. An index out of range is moved to the nearer end."""
+
+    name = "gather"
+    coordinate_types = (DType.I64,)
+
+    axes: tuple[int, ...]
+
+    @property
+    def sampled_axes(self) -> tuple[int, ...]:
+        return self.axes
+
+    @property
+    def most_taps(self) -> int:
+        return 1
+
+    def infer(self, *operands: TensorType) -> TensorType:
+        if not self.axes or len(operands) != len(self.axes) + 1:
+            raise ResampleError("it takes a tensor, and an index for each of one or more axes")
+        return self.result_type(operands[0], operands[1:], weighted=False)
+
+    def evaluate(self, *operands: Array) -> Array:
+        return self.pixels(operands[0], list(operands[1:]))
 
 
 class _Tap(NamedTuple):

@@ -20,9 +20,9 @@ class Separable(TensorOp):
     def tables(self, shape: tuple[int, ...]) -> dict[int, TapTable]:
         """By axis, in the order of the passes."""
 
-    @abstractmethod
     def outside_value(self, dtype: DType) -> Array:
         """The result at the outputs that a table marks as outside."""
+        return dtype.scalar(0)
 
     def evaluate(self, x: Array) -> Array:
         dtype = self.infer(TensorType(DType.of(x.dtype), x.shape)).dtype
