@@ -1,7 +1,7 @@
 """The cost model: about how many cycles a schedule takes. Only the ranking of schedules matters."""
 
 import math
-from dataclasses import replace
+from functools import cached_property
 
 from resample_ir.ir.nest import (
     MOST_PACKED_STEP,
@@ -17,7 +17,6 @@ from resample_ir.ir.nest import (
 from resample_ir.ir.ops.pointwise import Cos, Div, Exp, Log, Pointwise, Pow, Sigmoid, Sin, Sqrt, Tanh
 from resample_ir.ir.ops.reductions import Reduction
 from resample_ir.ir.schedule import Channels, Order, Schedule, Strategy
-from resample_ir.ir.tables import TapTable
 from resample_ir.ir.target import CACHE_LINE, Isa, Target
 
 _ROW = 12.0  # to start a row
@@ -40,26 +39,30 @@ _OP_CYCLES: dict[type, float] = {
 }
 
 
-def cycles(nest: Nest, schedule: Schedule, target: Target) -> float:
-    # A wide vector costs about what its registers would on their own.
-    model = _Model(nest, replace(schedule, lanes=min(schedule.lanes, target.lanes)), target)
-    rows = math.prod(nest.extents[axis] for axis in schedule.outer)
-    length = nest.extents[schedule.row]
-    reductions = sum(isinstance(step.action, Reduction) for step in nest.program)
-    sweeps = max(reductions + nest.stores_reduced, 1)
-    store = model.access(nest.store) / (model.depth if reductions and not nest.stores_reduced else 1)
-    per_row = _ROW + model.vectors(length) * (sweeps * model.program(nest.program, nest.loads) + store)
-    if reductions and schedule.channels is Channels.VECTOR:
-        per_row += length * reductions * 3 * math.log2(schedule.lanes)
-    per_row += model.jumps(nest.store) * length
-    return rows * per_row + (model.resampling(nest.resampling, rows, sweeps) if nest.resampling else 0)
+class Costs:
+    """Of one choice of row and channels. A wide vector costs about what its registers would on their own."""
 
-
-class _Model:
     def __init__(self, nest: Nest, schedule: Schedule, target: Target) -> None:
         self.nest, self.schedule, self.target = nest, schedule, target
         self.depth = 1 if schedule.channel is None else max(nest.extents[schedule.channel], 1)
         self.unrolled = nest.bundle(schedule)
+        self.rows = math.prod(nest.extents[axis] for axis in schedule.outer)
+        length = nest.extents[schedule.row]
+        reductions = (
+            sum(isinstance(step.action, Reduction) for step in nest.program)
+            if nest.reduces is not None
+            else 0
+        )
+        self.sweeps = max(reductions + nest.stores_reduced, 1)
+        store = self.access(nest.store) / (self.depth if reductions and not nest.stores_reduced else 1)
+        per_row = _ROW + self.vectors(length) * (self.sweeps * self.program(nest.program, nest.loads) + store)
+        if reductions and schedule.channels is Channels.VECTOR:
+            per_row += length * reductions * 3 * math.log2(schedule.lanes)
+        self.least = self.rows * (per_row + self.jumps(nest.store) * length)  # all but the resampling
+
+    def cycles(self, schedule: Schedule) -> float:
+        """With the order and the strategy of `schedule`."""
+        return self.least + (self.resampling(self.nest.resampling, schedule) if self.nest.resampling else 0)
 
     def vectors(self, length: int, lanes: int | None = None) -> float:
         """In a row of `length` positions, with all its channels."""
@@ -126,21 +129,33 @@ class _Model:
         taps = 2 if any(access.step(loop, MOST_PACKED_STEP) for loop in image.lengths) else 1
         return min(taps * channels, 2 if access.dtype.itemsize == 8 else 4)
 
-    def resampling(self, resampling: Resampling, rows: int, sweeps: int) -> float:
-        schedule, tables = self.schedule, resampling.tables
+    @cached_property
+    def source(self) -> tuple[float, float, float]:
+        """Of a source row that is resampled: its vectors, the cost of each, and of its jumps."""
+        resampling, schedule = self.nest.resampling, self.schedule
+        assert resampling
+        table, lanes = (
+            resampling.tables[schedule.row],
+            min(self.target.lanes, resampling.lengths[schedule.row]),
+        )
+        lanes = schedule.lanes if schedule.channels is Channels.VECTOR else lanes
+        jumps = sum(map(self.jumps, resampling.loads)) * min(table.extent, len(table) * table.taps)
+        return (
+            self.vectors(table.extent, lanes),
+            self.program(resampling.program, resampling.loads, lanes),
+            jumps,
+        )
+
+    def resampling(self, resampling: Resampling, schedule: Schedule) -> float:
+        tables, rows, sweeps = resampling.tables, self.rows, self.sweeps
         outputs = self.vectors(self.nest.extents[schedule.row])
         taps = math.prod(table.taps for axis, table in tables.items() if axis != schedule.row)
         if schedule.row not in tables:
             source = self.program(resampling.program, resampling.loads)
             return rows * taps * (_ROW_TAP + sweeps * outputs * (source + 0.5))
 
-        table = tables[schedule.row]
-        lanes = min(self.target.lanes, resampling.lengths[schedule.row])
-        lanes = schedule.lanes if schedule.channels is Channels.VECTOR else lanes
-        inputs = self.vectors(table.extent, lanes)
-        source = self.program(resampling.program, resampling.loads, lanes)
-        filtering = outputs * self.row_filter(resampling, table)
-        jumps = sum(map(self.jumps, resampling.loads)) * min(table.extent, len(table) * table.taps)
+        table, (inputs, source, jumps) = tables[schedule.row], self.source
+        filtering = outputs * self.row_filter(resampling, schedule)
         if not resampling.is_read_in_place(schedule):
             filtering += _TURNAROUND
         else:
@@ -157,11 +172,11 @@ class _Model:
         ring_read = 1 if ring_bytes <= _LEVEL_1_BYTES else 2
         return refills * refill + rows * taps * (2 * _ROW_TAP + sweeps * outputs * ring_read)
 
-    def row_filter(self, resampling: Resampling, table: TapTable) -> float:
+    def row_filter(self, resampling: Resampling, schedule: Schedule) -> float:
         """For one vector of outputs. Unrolled channels share the loads from the table."""
-        lanes, run = self.schedule.lanes, self.schedule.run or 1
+        table, lanes, run = resampling.tables[schedule.row], self.schedule.lanes, schedule.run or 1
         tables = (1 if table.selects else 2) / self.unrolled
-        match self.schedule.strategy:
+        match schedule.strategy:
             case Strategy.PERMUTE:
                 registers = run / self.target.lanes
                 shuffles = {Isa.AVX512: max(registers - 1, 1), Isa.AVX2: 2 * registers - 1}
@@ -173,7 +188,7 @@ class _Model:
             case Strategy.DOT:
                 return math.ceil(table.reach / run) * (lanes + run * (0.5 + tables / 2)) + 2.5 * run
             case Strategy.GATHER:
-                load = resampling.loads[0] if resampling.is_read_in_place(self.schedule) else None
+                load = resampling.loads[0] if resampling.is_read_in_place(schedule) else None
                 together = self.unrolled if load and load.channel_step(self.schedule) is not None else 1
                 return table.taps * lanes * (1.2 / together + 0.5 / self.unrolled + 0.1)
         return 1.2 * table.taps

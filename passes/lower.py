@@ -15,6 +15,7 @@ from itertools import pairwise
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Node, Value
 from resample_ir.ir.indexing import Subscript
+from resample_ir.ir.memo import LastPerBody
 from resample_ir.ir.nest import (
     Access,
     Literal,
@@ -30,6 +31,8 @@ from resample_ir.ir.types import Tensor
 from resample_ir.passes.nest_builder import Cut, NestBuilder, ProgramBuilder
 from resample_ir.passes.strides import dense_strides, reshaped_strides
 
+_nests = LastPerBody[list[Nest]]()
+
 
 def _last_node(kernel: Kernel) -> Node | None:
     return next((node for node in kernel.body.nodes if node.results == kernel.body.outputs), None)
@@ -43,6 +46,11 @@ def loop_root(kernel: Kernel) -> Value:
 
 def lower(kernel: Kernel, operand_strides: Sequence[Strides]) -> list[Nest]:
     """The nests of `kernel`, whose boxes tile its result."""
+    key = kernel.reduces, kernel.layout, list(operand_strides)
+    return _nests.get(kernel.body, key, lambda: _lowered(kernel, operand_strides))
+
+
+def _lowered(kernel: Kernel, operand_strides: Sequence[Strides]) -> list[Nest]:
     root, result, last = loop_root(kernel), kernel.body.outputs[0].type, _last_node(kernel)
     if 0 in result.sizes:
         return []

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
 
 from resample_ir.ir.graph import Graph, Stage
 from resample_ir.ir.nest import Strides
@@ -44,13 +43,15 @@ def stages(graph: Graph) -> dict[Stage, Graph]:
 
 
 def tiled(graph: Graph, strides: Mapping[str, Strides], target: Target, threads: int) -> Graph:
-    """What runs for each new set of sizes and strides, on a graph that is fused and specialized."""
-    graph = replace(graph, stage=Stage.TILE)
-    return _verified(plan_buffers, _verified(tile, graph, strides, target, threads))
+    """What runs for each new set of sizes and strides, on a graph that is fused and specialized.
+
+    These passes only fill in attributes, which they check themselves, so a call does not wait for `verify`.
+    """
+    return plan_buffers(tile(replace(graph, stage=Stage.TILE), strides, target, threads))
 
 
-def _verified(run: Callable[..., Graph], graph: Graph, *arguments: Any) -> Graph:
-    graph = run(graph, *arguments)
+def _verified(run: Callable[[Graph], Graph], graph: Graph) -> Graph:
+    graph = run(graph)
     try:
         verify(graph)
     except Exception as error:

@@ -12,7 +12,7 @@ from resample_ir.ir.recipes import Combine
 from resample_ir.ir.schedule import Channels, Order, Schedule, Strategy
 from resample_ir.ir.target import CACHE_LINE, Target
 from resample_ir.passes import gpu_schedules
-from resample_ir.passes.costs import cycles
+from resample_ir.passes.costs import Costs
 
 _SCRATCH_BYTES = 192 * 1024  # of rows for each thread: well inside a level-2 cache
 _PARALLEL_CYCLES = 150_000  # below this, waking a thread costs about what it saves
@@ -27,26 +27,33 @@ _LANE_COUNTS = (16, 8, 4, 1)
 def choose_schedule(nest: Nest, target: Target, threads: int) -> Schedule:
     if target.is_gpu:
         return gpu_schedules.candidates(nest)[0]
-    costs = {schedule: cycles(nest, schedule, target) for schedule in candidates(nest, target)}
-    best, cost = min(costs.items(), key=lambda pair: pair[1])
     if nest.scatter:  # in one task, so that the later of two values for a position stays
-        return replace(best, strip=max(nest.extents))
+        *outer, row = nest.axes or [0]
+        lanes = _lanes(nest.extents[row], target)
+        return Schedule(outer=tuple(outer), row=row, lanes=lanes, tile=2**32, strip=max(nest.extents))
+    best, cost = _cheapest(nest, target)
     best = replace(best, stream=_streams(nest, best, cost, target))
     return _divided(nest, best, threads if cost > _PARALLEL_CYCLES else 1)
 
 
-def candidates(nest: Nest, target: Target) -> Iterator[Schedule]:
-    if nest.scatter:
-        *outer, row = nest.axes or [0]
-        yield Schedule(outer=tuple(outer), row=row, lanes=_lanes(nest.extents[row], target), tile=2**32)
-        return
-    for schedule in _rows(nest, target):
-        if nest.reduces is None and schedule.channel is not None and not nest.shares_coordinates(schedule):
-            continue  # such channels would only compete for registers and cache
-        for order in _orders(nest, schedule):
-            ordered = _widened(nest, replace(schedule, order=order), target)
-            for strategy, run in _strategies(nest, ordered, target):
-                yield replace(ordered, strategy=strategy, run=run)
+def _cheapest(nest: Nest, target: Target) -> tuple[Schedule, float]:
+    best, least = None, math.inf
+    for row in _rows(nest, target):
+        costs = Costs(nest, row, target)
+        for schedule in _completions(nest, row, target) if costs.least < least else ():
+            if (cost := costs.cycles(schedule)) < least:
+                best, least = schedule, cost
+    assert best
+    return best, least
+
+
+def _completions(nest: Nest, row: Schedule, target: Target) -> Iterator[Schedule]:
+    if nest.images and nest.reduces is None and row.channel is not None and not nest.shares_coordinates(row):
+        return  # such channels would only compete for registers and cache
+    for order in _orders(nest, row):
+        ordered = _widened(nest, replace(row, order=order) if order else row, target)
+        for strategy, run in _strategies(nest, ordered, target):
+            yield replace(ordered, strategy=strategy, run=run) if strategy else ordered
 
 
 def _widened(nest: Nest, schedule: Schedule, target: Target) -> Schedule:
@@ -56,8 +63,9 @@ def _widened(nest: Nest, schedule: Schedule, target: Target) -> Schedule:
     narrow = all(access.dtype.itemsize == 1 for access in nest.accesses)
     pays = narrow or (across is None) != (nest.reduces is None)
     possible = not nest.images and (across is not None or schedule.order is not Order.ROW_LAST)
-    contiguous = all(x.pattern_in(schedule).step is not None for x in (nest.store, *nest.loads))
-    if pays and possible and contiguous and lanes <= length and -length % lanes <= length * _MOST_OVERLAP:
+    fits = lanes <= length and -length % lanes <= length * _MOST_OVERLAP
+    steps = (x.pattern_in(schedule).step for x in (nest.store, *nest.loads))
+    if pays and possible and fits and None not in steps:
         return replace(schedule, lanes=lanes)
     return schedule
 
@@ -117,17 +125,18 @@ def _strategies(nest: Nest, schedule: Schedule, target: Target) -> list[tuple[St
         return [(None, None)]
     if schedule.channels is Channels.VECTOR:
         return [(Strategy.BROADCAST, None)]
-    table, block = nest.tables[schedule.row].in_blocks(schedule.lanes), schedule.block(target)
+    table, block = nest.tables[schedule.row], schedule.block(target)
     strategies: list[tuple[Strategy | None, int | None]] = [(Strategy.GATHER, None)]
     if table.rounds:
         for run in target.byte_runs:
             if (
                 run <= 4 * block <= 4 * target.lanes
-                and np.ptp(table.first.reshape(-1, run // 4), axis=1).max() + 4 <= run
+                and np.ptp(table.in_blocks(schedule.lanes).first.reshape(-1, run // 4), axis=1).max() + 4
+                <= run
             ):
                 strategies.append((Strategy.QUADS, run))
     elif target.permutes and nest.resampling.dtype.itemsize == 4 and block <= target.lanes:
-        first, last = table.block_bounds(block)
+        first, last = table.in_blocks(schedule.lanes).block_bounds(block)
         needed = int((last - first).max()) + 1
         runs = (registers * target.lanes for registers in (1, 2, 3, 4))
         strategies += [(Strategy.PERMUTE, run) for run in runs if run >= needed]

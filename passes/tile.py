@@ -5,14 +5,19 @@ from dataclasses import replace
 
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.graph import Builder, Graph, Node, Value, rewrite
+from resample_ir.ir.memo import LastPerBody
 from resample_ir.ir.nest import Strides
 from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.ops.sources import Param
+from resample_ir.ir.schedule import Schedule
 from resample_ir.ir.target import Target
 from resample_ir.passes.layout import result_layout
 from resample_ir.passes.lower import as_view, lower
 from resample_ir.passes.schedules import check_schedule, choose_schedule
 from resample_ir.passes.strides import dense_strides
+
+_Choice = tuple[tuple[int, ...] | None, tuple[Schedule, ...]]
+_choices = LastPerBody[_Choice]()
 
 
 def tile(graph: Graph, given: Mapping[str, Strides], target: Target, threads: int) -> Graph:
@@ -48,14 +53,28 @@ def tile(graph: Graph, given: Mapping[str, Strides], target: Target, threads: in
 
 
 def _scheduled(kernel: Kernel, operand_strides: list[Strides], target: Target, threads: int) -> Kernel:
-    if kernel.layout is None:
-        kernel = replace(kernel, layout=result_layout(kernel, operand_strides))
-    nests = lower(kernel, operand_strides)
     if not kernel.schedules:
-        return replace(kernel, schedules=tuple(choose_schedule(nest, target, threads) for nest in nests))
+        key = kernel.reduces, kernel.layout, operand_strides, target, threads
+        layout, schedules = _choices.get(
+            kernel.body, key, lambda: _chosen(kernel, operand_strides, target, threads)
+        )
+        return replace(kernel, layout=layout, schedules=schedules)
+    kernel = _laid_out(kernel, operand_strides)
+    nests = lower(kernel, operand_strides)
     if len(kernel.schedules) != len(nests):
         raise ResampleError(f"it has {len(nests)} pieces, but {len(kernel.schedules)} schedules")
     for number, (nest, schedule) in enumerate(zip(nests, kernel.schedules, strict=True), 1):
         with located(f"schedule {number}, for these inputs' strides"):
             check_schedule(nest, schedule, target)
     return kernel
+
+
+def _laid_out(kernel: Kernel, operand_strides: list[Strides]) -> Kernel:
+    return replace(kernel, layout=result_layout(kernel, operand_strides)) if kernel.layout is None else kernel
+
+
+def _chosen(kernel: Kernel, operand_strides: list[Strides], target: Target, threads: int) -> _Choice:
+    kernel = _laid_out(kernel, operand_strides)
+    return kernel.layout, tuple(
+        choose_schedule(nest, target, threads) for nest in lower(kernel, operand_strides)
+    )

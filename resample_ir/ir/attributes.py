@@ -12,7 +12,7 @@ from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.expr import Bindings, Expr, Symbol, format_scalar, substitute
 from resample_ir.ir.graph import Graph
 from resample_ir.ir.names import quote
-from resample_ir.ir.types import Tensor, TensorType
+from resample_ir.ir.types import Shape, Tensor, TensorType
 
 Record = TypeVar("Record")
 
@@ -44,9 +44,18 @@ annotations: Callable[[Any], dict[str, Any]] = cache(_annotations)
 defaults: Callable[[Any], dict[str, Any]] = cache(_defaults)
 
 
+_ATOMS = frozenset({int, float, bool, str, NoneType, Fraction})
+
+
+@cache
+def _is_record_type(kind: type) -> bool:
+    return is_dataclass(kind) and not issubclass(kind, Expr | Tensor | Graph | TensorType)
+
+
 def is_record(value: Any) -> bool:
     """Whether `value` is made of attributes, and not an atom of the text form."""
-    return is_dataclass(value) and not isinstance(value, Expr | Tensor | Graph | TensorType)
+    kind: type = type(value)
+    return _is_record_type(kind)
 
 
 def build(record: type[Record], entries: Mapping[str, Any]) -> Record:
@@ -66,7 +75,7 @@ def build(record: type[Record], entries: Mapping[str, Any]) -> Record:
 
 
 def _coerced(value: Any, annotation: Any) -> Any:
-    options = get_args(annotation) if isinstance(annotation, UnionType) else (annotation,)
+    options = _options(annotation)
     word = value.name if isinstance(value, Symbol) else value
     if isinstance(value, float) and value.is_integer() and int in options and float not in options:
         return int(value)
@@ -125,14 +134,27 @@ def expressions(value: Any) -> Iterator[Expr]:
 
 def substituted(value: Any, bindings: Bindings, annotation: Any = object) -> Any:
     """An attribute, or a whole op, with its shape expressions evaluated."""
+    if type(value) in _ATOMS:
+        return value
     if isinstance(value, Expr):
-        return _coerced(substitute(value, bindings), annotation)
+        number = substitute(value, bindings)
+        return number if type(number) in _options(annotation) else _coerced(number, annotation)
     if isinstance(value, TensorType):
-        return TensorType(value.dtype, substituted(value.shape, bindings, tuple[int | Expr, ...]))
+        return TensorType(value.dtype, substituted(value.shape, bindings, Shape))
     if isinstance(value, tuple):
-        item_type = get_args(annotation)[0] if get_origin(annotation) is tuple else object
-        return tuple(substituted(item, bindings, item_type) for item in value)
+        item_type = _item_type(annotation)
+        return tuple([substituted(item, bindings, item_type) for item in value])
     if is_record(value):
         known = annotations(type(value))
         return type(value)(**{k: substituted(v, bindings, known.get(k)) for k, v in vars(value).items()})
     return value
+
+
+@cache
+def _options(annotation: Any) -> tuple[Any, ...]:
+    return get_args(annotation) if isinstance(annotation, UnionType) else (annotation,)
+
+
+@cache
+def _item_type(annotation: Any) -> Any:
+    return get_args(annotation)[0] if get_origin(annotation) is tuple else object

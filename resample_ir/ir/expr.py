@@ -115,6 +115,7 @@ FUNCTIONS: dict[str, tuple[int, Callable[..., Any]]] = {
     "f64": (1, float),
     "select": (3, lambda condition, a, b: a if condition else b),
 }
+_NUMBER_TYPES = frozenset({int, float, bool, Fraction})
 RESERVED_NAMES = frozenset({"and", "or", "true", "false", "none", "inf", "nan"})
 
 
@@ -126,16 +127,17 @@ def apply(function: str, *arguments: Any) -> Any:
     arity, meaning = FUNCTIONS[function]
     if len(arguments) != arity:
         raise ResampleError(f"{function} takes {arity} arguments, not {len(arguments)}")
-    if any(isinstance(argument, Expr) for argument in arguments):
+    numeric = _NUMBER_TYPES.issuperset(map(type, arguments))
+    if not numeric and any(isinstance(argument, Expr) for argument in arguments):
         return _simplified(function, arguments)
     try:
-        if any(isinstance(argument, str) for argument in arguments) and function != "select":
+        if not numeric and any(isinstance(argument, str) for argument in arguments) and function != "select":
             raise TypeError("a name is not a number")
         value = meaning(*arguments)
     except (ArithmeticError, TypeError, ValueError) as error:
         cause = "division by zero" if isinstance(error, ZeroDivisionError) else error
         raise ResampleError(f"cannot evaluate {Call(function, arguments)}: {cause}") from None
-    return int(value) if isinstance(value, Fraction) and value.denominator == 1 else value
+    return int(value) if type(value) is Fraction and value.denominator == 1 else value
 
 
 def _simplified(function: str, arguments: tuple[Any, ...]) -> Any:
@@ -185,16 +187,20 @@ def select(condition: Condition, a: Scalar | str, b: Scalar | str) -> Any:
 
 def substitute(value: Any, bindings: Bindings) -> Any:
     """`value` with the bound variables replaced, and folded."""
-    if not isinstance(value, Expr):
-        return value
-    if not isinstance(value, Call):
-        return bindings.get(value, value)
-    first, *rest = value.arguments
-    first = substitute(first, bindings)
-    if value.function == "select" and not isinstance(first, Expr):
-        # The branch not taken may divide by zero.
-        return substitute(rest[0] if first else rest[1], bindings)
-    return apply(value.function, first, *(substitute(argument, bindings) for argument in rest))
+    known: dict[int, Any] = {}  # by identity: a tree often holds one length many times
+
+    def visit(term: Any) -> Any:
+        if type(term) is not Call:
+            return bindings.get(term, term) if isinstance(term, Expr) else term
+        if id(term) not in known:
+            first, rest = visit(term.arguments[0]), term.arguments[1:]
+            if term.function == "select" and not isinstance(first, Expr):
+                known[id(term)] = visit(rest[0] if first else rest[1])  # the other may divide by zero
+            else:
+                known[id(term)] = apply(term.function, first, *map(visit, rest))
+        return known[id(term)]
+
+    return visit(value)
 
 
 def variables(value: Any) -> Iterator[Expr]:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 from resample_ir.ir.ops.pointwise import Pointwise
@@ -139,11 +140,11 @@ class Resampling(Image):
     tables: dict[int, TapTable]  # by loop axis, in the order of fixed-point passes
     combine: Combine
 
-    @property
+    @cached_property
     def sums_floats(self) -> bool:
         return self.combine is Combine.SUM and self.program[-1].dtype.is_float
 
-    @property
+    @cached_property
     def needs_two_passes(self) -> bool:
         """Whether one pass over all combinations of taps would round differently, or drift."""
         terms = math.prod(table.taps for table in self.tables.values())
@@ -151,7 +152,7 @@ class Resampling(Image):
             self.sums_floats and self.dtype is DType.F32 and terms > MOST_F32_TERMS
         )
 
-    @property
+    @cached_property
     def dtype(self) -> DType:
         """The type that pixels are blended and buffered in: 32 bits, unless sums or positions need 64."""
         source = self.program[-1].dtype
@@ -179,7 +180,7 @@ class Resampling(Image):
             return contiguous and self.lengths[schedule.row] >= (schedule.run or 0)
         return schedule.strategy is Strategy.GATHER
 
-    @property
+    @cached_property
     def ordered_passes(self) -> list[int]:
         """The axes whose passes round their results, if there are two and their order therefore matters."""
         rounding = [axis for axis, table in self.tables.items() if table.rounds]
@@ -198,7 +199,7 @@ class Nest:
     images: tuple[Image, ...] = ()  # those that are sampled
     scatter: tuple[int, int] | None = None  # the length and stride of the axis that positions count along
 
-    @property
+    @cached_property
     def tables(self) -> dict[int, TapTable]:
         return self.resampling.tables if self.resampling else {}
 
@@ -231,12 +232,12 @@ class Nest:
             return 1
         return self.extents[channel] if along == size and schedule.channels is not Channels.VECTOR else None
 
-    @property
+    @cached_property
     def accesses(self) -> tuple[Access, ...]:
         images = (*self.images, *filter(None, [self.resampling]))
         return (self.store, *self.loads, *(load for image in images for load in image.loads))
 
-    @property
+    @cached_property
     def axes(self) -> list[int]:
         """The loop axes that a schedule must place. The others stay at position zero."""
         return [

@@ -8,18 +8,26 @@ from resample_ir.ir.attributes import expressions, substituted
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.expr import Bindings, Element, Expr, Number, Symbol, substitute, variables
 from resample_ir.ir.graph import Builder, Graph, Input, Node, Value, rewrite
+from resample_ir.ir.memo import LastPerBody
 from resample_ir.ir.names import quote
 from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.types import Array, DType, TensorType
 
 # No machine holds a larger tensor, and smaller ones keep every byte offset well inside 64 bits.
 _MOST_BYTES = 2**46
+_variables_of, _specialized = LastPerBody[list[Expr]](), LastPerBody[Graph]()
 
 
 def shape_elements(graph: Graph) -> list[Element]:
     """The elements of inputs that the graph's shapes and tables depend on."""
-    found = (x for node in graph.walk() for expr in expressions(node.op) for x in variables(expr))
-    return list(dict.fromkeys(x for x in found if isinstance(x, Element)))
+    return [x for x in _variables(graph) if isinstance(x, Element)]
+
+
+def _variables(graph: Graph) -> list[Expr]:
+    holders = (*(x.type for x in graph.inputs), *(node.op for node in graph.walk()))
+    return list(
+        dict.fromkeys(x for holder in holders for expr in expressions(holder) for x in variables(expr))
+    )
 
 
 def bind(inputs: Sequence[Input], elements: Sequence[Element], arrays: Sequence[Array]) -> Bindings:
@@ -48,7 +56,7 @@ def specialize(graph: Graph, bindings: Bindings) -> Graph:
 
     def fix(builder: Builder, node: Node, operands: list[Value]) -> Sequence[Value]:
         if isinstance(node.op, Kernel):
-            return [builder.add(replace(node.op, body=specialize(node.op.body, bindings)), *operands)]
+            return [builder.add(replace(node.op, body=_specialized_body(node.op.body, bindings)), *operands)]
         with located(node.place):
             results = builder.add_node(substituted(node.op, bindings), *operands).results
             for result in results:
@@ -57,3 +65,9 @@ def specialize(graph: Graph, bindings: Bindings) -> Graph:
         return results
 
     return rewrite(graph, fix, [replace(x, type=substituted(x.type, bindings)) for x in graph.inputs])
+
+
+def _specialized_body(body: Graph, bindings: Bindings) -> Graph:
+    """The same object while its own sizes stay the same, so that later steps can recall their work too."""
+    key = [repr(bindings.get(x)) for x in _variables_of.get(body, None, lambda: _variables(body))]
+    return _specialized.get(body, key, lambda: specialize(body, bindings))

@@ -41,11 +41,11 @@ class TapTable:
 
     @cached_property
     def first(self) -> Array:
-        return np.asarray(self.indices.min(axis=1))
+        return np.asarray(np.asfortranarray(self.indices).min(axis=1))  # NumPy is slow along short rows
 
     @cached_property
     def last(self) -> Array:
-        return np.asarray(self.indices.max(axis=1))
+        return np.asarray(np.asfortranarray(self.indices).max(axis=1))
 
     @cached_property
     def reach(self) -> int:
@@ -63,12 +63,24 @@ class TapTable:
 
     def in_blocks(self, lanes: int) -> TapTable:
         """A whole number of vectors, with the outputs that the last one overlaps repeated."""
-        return self.rows(self.blocks(lanes).ravel()) if len(self) % lanes else self
+        if len(self) % lanes and lanes not in self._in_blocks:
+            self._in_blocks[lanes] = self.rows(self.blocks(lanes).ravel())
+        return self._in_blocks.get(lanes, self)
 
     def block_bounds(self, lanes: int) -> tuple[Array, Array]:
         """The first and the last input that each vector reads."""
-        blocks = self.blocks(lanes)
-        return self.first[blocks].min(axis=1), self.last[blocks].max(axis=1)
+        if lanes not in self._bounds:
+            blocks = self.blocks(lanes).T
+            self._bounds[lanes] = self.first[blocks].min(axis=0), self.last[blocks].max(axis=0)
+        return self._bounds[lanes]
+
+    @cached_property
+    def _in_blocks(self) -> dict[int, TapTable]:
+        return {}
+
+    @cached_property
+    def _bounds(self) -> dict[int, tuple[Array, Array]]:
+        return {}
 
     @cached_property
     def selects(self) -> bool:
@@ -102,11 +114,8 @@ class TapTable:
         instead: a half, a quarter, and so on.
         """
         k, last = np.arange(taps), self.counts[:, None] - 1
-        source = np.minimum(k, last)
-        indices, weights = (
-            np.take_along_axis(self.indices, source, 1),
-            np.take_along_axis(self.weights, source, 1),
-        )
+        source = np.minimum(k, last) + self.indices.shape[1] * np.arange(len(self))[:, None]
+        indices, weights = self.indices.take(source), self.weights.take(source)
         if weights.dtype.kind != "f":
             return indices, np.where(k > last, 0, weights)
         halvings = np.clip(np.minimum(k + 1, taps - 1) - last, 0, _MOST_HALVINGS)
@@ -226,11 +235,13 @@ def _quantized(weights: Array, fixed_point: FixedPoint) -> tuple[Array, int]:
 
 def compacted(indices: Array, weights: Array) -> tuple[Array, Array, Array]:
     """Drop the taps of weight zero, keeping one for an output that has no other."""
-    unused = weights == 0
-    counts = np.maximum(weights.shape[1] - unused.sum(axis=1), 1)
+    used = weights != 0
+    counts = np.asfortranarray(used).sum(axis=1)
+    used[:, 0] |= counts == 0
+    kept, counts = np.flatnonzero(used), np.maximum(counts, 1)
     k, last = np.arange(counts.max(initial=1)), counts[:, None] - 1
-    taps = np.take_along_axis(unused.argsort(axis=1, kind="stable"), np.minimum(k, last), 1)
-    return np.take_along_axis(indices, taps, 1), np.take_along_axis(weights, taps, 1) * (k <= last), counts
+    taps = kept[(counts.cumsum() - counts)[:, None] + np.minimum(k, last)]
+    return indices.take(taps), weights.take(taps) * (k <= last), counts
 
 
 def _resampled(recipe: Recipe, axis: Axis, length: int) -> TapTable:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
 
 CACHE_LINE = 64
 WIDEST_GPU_ACCESS = 16
@@ -24,25 +25,25 @@ class Target:
     features: str
     isa: Isa
 
-    @property
+    @cached_property
     def is_gpu(self) -> bool:
         return self.isa is Isa.PTX
 
-    @property
+    @cached_property
     def is_x86(self) -> bool:
         return self.triple.startswith("x86")
 
-    @property
+    @cached_property
     def lanes(self) -> int:
         """The 32-bit lanes of one vector register."""
         return {Isa.AVX512: 16, Isa.AVX2: 8}.get(self.isa, 4)
 
-    @property
+    @cached_property
     def permutes(self) -> bool:
         """Whether lanes can be shuffled by indices that are data."""
         return self.isa is not Isa.PORTABLE
 
-    @property
+    @cached_property
     def byte_runs(self) -> tuple[int, ...]:
         """The lengths of the runs of bytes within which bytes can be."""
         return (16, 64) if "+avx512vbmi," in f"{self.features}," else (16,) * self.permutes

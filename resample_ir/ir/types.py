@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import ml_dtypes
@@ -45,11 +46,11 @@ class DType(StrEnum):
     def numpy(self) -> np.dtype[Any]:
         return _TO_NUMPY[self]
 
-    @property
+    @cached_property
     def itemsize(self) -> int:
         return _TO_NUMPY[self].itemsize
 
-    @property
+    @cached_property
     def is_float(self) -> bool:
         return self in (DType.F32, DType.F64, DType.F16, DType.BF16)
 
@@ -112,8 +113,11 @@ class TensorType:
     shape: Shape
 
     def __post_init__(self) -> None:
-        if not all(isinstance(dim, Expr) or (type(dim) is int and dim >= 0) for dim in self.shape):
-            raise ResampleError(f"shape {format_shape(self.shape)} must hold whole numbers, none negative")
+        for dim in self.shape:
+            if not (dim >= 0 if type(dim) is int else isinstance(dim, Expr)):
+                raise ResampleError(
+                    f"shape {format_shape(self.shape)} must hold whole numbers, none negative"
+                )
 
     def __str__(self) -> str:
         return f"{self.dtype}{format_shape(self.shape)}"
@@ -126,7 +130,7 @@ class TensorType:
     def is_fixed(self) -> bool:
         return not any(isinstance(dim, Expr) for dim in self.shape)
 
-    @property
+    @cached_property
     def sizes(self) -> tuple[int, ...]:
         """The shape, once it is fixed."""
         return tuple(map(fixed, self.shape))
