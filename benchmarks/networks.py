@@ -1,4 +1,4 @@
-"""Whole networks, end to end, split between our kernels and PyTorch, against eager PyTorch."""
+"""Whole networks, end to end, split between our kernels and a framework, against that framework alone."""
 
 import argparse
 import logging
@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import onnx
 import torch
 from torch.utils._pytree import tree_leaves
 
@@ -15,6 +16,7 @@ import resample_ir as rir
 from benchmarks import report
 from benchmarks.network_models import Segmenter, networks
 from benchmarks.options import positive
+from benchmarks.peers import onnxruntime
 from benchmarks.runners import Job, Way, start_job
 from benchmarks.timing import CAREFUL, Pace, time_in_turns
 from resample_ir.compare import Report, compare, compare_argmax
@@ -37,25 +39,43 @@ def disagreements(job: Job, answer: Any) -> list[Report]:
     return [x for x in reports if not x]
 
 
+def _in_pytorch(job: Job) -> tuple[Way, Way]:
+    module = rir.compile(job.graph, threads=job.threads)
+    return Way(partial(module, *job.inputs)), Way(partial(job.model, *job.inputs))
+
+
+def _in_onnxruntime(job: Job) -> tuple[Way, Way]:
+    (whole,) = onnxruntime.ways(job)
+    module = rir.compile(rir.from_onnx(onnx.load_from_string(job.onnx_model)), threads=job.threads)
+    return Way(partial(module, *map(to_numpy, job.contiguous_inputs))), whole
+
+
+# Each gives the split model, and the framework running all of it.
+_FRAMEWORKS = {"PyTorch": _in_pytorch, "onnxruntime": _in_onnxruntime}
+
+
 @torch.no_grad()
 def main(arguments: Sequence[str], pace: Pace = CAREFUL) -> int:
     models = networks()
     parser = argparse.ArgumentParser("python -m benchmarks.networks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: all of {', '.join(models)}")
     parser.add_argument("--threads", type=positive, default=1, metavar="N", help="default: 1")
+    parser.add_argument("--framework", choices=_FRAMEWORKS, help="default: both")
     options = parser.parse_args(arguments)
     if unknown := [name for name in options.names if name not in models]:
         parser.error(f"there is no model {', '.join(unknown)}; use {', '.join(models)}")
     print(f"{report.processor()}, {report.thread_count(options.threads)}. Milliseconds.\n")
-    print(report.table_heading("Model", "resample_ir", "eager", "Speed-up"))
+    print(report.table_heading("Model", "Framework", "Split", "Framework alone", "Speed-up"))
     for name in options.names or models:
         job = start_job(models[name], options.threads)
-        ours = Way(partial(rir.compile(job.graph, threads=job.threads), *job.inputs))
-        if problems := disagreements(job, ours.call()):
-            print(f"{name} differs: {problems[0]}")
-            return 1
-        times = time_in_turns([ours, Way(partial(job.model, *job.inputs))], pace.on(job.threads))
-        print(report.cells(name, *map(report.milliseconds, times), f"{times[1] / times[0]:.2f}x"), flush=True)
+        for framework in [options.framework] if options.framework else _FRAMEWORKS:
+            ours, theirs = _FRAMEWORKS[framework](job)
+            if problems := disagreements(job, ours.call()):
+                print(f"{name} differs with {framework}: {problems[0]}")
+                return 1
+            times = time_in_turns([ours, theirs], pace.on(job.threads))
+            ratio = f"{times[1] / times[0]:.2f}x"
+            print(report.cells(name, framework, *map(report.milliseconds, times), ratio), flush=True)
     return 0
 
 

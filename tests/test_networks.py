@@ -1,11 +1,19 @@
-"""Other people's networks give PyTorch's answer."""
+"""Other people's networks give PyTorch's answer, imported directly and through ONNX."""
 
+import warnings
+from dataclasses import replace
+
+import onnx
 import pytest
+import torch
+from torch.export import Dim
 
 import resample_ir as rir
 from benchmarks.network_models import networks
-from benchmarks.networks import disagreements
+from benchmarks.networks import disagreements, main
 from benchmarks.runners import start_job
+from benchmarks.timing import Pace
+from tests.onnx_frontend.models import runtime
 
 NETWORKS = networks(side=64)
 
@@ -18,3 +26,63 @@ def test_a_network_is_split_and_agrees(name):
     assert [word for word in ("conv", "upsample", "pool", "grid") if word in hosted] == ["conv"]
     with pytest.raises(rir.ResampleError, match=r"conv.* is not compiled"):
         rir.compile(job.graph, strict=True)
+
+
+def exported(job, path, dynamo, dynamic):
+    names, options = [f"x{number}" for number in range(len(job.inputs))], {}
+    if dynamic and dynamo:
+        options["dynamic_shapes"] = tuple({2: Dim.AUTO, 3: Dim.AUTO} for _ in names)
+    elif dynamic:
+        options["dynamic_axes"] = {name: {0: "n", 2: f"{name}_h", 3: f"{name}_w"} for name in names}
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            job.model,
+            job.inputs,
+            path,
+            input_names=names,
+            opset_version=20,
+            dynamo=dynamo,
+            verbose=False,
+            **options,
+        )
+    return names
+
+
+# The dynamo exporter takes seconds for each model, so the two share out the cases.
+@pytest.mark.parametrize(
+    ("name", "dynamo", "dynamic"),
+    [
+        *(
+            (name, False, dynamic)
+            for name in ("monai_unet", "segformer", "fpn", "sppf")
+            for dynamic in (False, True)
+        ),
+        ("spatial_transformer", False, False),
+        ("spatial_transformer", False, True),
+        ("spatial_transformer", True, False),
+        ("fpn", True, True),
+        ("sppf", True, False),
+    ],
+)
+def test_an_exported_network_is_split_and_agrees(name, dynamo, dynamic, tmp_path):
+    # The TorchScript exporter takes an adaptive pool only if its windows are all alike.
+    job = start_job(networks(side=60 if name == "spatial_transformer" else 64)[name], threads=1)
+    if name == "spatial_transformer" and dynamic:  # neither exporter has an adaptive pool of any size but 1
+        job.model.locate[5], job.model.locate[7] = torch.nn.AdaptiveAvgPool2d(1), torch.nn.Linear(10, 32)
+    names = exported(job, path := tmp_path / "model.onnx", dynamo, dynamic)
+    module = rir.compile(rir.load(path), threads=1)
+    odd = name != "monai_unet"  # whose trace has lost the padding that odd sizes need
+    larger = tuple(torch.randn(*x.shape[:2], x.shape[2] * 3 // 2 + odd, x.shape[3] * 2) for x in job.inputs)
+    for case in [job, replace(job, inputs=larger)][: 1 + dynamic]:
+        assert disagreements(case, module(*case.arrays)) == []
+        assert disagreements(case, runtime(onnx.load(path), dict(zip(names, case.arrays, strict=True)))) == []
+    hosted = " ".join(node.op.operator for node in module.graph.nodes if node.op.name == "extern")
+    assert [word for word in ("Conv", "Resize", "Pool", "Grid") if word in hosted] == ["Conv"]
+    with pytest.raises(rir.ResampleError, match=r"Conv.* is not compiled"):
+        rir.compile(module.graph, strict=True)
+
+
+def test_the_benchmark_has_a_row_for_each_framework(capsys):
+    assert main(["sppf"], Pace(rounds=1, turn_seconds=0, least_calls_in_a_turn=1, pause_seconds=0)) == 0
+    rows = [line.split("|") for line in capsys.readouterr().out.splitlines() if "sppf" in line]
+    assert [row[2].strip() for row in rows] == ["PyTorch", "onnxruntime"]

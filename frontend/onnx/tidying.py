@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from resample_ir.frontend.onnx.elements import Elements, is_symbolic
-from resample_ir.ir.errors import ResampleError
+from resample_ir.frontend.onnx.inference import known_elements
 from resample_ir.ir.graph import Builder, Graph, Node, Value, rewrite
+from resample_ir.ir.ops.extern import Extern, found_lengths, symbols
 from resample_ir.ir.ops.sources import Constant, Param, Symbolic
 from resample_ir.ir.ops.views import Contiguous, Reshape
 from resample_ir.ir.types import Array, Tensor
@@ -13,7 +14,7 @@ from resample_ir.ir.types import Array, Tensor
 
 def tidied(graph: Graph, elements: Elements) -> Graph:
     """`graph` without dead nodes, and with one `symbolic` node for each run of arithmetic on sizes."""
-    graph = _without_dead_nodes(graph)
+    graph = without_dead_nodes(graph)
     sizes = _sizes_used_as_data(graph, elements)
 
     def materialize(builder: Builder, node: Node, operands: list[Value]) -> Sequence[Value] | None:
@@ -28,34 +29,38 @@ def tidied(graph: Graph, elements: Elements) -> Graph:
         vector = builder.add(Symbolic(scalars, node.result.dtype))
         return [vector if node.result.rank == 1 else builder.add(Reshape(node.result.shape), vector)]
 
-    return _without_dead_nodes(rewrite(graph, materialize))
+    return without_dead_nodes(rewrite(graph, materialize))
 
 
 def _sizes_used_as_data(graph: Graph, elements: Elements) -> dict[Node, Array]:
-    """The nodes that compute from sizes and constants alone, with their elements."""
+    """The nodes that compute from sizes and constants alone, with their elements.
+
+    Constants alone are left for folding, unless an extern reads them.
+    """
     constants: set[Value] = set()
     derived: set[Value] = set()
     found = {}
+    handed_over = {x for node in graph.nodes if isinstance(node.op, Extern) for x in node.operands}
     for node in graph.nodes:
-        if not node.results or isinstance(node.op, Param | Contiguous):
+        if not node.results or isinstance(node.op, Param | Contiguous | Extern):
             continue
         if not isinstance(node.op, Symbolic) and constants.issuperset(node.operands):
             constants.add(node.result)
-        elif all(operand in derived or operand in constants for operand in node.operands):
-            try:
-                known = elements.of(node.result)
-            except ResampleError:  # such as 1 / 0, which has a value only as data
+            if not node.operands or node.result not in handed_over:
                 continue
-            if known is not None:
-                derived.add(node.result)
-                found[node] = known
+        from_sizes = all(operand in derived or operand in constants for operand in node.operands)
+        if from_sizes and (known := known_elements(elements, node.result)) is not None:
+            derived.add(node.result)
+            found[node] = known
     return found
 
 
-def _without_dead_nodes(graph: Graph) -> Graph:
+def without_dead_nodes(graph: Graph) -> Graph:
     live, kept = set(graph.outputs), []
+    found = found_lengths(graph)
     for node in reversed(graph.nodes):
         if not node.results or not live.isdisjoint(node.results):
             live.update(node.operands)
+            live.update(found[x] for x in (symbols(node.op) if found else ()) if x in found)
             kept.append(node)
     return replace(graph, nodes=tuple(reversed(kept)))

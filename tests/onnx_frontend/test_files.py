@@ -110,10 +110,10 @@ def test_a_missing_file_is_named(tmp_path):
 
 
 def test_each_refusal_names_the_file(tmp_path):
-    model = text_model("float[2] x", "a = Sin (x)   y = Cos (a)")
+    model = text_model("float[2] x", "a = Sine (x)   y = Cosine (a)")
     path = written(tmp_path / "model.onnx", model.SerializeToString())
-    places = [line.split(": this op")[0] for line in refusal(rir.load, path).splitlines()]
-    assert places == [f'{path}: node "a" (Sin)', f'{path}: node "y" (Cos)']
+    places = [line.split(": ONNX has no")[0] for line in refusal(rir.load, path).splitlines()]
+    assert places == [f'{path}: node "a" (Sine)', f'{path}: node "y" (Cosine)']
 
 
 def test_a_tensor_with_too_little_data_is_refused():

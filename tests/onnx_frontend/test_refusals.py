@@ -57,12 +57,17 @@ COORD = "coordinate_transformation_mode"
         (19, "Cast <to = 12> (x)", "type uint32 is not supported"),
         (19, 'Constant <value_string = "a"> ()', "it needs exactly one of value, value_float"),
         (19, "Gather (x, far)", "do not fit an axis of length 2"),
-        (19, "Mod <fmod = 1> (x, x)", "only integers are supported"),
         (18, 'Pad <mode = "wrap"> (x, pads)', 'mode "wrap" is not in opset 18'),
         (19, "ReduceMean <axes = [1]> (x)", 'in opset 19 "axes" is an input, not an attribute'),
         (19, "ReduceSum (x, one)", "axes must be a constant"),
         (19, "Reshape (x, sizes)", "cannot be reshaped to [2, 8]"),
-        (19, "Einsum (x)", "this op is not supported"),
+        (19, "Einsum (x)", 'attribute "equation" is missing'),
+        (19, "Conv (x, x)", "it is not valid for f32[2, 4], f32[2, 4]"),
+        (19, "MatMul (x, x)", "Incompatible dimensions"),
+        (19, "Erf (any, any)", "it has 2 inputs"),
+        (19, "Softplus (any)", "it is not valid for i64[k]"),
+        (19, "SplitToSequence (x)", "only tensors are supported"),
+        (19, "MaxRoiPool <pooled_shape = [1, 1]> (x, x)", "this op is not supported"),
         (19, "resize (x)", "ONNX has no such op; did you mean Resize?"),
         (19, "com.example.Resize (x)", 'ops of domain "com.example" are not supported'),
     ],
@@ -118,12 +123,13 @@ def test_all_refusals_are_listed_and_none_follows_from_another():
         [up_3] c = Resize <mode = "bicubic", nearest_mode = "up"> (b, , twice)
         d = Transpose <order = [1, 0]> (c)
         e = Resize (d, , broken)
-        f = Cast <to = 8> (e)
+        f = Cast <to = 8> (x)
         g = Add (x, three)
-        y = Sum (f, g)"""
+        y = Sum (e, f, g)"""
     lines = refusal(rir.from_onnx, text_model("float[2, 4] x", body, **CONSTANTS)).splitlines()
     assert [line.split(";")[0] for line in lines] == [
-        'node "conv" (Conv): this op is not supported',
+        'node "conv" (Conv): it is not valid for f32[2, 4], f32[2, 4]: '
+        "Input tensor must have at least 3 dimensions",
         'node "up_3" (Resize): mode "bicubic" is not an ONNX Resize mode',
         'node "up_3" (Resize): nearest_mode "up" is not an ONNX Resize nearest_mode',
         'node "d" (Transpose): unknown attribute "order"',
