@@ -1,4 +1,4 @@
-"""Whole networks, end to end, split between our kernels and a framework, against that framework alone."""
+"""Real models, end to end, against their framework alone. The networks among them are split."""
 
 import argparse
 import logging
@@ -14,6 +14,7 @@ from torch.utils._pytree import tree_leaves
 
 import resample_ir as rir
 from benchmarks import report
+from benchmarks.library_models import library_calls
 from benchmarks.network_models import Segmenter, networks
 from benchmarks.options import positive
 from benchmarks.peers import onnxruntime
@@ -56,7 +57,7 @@ _FRAMEWORKS = {"PyTorch": _in_pytorch, "onnxruntime": _in_onnxruntime}
 
 @torch.no_grad()
 def main(arguments: Sequence[str], pace: Pace = CAREFUL) -> int:
-    models = networks()
+    models = library_calls() | networks()
     parser = argparse.ArgumentParser("python -m benchmarks.networks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: all of {', '.join(models)}")
     parser.add_argument("--threads", type=positive, default=1, metavar="N", help="default: 1")
@@ -65,7 +66,7 @@ def main(arguments: Sequence[str], pace: Pace = CAREFUL) -> int:
     if unknown := [name for name in options.names if name not in models]:
         parser.error(f"there is no model {', '.join(unknown)}; use {', '.join(models)}")
     print(f"{report.processor()}, {report.thread_count(options.threads)}. Milliseconds.\n")
-    print(report.table_heading("Model", "Framework", "Split", "Framework alone", "Speed-up"))
+    print(report.table_heading("Model", "Framework", "resample_ir", "Framework alone", "Speed-up"))
     for name in options.names or models:
         job = start_job(models[name], options.threads)
         for framework in [options.framework] if options.framework else _FRAMEWORKS:

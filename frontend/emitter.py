@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from resample_ir.ir.errors import ResampleError
-from resample_ir.ir.expr import Condition, Dim, Expr, Scalar, maximum, minimum, select
+from resample_ir.ir.expr import Call, Condition, Dim, Expr, Scalar, maximum, minimum, select
 from resample_ir.ir.folding import is_foldable
 from resample_ir.ir.graph import Builder, Value
 from resample_ir.ir.interpreter import run_op
@@ -32,15 +32,20 @@ def completed_shape(shape: Sequence[Dim], whole: Shape) -> Shape:
     if -1 not in shape:
         return tuple(shape)
     # Cancelling common lengths keeps a fixed length fixed among symbolic ones.
-    left, divisors = list(whole), []
-    for dim in shape:
+    left, divisors = _factors(whole), []
+    for dim in _factors(x for x in shape if x != -1):
         if dim in left:
             left.remove(dim)
-        elif dim != -1:
+        else:
             divisors.append(dim)
     count, divisor = element_count(tuple(left)), element_count(tuple(divisors))
     missing = count if divisor == 1 else count // divisor
     return tuple(missing if dim == -1 else dim for dim in shape)
+
+
+def _factors(dims: Iterable[Dim]) -> list[Dim]:
+    parts = (_factors(x.arguments) if isinstance(x, Call) and x.function == "*" else [x] for x in dims)
+    return [factor for part in parts for factor in part]
 
 
 def _is_modest(value: Value) -> bool:

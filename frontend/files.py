@@ -19,10 +19,10 @@ def load_file(path: str | PathLike[str]) -> Graph:
         extension = path.suffix.lower()
         if extension not in _READERS:
             raise ResampleError(f"the name of a model file must end in one of {', '.join(_READERS)}")
-        return _READERS[extension](_contents(path), path)
+        return _READERS[extension](read_model_bytes(path), path)
 
 
-def _contents(path: Path) -> bytes:
+def read_model_bytes(path: Path) -> bytes:
     try:
         data = path.read_bytes()
     except OSError as error:
@@ -32,6 +32,9 @@ def _contents(path: Path) -> bytes:
     if data.startswith(_GIT_LFS_POINTER):
         raise ResampleError("it is a Git LFS pointer, not the model; run git lfs pull")
     return data
+
+
+_contents = read_model_bytes
 
 
 def _text(data: bytes) -> str:

@@ -8,17 +8,21 @@ from collections import defaultdict
 from collections.abc import Container, Hashable, Mapping, Sequence
 from typing import TypeVar
 
-from resample_ir.ir.graph import Graph, Node, Value
+from resample_ir.ir.graph import Graph, Node, Op, Value
 from resample_ir.ir.ops.extern import Extern, has_externs
 from resample_ir.ir.ops.piecewise import Pad
 from resample_ir.ir.ops.pointwise import Cast
-from resample_ir.ir.ops.sample import Sampler
-from resample_ir.ir.ops.scatter import Scatter
+from resample_ir.ir.ops.sample import Gather, Sampler
 from resample_ir.ir.ops.separable import Separable
 from resample_ir.ir.ops.sources import Param
 from resample_ir.ir.ops.views import Reshape, View
 
 Key = TypeVar("Key", bound=Hashable)
+
+
+def is_resampling(op: Op) -> bool:
+    """Indexing by data is glue. An unpooling is told from other scatters by its operator's name."""
+    return isinstance(op, Separable | Sampler) and not isinstance(op, Gather)
 
 
 class _Part:
@@ -29,9 +33,7 @@ class _Part:
         self.operands = {operand for node in nodes for operand in node.operands} - self.results
         self.users: set[_Part | None] = set()  # None stands for the caller
         self.foreign = any(isinstance(node.op, Extern) for node in nodes)
-        self.resamples = resamples or any(
-            isinstance(node.op, Separable | Sampler | Scatter) for node in nodes
-        )
+        self.resamples = resamples or any(is_resampling(node.op) for node in nodes)
         self.only_moves = all(isinstance(node.op, View | Cast | Pad) for node in nodes)
         self.ends_kernel = any(
             isinstance(node.op, Reshape) and node.op.splits(node.operands[0].type) is None for node in nodes

@@ -3,12 +3,13 @@
 from dataclasses import replace
 
 from resample_ir.ir.graph import Graph
+from resample_ir.ir.ops.extern import found_lengths
 from resample_ir.ir.ops.sources import Param, Require
 
 
 def remove_dead(graph: Graph) -> Graph:
     """Drop the nodes that no output needs. Params and requirements stay: they are the interface."""
-    needed, kept = set(graph.outputs), []
+    needed, kept = {*graph.outputs, *found_lengths(graph).values()}, []  # a length may be all that is read
     for node in reversed(graph.nodes):
         if isinstance(node.op, Param | Require) or not needed.isdisjoint(node.results):
             needed.update(node.operands)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from resample_ir.backends.llvm.jit import find_target, runnable_architectures
-from resample_ir.frontend.files import _contents
+from resample_ir.frontend.files import read_model_bytes
 from resample_ir.frontend.saved import read_saved
 from resample_ir.ir import interpreter, parser
 from resample_ir.ir.errors import ResampleError, located
@@ -69,8 +69,8 @@ def compile(
     For `target` cuda, `arch` is sm_75 or newer; the default is the card that a call runs on. Compiling and
     dumping need no GPU.
 
-    On the CPU, a PyTorch model with operators that are not compiled, such as convolutions, is split: they run
-    in PyTorch, and `str(module)` lists them. `strict` refuses such a model.
+    On the CPU, a model with operators that are not compiled, such as convolutions, is split: they run in
+    PyTorch or onnxruntime, and `str(module)` lists them. `strict` refuses such a model.
     """
     _check_graph(graph)
     if strict:
@@ -95,7 +95,7 @@ def load_module(path: str | PathLike[str]) -> Module:
     A CPU architecture that this processor cannot run gives way to its own, with a warning.
     """
     with located(str(path)):
-        saved = read_saved(_contents(Path(path)))
+        saved = read_saved(read_model_bytes(Path(path)))
         arch = saved.arch
         if saved.target == "cpu" and arch not in (None, *runnable_architectures()):
             find_target(arch)  # refuses a name that is no architecture

@@ -9,7 +9,7 @@ from typing import Any
 
 from onnx import GraphProto, NodeProto, ValueInfoProto, defs, helper, numpy_helper
 
-from resample_ir.frontend.onnx.importer import CONVERTERS, check_opset, import_model
+from resample_ir.frontend.onnx.importer import check_opset, import_model
 from resample_ir.frontend.onnx.json_text import as_integer, as_list, as_object, as_text, member, unexpected
 from resample_ir.frontend.onnx.json_values import VALUE_KEYS, as_attribute, as_dtype, as_shape, as_tensor
 from resample_ir.frontend.onnx.presets import OWN_OPS
@@ -154,7 +154,7 @@ class _Reader:
             self.define_constant(node.output[0], attributes["value"])
             return
         # Any other op will be refused by name, whatever its attributes.
-        if node.op_type in OWN_OPS or (node.op_type in CONVERTERS and defs.has(node.op_type, self.opset)):
+        if node.op_type in OWN_OPS or defs.has(node.op_type, self.opset):
             for name, value in attributes.items():
                 with located(member("attributes", name)):
                     self.add_attribute(node, as_text(name), value)

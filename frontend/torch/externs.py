@@ -15,9 +15,13 @@ _BY_STRIDES = re.compile(r"as_strided|_reshape_alias")
 _AS_RESHAPE = {"aten.view.default", "aten._unsafe_view.default"}
 
 
+def is_resampling(target: str) -> bool:
+    return _RESAMPLING.search(target) is not None
+
+
 def can_host(target: str) -> bool:
     """Resampling is never left to PyTorch: it is compiled, or refused."""
-    return target.startswith("aten.") and not (_RESAMPLING.search(target) or _BY_STRIDES.search(target))
+    return target.startswith("aten.") and not (is_resampling(target) or _BY_STRIDES.search(target))
 
 
 def emit_extern(

@@ -41,7 +41,8 @@ def import_program(program: Program) -> Graph:
     """`program` holds no in-place operators."""
     importer = _Importer(program, glue=set())
     graph = importer.run()
-    if glue := hosted(graph, importer.converted):
+    resampling = {call.name for call in program.calls if externs.is_resampling(call.target)}
+    if glue := hosted(graph, importer.converted, resampling):
         graph = _Importer(program, glue).run()
     graph = _without_unused_nodes(graph)
     verify(graph)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from resample_ir.frontend.files import _contents
+from resample_ir.frontend.files import read_model_bytes
 from resample_ir.frontend.torch.archive import Archive
 from resample_ir.frontend.torch.aten_sizes import SIZE_FUNCTIONS
 from resample_ir.frontend.torch.description import (
@@ -33,6 +33,7 @@ from resample_ir.frontend.torch.writes import written_sources
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.hosts import host_view, to_torch
 from resample_ir.ir.names import quote
+from resample_ir.ir.ops.extern import ATEN_BEYOND_TENSORS
 from resample_ir.ir.types import Array
 
 try:
@@ -41,7 +42,6 @@ except ImportError:
     raise ResampleError("running a .pt2 file in PyTorch needs it; install the torch extra") from None
 
 _MODULES = {"_operator": operator, "builtins": builtins, "math": math, "torch": torch}
-_BEYOND_TENSORS = {"from_file", "save", "_print"}
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class _Step(NamedTuple):
 def replay(path: Path, keep_nodes: bool = False) -> Callable[[Mapping[str, Array]], Replayed]:
     """A function of the inputs, by the names that the imported graph gives them."""
     with located(str(path)), refusing_malformed("its program"):
-        return _Replay(describe(Archive(_contents(path)), path.stem), keep_nodes)
+        return _Replay(describe(Archive(read_model_bytes(path)), path.stem), keep_nodes)
 
 
 class _Replay:
@@ -114,7 +114,7 @@ def _step(call: Call, last_use: Mapping[str, str]) -> _Step:
 
 def _function(target: str) -> Any:
     match target.split("."):
-        case ["aten", name, overload] if name not in _BEYOND_TENSORS:
+        case ["aten", name, overload] if name not in ATEN_BEYOND_TENSORS:
             found = getattr(getattr(torch.ops.aten, name, None), overload, None)
             if isinstance(found, torch._ops.OpOverload):
                 return found

@@ -7,6 +7,7 @@ from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.expr import RESERVED_NAMES, Element, Expr, Symbol, variables
 from resample_ir.ir.graph import Graph, Node, Stage, Value, result_types
 from resample_ir.ir.names import is_identifier, quote
+from resample_ir.ir.ops.extern import found_lengths
 from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.ops.sources import Param
 from resample_ir.ir.ops.views import check_permutation
@@ -30,6 +31,7 @@ def verify(graph: Graph) -> None:
         with located(f"input {quote(value.name)}"):
             for expr in expressions(value.type):
                 verify_variables(expr, may_read_inputs=False)
+    symbols.update(found_lengths(graph))
     for node in graph.walk():
         with located(node.place):
             _verify_stage(node, graph.stage)

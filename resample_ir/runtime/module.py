@@ -1,14 +1,12 @@
 """A compiled module."""
 
-import threading
-from collections import OrderedDict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from resample_ir.backends.llvm.jit import find_target, kept_across_forks, runnable_architectures
+from resample_ir.backends.llvm.jit import find_target, runnable_architectures
 from resample_ir.frontend.saved import Saved, write_saved
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.expr import Bindings
@@ -28,11 +26,11 @@ from resample_ir.runtime.arguments import Signature, note_written, returned
 from resample_ir.runtime.executable import Executable
 from resample_ir.runtime.files import write_atomically
 from resample_ir.runtime.plan import Plan
+from resample_ir.runtime.recent import Recent
 from resample_ir.runtime.results import check_result, given_results, memory_order
 from resample_ir.runtime.threads import default_threads
 
 _MOST_PLANS = 128
-_plans_lock = kept_across_forks(threading.RLock())
 
 
 class Module:
@@ -63,7 +61,7 @@ class Module:
         self._shape_inputs = sorted(
             {self._signature.names.index(element.input) for element in self._elements}
         )
-        self._plans: OrderedDict[Hashable, Any] = OrderedDict()
+        self._plans: Recent[Any] = Recent(_MOST_PLANS)
 
     @property
     def graph(self) -> Graph:
@@ -140,26 +138,14 @@ class Module:
         for number in self._shape_inputs:
             parts.append(arrays[number].tobytes())
         key = tuple(parts)
-        executable: Executable | None = self._recall(key)
+        executable: Executable | None = self._plans.get(key)
         if executable:
             return executable
         if self._arch is not None and self._arch not in runnable_architectures():
             raise ResampleError(f"this processor cannot run {self._arch} code; the module can only be dumped")
         executable = Executable(self._plan(arrays, outs, self._target), self._threads)
-        self._remember(key, executable)
+        self._plans.add(key, executable)
         return executable
-
-    def _recall(self, key: Hashable) -> Any:
-        with _plans_lock:
-            if executable := self._plans.get(key):
-                self._plans.move_to_end(key)
-            return executable
-
-    def _remember(self, key: Hashable, executable: object) -> None:
-        with _plans_lock:
-            self._plans[key] = executable
-            if len(self._plans) > _MOST_PLANS:
-                self._plans.popitem(last=False)
 
     def _plan(
         self, arrays: Sequence[Array], outs: Sequence[Array], target: Target, offsets: Sequence[int] = ()

@@ -87,4 +87,4 @@ def test_glue_op(op):
     assert cases
     for case in cases:
         # The cases feed even the axes as inputs, though they set the rank.
-        check_case(case, constant_inputs={"axes"})
+        check_case(case, constant_inputs={"axes", "W"})

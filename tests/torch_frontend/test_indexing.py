@@ -6,6 +6,7 @@ import torch.nn.functional as F
 from torch._decomp import get_decompositions
 
 import resample_ir as rir
+from benchmarks.workloads import Function
 from tests.support import runners
 from tests.torch_frontend.eager import assert_matches_eager, assert_refuses_call, assert_runs_give, noise
 
@@ -141,8 +142,6 @@ DECOMPOSED = {
 @pytest.mark.parametrize("name", DECOMPOSED)
 def test_a_program_that_arrives_decomposed(name):
     function, x = DECOMPOSED[name]
-    model = torch.nn.Module()
-    model.forward = function
-    program = torch.export.export(model, (x,)).run_decompositions(get_decompositions(BROKEN_UP))
+    program = torch.export.export(Function(function), (x,)).run_decompositions(get_decompositions(BROKEN_UP))
     assert not any("upsample" in str(node.target) for node in program.graph.nodes)
     assert_runs_give(runners(rir.from_torch(program)), [x], function(x))

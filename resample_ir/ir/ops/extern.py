@@ -9,6 +9,9 @@ from resample_ir.ir.graph import Graph, Node, Op, Value
 from resample_ir.ir.names import quote
 from resample_ir.ir.types import Array, TensorType
 
+# A model file must not be able to reach beyond its tensors.
+ATEN_BEYOND_TENSORS = frozenset({"from_file", "save", "_print"})
+
 
 @dataclass(frozen=True)
 class Argument:

@@ -86,18 +86,18 @@ class CudaModule(Module):
             parts += array.dtype, array.shape, array.strides
         values = {number: _shape_values(arguments, number, queue) for number in self._shape_inputs}
         key = (*parts, *(array.tobytes() for array in values.values()))
-        if executable := self._recall(key):
+        if executable := self._plans.get(key):
             return cast(CudaExecutable, executable)
         queue.refuse_capture("new sizes or strides need a plan", "call the module with such arrays first")
         with device.planning:
-            if executable := self._recall(key):  # another thread was quicker
+            if executable := self._plans.get(key):  # another thread was quicker
                 return cast(CudaExecutable, executable)
             # Planning reads only the type, shape and strides of an array that sets no shapes.
             outlines = cast(list[Array], [values.get(number, array) for number, array in enumerate(arrays)])
             plan = self._plan(outlines, cast(list[Array], arguments.outs), self._target_on(device), offsets)
             device.tidy()
             executable = CudaExecutable(plan, device, {n: outlines[n] for n in arguments.fixed})
-            self._remember(key, executable)
+            self._plans.add(key, executable)
         return executable
 
 

@@ -10,7 +10,7 @@ from resample_ir.ir.expr import Bindings
 from resample_ir.ir.graph import Graph, Node, Value
 from resample_ir.ir.hosts import host_view, to_torch
 from resample_ir.ir.names import quote
-from resample_ir.ir.ops.extern import Extern
+from resample_ir.ir.ops.extern import ATEN_BEYOND_TENSORS, Extern
 from resample_ir.ir.ops.sources import Param
 from resample_ir.ir.types import Array, DType
 from resample_ir.runtime.frameworks import RegionCall
@@ -20,8 +20,6 @@ try:
 except ImportError:
     raise ResampleError("part of this model runs in PyTorch; install the torch extra") from None
 
-# A model file must not be able to reach beyond its tensors.
-_FORBIDDEN = {"from_file", "save", "_print"}
 _OPTIONS: dict[str, dict[str, Any]] = {
     "ScalarType": {str(dtype): getattr(torch, dtype.numpy.name) for dtype in DType},
     "Device": {"cpu": torch.device("cpu")},
@@ -101,7 +99,7 @@ def _operator(op: Extern) -> Any:
     operator = found and getattr(getattr(torch.ops.aten, found[1], None), found[2], None)
     if not (found and isinstance(operator, torch._ops.OpOverload)):
         raise ResampleError(f"PyTorch {torch.__version__} has no operator {op}")
-    if operator._schema.is_mutable or found[1] in _FORBIDDEN:
+    if operator._schema.is_mutable or found[1] in ATEN_BEYOND_TENSORS:
         raise ResampleError(f"{op} has side effects, which a graph may not have")
     return operator
 
