@@ -34,9 +34,6 @@ def read_model_bytes(path: Path) -> bytes:
     return data
 
 
-_contents = read_model_bytes
-
-
 def _text(data: bytes) -> str:
     try:
         return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()

@@ -53,7 +53,7 @@ def compare(result: Array, reference: Array, tolerance: float = 0) -> Report:
     """Types and shapes must be the same, and so must each NaN and infinity. The rest may be off."""
     if problem := _type_problem(result, reference):
         return Report(np.inf, tolerance, problem)
-    return _report(_distance(result, reference), tolerance, result, reference)
+    return _report(distance(result, reference), tolerance, result, reference)
 
 
 def compare_argmax(result: Array, scores: Array, axis: int, tolerance: float) -> Report:
@@ -65,7 +65,7 @@ def compare_argmax(result: Array, scores: Array, axis: int, tolerance: float) ->
     chosen, best = (
         np.take_along_axis(scores, np.expand_dims(at, axis), axis).squeeze(axis) for at in (valid, reference)
     )
-    return _report(np.where(result == valid, _distance(chosen, best), np.inf), tolerance, result, reference)
+    return _report(np.where(result == valid, distance(chosen, best), np.inf), tolerance, result, reference)
 
 
 def _type_problem(result: Array, reference: Array) -> str | None:
@@ -73,16 +73,16 @@ def _type_problem(result: Array, reference: Array) -> str | None:
     return None if given == expected else f"expected {expected}, got {given}"
 
 
-def _distance(a: Array, b: Array) -> Array:
+def distance(a: Array, b: Array) -> Array:
     """`abs(a - b)` without overflow. A NaN or an infinity is at zero from its like, and far from all else."""
     if a.dtype.kind in "iub":
         larger, smaller = np.maximum(a, b).astype(np.uint64), np.minimum(a, b).astype(np.uint64)
         return np.asarray(np.subtract(larger, smaller), np.float64)
     with np.errstate(invalid="ignore", over="ignore"):
         a, b = a.astype(np.float64), b.astype(np.float64)
-        distance = np.abs(a - b)
+        gap = np.abs(a - b)
     alike = (a == b) | (np.isnan(a) & np.isnan(b))
-    return np.where(alike, 0, np.where(np.isnan(distance), np.inf, distance))
+    return np.where(alike, 0, np.where(np.isnan(gap), np.inf, gap))
 
 
 def _report(errors: Array, tolerance: float, result: Array, reference: Array) -> Report:

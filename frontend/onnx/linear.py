@@ -2,13 +2,14 @@
 
 from resample_ir.frontend import blurs, matrices
 from resample_ir.frontend.emitter import Emitter
-from resample_ir.frontend.onnx.node import Converter, OnnxNode, require_shape
+from resample_ir.frontend.onnx.node import Converter, OnnxNode, require_shape, spatial_axes
 from resample_ir.frontend.onnx.pools import sliding_windows
 from resample_ir.ir.graph import Value
 from resample_ir.ir.types import fixed
 
 
 def _conv(emit: Emitter, node: OnnxNode) -> Value:
+    spatial_axes(node.operand(0))
     groups, weight = node.attribute("group"), node.operand("W")
     factors = blurs.filter_factors(emit, weight, groups)
     windows = sliding_windows(emit, node, weight.type.sizes[2:])

@@ -119,7 +119,10 @@ def _plane_starts(emit: Emitter, shape: Shape) -> Value:
 def _max_unpool(emit: Emitter, node: OnnxNode) -> Value:
     x, positions = node.operand("X"), node.operand("I")
     count = len(spatial_axes(x))
-    kernel, strides = _per_axis(node, "kernel_shape", count), _per_axis(node, "strides", count)
+    kernel, strides = (
+        _per_axis(node, "kernel_shape", [], count),
+        _per_axis(node, "strides", [1] * count, count),
+    )
     lengths = [
         (length - 1) * stride + taps - before - after
         for length, taps, stride, (before, after) in zip(

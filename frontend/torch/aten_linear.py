@@ -51,6 +51,7 @@ def _convolve(
 ) -> Value:
     factors, count = blurs.filter_factors(emit, weight, groups), weight.rank - 2
     dilations = _numbers("dilation", dilation, count)
+    pads: list[tuple[Dim, Dim]]
     if isinstance(padding, str):
         spans = [
             gap * (taps - 1) * (padding == "same")

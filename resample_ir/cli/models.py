@@ -7,7 +7,7 @@ from typing import Any
 from resample_ir import api
 from resample_ir.backends.llvm.jit import find_target, runnable_architectures
 from resample_ir.cli import terminal
-from resample_ir.frontend.files import _contents
+from resample_ir.frontend.files import read_model_bytes
 from resample_ir.frontend.saved import read_saved
 from resample_ir.ir.errors import located
 from resample_ir.ir.graph import Graph
@@ -46,7 +46,7 @@ def open_model(
     if path.suffix.lower() != ".rirm":
         return Model(path, api.load(path), "cpu" if target is None else target, arch, threads, bool(strict))
     with located(str(path)):
-        saved = read_saved(_contents(path))
+        saved = read_saved(read_model_bytes(path))
         if target not in (None, saved.target):  # these two mean nothing to another target
             saved = replace(saved, arch=None, threads=None)
         if (

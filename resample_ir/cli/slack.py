@@ -14,8 +14,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from resample_ir.compare import _distance as distance
-from resample_ir.compare import tolerance
+from resample_ir.compare import distance, tolerance
 from resample_ir.ir.coordinates import Coordinates
 from resample_ir.ir.graph import Op
 from resample_ir.ir.interpreter import run_op

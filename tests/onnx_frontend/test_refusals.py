@@ -128,8 +128,7 @@ def test_all_refusals_are_listed_and_none_follows_from_another():
         y = Sum (e, f, g)"""
     lines = refusal(rir.from_onnx, text_model("float[2, 4] x", body, **CONSTANTS)).splitlines()
     assert [line.split(";")[0] for line in lines] == [
-        'node "conv" (Conv): it is not valid for f32[2, 4], f32[2, 4]: '
-        "Input tensor must have at least 3 dimensions",
+        'node "conv" (Conv): it needs a batch axis, a channel axis and spatial axes, not f32[2, 4]',
         'node "up_3" (Resize): mode "bicubic" is not an ONNX Resize mode',
         'node "up_3" (Resize): nearest_mode "up" is not an ONNX Resize nearest_mode',
         'node "d" (Transpose): unknown attribute "order"',

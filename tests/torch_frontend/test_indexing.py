@@ -132,8 +132,8 @@ DECOMPOSED = {
     "trilinear": (lambda x: F.interpolate(x[None], (4, 9, 11), mode="trilinear"), X),
     "area": (lambda x: F.interpolate(x, (3, 4), mode="area"), X),
     "affine": (
-        lambda m: F.grid_sample(X, F.affine_grid(m, [2, 3, 5, 6], False), align_corners=False),
-        X[:, :2, 0, :3],
+        lambda x: F.grid_sample(x, F.affine_grid(x[:, :2, 0, :3], [2, 3, 5, 6], False), align_corners=False),
+        X,
     ),
 }
 
