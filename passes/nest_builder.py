@@ -63,6 +63,12 @@ class NestBuilder:
 
     def build(self, root: Value, store_strides: Strides) -> Nest:
         index = tuple(Subscript(axis, part.start) for axis, part in enumerate(self.box))
+        try:
+            return self._nest(root, index, store_strides)
+        finally:  # they refer back to this builder, and would keep their tables until a collection
+            self.resampling, self.images = None, []
+
+    def _nest(self, root: Value, index: Index, store_strides: Strides) -> Nest:
         program = ProgramBuilder(self)
         program.step(root, index)
         reduces = None if self.reduced_length is None else self.reduces

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -32,7 +31,7 @@ def choose_schedule(nest: Nest, target: Target, threads: int) -> Schedule:
         lanes = _lanes(nest.extents[row], target)
         return Schedule(outer=tuple(outer), row=row, lanes=lanes, tile=2**32, strip=max(nest.extents))
     best, cost = _cheapest(nest, target)
-    best = replace(best, stream=_streams(nest, best, cost, target))
+    best = best.but(stream=_streams(nest, best, cost, target))
     return _divided(nest, best, threads if cost > _PARALLEL_CYCLES else 1)
 
 
@@ -51,9 +50,9 @@ def _completions(nest: Nest, row: Schedule, target: Target) -> Iterator[Schedule
     if nest.images and nest.reduces is None and row.channel is not None and not nest.shares_coordinates(row):
         return  # such channels would only compete for registers and cache
     for order in _orders(nest, row):
-        ordered = _widened(nest, replace(row, order=order) if order else row, target)
+        ordered = _widened(nest, row.but(order=order), target)
         for strategy, run in _strategies(nest, ordered, target):
-            yield replace(ordered, strategy=strategy, run=run) if strategy else ordered
+            yield ordered.but(strategy=strategy, run=run)
 
 
 def _widened(nest: Nest, schedule: Schedule, target: Target) -> Schedule:
@@ -66,7 +65,7 @@ def _widened(nest: Nest, schedule: Schedule, target: Target) -> Schedule:
     fits = lanes <= length and -length % lanes <= length * _MOST_OVERLAP
     steps = (x.pattern_in(schedule).step for x in (nest.store, *nest.loads))
     if pays and possible and fits and None not in steps:
-        return replace(schedule, lanes=lanes)
+        return schedule.but(lanes=lanes)
     return schedule
 
 
@@ -165,7 +164,7 @@ def _divided(nest: Nest, schedule: Schedule, threads: int) -> Schedule:
     )
     strips = math.ceil(tasks / tiles)
     tile = unit * math.ceil(length / (tiles * unit))
-    return replace(schedule, tile=tile, strip=math.ceil(height / strips), parallel=threads > 1)
+    return schedule.but(tile=tile, strip=math.ceil(height / strips), parallel=threads > 1)
 
 
 def _scratch_bytes(nest: Nest, schedule: Schedule) -> int:

@@ -187,20 +187,21 @@ def select(condition: Condition, a: Scalar | str, b: Scalar | str) -> Any:
 
 def substitute(value: Any, bindings: Bindings) -> Any:
     """`value` with the bound variables replaced, and folded."""
-    known: dict[int, Any] = {}  # by identity: a tree often holds one length many times
+    return _substitute(value, bindings, {})
 
-    def visit(term: Any) -> Any:
-        if type(term) is not Call:
-            return bindings.get(term, term) if isinstance(term, Expr) else term
-        if id(term) not in known:
-            first, rest = visit(term.arguments[0]), term.arguments[1:]
-            if term.function == "select" and not isinstance(first, Expr):
-                known[id(term)] = visit(rest[0] if first else rest[1])  # the other may divide by zero
-            else:
-                known[id(term)] = apply(term.function, first, *map(visit, rest))
-        return known[id(term)]
 
-    return visit(value)
+def _substitute(value: Any, bindings: Bindings, known: dict[int, Any]) -> Any:
+    """`known` goes by identity: a tree often holds one length many times."""
+    if type(value) is not Call:
+        return bindings.get(value, value) if isinstance(value, Expr) else value
+    if id(value) not in known:
+        first, rest = _substitute(value.arguments[0], bindings, known), value.arguments[1:]
+        if value.function == "select" and not isinstance(first, Expr):
+            # The branch not taken may divide by zero.
+            known[id(value)] = _substitute(rest[0] if first else rest[1], bindings, known)
+        else:
+            known[id(value)] = apply(value.function, first, *[_substitute(x, bindings, known) for x in rest])
+    return known[id(value)]
 
 
 def variables(value: Any) -> Iterator[Expr]:

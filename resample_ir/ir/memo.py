@@ -7,16 +7,17 @@ from weakref import WeakKeyDictionary
 from resample_ir.ir.graph import Graph, Value
 
 Result = TypeVar("Result")
+_known: WeakKeyDictionary[Value, dict[object, tuple[Any, Any]]] = WeakKeyDictionary()
 
 
 class LastPerBody(Generic[Result]):
     """One result for each body, for as long as that lives. Neither key nor result may refer to the body."""
 
-    def __init__(self) -> None:
-        self._known: WeakKeyDictionary[Value, tuple[Any, Result]] = WeakKeyDictionary()
-
     def get(self, body: Graph, key: Any, compute: Callable[[], Result]) -> Result:
-        known = self._known.get(body.outputs[0])
-        if known is None or known[0] != key:
-            known = self._known[body.outputs[0]] = key, compute()
-        return known[1]
+        entries = _known.setdefault(body.outputs[0], {})
+        entry: tuple[Any, Result] | None = entries.get(self)
+        if entry is None or entry[0] != key:
+            if entry and isinstance(entry[1], Graph):  # an old plan may keep it alive, but will not ask again
+                _known.pop(entry[1].outputs[0], None)
+            entry = entries[self] = key, compute()
+        return entry[1]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Any
 
 from resample_ir.ir.target import Target
 
@@ -50,6 +51,12 @@ class Schedule:
     strip: int = 1
     parallel: bool = False  # whether threads share the tasks
     stream: bool = False  # whether the result is stored past the caches
+
+    def but(self, **changes: Any) -> "Schedule":
+        """`dataclasses.replace`, several times quicker: a plan weighs dozens of schedules."""
+        changed = object.__new__(Schedule)
+        vars(changed).update(vars(self), **changes)
+        return changed
 
     @property
     def row_step(self) -> int:

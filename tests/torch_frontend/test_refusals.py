@@ -56,7 +56,7 @@ def test_a_resize_that_eager_refuses(shape, dtype, options, message):
 
 def _assign_rows(x):
     y = x + 1
-    y[y[:, 0, 0, 0] > 0, 0] = torch.ones(x.shape[-1])
+    y[y[:, 0] > 0] = x[0]
     return y
 
 
