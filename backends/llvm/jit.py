@@ -2,7 +2,9 @@
 
 import os
 import threading
+import weakref
 from collections.abc import Collection, Iterable
+from contextlib import ExitStack
 from functools import cache, partial
 from typing import Any
 
@@ -67,6 +69,20 @@ def _initialize() -> None:
     llvm.initialize_all_asmprinters()
 
 
+def _optimize(module: Any, machine: Any) -> None:
+    # The vectors are explicit already, and these passes would only scramble them.
+    tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+    tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_unrolling = False
+    builder = llvm.create_pass_builder(machine, tuning)
+    passes = builder.getModulePassManager()
+    try:
+        passes.run(module, builder)
+    finally:
+        # `close` frees nothing, as the class inherits an empty `_dispose` ahead of this one.
+        llvm.newpassmanagers.NewPassManager._dispose(passes)
+        passes.detach()
+
+
 class Code:
     """One module, optimized for a target. Loaded code lives as long as this object."""
 
@@ -76,37 +92,39 @@ class Code:
         self._machine = llvm.Target.from_triple(target.triple).create_target_machine(
             cpu=target.cpu, features=target.features, opt=2, **linking
         )
+        # The engine must go before its module, and that before its context. The collector of cycles
+        # would free them in any order, so they are kept from it.
+        self._owned = ExitStack()
+        weakref.finalize(self, self._owned.close).atexit = False
         module.triple, module.data_layout = target.triple, str(self._machine.target_data)
-        self._context = llvm.create_context()
-        self._module = llvm.parse_assembly(str(module), self._context)
+        self._context = self._owned.enter_context(llvm.create_context())
+        self._module = self._owned.enter_context(llvm.parse_assembly(str(module), self._context))
         self._module.verify()
-        # The vectors are explicit already, and these passes would only scramble them.
-        tuning = llvm.create_pipeline_tuning_options(speed_level=2)
-        tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_unrolling = False
-        passes = llvm.create_pass_builder(self._machine, tuning)
-        passes.getModulePassManager().run(self._module, passes)
+        _optimize(self._module, self._machine)
         self._engine: Any = None
 
     def llvm(self) -> str:
         return str(self._module)
 
     def assembly(self) -> str:
-        # Code generation rewrites the module that it is given.
-        return str(self._machine.emit_assembly(self._module.clone()))
+        with self._module.clone() as copy:  # code generation rewrites the module that it is given
+            return str(self._machine.emit_assembly(copy))
 
     def object_file(self, others: Iterable["Code"], exported: Collection[str]) -> bytes:
         """This module and `others`, each as it was optimized, with no global symbol but `exported`."""
-        whole = self._module.clone()
-        for other in others:
-            whole.link_in(llvm.parse_assembly(other.llvm(), self._context))
-        for symbol in (*whole.functions, *whole.global_variables):
-            if not symbol.is_declaration and symbol.name not in exported:
-                symbol.linkage = "internal"
-        return bytes(self._machine.emit_object(whole))
+        with self._module.clone() as whole:
+            for other in others:
+                whole.link_in(llvm.parse_assembly(other.llvm(), self._context))
+            for symbol in (*whole.functions, *whole.global_variables):
+                if not symbol.is_declaration and symbol.name not in exported:
+                    symbol.linkage = "internal"
+            return bytes(self._machine.emit_object(whole))
 
     def address(self, function: str) -> int:
         with _lock:
             if self._engine is None:
-                self._engine = llvm.create_mcjit_compiler(self._module, self._machine)
+                self._engine = self._owned.enter_context(
+                    llvm.create_mcjit_compiler(self._module, self._machine)
+                )
                 self._engine.finalize_object()
             return int(self._engine.get_function_address(function))
