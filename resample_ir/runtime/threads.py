@@ -6,7 +6,7 @@ import threading
 from functools import cache
 
 from resample_ir.backends.llvm.driver import emit_driver
-from resample_ir.backends.llvm.jit import Code, find_target
+from resample_ir.backends.llvm.jit import Code, find_target, kept_across_forks
 from resample_ir.backends.llvm.pool import FINISHED, STATE_BYTES, TICKETS
 
 
@@ -44,4 +44,9 @@ class Pool:
                 self.helpers += 1
 
 
-shared_pool = cache(Pool)
+_pool, _starting = cache(Pool), kept_across_forks(threading.Lock())
+
+
+def shared_pool() -> Pool:
+    with _starting:  # `cache` alone would give each of several first callers a pool
+        return _pool()
