@@ -1,8 +1,8 @@
 """The cost model: about how many cycles a schedule takes. Only the ranking of schedules matters."""
 
 import math
-from functools import cached_property
 
+from resample_ir.ir.caching import cached_property
 from resample_ir.ir.nest import (
     MOST_PACKED_STEP,
     Access,

@@ -8,11 +8,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
+from resample_ir.ir.caching import cached_property
 from resample_ir.ir.coordinates import Coordinates
 from resample_ir.ir.recipes import Arith, Axis, Edge, Filter, FixedPoint, Recipe
 from resample_ir.ir.types import Array, fixed

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 from enum import Enum
-from functools import cached_property
+
+from resample_ir.ir.caching import cached_property
 
 CACHE_LINE = 64
 WIDEST_GPU_ACCESS = 16

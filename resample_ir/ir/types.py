@@ -6,13 +6,13 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
-from functools import cached_property
 from typing import Any, TypeAlias
 
 import ml_dtypes
 import numpy as np
 import numpy.typing as npt
 
+from resample_ir.ir.caching import cached_property
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim, Expr, Number, format_scalar
 

@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from resample_ir.ir.caching import cached_property
 from resample_ir.ir.expr import Bindings, Symbol
 from resample_ir.ir.graph import Graph, Value
 from resample_ir.ir.ops.extern import Extern, found_lengths
