@@ -68,6 +68,15 @@ class Border(StrEnum):
     WRAP = "wrap"
 
 
+def check_countable(**numbers: Dim) -> None:
+    """Tables are worked out in 64 bits, where a larger number would wrap."""
+    for name, number in numbers.items():
+        if isinstance(number, int) and not -(2**63) <= number < 2**63:
+            raise ResampleError(
+                f"the {name.replace('_', ' ')}, {number}, does not fit in 64 bits; use smaller numbers"
+            )
+
+
 @dataclass(frozen=True)
 class Remap:
     """`size` positions `start + step * j` of an axis: a crop, a flip or, with a border, a pad."""
@@ -84,6 +93,7 @@ class Remap:
         if self.size < 0:
             raise ResampleError(f"the result would have length {self.size}")
         ends = (self.start, self.start + self.step * (self.size - 1))
+        check_countable(start=self.start, step=self.step, last_position=ends[1], size_in_bytes=8 * self.size)
         if self.size == 0 or self.border is Border.CONSTANT or all(0 <= end < length for end in ends):
             return
         if self.border is None or length == 0:

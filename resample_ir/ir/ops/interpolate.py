@@ -6,7 +6,7 @@ from typing import Any
 
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.expr import Condition, Dim, Expr, format_scalar
-from resample_ir.ir.indexing import Border, Remap
+from resample_ir.ir.indexing import Border, Remap, check_countable
 from resample_ir.ir.ops.separable import Separable
 from resample_ir.ir.recipes import Axis, Combine, Coord, Filter, Recipe
 from resample_ir.ir.tables import TapTable, tap_table
@@ -79,6 +79,8 @@ class Interpolate(Recipe, Separable):
                 raise ResampleError(f"an empty axis cannot be resized to length {axis.size}")
             if axis.copy is True and axis.size != length:
                 raise ResampleError(f"an axis of length {length} cannot be copied to length {axis.size}")
+        if axis.after:  # otherwise the result's own size is checked
+            check_countable(size_in_bytes=8 * axis.size)
         return _remapped(axis.size, axis.after)
 
     def tables(self, shape: tuple[int, ...]) -> dict[int, TapTable]:

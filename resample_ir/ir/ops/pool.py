@@ -7,6 +7,7 @@ import numpy as np
 
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.expr import Dim, Expr
+from resample_ir.ir.indexing import check_countable
 from resample_ir.ir.ops.pointwise import FLOATS, check_dtypes
 from resample_ir.ir.ops.separable import Separable
 from resample_ir.ir.recipes import Combine
@@ -44,6 +45,10 @@ class Window:
                 raise ResampleError(f"{name} must be at least 1, not {value}")
         if length == 0 and not isinstance(self.size, Expr) and self.size > 0:
             raise ResampleError("an empty axis cannot be pooled")
+        check_countable(stride=self.stride, dilation=self.dilation, padding=self.before)
+        if isinstance(self.taps, int):
+            last = (self.size - 1) * self.stride + (self.taps - 1) * self.dilation - self.before
+            check_countable(last_position=last, size_in_bytes=8 * self.size * self.taps)
 
     def table(self, length: int, divisor: Divisor | None) -> TapTable:
         size = fixed(self.size)

@@ -6,7 +6,7 @@ import numpy as np
 
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.expr import Dim
-from resample_ir.ir.indexing import Remap
+from resample_ir.ir.indexing import Remap, check_countable
 from resample_ir.ir.ops.pointwise import FLOATS, check_dtypes
 from resample_ir.ir.ops.separable import Separable
 from resample_ir.ir.recipes import Combine
@@ -30,6 +30,7 @@ class BlurredAxis:
             raise ResampleError(f"the weights must be a vector of one or more f64, not {weights}")
         if not np.isfinite(self.weights.array).all() or min(self.stride, self.dilation) < 1:
             raise ResampleError("the weights must be finite, and stride and dilation at least 1")
+        check_countable(stride=self.stride, dilation=self.dilation)
         if length == 0:
             raise ResampleError("an empty axis cannot be blurred")
         for remap in self.before:
