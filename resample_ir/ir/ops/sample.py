@@ -197,14 +197,16 @@ class Sample(Sampler):
             for axis, x in zip(self.axes, coordinates, strict=True)
         )
         total: Any = 0
+        outside: Any = 0  # the fill is weighed once, or cubic's signs would make NaN of an infinite one
         for taps in product(*per_axis):
             inside = math.prod(tap.inside for tap in taps) != 0
-            pixels = np.where(inside, self.pixels(image, [tap.position for tap in taps]), fill)
+            pixels = self.pixels(image, [tap.position for tap in taps])
             if not self.weighted:
-                return pixels
+                return np.where(inside, pixels, fill)
             weight = math.prod(tap.weight.astype(np.float64) for tap in taps if tap.weight is not None)
-            total = total + np.where(inside | (weight != 0), weight * pixels, 0)
-        return np.asarray(total, image.dtype)
+            total = total + np.where(inside, weight * pixels, 0)
+            outside = outside + np.where(inside, 0, weight)
+        return np.asarray(total + np.where(outside != 0, outside * fill, 0), image.dtype)
 
 
 @dataclass(frozen=True)
