@@ -1,7 +1,5 @@
 """Every schedule that a nest may be given computes the same pixels, and stays inside its arrays."""
 
-import ctypes
-import mmap
 import re
 from dataclasses import replace
 
@@ -19,21 +17,10 @@ from resample_ir.ir.recipes import Combine, Filter, FixedPoint
 from resample_ir.ir.schedule import Channels, Order, Strategy
 from resample_ir.ir.types import DType
 from resample_ir.passes.lower import lower
-from resample_ir.passes.schedules import candidates
+from resample_ir.passes.schedules import _completions, _rows
 from resample_ir.passes.strides import dense_strides
+from tests.compiler.guard_pages import guard_buffers, guarded
 from tests.compiler.helpers import ARCHITECTURES, assert_agrees, build, noise, resize
-
-
-def guarded(array, at_end):
-    """A copy of a dense `array`, with its strides, flush against a page that cannot be touched."""
-    page = mmap.PAGESIZE
-    size = -(-array.nbytes // page) * page
-    block = np.frombuffer(mmap.mmap(-1, size + 2 * page), np.uint8)
-    for start in (0, page + size):
-        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(block.ctypes.data + start), page, 0) == 0
-    copy = np.ndarray(array.shape, array.dtype, block, page + at_end * (size - array.nbytes), array.strides)
-    copy[...] = array
-    return copy
 
 
 def with_holes(x):
@@ -130,7 +117,8 @@ def rescheduled(graph, x, arch, vectors_in_a_tile=2, stream=False):
         for value in kernel.operands
     ]
     (nest,) = lower(kernel.op, strides)
-    for schedule in candidates(nest, find_target(arch)):
+    target = find_target(arch)
+    for schedule in (x for row in _rows(nest, target) for x in _completions(nest, row, target)):
         if stream and not nest.stored_runs(schedule):
             continue
         tile = vectors_in_a_tile * schedule.row_step
@@ -141,15 +129,15 @@ def rescheduled(graph, x, arch, vectors_in_a_tile=2, stream=False):
 
 @pytest.mark.parametrize("arch", [*ARCHITECTURES, None])  # this processor may have more than its level
 @pytest.mark.parametrize("name", CASES)
-def test_every_schedule_agrees_between_guard_pages(name, arch):
+def test_every_schedule_agrees_between_guard_pages(name, arch, monkeypatch):
     x, function = CASES[name]
     graph = build(function, x)
     expected, like = rir.evaluate(graph, x), rir.compile(graph, arch=arch)(x)
     for _, tiled in rescheduled(graph, x, arch):
-        module = rir.compile(tiled, arch=arch, threads=2)
         for at_end in (False, True):
-            out = guarded(np.zeros_like(like), at_end)
-            assert_agrees(module(guarded(x, at_end), out=out), expected)
+            guard_buffers(monkeypatch, at_end)
+            module, out = rir.compile(tiled, arch=arch, threads=2), guarded(np.zeros_like(like), at_end)
+            assert_agrees(module(guarded(x, at_end, writeable=False), out=out), expected)
 
 
 @pytest.mark.parametrize("vectors_in_a_tile", [1, 1000])
