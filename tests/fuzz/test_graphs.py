@@ -1,0 +1,60 @@
+"""The quick form of the graph fuzzer, and the working of its long mode."""
+
+import os
+from random import Random
+
+import pytest
+from hypothesis import given, settings
+
+from resample_ir.passes.pack_scalars import pack_scalars
+from resample_ir.passes.split_components import split_components
+from tests.compiler.helpers import as_tuple
+from tests.fuzz.graphs import fuzz
+from tests.fuzz.graphs_properties import Case, cases, cpu, gpu, passes, text, unfused
+from tests.gpu.conftest import stand_in  # noqa: F401
+
+EXAMPLES = settings().max_examples
+
+
+@pytest.mark.usefixtures("stand_in")
+@settings(max_examples=EXAMPLES // 4)
+@given(cases)
+def test_every_way_to_run_a_graph_agrees(case):
+    for check in (text, passes, cpu, gpu):
+        check(case)
+
+
+@settings(max_examples=EXAMPLES // 20)
+@given(cases)
+def test_unfused_code_agrees(case):
+    unfused(case)
+
+
+def test_the_graphs_reach_the_ops_and_passes():
+    drawn = [Case(Random(seed)) for seed in range(150)]
+    graphs = [case.graph for case in drawn]
+    names = {node.op.name for graph in graphs for node in graph.nodes}
+    assert names >= {"interpolate", "pool", "blur", "take", "sample", "sample_bins", "gather", "scatter"}
+    assert names >= {"pad", "concat", "slice", "transpose", "reshape", "expand", "contiguous", "reduce_sum"}
+    assert any(split_components(graph) != graph for graph in graphs)
+    assert any(pack_scalars(graph) != graph for graph in graphs)
+    assert any(len({call[0].shape for call in case.calls}) == 2 for case in drawn)
+
+
+def crashes_on_graph_6(case):
+    if case.graph == Case(Random(6)).graph:
+        os._exit(1)
+
+
+def test_the_long_mode_names_a_graph_that_crashes_and_goes_on(capsys):
+    assert fuzz(range(6, 8), {"crash": crashes_on_graph_6, "text": text}) == 1
+    output = capsys.readouterr().out
+    assert "seed 6, property crash" in output
+    assert str(Case(Random(6)).graph) in output
+    assert "2 graphs, 1 findings, next seed 8: crash 2" in output
+
+
+def test_a_wrong_value_is_a_finding():
+    case = next(case for case in map(Case, map(Random, range(100))) if not case.exact)
+    with pytest.raises(AssertionError, match="values are off"):
+        case.assert_right(lambda *call: [x + 1e-3 for x in as_tuple(case.module(*call))])
