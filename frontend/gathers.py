@@ -15,21 +15,24 @@ from resample_ir.ir.ops.pointwise import Add, Bounded, Less, Where, broadcast_sh
 from resample_ir.ir.ops.sample import Gather
 from resample_ir.ir.ops.taps import Take, TakenAxis
 from resample_ir.ir.ops.views import Slice
-from resample_ir.ir.types import Array, DType, Shape, Tensor
+from resample_ir.ir.types import Array, DType, Tensor
 
 MOST_COMPONENTS = 4  # so few positions are joined from slices, which fuse with anything
 
 
 def take(emit: Emitter, x: Value, axis: int, positions: Sequence[Any]) -> Value:
     """Along one axis, by numbers or shape expressions. A negative one counts from the end."""
-    runs = list(_runs(positions)) or [Remap(0)]
     if (
-        len(runs) > 1
-        and len(positions) > MOST_COMPONENTS
+        len(positions) > MOST_COMPONENTS
         and not any(isinstance(at, Expr) for at in positions)
+        and next(_runs(positions)).size != len(positions)
     ):
         return emit.add(Take((TakenAxis(axis, Tensor.of(np.array(positions, np.int64))),)), x)
-    parts = [_taken_run(emit, x, axis, run) for run in runs]
+    return take_by_slices(emit, x, axis, positions)
+
+
+def take_by_slices(emit: Emitter, x: Value, axis: int, positions: Sequence[Any]) -> Value:
+    parts = [_taken_run(emit, x, axis, run) for run in list(_runs(positions)) or [Remap(0)]]
     return parts[0] if len(parts) == 1 else emit.concat(parts, axis)
 
 
@@ -90,13 +93,11 @@ def index(emit: Emitter, x: Value, indices: Mapping[int, Value], at: int) -> Val
     shape = broadcast_shapes(*(index.shape for index in indices.values()))
     kept = [axis for axis in range(x.rank) if axis not in indices]
     result = (*(x.shape[axis] for axis in kept[:at]), *shape, *(x.shape[axis] for axis in kept[at:]))
-    if lines := _as_lines(emit, indices, shape):
-        for axis, (_, positions) in lines.items():
-            x = take(emit, x, axis, positions.tolist())
-        along = {place: len(positions) for place, positions in lines.values()}
-        x = emit.transpose(x, [*kept[:at], *sorted(lines, key=lambda axis: lines[axis][0]), *kept[at:]])
-        distinct = [along.get(place, 1) for place in range(len(shape))]
-        return emit.expand(emit.reshape(x, (*result[:at], *distinct, *result[at + len(shape) :])), result)
+    if lattice := _as_lattice(emit, indices, len(shape)):
+        for axis, positions in lattice.items():
+            x = take(emit, x, axis, positions.ravel().tolist())
+        x = emit.transpose(x, [*kept[:at], *lattice, *kept[at:]])
+        return emit.expand(_unfolded(emit, x, at, list(lattice.values())), result)
     # A gather keeps its operand's rank, so the two sides are given the same number of axes.
     width = max(len(indices), len(shape))
     x = emit.transpose(x, [*kept[:at], *indices, *kept[at:]])
@@ -111,20 +112,31 @@ def index(emit: Emitter, x: Value, indices: Mapping[int, Value], at: int) -> Val
     return emit.reshape(emit.add(Gather(tuple(range(at, at + len(indices)))), x, *operands), result)
 
 
-def _as_lines(
-    emit: Emitter, indices: Mapping[int, Value], shape: Shape
-) -> dict[int, tuple[int, Array]] | None:
-    """If the indices are constant and each varies along an axis of its own: that axis, and its positions."""
-    lines: dict[int, tuple[int, Array]] = {}
+def _as_lattice(emit: Emitter, indices: Mapping[int, Value], rank: int) -> dict[int, Array] | None:
+    """The indices, if they are constant and no two vary along one axis. Repeats are cut away."""
+    lattice = {}
     for axis, index in indices.items():
         known = emit.known(index)
         if known is None or known.dtype.kind not in "iu" or not known.size:
             return None
-        known = unbroadcast(known)
-        place, *others = [
-            n for n, length in enumerate(known.shape, len(shape) - known.ndim) if length > 1
-        ] or [-1]
-        if others or (place >= 0 and any(place == taken for taken, _ in lines.values())):
-            return None
-        lines[axis] = place, known.ravel()
-    return lines
+        lattice[axis] = unbroadcast(known.reshape((1,) * (rank - known.ndim) + known.shape))
+    places = [place for positions in lattice.values() for place in _varying(positions)]
+    if len(set(places)) < len(places):
+        return None
+    return dict(sorted(lattice.items(), key=lambda entry: _varying(entry[1])))
+
+
+def _varying(positions: Array) -> list[int]:
+    return [place for place, length in enumerate(positions.shape) if length > 1]
+
+
+def _unfolded(emit: Emitter, x: Value, at: int, lattice: Sequence[Array]) -> Value:
+    """`x`, which from axis `at` has one axis for each of `lattice`, with their common shape instead."""
+    before, after = x.shape[:at], x.shape[at + len(lattice) :]
+    shape = np.broadcast_shapes(*(positions.shape for positions in lattice))
+    places = [place for positions in lattice for place in _varying(positions)]
+    if places != sorted(places):
+        x = emit.reshape(x, (*before, *(shape[place] for place in places), *after))
+        inner = (at + places.index(place) for place in sorted(places))
+        x = emit.transpose(x, [*range(at), *inner, *range(at + len(places), x.rank)])
+    return emit.reshape(x, (*before, *shape, *after))

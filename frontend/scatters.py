@@ -29,14 +29,16 @@ def placed(emit: Emitter, part: Value, window: Slice, length: Dim) -> Value:
 def overwritten(emit: Emitter, x: Value, source: Value, windows: Sequence[Slice]) -> Value:
     """A choice and not a concatenation, so that the result keeps the memory format of `x`."""
     sizes = {window.axis: window.size for window in windows}
-    inside = emit.expand(emit.scalar(True, DType.BOOL), [sizes.get(axis, 1) for axis in range(x.rank)])
     for window in windows:
-        inside = placed(emit, inside, window, x.shape[window.axis])
         if window.size != 1:  # a single position reaches its place by broadcasting
             source = placed(emit, source, window, x.shape[window.axis])
     # Equal lengths may be spelled differently, which broadcasting would have to choose between.
-    shape = [1 if sizes.get(axis) == 1 else length for axis, length in enumerate(x.shape)]
-    return emit.add(Where(), emit.add(Not(), inside), x, emit.expand(source, shape))
+    result = emit.expand(source, [1 if sizes.get(axis) == 1 else size for axis, size in enumerate(x.shape)])
+    for window in windows:  # one at a time, since a mask over several axes would have a format of its own
+        line = [window.size if axis == window.axis else 1 for axis in range(x.rank)]
+        inside = placed(emit, emit.expand(emit.scalar(True, DType.BOOL), line), window, x.shape[window.axis])
+        result = emit.add(Where(), emit.add(Not(), inside), x, result)
+    return result
 
 
 def scatter_elements(emit: Emitter, x: Value, axis: int, index: Value, values: Value, wraps: bool) -> Value:

@@ -4,7 +4,7 @@ import math
 
 from resample_ir.frontend import gathers, scatters
 from resample_ir.frontend.emitter import Emitter, normalize_axis
-from resample_ir.frontend.onnx.elements import Elements
+from resample_ir.frontend.onnx.elements import MOST_ELEMENTS, Elements
 from resample_ir.frontend.onnx.node import Converter, OnnxNode, require_shape
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Value
@@ -13,21 +13,18 @@ from resample_ir.ir.graph import Value
 def _gather(emit: Emitter, node: OnnxNode) -> Value:
     x, indices = node.operand(0), node.operand("indices")
     axis = normalize_axis(node.attribute("axis"), x.rank)
-    known = emit.known(indices)
-    if known is not None and known.ndim <= 1 and not indices.dtype.is_float:
-        positions = known.ravel().tolist()
-    elif indices.dtype.is_float or _is_few_sizes(emit, indices):
-        positions = node.integers("indices")
-    else:
+    # Shape arithmetic sees through slices, but not through a table or a gather.
+    may_be_sizes = (x.rank == 1 or emit.known(indices) is not None) and _are_numbers(emit, x, MOST_ELEMENTS)
+    most = MOST_ELEMENTS if may_be_sizes else gathers.MOST_COMPONENTS
+    if not (indices.dtype.is_float or _are_numbers(emit, indices, most)):
         return gathers.index(emit, x, {axis: indices}, axis)
-    taken = gathers.take(emit, x, axis, positions)
+    taken = gathers.take_by_slices(emit, x, axis, node.integers("indices"))
     return emit.reshape(taken, (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]))
 
 
-def _is_few_sizes(emit: Emitter, indices: Value) -> bool:
-    """Whether they can be the attributes of a few slices, so that shape arithmetic sees through them."""
-    few = indices.type.is_fixed and math.prod(indices.type.sizes) <= gathers.MOST_COMPONENTS
-    return few and Elements(emit).of(indices) is not None
+def _are_numbers(emit: Emitter, x: Value, most: int) -> bool:
+    """Whether a plan knows them all. A trial of its own, since the importer's would fix the params it met."""
+    return x.type.is_fixed and math.prod(x.type.sizes) <= most and Elements(emit).of(x) is not None
 
 
 def _gather_elements(emit: Emitter, node: OnnxNode) -> Value:
