@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from resample_ir.frontend import blurs, matrices
 from resample_ir.frontend.emitter import Emitter, normalize_axis
 from resample_ir.frontend.torch.aten_pooling import Lengths, per_axis
+from resample_ir.frontend.torch.aten_reductions import Dims, total
 from resample_ir.frontend.torch.table import converts
 from resample_ir.ir.errors import ResampleError
-from resample_ir.ir.expr import Dim
+from resample_ir.ir.expr import Dim, Scalar
 from resample_ir.ir.graph import Value
-from resample_ir.ir.ops.pointwise import Mul, Sub
+from resample_ir.ir.ops.pointwise import Abs, Mul, Sqrt, Sub
 from resample_ir.ir.ops.views import Contiguous
+from resample_ir.ir.types import DType
 
 
 @converts("matmul", "mm", "bmm", "mv", "dot")
@@ -30,6 +32,25 @@ def cross(emit: Emitter, a: Value, b: Value, *, dim: int = -1) -> Value:
         return emit.add(Mul(), emit.select(a, axis, i), emit.select(b, axis, j))
 
     return emit.stack([emit.add(Sub(), term(i, j), term(j, i)) for i, j in ((1, 2), (2, 0), (0, 1))], axis)
+
+
+@converts("linalg_vector_norm")
+def vector_norm(
+    emit: Emitter,
+    x: Value,
+    order: Scalar = 2,
+    dims: Dims = None,
+    keep: bool = False,
+    *,
+    dtype: DType | None = None,
+) -> Value:
+    dtype = dtype or x.dtype
+    if order not in (1, 2) or not dtype.is_float:
+        raise ResampleError("only the 1-norm and the 2-norm of floats are compiled")
+    x = emit.cast(x, dtype.computed_as)
+    if order == 1:
+        return emit.cast(total(emit, emit.add(Abs(), x), dims, keep), dtype)
+    return emit.cast(emit.add(Sqrt(), total(emit, emit.add(Mul(), x, x), dims, keep)), dtype)
 
 
 def _numbers(name: str, given: Lengths, count: int) -> list[int]:

@@ -13,6 +13,7 @@ from resample_ir.ir.ops.views import Contiguous, Expand, Slice, Transpose, eleme
 from resample_ir.ir.types import Shape
 
 _OPEN_END = 2**63 - 1  # how aten spells the missing bound of `x[start:]`
+_MOST_UNBOUND = 2**16  # each result is a node
 
 
 def axes_of(x: Value, dims: int | Sequence[int]) -> list[int]:
@@ -95,6 +96,18 @@ def repeat(emit: Emitter, x: Value, repeats: Sequence[Dim]) -> Value:
             copies = expand(emit, emit.unsqueeze(x, [axis]), (*before, count, length, *after))
             x = emit.reshape(copies, (*before, count * length, *after))
     return emit.add(Contiguous(), x)
+
+
+@converts("repeat_interleave.self_int")
+def repeat_interleave(
+    emit: Emitter, x: Value, count: Dim, dim: int | None = None, *, output_size: Dim | None = None
+) -> Value:
+    x, axis = (flatten(emit, x), 0) if dim is None else (x, normalize_axis(dim, x.rank))
+    before, length, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+    if output_size is not None:
+        emit.require(equal(output_size, length * count), "output_size must be the length of the result")
+    copies = emit.expand(emit.unsqueeze(x, [axis + 1]), (*before, length, count, *after))
+    return emit.add(Contiguous(), emit.reshape(copies, (*before, length * count, *after)))
 
 
 @converts("slice.Tensor")
@@ -189,4 +202,8 @@ def unbind(emit: Emitter, x: Value, dim: int = 0) -> list[Value]:
     length = x.shape[dim]
     if isinstance(length, Expr):
         raise ResampleError(f"the number of results would depend on {length}; make axis {dim} static")
+    if length > _MOST_UNBOUND:
+        raise ResampleError(
+            f"it would have {length} results, more than {_MOST_UNBOUND}; index the ones you need"
+        )
     return [emit.select(x, dim, index) for index in range(length)]

@@ -7,8 +7,17 @@ from torch._decomp import get_decompositions
 
 import resample_ir as rir
 from benchmarks.workloads import Function
+from resample_ir.frontend.emitter import Emitter
+from resample_ir.frontend.torch.aten_views import unbind
+from resample_ir.ir.types import DType
 from tests.support import runners
-from tests.torch_frontend.eager import assert_matches_eager, assert_refuses_call, assert_runs_give, noise
+from tests.torch_frontend.eager import (
+    assert_matches_eager,
+    assert_refuses_call,
+    assert_runs_give,
+    channels_last,
+    noise,
+)
 
 X = noise(2, 3, 7, 19)
 ROWS, COLUMNS = torch.tensor([6, 0, 0, -1, 3, 2]), torch.tensor([1, 18, 4, 4, -7, 0])
@@ -30,6 +39,7 @@ READS = {
     "pairs": lambda x, i, j: x[..., i, j],
     "a lattice": lambda x, i, j: x[..., i[:, None], j],
     "a transposed lattice": lambda x, i, j: x[..., i, j[:, None]],
+    "interleaved lattices": lambda x, i, j: x[..., i.view(2, 1, 3, 1), j.view(3, 1, 2)],
     "apart": lambda x, i, j: x[i[:, None] % 2, :, :, j],
     "a matrix of indices": lambda x, i, j: x[..., j.view(2, 3)],
     "components": lambda x, i, j: x[:, i[2:5] % 3],
@@ -49,6 +59,31 @@ WRITES = {
 def test_indices_that_are_data_or_constant(model):
     assert_matches_eager(model, X, ROWS, COLUMNS, exact=True)
     assert_matches_eager(lambda x: model(x, ROWS, COLUMNS), X, exact=True)
+
+
+@pytest.mark.parametrize("layout", [torch.clone, channels_last])
+def test_a_write_to_a_box_keeps_the_memory_format(layout):
+    def model(x):
+        return x.scatter(2, torch.ones(1, 1, 1, 1, dtype=torch.int64), -x)
+
+    x = layout(X)
+    assert rir.compile(assert_matches_eager(model, x, exact=True))(x).stride() == x.stride()
+
+
+def test_repeat_interleave():
+    def model(x):
+        return x.repeat_interleave(2, -1).repeat_interleave(3, 2, output_size=21), x.repeat_interleave(2)
+
+    assert_matches_eager(model, X, exact=True)
+
+
+def test_norms():
+    assert_matches_eager(lambda x: (x.norm(dim=1), x.norm(1, (0, -1), True), x.norm()), X, relative=True)
+
+
+def test_unbinding_a_huge_axis_is_refused():
+    with pytest.raises(rir.ResampleError, match="1099511627776 results"):
+        unbind(emit := Emitter(), emit.expand(emit.scalar(0, DType.F32), [2**40]))
 
 
 def test_a_constant_lattice_is_one_kernel_of_tap_tables():
