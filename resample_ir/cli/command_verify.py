@@ -20,6 +20,7 @@ from resample_ir.ir.names import quote
 from resample_ir.ir.types import Array, DType, TensorType
 from resample_ir.runtime.files import write_atomically
 
+_MOST_UNCHECKED = 0.01  # the share of an output that near ties may take without a remark
 _HEADINGS = {
     Verdict.AGREES: "agrees",
     Verdict.DIFFERS: "DIFFERS",
@@ -89,8 +90,14 @@ def _lines(comparison: Comparison) -> Iterator[str]:
     yield f"{comparison.reference}: {_HEADINGS[comparison.verdict]}"
     for outcome in comparison.outcomes:
         yield f"  output {quote(outcome.name)}, {_type(outcome.result)}: {_finding(outcome)}"
+        if (share := _unchecked_share(outcome)) > _MOST_UNCHECKED:
+            yield f"    {share:.0%} of it is unchecked: on these inputs, rounding could give it any value"
     if comparison.remark:
         yield f"  {comparison.remark}"
+
+
+def _unchecked_share(outcome: Outcome) -> float:
+    return float(np.isinf(outcome.expected.slack).mean()) if outcome.expected.slack.size else 0
 
 
 def _finding(outcome: Outcome) -> str:

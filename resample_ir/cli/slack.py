@@ -207,7 +207,7 @@ def _through_pointwise(op: ops.Pointwise, operands: Sequence[Estimate], result: 
         return slack
     # What happens between the ends, where the corners cannot show it.
     both = sum(x.slack for x in operands)
-    if isinstance(op, ops.Equal | ops.NotEqual):
+    if isinstance(op, ops.Equal | ops.NotEqual) and operands[0] is not operands[1]:  # which asks for NaN
         slack = np.where((both > 0) & (distance(operands[0].value, operands[1].value) <= both), 1, slack)
     if isinstance(op, ops.Div):
         divisor = operands[1]

@@ -194,6 +194,21 @@ def test_the_other_side_of_a_tie_is_counted(monkeypatch):
     assert "1 of 3 values fall the other way at a near tie" in succeed("verify m.rir x.npy")
 
 
+def test_what_rounding_leaves_unchecked_is_said():
+    lines = "%0 = exp %x : f32[4]", "%1 = sub %0, %y : f32[4]", "%2 = div %y, %1 : f32[4]", "return %2"
+    write_model("%x: f32[4], %y: f32[4]", *lines)
+    np.savez("in.npz", x=np.zeros(4, np.float32), y=np.float32([1.000001, 2, 3, 4]))
+    assert "25% of it is unchecked" in succeed("verify m.rir in.npz")
+    np.savez("in.npz", x=np.zeros(4, np.float32), y=np.float32([5, 2, 3, 4]))
+    assert "unchecked" not in succeed("verify m.rir in.npz")
+
+
+def test_asking_for_nan_is_no_near_tie(monkeypatch):
+    write_model("%x: f32[4]", "%0 = exp %x : f32[4]", "%1 = ne %0, %0 : bool[4]", "return %1")
+    spoil_results(monkeypatch, np.logical_not)
+    assert "interpreter: DIFFERS" in differences("verify m.rir")
+
+
 def test_ties_are_exact_where_float32_is():
     for path, mode in {"m.onnx": "round_prefer_floor", "other.onnx": "round_prefer_ceil"}.items():
         body = f'y = Resize <nearest_mode = "{mode}"> (x, , scales)'
