@@ -7,6 +7,7 @@ import sys
 from resample_ir.cli.bench_record import Record
 from resample_ir.cli.peers import Verdict
 from resample_ir.cli.terminal import printable
+from resample_ir.report.units import format_bytes, format_time
 
 _MOST_NODES = 8
 _FIGURES = ("time", "share", "bytes", "GB/s")
@@ -30,7 +31,12 @@ def _kernel_table(kernels: list[Record]) -> list[str]:
     for title in ("result", "schedule", "nodes"):
         table.add_column(title, overflow="fold")
     for x in kernels:
-        figures = _time(x["seconds"]), f"{x['share']:.0%}", _bytes(x["bytes"]), f"{x['gb_per_second']:.1f}"
+        figures = (
+            format_time(x["seconds"]),
+            f"{x['share']:.0%}",
+            format_bytes(x["bytes"]),
+            f"{x['gb_per_second']:.1f}",
+        )
         table.add_row(*map(Text, (*figures, x["result"], x["schedule"], printable(_nodes(x)))))
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else _UNLIMITED_WIDTH
     text = io.StringIO()
@@ -53,7 +59,7 @@ def _totals(record: Record) -> list[str]:
     rows = [
         ("whole call", record["call_seconds"], "median"),
         ("first call", record["first_call_seconds"], "with compiling"),
-        ("copy floor", copy, f"{_bytes(moved)} at {moved / copy / 1e9:.1f} GB/s"),
+        ("copy floor", copy, f"{format_bytes(moved)} at {moved / copy / 1e9:.1f} GB/s"),
         (record["peer"]["name"] or "peer", record["peer"]["seconds"], _peer_remark(record["peer"])),
     ]
     if split := record["split"]:
@@ -61,7 +67,7 @@ def _totals(record: Record) -> list[str]:
         rows.insert(
             0, ("not compiled", split["seconds"], f"{share:.0%} of the call, in {where}: all but the kernels")
         )
-    return [f"{label:<12}{'-' if t is None else _time(t):>8}  {remark}" for label, t, remark in rows]
+    return [f"{label:<12}{'-' if t is None else format_time(t):>8}  {remark}" for label, t, remark in rows]
 
 
 def _peer_remark(peer: Record) -> str:
@@ -73,18 +79,3 @@ def _peer_remark(peer: Record) -> str:
         Verdict.NONE: "",
     }
     return f"{opening[peer['verdict']]}{peer['detail']}"
-
-
-def _time(seconds: float) -> str:
-    return _scaled(seconds * 1e6, ("us", "ms", "s"))
-
-
-def _bytes(count: int) -> str:
-    return _scaled(count, ("B", "kB", "MB", "GB"))
-
-
-def _scaled(number: float, units: tuple[str, ...]) -> str:
-    """Three digits. Each unit is a thousand of the one before."""
-    if number >= 999.5:
-        return _scaled(number / 1000, units[1:]) if units[1:] else f"{number:.0f} {units[0]}"
-    return f"{number:.3g} {units[0]}"

@@ -13,6 +13,7 @@ from resample_ir.passes.outline import is_prelude
 from resample_ir.report.markup import Content, Markup, counted, in_kernel, tag
 from resample_ir.report.plots import plots
 from resample_ir.report.subject import Subject, body, op_name
+from resample_ir.report.units import format_bytes
 
 _MOST_NODES = 40
 _MOST_SCHEDULES = 12
@@ -34,13 +35,6 @@ def cards(subject: Subject) -> Iterator[Markup]:
         yield tag("article.card", heading, tag("dl", parts), id=f"kernel-{number}", **in_kernel(number))
     if externs := [x for x in subject.graph.nodes if isinstance(x.op, Extern)]:
         yield _externs(externs)
-
-
-def format_bytes(count: float) -> str:
-    unit, *larger = "B", "kB", "MB", "GB", "TB"
-    while count >= 999.5 and larger:
-        count, unit = count / 1000, larger.pop(0)
-    return f"{count:.3g} {unit}"
 
 
 def _row(label: str, *content: Content) -> Content:

@@ -9,10 +9,11 @@ from typing import Any
 from resample_ir.ir.names import quote
 from resample_ir.ir.ops.extern import Extern
 from resample_ir.report.drawing import drawing
-from resample_ir.report.kernels import cards, format_bytes
+from resample_ir.report.kernels import cards
 from resample_ir.report.markup import Content, Markup, counted, tag
 from resample_ir.report.stages import stages
 from resample_ir.report.subject import Subject
+from resample_ir.report.units import format_bytes
 from resample_ir.runtime.module import Module
 
 
