@@ -188,7 +188,7 @@ def test_memory_is_flat_over_1000_modules():
 
 
 def test_dropped_machine_code_is_freed():
-    """Each graph has code of its own, which takes some 500 kB. llvmlite loses 1.5 kB for each."""
+    """Each graph has code of its own, which takes some 800 kB. llvmlite loses 1.5 kB for each."""
     x, factors = noise(1), iter(range(2, 1000))
 
     def compile_and_drop(_):

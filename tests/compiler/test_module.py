@@ -125,6 +125,22 @@ def test_an_unusable_out_is_refused():
     assert not block.any()
 
 
+def test_out_is_checked_also_after_a_right_one():
+    module = rir.compile(build(lambda e, x: [x, e.add(Add(), x, x)], X))
+    first, second = np.zeros_like(X), np.zeros_like(X)
+    module(X, out=(first, second))
+    for other, message in [
+        (second.view(np.int32), "got i32"),
+        (second.view(X.dtype.newbyteorder()), "byte order"),
+        (second.reshape(18, 20), r"got f32\[18, 20\]"),
+        (second[::-1], "give a dense one"),
+        (first, "overlaps an input or another output"),
+        (X, "overlaps an input"),
+    ]:
+        with pytest.raises(rir.ResampleError, match=f"out: .*{message}"):
+            module(X, out=(first, other))
+
+
 def test_dumps_take_shapes():
     module = rir.compile(ANY_SIZE)
     assert module.stages == ("import", "simplify", "fuse", "tile", "llvm", "asm")

@@ -29,11 +29,12 @@ def test_every_stage_prints_parses_evaluates_and_resumes(rng):
     case = RandomGraph(rng, exact=True)
     expected, module = rir.evaluate(case.graph, *case.arrays), rir.compile(case.graph)
     shapes = {value.name: array for value, array in zip(case.graph.inputs, case.arrays, strict=True)}
+    tiled = module.dump("tile", shapes)
     for stage in ("import", "simplify", "fuse", "tile"):
         text = module.dump(stage, shapes)
         graph = rir.parse(text)
         assert str(graph) == text
         assert_agrees(rir.evaluate(graph, *case.arrays), expected, 0)
         resumed = rir.compile(graph)
-        assert resumed.dump("tile", shapes) == module.dump("tile", shapes)
+        assert resumed.dump("tile", shapes) == tiled
         assert_agrees(resumed(*case.arrays), expected, 0)
