@@ -5,7 +5,8 @@ from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
 
-from resample_ir.ir.errors import ResampleError, located
+from resample_ir.ir import limits
+from resample_ir.ir.errors import ResampleError, located, within_memory
 from resample_ir.ir.graph import Graph
 from resample_ir.ir.parser import parse
 
@@ -19,12 +20,17 @@ def load_file(path: str | PathLike[str]) -> Graph:
         extension = path.suffix.lower()
         if extension not in _READERS:
             raise ResampleError(f"the name of a model file must end in one of {', '.join(_READERS)}")
-        return _READERS[extension](read_model_bytes(path), path)
+        with within_memory("to read it"):
+            return _READERS[extension](read_model_bytes(path), path)
 
 
 def read_model_bytes(path: Path) -> bytes:
     try:
-        data = path.read_bytes()
+        if path.is_char_device() or path.is_block_device():  # which may never end
+            raise ResampleError("it is a device, not a file")
+        limits.FILE_BYTES.check(path.stat().st_size, "the file has {} bytes")
+        with within_memory("to read it"):
+            data = path.read_bytes()
     except OSError as error:
         raise ResampleError(f"cannot read it: {error.strerror}") from None
     if not data or data.isspace():

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from resample_ir.frontend.saved_archive import Archive, zipped
-from resample_ir.ir.errors import ResampleError, located
+from resample_ir.ir.errors import ResampleError, located, within_memory
 from resample_ir.ir.graph import Builder, Graph, Node, Op, Stage, Value, rewrite
 from resample_ir.ir.names import quote
 from resample_ir.ir.ops.extern import Argument, Extern
@@ -50,6 +50,7 @@ def write_saved(saved: Saved) -> bytes:
     return zipped({name: text.encode() for name, text in texts.items()} | weights)
 
 
+@within_memory("to read it")
 def read_saved(data: bytes) -> Saved:
     """Errors name the part and the cause. The caller adds the file."""
     archive = Archive(data)

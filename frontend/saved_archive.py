@@ -5,11 +5,12 @@ import zipfile
 import zlib
 from collections.abc import Mapping
 
+from resample_ir.ir import limits
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.names import quote
 
-# Our own archives are not compressed. These leave room for one that a zip tool has packed again.
-_FREE_BYTES, _MOST_GROWTH = 16 << 20, 20
+# Our own archives are not compressed. This leaves room for one that a zip tool has packed again.
+_FREE_BYTES = 16 << 20
 _UNIX = 3
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, OverflowError, ValueError)
 
@@ -38,7 +39,7 @@ class Archive:
         for entry in self._zip.infolist():
             if self._entries.setdefault(entry.filename, entry) is not entry:
                 raise ResampleError(f"part {quote(entry.filename)}: it is in the archive twice")
-        self._room = _FREE_BYTES + _MOST_GROWTH * len(data)
+        self._allowance = limits.Allowance(len(data), _FREE_BYTES)
 
     def read(self, name: str) -> bytes:
         if name not in self._read:
@@ -59,12 +60,7 @@ class Archive:
     def _unpack(self, entry: zipfile.ZipInfo) -> bytes:
         if entry.flag_bits & 1 or entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise ResampleError("it is encrypted, or compressed by a method other than deflate")
-        self._room -= entry.file_size
-        if self._room < 0:
-            raise ResampleError(
-                f"it would unpack to {entry.file_size:,} bytes, which makes the archive over "
-                f"{_MOST_GROWTH} times its size, as a zip bomb does; store it without compression"
-            )
+        self._allowance.spend(entry.file_size)
         try:
             with self._zip.open(entry) as part:
                 # Without a length, zipfile inflates all that there is before it looks at the stated size.

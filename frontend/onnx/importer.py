@@ -28,7 +28,7 @@ from resample_ir.ir.names import is_identifier, quote
 from resample_ir.ir.ops.sources import Param
 from resample_ir.ir.ops.views import View
 from resample_ir.ir.types import Array, Tensor, TensorType
-from resample_ir.ir.verifier import verify
+from resample_ir.ir.verifier import check_node_count, verify
 
 _MOST_GLUE_TERMS = 64  # in a length. Glue with a longer one is left to onnxruntime, and gets a symbol
 
@@ -39,6 +39,7 @@ def import_model(model: ModelProto, literals: Mapping[str, Array] | None = None)
         raise ResampleError(f"expected an onnx.ModelProto, not {type(model).__name__}; load takes a path")
     if not model.HasField("graph"):
         raise ResampleError("the model holds no graph")
+    check_node_count(sum(len(graph.node) for graph in nested_graphs(model.graph)))
     names = (name for graph in nested_graphs(model.graph) for name in _names(graph))
     if any(isinstance(name, bytes) for name in names):  # how protobuf returns broken text
         raise ResampleError("a name in the graph is not UTF-8, so the model is damaged")

@@ -19,6 +19,7 @@ from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.graph import Graph
 from resample_ir.ir.names import quote
 from resample_ir.ir.types import Array, Shape, format_shape
+from resample_ir.ir.verifier import check_node_count
 
 _VERSION = 1
 _DEFAULT_OPSET = 19
@@ -53,6 +54,7 @@ def import_json_graph(document: dict[str, Any]) -> Graph:
     with located("opset"):
         opset = as_integer(entries.get("opset", _DEFAULT_OPSET))
     check_opset(opset)
+    check_node_count(len(as_list(entries["nodes"])))
     reader = _Reader(opset)
     with located("name"):
         reader.graph.name = as_text(entries.get("name", ""))

@@ -8,12 +8,15 @@ from google.protobuf import json_format
 from onnx import ModelProto
 
 from resample_ir.ir.errors import ResampleError
+from resample_ir.ir.verifier import check_node_count
 
 _FIELD_PREFIX = re.compile(r"Failed to parse (\w+) field: ")  # protobuf adds one for each level
 
 
 def parse_json_model(document: dict[str, Any]) -> ModelProto:
-    for node in _objects(document["graph"], "node"):
+    nodes = _objects(document["graph"], "node")
+    check_node_count(len(nodes))
+    for node in nodes:
         for attribute in _objects(node, "attribute"):
             if isinstance(text := attribute.get("s"), str) and not _encodes_text(text):
                 attribute["s"] = base64.b64encode(text.encode(errors="replace")).decode()

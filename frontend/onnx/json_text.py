@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from resample_ir.ir import limits
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.names import is_identifier, quote
 
@@ -16,6 +17,7 @@ class _Repeating(dict[str, Any]):
 
 
 def parse_json(text: str) -> Any:
+    limits.check_nesting(text)
     repeats = []
 
     def make_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -33,8 +35,6 @@ def parse_json(text: str) -> Any:
         found = quote(text[error.pos : error.pos + 20]) if error.pos < len(text) else "the end of the file"
         place = f"line {error.lineno}, column {error.colno}"
         raise ResampleError(f"{place}: not valid JSON: {error.msg}; found {found}") from None
-    except RecursionError:
-        raise ResampleError("its brackets are nested too deeply") from None
     except ValueError:
         raise ResampleError("it holds a number with too many digits") from None
     return document

@@ -13,9 +13,12 @@ from resample_ir.frontend.onnx.importer import import_model
 from resample_ir.frontend.onnx.json_graph import import_json_graph
 from resample_ir.frontend.onnx.json_model import parse_json_model
 from resample_ir.frontend.onnx.json_text import parse_json
-from resample_ir.ir.errors import ResampleError
+from resample_ir.ir import limits
+from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.graph import Graph
 from resample_ir.ir.names import quote
+
+_FREE_BYTES = 256 << 20  # tensors may share their external data, and each gets a copy
 
 
 def read_protobuf(data: bytes, folder: Path) -> Graph:
@@ -29,6 +32,7 @@ def read_protobuf(data: bytes, folder: Path) -> Graph:
 
 
 def read_textual_syntax(text: str, folder: Path) -> Graph:
+    limits.check_nesting(text, strings_span_lines=True)  # the parser recurses, in C++
     try:
         model = onnx.parser.parse_model(text)
     # The parser is C++, and its conversions of numbers throw their own exceptions.
@@ -49,14 +53,25 @@ def read_json(text: str, folder: Path) -> Graph:
 
 
 def _import_stored(model: ModelProto, folder: Path) -> Graph:
-    problems = []
+    problems, files = [], set()
+    allowance = limits.Allowance(0, _FREE_BYTES)
     for tensor in _stored_tensors(model):
-        if tensor.data_location == TensorProto.EXTERNAL:
-            try:
-                # It refuses a location outside `folder`, and a range outside the file.
-                load_external_data_for_tensor(tensor, str(folder))
-            except (ValidationError, OSError, RuntimeError, TypeError, ValueError) as error:
-                problems.append(f"tensor {quote(str(tensor.name))}: cannot read its external data: {error}")
+        if tensor.data_location != TensorProto.EXTERNAL:
+            continue
+        place = f"tensor {quote(str(tensor.name))}"
+        location = {entry.key: entry.value for entry in tensor.external_data}.get("location", "")
+        try:
+            # It refuses a location outside `folder`, and a range outside the file.
+            load_external_data_for_tensor(tensor, str(folder))
+            file = (folder / location).stat()
+        except (ValidationError, OSError, RuntimeError, TypeError, ValueError) as error:
+            problems.append(f"{place}: cannot read its external data: {error}")
+            continue
+        if file.st_ino not in files:
+            files.add(file.st_ino)
+            allowance.size += file.st_size
+        with located(place):
+            allowance.spend(len(tensor.raw_data))
     if problems:
         raise ResampleError("\n".join(problems))
     return import_model(model)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from resample_ir.frontend import saved_archive
+from resample_ir.ir import limits
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.names import quote
 from resample_ir.ir.types import Array, DType, format_shape
@@ -15,7 +16,7 @@ from resample_ir.ir.types import Array, DType, format_shape
 SAVE_AGAIN = "save the program again with torch.export.save, in PyTorch 2.13"
 
 # Tensors may share a storage, or repeat its elements, and each is copied out.
-_FREE_BYTES, _MOST_GROWTH = 256 << 20, 20
+_FREE_BYTES = 256 << 20
 
 
 class Archive:
@@ -26,7 +27,7 @@ class Archive:
             raise ResampleError("it is not a .pt2 file, which is a zip; torch.export.save writes one")
         self._zip = saved_archive.Archive(data)
         self._parts = {name.partition("/")[2]: name for name in self._zip.unread()}
-        self._room = _FREE_BYTES + _MOST_GROWTH * len(data)
+        self._allowance = limits.Allowance(len(data), _FREE_BYTES)
         self._check_format()
         self.model = self._only_model()
 
@@ -84,12 +85,8 @@ class Archive:
                 f"{quote(name)} has {len(storage)} bytes, too few for {dtype}{format_shape(shape)}; "
                 "export the model with real weights, and save it again"
             )
-        self._room -= math.prod(shape) * width
-        if self._room < 0:
-            raise ResampleError(
-                f"as {dtype}{format_shape(shape)} it makes the weights over {_MOST_GROWTH} times the size of "
-                "the file, as a zip bomb does; expand it in forward"
-            )
+        with located(f"as {dtype}{format_shape(shape)}"):
+            self._allowance.spend(math.prod(shape) * width)
         stored = np.dtype(np.uint8) if dtype is DType.BOOL else dtype.numpy  # a bool must be 0 or 1
         view = np.ndarray(shape, stored, storage, offset * width, [stride * width for stride in strides])
         return view.astype(dtype.numpy, copy=False)

@@ -15,6 +15,7 @@ from resample_ir.frontend.torch.description import (
 )
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.names import quote
+from resample_ir.ir.verifier import check_node_count
 
 T = TypeVar("T")
 
@@ -113,6 +114,7 @@ class Calls:
 
     def read(self, graph: Any, inputs: Sequence[Any]) -> list[Any]:
         """Add the calls of `graph`, and give its outputs."""
+        check_node_count(len(self.calls) + len(graph["nodes"]))
         scope = Scope(graph)
         scope.bind(graph["inputs"], inputs)
         for position, node in enumerate(graph["nodes"]):

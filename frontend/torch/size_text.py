@@ -7,18 +7,14 @@ of a saved program's guards, such as `L['x'].size()[2] % 2 == 0`. The grammar is
 import ast
 import re
 from collections.abc import Callable
-from fractions import Fraction
 from typing import Any
 
 from resample_ir.frontend.torch.aten_sizes import SIZE_FUNCTIONS
 from resample_ir.ir.errors import ResampleError
-from resample_ir.ir.expr import Call, Expr, Number, apply, ratio, select
+from resample_ir.ir.expr import Call, Expr, Number, apply, check_digits, ratio, select
 from resample_ir.ir.names import quote
 
 _LONGEST_TEXT = 200_000
-_DEEPEST = 150
-_MOST_TERMS = 20_000
-_MOST_BITS = 1024
 
 
 def symbols_in(text: str) -> list[str]:
@@ -27,18 +23,15 @@ def symbols_in(text: str) -> list[str]:
 
 
 def check_tractable(size: Any) -> None:
-    """A few nested powers make a number, or a tree of shared terms, that nothing could print."""
-    level, terms = [size], 0
-    for _ in range(_DEEPEST):
-        terms += len(level)
-        exact = (x for x in level if isinstance(x, int | Fraction))
-        if terms > _MOST_TERMS or any(max(abs(x.numerator), x.denominator) >> _MOST_BITS for x in exact):
-            raise ResampleError("a size expression is too large; make its axes static")
-        if not (level := [part for x in level if isinstance(x, Call) for part in x.arguments]):
-            return
-        if not all(isinstance(x, Expr | Number | str) for x in level):
-            raise ResampleError("a size expression holds something other than a number")
-    raise ResampleError("a size expression is nested too deeply; make its axes static")
+    """`apply` bounds the expressions that it builds, but takes its operands on trust."""
+    pending, seen = [size], set()
+    while pending:
+        check_digits(part := pending.pop())
+        if isinstance(part, Call) and id(part) not in seen:
+            seen.add(id(part))
+            if not all(isinstance(x, Expr | Number | str) for x in part.arguments):
+                raise ResampleError("a size expression holds something other than a number")
+            pending += part.arguments
 
 
 def parse_size(text: str, variable: Callable[[str], Any]) -> Any:
@@ -47,14 +40,12 @@ def parse_size(text: str, variable: Callable[[str], Any]) -> Any:
     def call(name: str, *operands: ast.expr) -> Any:
         if name not in SIZE_FUNCTIONS:
             raise ResampleError(f"a size depends on {name}, which is not supported; make that axis static")
-        size = SIZE_FUNCTIONS[name](*map(read, operands))
-        check_tractable(size)
-        return size
+        return SIZE_FUNCTIONS[name](*map(read, operands))
 
     def read(node: ast.expr) -> Any:
         match node:
             case ast.Constant(int(number) | float(number)):
-                check_tractable(number)
+                check_digits(number)
                 return number
             case ast.Name("true" | "false" as truth):
                 return truth == "true"

@@ -14,6 +14,7 @@ from resample_ir.ir.errors import ResampleError
 
 DIFFERS = 3  # the exit status when a comparison was made, and came out badly
 USER_ERRORS = ResampleError, OSError, MemoryError
+_MOST_LINES, _LONGEST_LINE = 40, 2000  # of an error
 _LEXERS = {"llvm": "llvm", "asm": "gas", "ptx": "ptx"}
 # Each group is named after its style.
 _IR_TOKENS = re.compile(
@@ -98,8 +99,17 @@ def reporting_errors() -> Iterator[None]:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         raise typer.Exit(128 + signal.SIGPIPE) from None
     except USER_ERRORS as error:
-        tell("error", describe(error))
+        tell("error", _shortened(describe(error)))
         raise typer.Exit(1) from None
+
+
+def _shortened(message: str) -> str:
+    """A model may have a fault in each of its nodes, and a name of any length."""
+    lines, half = message.splitlines(), _LONGEST_LINE // 2
+    shown = [x if len(x) <= _LONGEST_LINE else f"{x[:half]} ... {x[-half:]}" for x in lines[:_MOST_LINES]]
+    if len(lines) > _MOST_LINES:
+        shown.append(f"and {len(lines) - _MOST_LINES:,} more lines")
+    return "\n".join(shown)
 
 
 def describe(error: Exception) -> str:

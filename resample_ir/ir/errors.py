@@ -16,3 +16,12 @@ def located(place: str) -> Iterator[None]:
     except ResampleError as error:
         lines = (line if line.startswith(" ") else f"{place}: {line}" for line in str(error).splitlines())
         raise ResampleError("\n".join(lines)) from error.__cause__
+
+
+@contextmanager
+def within_memory(purpose: str) -> Iterator[None]:
+    """A model inside every limit may still ask for more than this machine has."""
+    try:
+        yield
+    except MemoryError:
+        raise ResampleError(f"there is not enough memory {purpose}") from None

@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from resample_ir.ir import limits
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.names import format_name, quote
 
@@ -63,10 +64,41 @@ class Element(Expr):
     index: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Call(Expr):
+    """Calls share their arguments, so `x + x` doubles a tree: each keeps what a walk of it would find."""
+
     function: str
     arguments: tuple[Any, ...]
+    terms: int = field(init=False)
+    depth: int = field(init=False)
+    variables: tuple[Expr, ...] = field(init=False)
+    _hash: int = field(init=False)
+
+    def __post_init__(self) -> None:
+        calls = [x for x in self.arguments if isinstance(x, Call)]
+        vars(self).update(
+            terms=1 + len(self.arguments) + sum(x.terms - 1 for x in calls),
+            depth=1 + max((x.depth for x in calls), default=0),
+            variables=tuple(dict.fromkeys(x for argument in self.arguments for x in variables(argument))),
+            _hash=hash((self.function, self.arguments)),
+        )
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (
+            isinstance(other, Call)
+            and (self._hash, self.function) == (other._hash, other.function)
+            and all(map(operator.eq, self.arguments, other.arguments))
+        )
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __repr__(self) -> str:
+        return f"<{self}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Call, (self.function, self.arguments)  # another process hashes strings differently
 
 
 Dim: TypeAlias = int | Expr
@@ -116,6 +148,7 @@ FUNCTIONS: dict[str, tuple[int, Callable[..., Any]]] = {
     "select": (3, lambda condition, a, b: a if condition else b),
 }
 _NUMBER_TYPES = frozenset({int, float, bool, Fraction})
+_MOST_BITS = 1023  # so that every exact number converts to a float
 RESERVED_NAMES = frozenset({"and", "or", "true", "false", "none", "inf", "nan"})
 
 
@@ -137,7 +170,13 @@ def apply(function: str, *arguments: Any) -> Any:
     except (ArithmeticError, TypeError, ValueError) as error:
         cause = "division by zero" if isinstance(error, ZeroDivisionError) else error
         raise ResampleError(f"cannot evaluate {Call(function, arguments)}: {cause}") from None
+    check_digits(value)
     return int(value) if type(value) is Fraction and value.denominator == 1 else value
+
+
+def check_digits(value: Any) -> None:
+    if type(value) in (int, Fraction) and (abs(value.numerator) | value.denominator) >> _MOST_BITS:
+        raise ResampleError(f"an exact number has over {_MOST_BITS} bits; use a smaller one, or a float")
 
 
 def _simplified(function: str, arguments: tuple[Any, ...]) -> Any:
@@ -156,7 +195,10 @@ def _simplified(function: str, arguments: tuple[Any, ...]) -> Any:
             return a
         case ("==", a, b) if a == b:
             return True
-    return Call(function, arguments)
+    call = Call(function, arguments)
+    limits.EXPRESSION_DEPTH.check(call.depth, "a shape expression is nested too deeply, at {} levels")
+    limits.EXPRESSION_TERMS.check(call.terms, "a shape expression has {} terms")
+    return call
 
 
 def ratio(a: Scalar, b: Scalar) -> Any:
@@ -204,13 +246,11 @@ def _substitute(value: Any, bindings: Bindings, known: dict[int, Any]) -> Any:
     return known[id(value)]
 
 
-def variables(value: Any) -> Iterator[Expr]:
-    """The symbols and elements in `value`."""
+def variables(value: Any) -> tuple[Expr, ...]:
+    """The symbols and elements in `value`, each once."""
     if isinstance(value, Call):
-        for argument in value.arguments:
-            yield from variables(argument)
-    elif isinstance(value, Expr):
-        yield value
+        return value.variables
+    return (value,) if isinstance(value, Expr) else ()
 
 
 def format_scalar(value: Any, binding: int = 0) -> str:

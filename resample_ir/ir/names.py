@@ -5,10 +5,16 @@ import re
 from collections.abc import Iterable
 
 _IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_WORD = re.compile(r"[^\W\d]\w*")
 
 
 def is_identifier(text: str) -> bool:
     return _IDENTIFIER.fullmatch(text) is not None
+
+
+def is_word(text: str) -> bool:
+    """Whether IR text can hold it bare. An identifier is one in ASCII, which C can hold too."""
+    return _WORD.fullmatch(text) is not None
 
 
 def quote(text: str) -> str:

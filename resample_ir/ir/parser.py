@@ -3,6 +3,7 @@
 import base64
 import json
 import math
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -11,17 +12,18 @@ from typing import Any
 
 from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken, v_args
 
-from resample_ir.ir import ops
+from resample_ir.ir import limits, ops
 from resample_ir.ir.attributes import build
 from resample_ir.ir.errors import ResampleError, located
-from resample_ir.ir.expr import Element, Expr, Symbol, apply, format_scalar
+from resample_ir.ir.expr import Element, Expr, Symbol, apply, check_digits, format_scalar
 from resample_ir.ir.graph import Builder, Graph, Op, Stage, Value
 from resample_ir.ir.printer import FORMAT_VERSION
 from resample_ir.ir.types import DType, Tensor, TensorType
-from resample_ir.ir.verifier import verify
+from resample_ir.ir.verifier import check_node_count, verify, verify_grouping
 
 _WORDS = {"true": True, "false": False, "inf": math.inf, "nan": math.nan}
 _EXCERPT_WIDTH = 100
+_DEFINITION = re.compile(r"%\w++\s*+=(?!=)")
 
 
 class _TextError(Exception):
@@ -146,7 +148,8 @@ class _Syntax(Transformer[Token, Any]):
 
     def number(self, token: Token) -> int | float:
         with _at(token):
-            return int(token) if token.isdigit() else float(token)
+            check_digits(number := int(token) if token.isdigit() else float(token))
+            return number
 
     def word(self, token: Token) -> Any:
         return _WORDS.get(token, Symbol(str(token)))
@@ -258,9 +261,12 @@ def _graph(text: str) -> Graph:
 def parse(text: str) -> Graph:
     """The graph that `text` spells, verified. An error shows the line, with a caret."""
     text = text.removeprefix("\N{BYTE ORDER MARK}")
+    limits.check_nesting(text)
+    check_node_count(sum(1 for _ in _DEFINITION.finditer(text)))
     try:
         graph = _graph(text)
         verify(graph)
+        verify_grouping(graph)
     except RecursionError:
         raise ResampleError("a list, an expression or a body is nested too deeply") from None
     except _TextError as error:

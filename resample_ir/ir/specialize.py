@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+from resample_ir.ir import limits
 from resample_ir.ir.attributes import expressions, substituted
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.expr import Bindings, Element, Expr, Number, Symbol, substitute, variables
@@ -13,8 +14,6 @@ from resample_ir.ir.names import quote
 from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.types import Array, DType, TensorType
 
-# No machine holds a larger tensor, and smaller ones keep every byte offset well inside 64 bits.
-_MOST_BYTES = 2**46
 _variables_of, _specialized = LastPerBody[list[Expr]](), LastPerBody[Graph]()
 
 
@@ -60,11 +59,16 @@ def specialize(graph: Graph, bindings: Bindings) -> Graph:
         with located(node.place):
             results = builder.add_node(substituted(node.op, bindings), *operands).results
             for result in results:
-                if math.prod(filter(None, result.type.sizes)) * result.dtype.itemsize > _MOST_BYTES:
-                    raise ResampleError(f"its result, {result.type}, is too large for any machine")
+                _check_size(result.type)
         return results
 
     return rewrite(graph, fix, [replace(x, type=substituted(x.type, bindings)) for x in graph.inputs])
+
+
+def _check_size(type: TensorType) -> None:
+    """An empty tensor still has strides, so its other axes count."""
+    if math.prod(filter(None, type.sizes)) * type.dtype.itemsize > limits.TENSOR_BYTES.value:
+        raise limits.TENSOR_BYTES.exceeded(f"its result, {type}, is too large, counted in bytes")
 
 
 def _specialized_body(body: Graph, bindings: Bindings) -> Graph:

@@ -12,6 +12,7 @@ import ml_dtypes
 import numpy as np
 import numpy.typing as npt
 
+from resample_ir.ir import limits
 from resample_ir.ir.caching import cached_property
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim, Expr, Number, format_scalar
@@ -113,6 +114,7 @@ class TensorType:
     shape: Shape
 
     def __post_init__(self) -> None:
+        limits.RANK.check(len(self.shape), "a tensor has {} axes")
         for dim in self.shape:
             if not (dim >= 0 if type(dim) is int else isinstance(dim, Expr)):
                 raise ResampleError(

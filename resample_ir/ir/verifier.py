@@ -1,19 +1,23 @@
 """The checks that hold for every graph, after every pass."""
 
 import math
+from collections import Counter
 
+from resample_ir.ir import limits
 from resample_ir.ir.attributes import expressions
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.expr import RESERVED_NAMES, Element, Expr, Symbol, variables
 from resample_ir.ir.graph import Graph, Node, Stage, Value, result_types
-from resample_ir.ir.names import is_identifier, quote
-from resample_ir.ir.ops.extern import found_lengths
+from resample_ir.ir.names import is_word, quote
+from resample_ir.ir.ops.extern import Extern, found_lengths
 from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.ops.sources import Param
 from resample_ir.ir.ops.views import check_permutation
 
 
 def verify(graph: Graph) -> None:
+    if graph.stage is Stage.IMPORT:  # passes may add nodes
+        check_node_count(len(graph.nodes))
     _verify_interface(graph)
     _verify_nodes(graph)
     symbols = {dim for value in graph.inputs for dim in value.shape if isinstance(dim, Symbol)}
@@ -39,11 +43,37 @@ def verify(graph: Graph) -> None:
                 verify_variables(expr, may_read_inputs=True)
 
 
+def check_node_count(count: int) -> None:
+    """A reader asks as soon as it can count, since building the nodes takes far longer."""
+    limits.NODES.check(count, "the graph has {} nodes")
+
+
+def verify_grouping(graph: Graph) -> None:
+    """What holds once stage fuse is complete, and so for its text, but not yet between its passes."""
+    if graph.stage not in (Stage.FUSE, Stage.TILE):
+        return
+    for node in graph.nodes:
+        with located(node.place):
+            if isinstance(node.op, Kernel):
+                limits.EXPRESSION_DEPTH.check(_depth(node.op.body), "its body is a chain of {} nodes")
+            elif node.operands and not isinstance(node.op, Extern):
+                raise ResampleError(
+                    f"at stage {graph.stage} it must be in a kernel; put it in one, or edit an earlier stage"
+                )
+
+
+def _depth(body: Graph) -> int:
+    depths: dict[Value, int] = dict.fromkeys(body.inputs, 0)
+    for node in body.nodes:
+        depths.update(dict.fromkeys(node.results, 1 + max((depths[x] for x in node.operands), default=0)))
+    return depths[body.outputs[0]]
+
+
 def _verify_interface(graph: Graph) -> None:
     names = [value.name for value in graph.inputs]
     names += [node.op.key for node in graph.nodes if isinstance(node.op, Param)]
     if len(set(names)) != len(names):
-        repeated = next(name for name in names if names.count(name) > 1)
+        repeated = next(name for name, count in Counter(names).items() if count > 1)
         raise ResampleError(f"two inputs or params are named {quote(repeated)}")
     if not graph.outputs:
         raise ResampleError("the graph returns nothing")
@@ -52,7 +82,7 @@ def _verify_interface(graph: Graph) -> None:
     for value in graph.inputs:
         with located(f"input {quote(value.name)}"):
             for dim in value.shape:
-                if isinstance(dim, Symbol) and (dim.name in RESERVED_NAMES or not is_identifier(dim.name)):
+                if isinstance(dim, Symbol) and (dim.name in RESERVED_NAMES or not is_word(dim.name)):
                     raise ResampleError(f"{quote(dim.name)} cannot name a dimension")
             if value.order is not None:
                 check_permutation(value.order, value.rank)

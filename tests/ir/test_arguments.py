@@ -58,7 +58,7 @@ def test_the_values_of_an_input_can_set_a_shape():
             assert run(np.uint8(7), np.int64([count])).tolist() == [7] * count
 
 
-@pytest.mark.parametrize(("count", "message"), [(-1, "none negative"), (2**60, "too large for any machine")])
+@pytest.mark.parametrize(("count", "message"), [(-1, "none negative"), (2**60, "is too large")])
 def test_an_impossible_shape_is_refused(count, message):
     for run in each_runner(REPEATED):
         with pytest.raises(rir.ResampleError, match=message):

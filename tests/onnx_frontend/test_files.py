@@ -91,7 +91,7 @@ def test_a_truncated_file_or_another_format_is_refused(tmp_path, extension, caus
     [
         ("model.json", b'{\n"name": "\xe9"}', "line 2 is not UTF-8 text"),
         ("model.json", b"[]", 'expected an object with "nodes"'),
-        ("model.json", b"[" * 200_000, "its brackets are nested too deeply"),
+        ("model.json", b"[" * 200_000, "line 1: its brackets are nested too deeply"),
         ("model.onnx", contents(".onnx").replace(b"gain", b"ga\xffn"), "a name in the graph is not UTF-8"),
         ("model.onnxtxt", b"<ir_version: 99999999999999999999>", "it is not in ONNX's textual syntax"),
         ("model.pt2", b"PK", "the archive is cut short or damaged"),
