@@ -11,6 +11,8 @@ from resample_ir.ir.ops.piecewise import Pad
 from resample_ir.ir.ops.taps import Blur
 from resample_ir.ir.ops.views import Slice
 
+_MOST_MAPS = 16  # on one axis. Each fold copies them all, so a long run would cost its square
+
 
 def fold_index_maps(graph: Graph) -> Graph:
     """Move index maps on a resampled axis into its recipe. The axis keeps its size and scale.
@@ -53,7 +55,8 @@ def _foldable(node: Node, resize: Interpolate | Blur) -> tuple[Any, Remap] | Non
         remap = op.remap(node.operands[0].shape[op.axis])
     else:
         return None
-    return next(((axis, remap) for axis in resize.axes if axis.axis == op.axis), None)
+    roomy = (x for x in resize.axes if len(x.before) + len(getattr(x, "after", ())) < _MOST_MAPS)
+    return next(((axis, remap) for axis in roomy if axis.axis == op.axis), None)
 
 
 def _is_index_map(pad: Pad, resize: Interpolate | Blur) -> bool:

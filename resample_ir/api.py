@@ -14,7 +14,7 @@ from resample_ir.backends.llvm.jit import find_target, runnable_architectures
 from resample_ir.frontend.files import read_model_bytes
 from resample_ir.frontend.saved import read_saved
 from resample_ir.ir import interpreter, parser
-from resample_ir.ir.errors import ResampleError, located
+from resample_ir.ir.errors import ResampleError, located, within_memory
 from resample_ir.ir.graph import Graph
 from resample_ir.ir.ops.extern import has_externs, refuse_externs
 from resample_ir.ir.specialize import bind, shape_elements, specialize
@@ -115,8 +115,10 @@ def evaluate(graph: Graph, /, *inputs: Any, **named_inputs: Any) -> Any:
     arrays, torch = Signature(graph).arrays(inputs, named_inputs)
     graph = params_as_inputs(graph)
     graph = specialize(graph, bind(graph.inputs, shape_elements(graph), arrays))
+    results = interpreter.run(graph, arrays)
     # Copied, because a result may be a view of an input or of a constant.
-    return returned([np.array(result, order="C") for result in interpreter.run(graph, arrays)], torch)
+    with within_memory("for the results"):
+        return returned([np.array(result, order="C") for result in results], torch)
 
 
 def _check_graph(graph: object) -> None:

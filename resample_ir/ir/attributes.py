@@ -9,7 +9,7 @@ from types import NoneType, UnionType
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 from resample_ir.ir.errors import ResampleError, located
-from resample_ir.ir.expr import Bindings, Expr, Symbol, format_scalar, substitute
+from resample_ir.ir.expr import Bindings, Expr, Symbol, check_digits, format_scalar, substitute
 from resample_ir.ir.graph import Graph
 from resample_ir.ir.names import quote
 from resample_ir.ir.types import Shape, Tensor, TensorType
@@ -78,7 +78,8 @@ def _coerced(value: Any, annotation: Any) -> Any:
     options = _options(annotation)
     word = value.name if isinstance(value, Symbol) else value
     if isinstance(value, float) and value.is_integer() and int in options and float not in options:
-        return int(value)
+        check_digits(whole := int(value))
+        return whole
     for option in options:
         if get_origin(option) is tuple:
             if isinstance(value, tuple):

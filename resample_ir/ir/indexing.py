@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from resample_ir.ir import limits
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim, Expr
 from resample_ir.ir.types import Array, Shape, fixed
@@ -58,6 +59,15 @@ def broadcast_index(index: Index, shape: Shape) -> Index:
     return tuple(Subscript() if dim == 1 else at for at, dim in zip(trailing, shape, strict=True))
 
 
+def progression(start: Dim, step: Dim, count: Dim) -> Array:
+    """The positions `start + step * j`, so far inside 64 bits that sums of them cannot wrap."""
+    start, step, count = fixed(start), fixed(step) if fixed(count) > 1 else 0, fixed(count)
+    if (farthest := max(start, start + step * (count - 1), key=abs)) >> 61 not in (0, -1):
+        raise ResampleError(f"position {farthest} is beyond any axis")
+    limits.TENSOR_BYTES.check(count, "an axis has {} positions")
+    return start + step * np.arange(count)
+
+
 class Border(StrEnum):
     """What lies beyond the ends of an axis."""
 
@@ -101,7 +111,7 @@ class Remap:
 
     def positions(self, length: int) -> Array:
         """The position read for each result position; -1 stands for a constant border."""
-        at = fixed(self.start) + fixed(self.step) * np.arange(fixed(self.size))
+        at = progression(self.start, self.step, self.size)
         match self.border:
             case Border.CONSTANT:
                 at = np.where((at >= 0) & (at < length), at, -1)

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from resample_ir.ir.errors import located
+from resample_ir.ir.errors import located, within_memory
 from resample_ir.ir.graph import Graph, Op, Value
 from resample_ir.ir.types import Array
 
 
 def run_op(op: Op, operands: Sequence[Array]) -> tuple[Array, ...]:
-    with np.errstate(all="ignore"):  # overflow and NaN are results like any other
+    # Overflow and NaN are results like any other.
+    with np.errstate(all="ignore"), within_memory("to evaluate it"):
         return op.results(*operands)
 
 

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from resample_ir.ir import limits
 from resample_ir.ir.caching import cached_property
 from resample_ir.ir.coordinates import Coordinates
 from resample_ir.ir.recipes import Arith, Axis, Edge, Filter, FixedPoint, Recipe
@@ -129,6 +130,10 @@ _HAMMING_TERMS = float(np.float32(0.54)), float(np.float32(0.46))  # the f32 sho
 _SLIVER = 1e-3  # an overlap up to this counts for nothing
 
 
+def check_taps(size: int, taps: int) -> None:
+    limits.TABLE_TAPS.check(max(size, 1) * taps, "its table would be too large, at {} taps")
+
+
 def _linear(distance: Array, recipe: Recipe) -> Array:
     return 1 - distance
 
@@ -169,6 +174,7 @@ def _filtered(recipe: Recipe, coordinates: Coordinates, x: Array, length: int) -
     weight, radius = _filter(recipe)
     stretch = coordinates.stretch if recipe.antialias else 1.0
     support = math.ceil(radius * stretch)
+    check_taps(len(x), 2 * support)
     x = x.clip(-support - 1, length + support)  # farther out, every tap is beyond the edge all the same
     centre = coordinates.floor(x)
     x = np.maximum(x, centre)  # a narrowed floor can lie just above x
@@ -204,6 +210,7 @@ def _clamped(indices: Array, weights: Array, length: int) -> tuple[Array, Array]
 
 def adaptive_windows(size: int, length: int) -> tuple[Array, Array]:
     """Indices from floor(j n / m) up to ceil((j + 1) n / m), and which of each row's are in the window."""
+    check_taps(size, -(-length // max(size, 1)))
     j = np.arange(size)[:, None]
     begin, end = j * length // size, -(-(j + 1) * length // size)
     indices = begin + np.arange((end - begin).max(initial=1))
@@ -213,10 +220,12 @@ def adaptive_windows(size: int, length: int) -> tuple[Array, Array]:
 def _overlaps(size: int, scale: float, length: int) -> tuple[Array, Array]:
     """Each output's pixels, by their share of the part of its cell that lies in the source."""
     step = 1 / scale
+    taps = min(math.ceil(step) + 1, length)
+    check_taps(size, taps)
     begin = np.arange(size)[:, None] * step
     begin = np.where(begin < length - _SLIVER, begin, length - 1)  # a cell past the end reads the last pixel
     end = np.minimum(begin + step, length)
-    indices = begin.astype(np.int64) + np.arange(min(math.ceil(step) + 1, length))
+    indices = begin.astype(np.int64) + np.arange(taps)
     overlap = np.minimum(indices + 1, end) - np.maximum(indices, begin)
     return np.minimum(indices, length - 1), np.where(overlap > _SLIVER, overlap, 0) / (end - begin)
 
@@ -225,7 +234,9 @@ def _overlap_pairs(size: int, scale: float, length: int) -> tuple[Array, Array]:
     j = np.arange(size)[:, None]
     first = np.floor(j * (1 / scale))
     rest = np.maximum(j + 1 - (first + 1) * scale, 0).astype(np.float32).astype(np.float64) % 1
-    return _clamped(first.astype(np.int64) + np.arange(2), np.hstack([1 - rest, rest]), length)
+    return _clamped(
+        first.clip(max=length).astype(np.int64) + np.arange(2), np.hstack([1 - rest, rest]), length
+    )
 
 
 def _quantized(weights: Array, fixed_point: FixedPoint) -> tuple[Array, int]:
@@ -247,6 +258,7 @@ def compacted(indices: Array, weights: Array) -> tuple[Array, Array, Array]:
 
 def _resampled(recipe: Recipe, axis: Axis, length: int) -> TapTable:
     size = fixed(axis.size)
+    check_taps(size, 1)
     weights, outside, shift = np.ones((size, 1)), np.zeros(size, bool), 0
     if axis.copy or size == 0:
         return TapTable(np.arange(size)[:, None], weights, np.ones(size, np.int64), outside)

@@ -12,6 +12,7 @@ from resample_ir.ir.recipes import Axis, Combine, Coord, Filter, Recipe
 from resample_ir.ir.tables import TapTable, tap_table
 from resample_ir.ir.types import Array, DType, TensorType
 
+_LARGEST_FACTOR = 2**64  # far beyond use, and keeps every coordinate and weight finite in f32
 # The attributes, of the node or of an axis, that only some filters read.
 _WEIGHTED = {Filter.LINEAR, Filter.CUBIC, Filter.LANCZOS, Filter.BOX, Filter.HAMMING}
 _READ_BY = {
@@ -52,8 +53,8 @@ class Interpolate(Recipe, Separable):
             raise ResampleError("fixed_point is for u8 and at most two axes")
         if not (dtype.is_float or self.fixed_point or self.filter is Filter.NEAREST):
             raise ResampleError(f"the {self.filter} filter does not take {dtype}; cast to a float type")
-        if not math.isfinite(self.cubic_a) or self.lobes < 1:
-            raise ResampleError("cubic_a must be finite and lobes at least 1")
+        if not (abs(self.cubic_a) <= _LARGEST_FACTOR and 1 <= self.lobes <= _LARGEST_FACTOR):
+            raise ResampleError("cubic_a must be finite and lobes at least 1, both within 2**64")
         if self.fill is not None:
             dtype.scalar(self.fill)
 
@@ -70,10 +71,12 @@ class Interpolate(Recipe, Separable):
         length = _remapped(length, axis.before)
         if not isinstance(axis.scale, Expr) and not 0 < axis.scale < math.inf:
             raise ResampleError(f"the scale must be positive and finite, not {format_scalar(axis.scale)}")
+        if not isinstance(axis.scale, Expr) and not 1 / _LARGEST_FACTOR <= axis.scale <= _LARGEST_FACTOR:
+            raise ResampleError(f"the scale must be from 2**-64 to 2**64, not {format_scalar(axis.scale)}")
         if not isinstance(axis.coord, Expr) and len(axis.roi) != (2 if axis.coord is Coord.ROI else 0):
             raise ResampleError("roi = [begin, end] and coord = roi go together")
-        if not all(isinstance(end, Expr) or math.isfinite(end) for end in axis.roi):
-            raise ResampleError("the roi must be finite")
+        if not all(isinstance(end, Expr) or abs(end) <= _LARGEST_FACTOR for end in axis.roi):
+            raise ResampleError("the roi must be finite, and within 2**64")
         if isinstance(axis.size, int) and isinstance(length, int):
             if length == 0 and axis.size > 0:
                 raise ResampleError(f"an empty axis cannot be resized to length {axis.size}")

@@ -7,11 +7,11 @@ import numpy as np
 
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.expr import Dim, Expr
-from resample_ir.ir.indexing import check_countable
+from resample_ir.ir.indexing import check_countable, progression
 from resample_ir.ir.ops.pointwise import FLOATS, check_dtypes
 from resample_ir.ir.ops.separable import Separable
 from resample_ir.ir.recipes import Combine
-from resample_ir.ir.tables import TapTable, adaptive_windows, compacted
+from resample_ir.ir.tables import TapTable, adaptive_windows, check_taps, compacted
 from resample_ir.ir.types import Array, DType, TensorType, fixed
 
 
@@ -56,8 +56,9 @@ class Window:
             indices, inside = adaptive_windows(size, length)
             counted = inside
         else:
-            starts = np.arange(size)[:, None] * fixed(self.stride) - fixed(self.before)
-            indices = starts + np.arange(fixed(self.taps)) * fixed(self.dilation)
+            check_taps(size, fixed(self.taps))
+            starts = progression(-self.before, self.stride, size)
+            indices = starts[:, None] + progression(0, self.dilation, self.taps)
             inside = (indices >= 0) & (indices < length)
             counted = indices < length + fixed(self.after) if divisor is Divisor.PADDED else inside
         weights = inside / (np.maximum(counted.sum(axis=1, keepdims=True), 1) if divisor else 1)
