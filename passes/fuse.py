@@ -30,6 +30,7 @@ _MOST_PACKED_NODES = 1024  # in one that only packs scalars
 _MOST_DEPTH = 128  # lowering and emission recurse along a kernel's nodes
 _MOST_PIECES = 32  # that pads and concats may cut one kernel into
 _MOST_REPEATED_OPS = 8  # a value that takes more to compute is computed at one site only
+_MOST_REDUCTIONS = 8  # the loop of each computes all that comes before it again
 _MOST_SITES = 4
 _MOST_COMPONENTS = 16  # sites that read different elements, such as a grid's x and y
 _TAP_LOOP = -1  # stands for the taps of a sampler, each of which computes its own pixel
@@ -163,7 +164,8 @@ def _can_inline(node: Node, sites: list[_Site], cost: int) -> bool:
     if others or site.in_source or isinstance(op, Scatter):
         return False
     if isinstance(op, Reduction):
-        return _reduction_loop(node, op, site) is not None
+        held = sum(isinstance(other.op, Reduction) for other in group.nodes)
+        return held < _MOST_REDUCTIONS and _reduction_loop(node, op, site) is not None
     if site.idle_loops:
         return False
     if isinstance(op, Pad | Concat):
