@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from resample_ir.ir.expr import Symbol
+from resample_ir.ir.expr import Call, Symbol
 from resample_ir.ir.graph import Graph, Node, Value
 from resample_ir.ir.indexing import Index, Subscript, broadcast_index, loops_in, replaced
 from resample_ir.ir.ops.piecewise import Concat, Pad
@@ -28,6 +28,7 @@ from resample_ir.passes.outline import is_small, outline
 _MOST_NODES = 128  # in one kernel
 _MOST_PACKED_NODES = 1024  # in one that only packs scalars
 _MOST_DEPTH = 128  # lowering and emission recurse along a kernel's nodes
+_DEEPEST_SUBSCRIPT = 32  # each view with symbolic sizes wraps the position in a larger expression
 _MOST_PIECES = 32  # that pads and concats may cut one kernel into
 _MOST_REPEATED_OPS = 8  # a value that takes more to compute is computed at one site only
 _MOST_REDUCTIONS = 8  # the loop of each computes all that comes before it again
@@ -148,6 +149,8 @@ def _can_inline(node: Node, sites: list[_Site], cost: int) -> bool:
     if not sites or not all(site.group.has_room(node.result) for site in sites):
         return False
     if isinstance(op, View):
+        if any(_is_deep(at) for site in sites for at in site.index):
+            return False
         return not isinstance(op, Reshape) or op.splits(node.operands[0].type) is not None
     if isinstance(op, Choose):
         return False
@@ -178,6 +181,11 @@ def _can_inline(node: Node, sites: list[_Site], cost: int) -> bool:
         alone = all(_exclusive(site.path, path) for path in group.resizes)
         return alone and not any(at.more for at in resampled) and group.reduces in {None, *kept}
     return True
+
+
+def _is_deep(at: Subscript) -> bool:
+    parts = (at.start, *(step for _, step in at.terms))
+    return any(isinstance(x, Call) and x.depth > _DEEPEST_SUBSCRIPT for x in parts)
 
 
 def _are_components(sites: list[_Site]) -> bool:

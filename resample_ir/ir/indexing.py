@@ -14,6 +14,8 @@ from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim, Expr
 from resample_ir.ir.types import Array, Shape, fixed
 
+_FARTHEST = 2**61
+
 
 class Subscript(NamedTuple):
     """The position `start + step * i` on one axis, where `i` counts along loop axis `loop`.
@@ -62,7 +64,7 @@ def broadcast_index(index: Index, shape: Shape) -> Index:
 def progression(start: Dim, step: Dim, count: Dim) -> Array:
     """The positions `start + step * j`, so far inside 64 bits that sums of them cannot wrap."""
     start, step, count = fixed(start), fixed(step) if fixed(count) > 1 else 0, fixed(count)
-    if (farthest := max(start, start + step * (count - 1), key=abs)) >> 61 not in (0, -1):
+    if abs(farthest := max(start, start + step * (count - 1), key=abs)) >= _FARTHEST:
         raise ResampleError(f"position {farthest} is beyond any axis")
     limits.TENSOR_BYTES.check(count, "an axis has {} positions")
     return start + step * np.arange(count)
@@ -100,7 +102,7 @@ class Remap:
         """Refuse a map that leaves an axis of `length` with no border to land on."""
         if any(isinstance(term, Expr) for term in (self.size, self.start, self.step, length)):
             return
-        if self.size < 0:
+        if not 0 <= self.size < _FARTHEST:
             raise ResampleError(f"the result would have length {self.size}")
         ends = (self.start, self.start + self.step * (self.size - 1))
         check_countable(start=self.start, step=self.step, last_position=ends[1], size_in_bytes=8 * self.size)
