@@ -11,7 +11,7 @@ import numpy as np
 
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Node, Value
-from resample_ir.ir.indexing import Index, Subscript, broadcast_index, loops_in, progression, replaced
+from resample_ir.ir.indexing import Index, Subscript, broadcast_index, loops_in, replaced
 from resample_ir.ir.nest import (
     Access,
     Image,
@@ -101,7 +101,7 @@ class NestBuilder:
                 "an axis that is resampled, padded or concatenated cannot be split in its kernel"
             )
         count = 1 if at.loop is None else self.extents[at.loop]
-        return progression(at.start, at.step, count)
+        return fixed(at.start) + fixed(at.step) * np.arange(count)
 
     def keep_together(self, at: Subscript, labels: Array) -> None:
         """Cut the box wherever the label of a position changes."""

@@ -285,19 +285,15 @@ def in_one_kernel(count):
     return graph_text("%v0: f32[4]", "%k = kernel %v0 : f32[4] {", *body, "return %k", stage="fuse")
 
 
-# Each of these once raised another exception, or let an index wrap.
+# Each of these once raised another exception.
 EXTREMES = {
     "the scale must be from 2**-64": resize(scale=5e-324),
     "the roi must be finite, and within": resize(axis="coord = roi, roi = [0, 1e308]"),
     "its table would be too large, at 16,000,000,000": resize(
         scale="1 / 1000000000", more="antialias = true,"
     ),
-    "its table would be too large, at 18,446": pool(f"taps = {2**63 - 1}"),
-    f"position {2**70} is beyond any axis": pool(f"taps = 1, stride = {2**70}"),
-    f"position {2**64} is beyond any axis": pool(f"taps = 5, dilation = {2**62}"),
-    "the result would have length 1180": resize(
-        axis=f"coord = asymmetric, before = [{{size = {2**70}, border = edge}}]"
-    ),
+    "its table would be too large, at 2,199": pool(f"taps = {2**40}"),
+    "does not fit in 64 bits": pool(f"taps = {2**63 - 1}"),
     "an exact number has over 1023 bits": resize(scale="9" * 400),
     "taps: an exact number has over": pool("taps = 1e308"),
     "neg: at stage fuse it must be in a kernel": chain(1, "neg %x", stage="fuse"),

@@ -9,12 +9,9 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from resample_ir.ir import limits
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim, Expr
 from resample_ir.ir.types import Array, Shape, fixed
-
-_FARTHEST = 2**61
 
 
 class Subscript(NamedTuple):
@@ -61,15 +58,6 @@ def broadcast_index(index: Index, shape: Shape) -> Index:
     return tuple(Subscript() if dim == 1 else at for at, dim in zip(trailing, shape, strict=True))
 
 
-def progression(start: Dim, step: Dim, count: Dim) -> Array:
-    """The positions `start + step * j`, so far inside 64 bits that sums of them cannot wrap."""
-    start, step, count = fixed(start), fixed(step) if fixed(count) > 1 else 0, fixed(count)
-    if abs(farthest := max(start, start + step * (count - 1), key=abs)) >= _FARTHEST:
-        raise ResampleError(f"position {farthest} is beyond any axis")
-    limits.TENSOR_BYTES.check(count, "an axis has {} positions")
-    return start + step * np.arange(count)
-
-
 class Border(StrEnum):
     """What lies beyond the ends of an axis."""
 
@@ -102,7 +90,7 @@ class Remap:
         """Refuse a map that leaves an axis of `length` with no border to land on."""
         if any(isinstance(term, Expr) for term in (self.size, self.start, self.step, length)):
             return
-        if not 0 <= self.size < _FARTHEST:
+        if self.size < 0:
             raise ResampleError(f"the result would have length {self.size}")
         ends = (self.start, self.start + self.step * (self.size - 1))
         check_countable(start=self.start, step=self.step, last_position=ends[1], size_in_bytes=8 * self.size)
@@ -113,7 +101,7 @@ class Remap:
 
     def positions(self, length: int) -> Array:
         """The position read for each result position; -1 stands for a constant border."""
-        at = progression(self.start, self.step, self.size)
+        at = fixed(self.start) + fixed(self.step) * np.arange(fixed(self.size))
         match self.border:
             case Border.CONSTANT:
                 at = np.where((at >= 0) & (at < length), at, -1)

@@ -3,8 +3,8 @@
 import os
 import re
 from dataclasses import dataclass
-from functools import cached_property
 
+from resample_ir.ir.caching import cached_property
 from resample_ir.ir.errors import ResampleError, located
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.expr import Dim, Expr
-from resample_ir.ir.indexing import check_countable, progression
+from resample_ir.ir.indexing import check_countable
 from resample_ir.ir.ops.pointwise import FLOATS, check_dtypes
 from resample_ir.ir.ops.separable import Separable
 from resample_ir.ir.recipes import Combine
@@ -57,8 +57,8 @@ class Window:
             counted = inside
         else:
             check_taps(size, fixed(self.taps))
-            starts = progression(-self.before, self.stride, size)
-            indices = starts[:, None] + progression(0, self.dilation, self.taps)
+            starts = np.arange(size)[:, None] * fixed(self.stride) - fixed(self.before)
+            indices = starts + np.arange(fixed(self.taps)) * fixed(self.dilation)
             inside = (indices >= 0) & (indices < length)
             counted = indices < length + fixed(self.after) if divisor is Divisor.PADDED else inside
         weights = inside / (np.maximum(counted.sum(axis=1, keepdims=True), 1) if divisor else 1)

@@ -6,7 +6,7 @@ import numpy as np
 
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.expr import Dim
-from resample_ir.ir.indexing import Remap, check_countable, progression
+from resample_ir.ir.indexing import Remap, check_countable
 from resample_ir.ir.ops.pointwise import FLOATS, check_dtypes
 from resample_ir.ir.ops.separable import Separable
 from resample_ir.ir.recipes import Combine
@@ -47,8 +47,7 @@ class BlurredAxis:
             source = np.append(source, -1)[remap.positions(len(source))]
         weights = self.weights.array
         check_taps(size, len(weights))
-        starts = progression(0, self.stride, size)
-        indices = source[starts[:, None] + progression(0, self.dilation, len(weights))]
+        indices = source[np.arange(size)[:, None] * self.stride + np.arange(len(weights)) * self.dilation]
         inside = indices >= 0
         return TapTable(
             *compacted(indices.clip(0), weights * inside), outside=np.asarray(~inside.any(axis=1))
