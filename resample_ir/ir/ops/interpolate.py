@@ -69,10 +69,11 @@ class Interpolate(Recipe, Separable):
     def _result_length(self, axis: Axis, length: Dim) -> Dim:
         self._check_read(axis)
         length = _remapped(length, axis.before)
-        if not isinstance(axis.scale, Expr) and not 0 < axis.scale < math.inf:
-            raise ResampleError(f"the scale must be positive and finite, not {format_scalar(axis.scale)}")
-        if not isinstance(axis.scale, Expr) and not 1 / _LARGEST_FACTOR <= axis.scale <= _LARGEST_FACTOR:
-            raise ResampleError(f"the scale must be from 2**-64 to 2**64, not {format_scalar(axis.scale)}")
+        scale: Any = axis.scale
+        if not isinstance(scale, Expr) and not 0 < scale < math.inf:
+            raise ResampleError(f"the scale must be positive and finite, not {format_scalar(scale)}")
+        if not isinstance(scale, Expr) and not 1 / _LARGEST_FACTOR <= scale <= _LARGEST_FACTOR:
+            raise ResampleError(f"the scale must be from 2**-64 to 2**64, not {format_scalar(scale)}")
         if not isinstance(axis.coord, Expr) and len(axis.roi) != (2 if axis.coord is Coord.ROI else 0):
             raise ResampleError("roi = [begin, end] and coord = roi go together")
         if not all(isinstance(end, Expr) or abs(end) <= _LARGEST_FACTOR for end in axis.roi):
