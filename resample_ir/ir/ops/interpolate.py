@@ -76,7 +76,7 @@ class Interpolate(Recipe, Separable):
             raise ResampleError(f"the scale must be from 2**-64 to 2**64, not {format_scalar(scale)}")
         if not isinstance(axis.coord, Expr) and len(axis.roi) != (2 if axis.coord is Coord.ROI else 0):
             raise ResampleError("roi = [begin, end] and coord = roi go together")
-        if not all(isinstance(end, Expr) or abs(end) <= _LARGEST_FACTOR for end in axis.roi):
+        if not all(isinstance(end, Expr) or -_LARGEST_FACTOR <= end <= _LARGEST_FACTOR for end in axis.roi):
             raise ResampleError("the roi must be finite, and within 2**64")
         if isinstance(axis.size, int) and isinstance(length, int):
             if length == 0 and axis.size > 0:
