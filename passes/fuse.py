@@ -15,6 +15,7 @@ from typing import NamedTuple
 from resample_ir.ir.expr import Call, Symbol
 from resample_ir.ir.graph import Graph, Node, Value
 from resample_ir.ir.indexing import Index, Subscript, broadcast_index, loops_in, replaced
+from resample_ir.ir.ops.adjoints import Splat
 from resample_ir.ir.ops.piecewise import Concat, Pad
 from resample_ir.ir.ops.pointwise import Choose, Pointwise
 from resample_ir.ir.ops.reductions import Reduction
@@ -114,7 +115,7 @@ def fuse(graph: Graph) -> Graph:
         wanted = list(sites.pop(node.result, ()))
         if node.result in outputs or not _can_inline(node, wanted, costs[node.result]):
             roots[node] = _Group(
-                (node.operands[0] if isinstance(node.op, Reshape | Scatter) else node.result).shape
+                (node.operands[0] if isinstance(node.op, Reshape | Scatter | Splat) else node.result).shape
             )
             wanted = [_Site.over(roots[node], roots[node].domain)]
         for group in dict.fromkeys(site.group for site in wanted):
@@ -127,7 +128,7 @@ def fuse(graph: Graph) -> Graph:
 
 
 def _is_fusible(node: Node) -> bool:
-    return isinstance(node.op, View | Pointwise | Pad | Concat | Reduction | Separable | Sampler | Scatter)
+    return isinstance(node.op, View | Pointwise | Pad | Concat | Reduction | Separable | Sampler | Scatter | Splat)
 
 
 def _costs(graph: Graph) -> dict[Value, int]:
@@ -164,7 +165,7 @@ def _can_inline(node: Node, sites: list[_Site], cost: int) -> bool:
         return _are_components(sites) and not any(site.in_source for site in sites)
     site, *others = sites
     group = site.group
-    if others or site.in_source or isinstance(op, Scatter):
+    if others or site.in_source or isinstance(op, Scatter | Splat):
         return False
     if isinstance(op, Reduction):
         held = sum(isinstance(other.op, Reduction) for other in group.nodes)
@@ -238,8 +239,10 @@ def _inline(node: Node, site: _Site) -> Sequence[_Site | None]:
         return [site]
     if isinstance(op, View):
         return [replace(site, index=op.operand_index(site.index, x.type))]
-    if isinstance(op, Scatter):
-        return [replace(site, in_source=True)] * 2
+    if isinstance(op, Scatter | Splat):
+        indices = [broadcast_index(site.index, operand.shape) for operand in node.operands]
+        shared = loops_in(at for index in indices[1:] for at in index)  # as in a sampler
+        return [replace(site, index=index, loops=shared | loops_in(index), in_source=True) for index in indices]
     if isinstance(op, Sampler):
         coordinates = [broadcast_index(site.index, operand.shape) for operand in node.operands[1:]]
         # A channel loop runs inside the sampler, after the coordinates are known.

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from resample_ir.ir.errors import ResampleError
-from resample_ir.ir.nest import MOST_UNROLLED_CHANNELS, Access, Nest, Sampled
+from resample_ir.ir.nest import MOST_UNROLLED_CHANNELS, Access, Nest, Sampled, Scattered
 from resample_ir.ir.recipes import Combine
 from resample_ir.ir.schedule import GPU_STRIP, GPU_TILE, Channels, Order, Schedule
 from resample_ir.ir.target import WIDEST_GPU_ACCESS
@@ -52,8 +52,10 @@ def _brief(schedule: Schedule) -> str:
 
 def _scatter(nest: Nest) -> Schedule:
     *outer, row = nest.axes or [0]
-    in_order = math.prod(nest.extents[axis] for axis in nest.axes if not nest.store.strides[axis])
-    return Schedule(outer=tuple(outer), row=row, lanes=1, tile=1, strip=in_order)
+    action, within = nest.program[-1].action, [axis for axis in nest.axes if not nest.store.strides[axis]]
+    assert isinstance(action, Scattered)
+    strip = math.prod(nest.extents[axis] for axis in within) if action.in_order else 1
+    return Schedule(outer=tuple(outer), row=row, lanes=1, tile=1, strip=strip)
 
 
 def _rows(nest: Nest) -> Iterator[Schedule]:

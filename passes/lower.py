@@ -14,7 +14,7 @@ from itertools import pairwise
 
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Node, Value
-from resample_ir.ir.indexing import Subscript
+from resample_ir.ir.indexing import Subscript, broadcast_index
 from resample_ir.ir.memo import LastPerBody
 from resample_ir.ir.nest import (
     Access,
@@ -24,10 +24,12 @@ from resample_ir.ir.nest import (
     Step,
     Strides,
 )
+from resample_ir.ir.ops.adjoints import Splat
+from resample_ir.ir.ops.sample import Gather, Sampler
 from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.ops.scatter import Scatter
 from resample_ir.ir.ops.views import Contiguous, Reshape, View
-from resample_ir.ir.types import Tensor
+from resample_ir.ir.types import DType, Tensor
 from resample_ir.passes.nest_builder import Cut, NestBuilder, ProgramBuilder
 from resample_ir.passes.strides import dense_strides, reshaped_strides
 
@@ -55,8 +57,8 @@ def _lowered(kernel: Kernel, operand_strides: Sequence[Strides]) -> list[Nest]:
     if 0 in result.sizes:
         return []
     stored = dense_strides(result.sizes, kernel.layout, result.dtype.itemsize)
-    if last and isinstance(last.op, Scatter):
-        return _scatter_nests(kernel, last, last.op.batch_axes, operand_strides, stored)
+    if last and isinstance(last.op, Scatter | Splat):
+        return _scatter_nests(kernel, last, operand_strides, stored)
     store_strides = reshaped_strides(result.sizes, stored, root.type.sizes)
     if store_strides is None:
         raise ResampleError(
@@ -75,24 +77,37 @@ def _lowered(kernel: Kernel, operand_strides: Sequence[Strides]) -> list[Nest]:
     return nests
 
 
-def _scatter_nests(
-    kernel: Kernel, node: Node, batch_axes: int, operand_strides: Sequence[Strides], stored: Strides
-) -> list[Nest]:
+def _scatter_nests(kernel: Kernel, node: Node, operand_strides: Sequence[Strides], stored: Strides) -> list[Nest]:
     """One nest clears the result. The other, which loops over the values, stores them."""
     result, sizes = node.result.type, node.operands[0].type.sizes
     zero = Step(Literal(Tensor.of(result.dtype.scalar(0))), result.dtype)
     clear = _coalesced(Nest(result.sizes, (zero,), (), Access(-1, result.dtype, 0, stored)))
-    flat = (*result.sizes[:batch_axes], math.prod(result.sizes[batch_axes:]))
-    strides = reshaped_strides(result.sizes, stored, flat)
+    op, shape = node.op, result.sizes
+    if isinstance(op, Scatter):  # the transpose of a gather along one axis, into which the others merge
+        sampler: Sampler = Gather((op.batch_axes,))
+        shape = (*shape[: op.batch_axes], math.prod(shape[op.batch_axes :]), *[1] * (len(sizes) - op.batch_axes - 1))
+    else:
+        assert isinstance(op, Splat)
+        sampler = op.of
+    strides = reshaped_strides(result.sizes, stored, shape)
     if strides is None:
         raise ResampleError(f"a scatter cannot be stored in layout {list(kernel.layout or ())}")
     if 0 in sizes:
         return [clear]
+    axes, in_order = sampler.sampled_axes, isinstance(op, Scatter)
+    action = Scattered(
+        sampler,
+        accumulates=not isinstance(op, Scatter) or op.accumulate,
+        in_order=in_order,
+        windows=sampler.windows([shape[axis] for axis in axes]),
+        offsets=DType.I32 if result.nbytes < 2**30 else DType.I64,
+    )
     builder = NestBuilder(kernel, operand_strides, tuple(map(range, sizes)))
     program, index = ProgramBuilder(builder, in_source=True), tuple(map(Subscript, range(len(sizes))))
-    last = Step(Scattered(), result.dtype, tuple(program.step(operand, index) for operand in node.operands))
-    store = builder.access(-1, result.dtype, strides[:-1], index[:batch_axes])
-    steps, scatter = (*program.steps, last), (flat[-1], strides[-1])
+    last = Step(action, result.dtype, tuple(program.step(operand, index) for operand in node.operands))
+    planes = [1 if axis in axes else length for axis, length in enumerate(shape)]
+    store = builder.access(-1, result.dtype, strides, broadcast_index(index, tuple(planes)))
+    steps, scatter = (*program.steps, last), tuple((shape[axis], strides[axis]) for axis in axes)
     return [clear, Nest(tuple(builder.extents), steps, program.accesses(), store, scatter=scatter)]
 
 

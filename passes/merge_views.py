@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from resample_ir.ir.graph import Builder, Graph, Node, Value, rewrite
 from resample_ir.ir.ops.pointwise import Cast
-from resample_ir.ir.ops.views import Contiguous, Expand, Reshape, Slice, Transpose
+from resample_ir.ir.ops.views import Contiguous, Detach, Expand, Reshape, Slice, Transpose
 
 
 def merge_views(graph: Graph) -> Graph:
@@ -26,7 +26,7 @@ def _merge(builder: Builder, node: Node, operands: list[Value]) -> Sequence[Valu
     ):
         # A reshape keeps C order, and may have to end its kernel: after it, this would be a copy.
         return [builder.add(reshape.op, builder.add(op, *reshape.operands))]
-    if not isinstance(op, Transpose | Reshape | Expand | Slice | Cast):
+    if not isinstance(op, Transpose | Reshape | Expand | Slice | Cast | Detach):
         return None
     (x,) = operands
     if producer := builder.producers.get(x):

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from resample_ir.ir.graph import Builder, Graph, Node, Value
+from resample_ir.ir.ops.adjoints import Splat
 from resample_ir.ir.ops.extern import Extern
 from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.ops.sample import Sampler
@@ -25,7 +26,7 @@ def is_prelude(node: Node) -> bool:
     assert isinstance(node.op, Kernel)
     computing = (inner for inner in node.op.body.nodes if not isinstance(inner.op, View))
     values = [node.result, *(value for inner in computing for value in inner.operands)]
-    resamples = any(isinstance(inner.op, Separable | Sampler) for inner in node.op.body.nodes)
+    resamples = any(isinstance(inner.op, Separable | Sampler | Splat) for inner in node.op.body.nodes)
     return all(is_small(value.shape) for value in values) and not resamples
 
 

@@ -15,6 +15,7 @@ from resample_ir.passes.costs import Costs
 
 _SCRATCH_BYTES = 192 * 1024  # of rows for each thread: well inside a level-2 cache
 _PARALLEL_CYCLES = 150_000  # below this, waking a thread costs about what it saves
+_PARALLEL_VALUES = 40_000  # of a scatter
 _STAGED_BYTES = 16 * 1024  # of a streamed row: inside a level-1 cache
 _SURELY_CACHED_BYTES, _SELDOM_CACHED_BYTES = 4 << 20, 24 << 20
 _STREAMED_LINE_CYCLES = 12  # a kernel that works longer on each line of its result never waits for memory
@@ -26,13 +27,27 @@ _LANE_COUNTS = (16, 8, 4, 1)
 def choose_schedule(nest: Nest, target: Target, threads: int) -> Schedule:
     if target.is_gpu:
         return gpu_schedules.candidates(nest)[0]
-    if nest.scatter:  # in one task, so that the later of two values for a position stays
-        *outer, row = nest.axes or [0]
-        lanes = _lanes(nest.extents[row], target)
-        return Schedule(outer=tuple(outer), row=row, lanes=lanes, tile=2**32, strip=max(nest.extents))
+    if nest.scatter:
+        return _in_order(nest, target, threads if math.prod(nest.extents) > _PARALLEL_VALUES else 1)
     best, cost = _cheapest(nest, target)
     best = best.but(stream=_streams(nest, best, cost, target))
     return _divided(nest, best, threads if cost > _PARALLEL_CYCLES else 1)
+
+
+def _in_order(nest: Nest, target: Target, threads: int) -> Schedule:
+    """A scatter's threads share out whole planes, and each plane gets its values in one order."""
+    *outer, row = nest.axes or [0]
+    planes = [axis for axis in outer if nest.store.strides[axis]]
+    within = [axis for axis in outer if axis not in planes]
+    strip = nest.extents[within[-1]] if within else 1
+    lanes = _lanes(nest.extents[row], target)
+    plain = Schedule(outer=(*planes, *within), row=row, lanes=lanes, tile=2**32, strip=strip, parallel=threads > 1)
+    for channel in reversed(planes):
+        looped = plain.but(outer=tuple(axis for axis in plain.outer if axis != channel), channel=channel)
+        others = math.prod(nest.extents[axis] for axis in planes if axis != channel)
+        if others >= threads and nest.shares_coordinates(looped):
+            return looped
+    return plain
 
 
 def _cheapest(nest: Nest, target: Target) -> tuple[Schedule, float]:
@@ -190,10 +205,9 @@ def check_schedule(nest: Nest, schedule: Schedule, target: Target) -> None:
         gpu_schedules.check_schedule(nest, schedule)
         return
     if nest.scatter:
-        need(
-            schedule == choose_schedule(nest, target, 1),
-            "a scatter stores in order, so its schedule is fixed",
-        )
+        legal = [_in_order(nest, target, threads) for threads in (1, 2, 2**63)]
+        legal = [x.but(parallel=parallel) for x in legal for parallel in (False, True)]
+        need(schedule in legal, "a scatter stores in order, so its schedule is fixed")
     channel = schedule.channel
     placed = [*schedule.outer, schedule.row, *([] if channel is None else [channel])]
     valid = len(set(placed)) == len(placed) and set(nest.axes) <= set(placed) <= set(range(len(nest.extents)))

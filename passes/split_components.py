@@ -37,7 +37,15 @@ def split_components(graph: Graph) -> Graph:
     %1 = neg %0
     %2 = slice %1 {axis = 1, size = 1, start = 1}    =>    %2 = neg %y
     """
-    assembled = _assembled(graph)
+    return _split(graph, _assembled(graph))
+
+
+def split_all_components(graph: Graph) -> Graph:
+    """Also those of a grid that nothing stacked, so that its gradient is never put together either."""
+    return _split(graph, {node.result for node in graph.nodes if isinstance(node.op, View | Pointwise | Concat | Pad)})
+
+
+def _split(graph: Graph, assembled: set[Value]) -> Graph:
     if not assembled:
         return graph
     wanted: dict[Value, dict[Component, None]] = defaultdict(dict, {x: {_WHOLE: None} for x in graph.outputs})

@@ -7,7 +7,8 @@ from typing import Any
 from resample_ir.backends.llvm.arguments import Arguments
 from resample_ir.backends.llvm.builder import Val
 from resample_ir.backends.llvm.programs import Evaluator, Reader
-from resample_ir.backends.llvm.rows import Row
+from resample_ir.backends.llvm.rows import Position, Row
+from resample_ir.backends.llvm.scatters import emit_scatter
 from resample_ir.backends.llvm.sampled import ImageReader
 from resample_ir.backends.llvm.variant import Variant
 from resample_ir.ir.nest import Scattered, varying_steps
@@ -26,8 +27,8 @@ class Body:
         )
         self.inputs = [args.row(self.walk, f"load{i}", x, outer) for i, x in enumerate(variant.loads)]
 
-    def emit(self, x: Val, resampled: Reader | None) -> None:
-        variant, walk = self.variant, self.walk
+    def emit(self, position: Position, resampled: Reader | None) -> None:
+        variant, walk, x = self.variant, self.walk, position.actual
         loads = [partial(row.load, x) for row in self.inputs]
         images = [
             ImageReader(self.args, walk, f"image{i}", image, self.outer, x).sampled
@@ -37,7 +38,7 @@ class Body:
         values.share(varying_steps(variant.program, variant.loads), variant.positions)
         zero, output = walk.b.integer(0), self.output
         if isinstance(variant.program[-1].action, Scattered):
-            self._scatter(x, values)
+            emit_scatter(self.args, output, position, values)
         elif variant.stores_channels:
             with walk.channels() as c:
                 output.store(x, c.actual, values.result(c.actual))
@@ -45,11 +46,3 @@ class Body:
             output.addresses(x, zero)[0].store(values.result(zero)[0].lane(0))
         else:
             output.store(x, zero, values.result(zero)[:1])
-
-    def _scatter(self, x: Val, values: Evaluator) -> None:
-        zero, output = self.walk.b.integer(0), self.output
-        (value,), (position,) = (values.result(zero, step) for step in self.variant.program[-1].operands)
-        length, stride = (self.args("scatter", name).to(position.dtype) for name in ("length", "stride"))
-        offsets = position.at_least(0).at_most(length - 1) * stride
-        for lane, address in enumerate(output.lanes(output.addresses(x, zero)[0])):
-            (address + offsets.lane(lane)).store(value.lane(lane))

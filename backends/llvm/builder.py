@@ -140,9 +140,9 @@ class Val:
             return self
         return self.builder.vector([self]).shuffle([0] * lanes)
 
-    def lane(self, index: int) -> Val:
-        raw = self.builder.ir.extract_element(self.raw, ir.Constant(ir.IntType(32), index))
-        return Val(self.builder, raw, self.dtype)
+    def lane(self, index: Val | int) -> Val:
+        number = index if isinstance(index, Val) else self.builder.constant(DType.I32, index)
+        return Val(self.builder, self.builder.ir.extract_element(self.raw, number.raw), self.dtype)
 
     def swapped(self, distance: int) -> Val:
         """Each lane exchanged with the one whose number differs in the bit `distance`."""

@@ -13,6 +13,7 @@ from resample_ir.backends.llvm.separable import Resampler
 from resample_ir.backends.llvm.streaming import Stream
 from resample_ir.backends.llvm.task import Task
 from resample_ir.backends.llvm.variant import CpuVariant
+from resample_ir.ir.nest import Scattered
 from resample_ir.ir.schedule import Channels
 from resample_ir.ir.target import Target
 from resample_ir.ir.types import DType
@@ -35,6 +36,8 @@ def emit_kernel(variant: CpuVariant, target: Target) -> tuple[Any, tuple[Key, ..
     depth = None if variant.channels is Channels.UNROLLED else args("extent", "c")
     refusal = args.buffer("refusal", written=True)
     walk = Walk(b, variant.lanes, variant.channels is Channels.VECTOR, variant.bundle, depth, refusal)
+    if isinstance(variant.program[-1].action, Scattered):
+        first, last = first * args("chained"), last * args("chained")
     with b.loop(first, last, name="task") as number:
         task = Task(b, args, variant.outer_axes, number)
         resampler = variant.source and Resampler.of(task, walk, variant.source, scratch)
@@ -45,7 +48,7 @@ def emit_kernel(variant: CpuVariant, target: Target) -> tuple[Any, tuple[Key, ..
             stream = Stream(task, output, y, scratch) if variant.stream else None
             body = Body(variant, args, stream.row if stream else output, outer)
             with walk.positions(task.x_start, task.x_stop) as x:
-                body.emit(x.actual, resampled(x) if resampled else None)
+                body.emit(x, resampled(x) if resampled else None)
             if stream:
                 stream.flush()
     if variant.stream:

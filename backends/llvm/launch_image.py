@@ -25,19 +25,17 @@ def _image(packer: Packer, nest: Nest, action: Sampled, schedule: Schedule) -> I
         outermost = max(strides, key=abs)
         packer.set_ahead(load_name, load, outermost * (2 + prefetched_rows(outermost)), image.lengths)
         spans.append(sum(abs(stride) * length for stride, length in zip(strides, lengths, strict=True)))
-    windows = [0] * len(lengths)
-    if isinstance(action.op, Sample):
-        windows = [axis.window(length) for axis, length in zip(action.op.axes, lengths, strict=True)]
+    windows = action.op.windows(lengths)
     return Image(
         program=image.program,
         loads=tuple(load.pattern_in(schedule) for load in image.loads),
         neighbours=tuple(_neighbours(load, list(image.lengths), windows, schedule) for load in image.loads),
-        windows=tuple(windows),
+        windows=windows,
         offsets=DType.I32 if max(*spans, *lengths) < 2**30 else DType.I64,
     )
 
 
-def _neighbours(load: Access, loops: list[int], windows: list[int], schedule: Schedule) -> Neighbours | None:
+def _neighbours(load: Access, loops: list[int], windows: tuple[int, ...], schedule: Schedule) -> Neighbours | None:
     if not any(load.strides[loop] for loop in loops):
         return None
     channel_step = load.channel_step(schedule)

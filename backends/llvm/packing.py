@@ -39,8 +39,8 @@ class Packer:
         for number, load in enumerate(nest.loads):
             self.add_access(f"load{number}", load)
         self.set("refusal", buffer=places[-2][0], offset=places[-2][1])
-        if nest.scatter:
-            self.set("scatter", length=nest.scatter[0], stride=nest.scatter[1])
+        self.set_each("scatter", "length", values=[length for length, _ in nest.scatter])
+        self.set_each("scatter", "stride", values=[stride for _, stride in nest.scatter])
 
     def set(self, *prefix: str, **values: Array | int) -> None:
         self.arguments.update({(*prefix, name): value for name, value in values.items()})

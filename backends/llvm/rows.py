@@ -76,7 +76,7 @@ class Row:
         return replace(self, origin=self.origin + offset)
 
     @property
-    def _lane_stride(self) -> Val | int:
+    def lane_stride(self) -> Val | int:
         if self.pattern.step is not None:
             return self.pattern.step * self.pattern.dtype.itemsize
         return self.c_stride if self.walk.across_channels else self.x_stride
@@ -86,9 +86,9 @@ class Row:
         dtype, _, channel_step, *_ = self.pattern
         x_stride, c_stride = self.x_stride, self.c_stride
         if self.walk.across_channels:
-            c_stride = self._lane_stride
+            c_stride = self.lane_stride
         else:
-            x_stride = self._lane_stride
+            x_stride = self.lane_stride
             c_stride = c_stride if channel_step is None else channel_step * dtype.itemsize
         first = self.origin + (x * x_stride if isinstance(x, Val) else 0)
         own = [first + (c + channel) * c_stride for channel in range(self.walk.bundle)]
@@ -153,7 +153,7 @@ class Row:
     def lanes(self, address: Pointer) -> Iterator[Pointer]:
         for _ in range(self.walk.lanes):
             yield address
-            address += self._lane_stride
+            address += self.lane_stride
 
 
 def deinterleaved(stored: Bundle) -> Bundle:

@@ -27,7 +27,7 @@ class Coordinate:
         self.axis, self.length, self.end = axis, length, length.to(x.dtype)
         x = x if axis.folds_taps else _folded(x, self.end, axis.border)
         self.whole = x.builder.math("roundeven" if axis.filter is Filter.NEAREST else "floor", x)
-        self.weights = tap_weights(axis.filter, x - self.whole, cubic_a)
+        self.weights = axis.weights(x - self.whole, cubic_a)
 
     def _position(self, k: int) -> Val:
         steps = k - (len(self.weights) - 1) // 2

@@ -8,7 +8,7 @@ from llvmlite import ir
 from resample_ir.backends.llvm.arguments import Arguments, Key
 from resample_ir.backends.llvm.body import KERNEL_NAME, Body
 from resample_ir.backends.llvm.builder import POINTER, Builder, Pointer
-from resample_ir.backends.llvm.rows import Walk
+from resample_ir.backends.llvm.rows import Position, Walk
 from resample_ir.backends.ptx.separable import Resampler
 from resample_ir.backends.ptx.threads import threads
 from resample_ir.backends.ptx.variant import GpuVariant
@@ -33,7 +33,7 @@ def emit_kernel(variant: GpuVariant, target: Target) -> tuple[Any, tuple[Key, ..
     for thread in threads(b, args, variant):
         output = args.row(walk, "store", variant.store, thread.outer)
         resampled = Resampler(args, walk, variant.source, thread).read if variant.source else None
-        Body(variant, args, output, thread.outer).emit(thread.x, resampled)
+        Body(variant, args, output, thread.outer).emit(Position(thread.x, thread.x), resampled)
     b.finish()
     _emit_entry(module, b.function, args.keys, args.addresses, target)
     return module, args.keys

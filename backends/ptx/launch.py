@@ -76,7 +76,7 @@ def _farthest(nest: Nest) -> int:
     )
     tables = (8 * len(table) * table.reach for table in nest.tables.values())
     places = math.prod(nest.resampling.lengths.values()) if nest.resampling else 0
-    return max(*lengths, *spans, *tables, places, math.prod(nest.scatter or ()))
+    return max(*lengths, *spans, *tables, places, sum(n * stride for n, stride in nest.scatter))
 
 
 def _aligned(nest: Nest, access: Access, schedule: Schedule, lanes: int, start: int) -> Pattern:

@@ -45,7 +45,7 @@ def threads(b: Builder, args: Arguments, variant: GpuVariant) -> Iterator[Thread
             continue
         number = block * BLOCK_THREADS + own
         with b.when(number < args("threads")):
-            # A scatter's thread has a whole plane, so that the later of two values for a position stays.
+            # A scatter's thread may have a whole plane, so that its values arrive in order.
             repeats = args("strip") if isinstance(variant.program[-1].action, Scattered) else 1
             for step in b.each(repeats):
                 *position, vector = _digits(args, number * repeats + step, [*outer, "x"])

@@ -86,9 +86,10 @@ def masked_fill(emit: Emitter, x: Value, mask: Value, value: Operand) -> Value:
     return pointwise(emit, ops.Where(), mask, as_stored(emit, value, x.dtype), x)
 
 
-def _clamped(emit: Emitter, x: Value, low: Operand | None, high: Operand | None, dtype: DType) -> Value:
+def _clamped(emit: Emitter, x: Value, low: Operand | None, high: Operand | None, dtype: DType, tie: float = 0.0) -> Value:
+    """On a bound, `tie` of the gradient passes."""
     x = emit.cast(x, dtype)
-    for op, bound in ((ops.Max(), low), (ops.Min(), high)):
+    for op, bound in ((ops.Max(tie), low), (ops.Min(tie), high)):
         if bound is not None:
             x = pointwise(emit, op, x, as_stored(emit, bound, dtype))
     return x
@@ -97,7 +98,7 @@ def _clamped(emit: Emitter, x: Value, low: Operand | None, high: Operand | None,
 @converts("clamp", "clamp.Tensor", "clip", "clip.Tensor", "clamp_min", "clamp_min.Tensor")
 def clamp(emit: Emitter, x: Value, low: Operand | None = None, high: Operand | None = None) -> Value:
     dtype = result_dtype(x, *(bound for bound in (low, high) if bound is not None))
-    return _clamped(emit, x, low, high, dtype)
+    return _clamped(emit, x, low, high, dtype, tie=1.0)
 
 
 @converts("clamp_max", "clamp_max.Tensor")

@@ -9,7 +9,7 @@ from resample_ir.frontend.torch.aten_views import axes_of, flatten
 from resample_ir.frontend.torch.table import converts
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Value
-from resample_ir.ir.ops.reductions import ArgMax, ArgMin, ReduceMax, ReduceMin, Reduction
+from resample_ir.ir.ops.reductions import ArgMax, ArgMin, Extreme, ReduceMax, ReduceMin, Reduction
 from resample_ir.ir.ops.views import Contiguous
 from resample_ir.ir.types import DType
 
@@ -57,16 +57,16 @@ def _position(
     return emit.reduce(op, x, [dim], keep)
 
 
-@converts("max.dim")
-def max_and_position(emit: Emitter, x: Value, dim: int, keep: bool = False) -> list[Value]:
-    return [_extremum(ReduceMax, emit, x, dim, keep), _position(ArgMax, emit, x, dim, keep)]
+def _extremum_and_position(
+    op: type[Extreme], position: type[Reduction], emit: Emitter, x: Value, dim: int, keep: bool = False
+) -> list[Value]:
+    axes = axes_of(x, dim)
+    extremum = emit.add(op(axes[0], first=True), x) if axes else x
+    return [extremum if keep else emit.squeeze(extremum, axes), _position(position, emit, x, dim, keep)]
 
 
-@converts("min.dim")
-def min_and_position(emit: Emitter, x: Value, dim: int, keep: bool = False) -> list[Value]:
-    return [_extremum(ReduceMin, emit, x, dim, keep), _position(ArgMin, emit, x, dim, keep)]
-
-
+converts("max.dim")(partial(_extremum_and_position, ReduceMax, ArgMax))
+converts("min.dim")(partial(_extremum_and_position, ReduceMin, ArgMin))
 converts("max", "amax")(partial(_extremum, ReduceMax))
 converts("min", "amin")(partial(_extremum, ReduceMin))
 converts("argmax")(partial(_position, ArgMax))

@@ -10,7 +10,7 @@ from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.expr import Bindings, Expr, Symbol, check_digits, format_scalar, substitute
-from resample_ir.ir.graph import Graph
+from resample_ir.ir.graph import Graph, Op
 from resample_ir.ir.names import quote
 from resample_ir.ir.types import Shape, Tensor, TensorType
 
@@ -92,6 +92,8 @@ def _coerced(value: Any, annotation: Any) -> Any:
         elif option is object:
             return _untyped(value)
         elif isinstance(value, dict):
+            if issubclass(option, Op):
+                return _nested_op(option, dict(value))
             if option not in _DESCRIPTIONS:
                 return build(option, value)
         elif isinstance(value, option) and not (option is int and isinstance(value, bool)):
@@ -105,6 +107,15 @@ def _coerced(value: Any, annotation: Any) -> Any:
     raise ResampleError(f"expected {expected}, not {given.get(type(value)) or format_scalar(value)}")
 
 
+def _nested_op(kind: type[Op], entries: dict[str, Any]) -> Op:
+    """`{op = name, ...}`"""
+    choices = {name: op for name, op in Op.registry.items() if issubclass(op, kind)}
+    name = entries.pop("op", None)
+    if not (isinstance(name, Symbol) and name.name in choices):
+        raise ResampleError(f"op must be one of {', '.join(choices)}")
+    return build(choices[name.name], entries)
+
+
 def _untyped(value: Any) -> Any:
     if isinstance(value, dict):
         raise ResampleError("expected a number, a string, a tensor or a list, not {...}")
@@ -114,6 +125,8 @@ def _untyped(value: Any) -> Any:
 def _describe(option: Any) -> str:
     if get_origin(option) is tuple:
         return "a list"
+    if issubclass(option, Op):
+        return "{op = ..., ...}"
     if issubclass(option, StrEnum):
         return f"one of {', '.join(option)}"
     return _DESCRIPTIONS.get(option) or f"{{{', '.join(annotations(option))}}}"

@@ -52,7 +52,13 @@ class Sampled:
 
 @dataclass(frozen=True)
 class Scattered:
-    """The last step of a scatter: its operands are the value to store and its position."""
+    """The last step of a scatter: its operands are the value to store, and where `sampler` would read it."""
+
+    sampler: Sampler
+    accumulates: bool
+    in_order: bool  # whether a GPU must keep to the order of the values too, rather than add atomically
+    windows: tuple[int, ...]  # for each axis, the length of its window of taps, or 0 for none
+    offsets: DType  # holds a byte offset along those axes
 
 
 @dataclass(frozen=True)
@@ -197,7 +203,7 @@ class Nest:
     stores_reduced: bool = False  # whether the result has that axis too, as a softmax's does
     resampling: Resampling | None = None
     images: tuple[Image, ...] = ()  # those that are sampled
-    scatter: tuple[int, int] | None = None  # the length and stride of the axis that positions count along
+    scatter: tuple[tuple[int, int], ...] = ()  # the length and stride of each axis that positions count along
 
     @cached_property
     def tables(self) -> dict[int, TapTable]:
@@ -219,8 +225,8 @@ class Nest:
     def shares_coordinates(self, schedule: Schedule) -> bool:
         """Whether all channels sample at the same positions."""
         varying = varying_steps(self.program, [load.pattern_in(schedule) for load in self.loads])
-        samples = (step for step in self.program if isinstance(step.action, Sampled))
-        return not any(varying[operand] for step in samples for operand in step.operands)
+        coordinates = [x for step in self.program if isinstance(step.action, Sampled) for x in step.operands]
+        return not any(varying[x] for x in (self.program[-1].operands[1:] if self.scatter else coordinates))
 
     def stored_runs(self, schedule: Schedule) -> int | None:
         """The runs of memory in a row of the result: one, one for each channel, or None if it has gaps."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from resample_ir.ir.attributes import annotations, defaults, is_record
-from resample_ir.ir.expr import format_scalar
+from resample_ir.ir.expr import Symbol, format_scalar
 from resample_ir.ir.graph import Graph, Input, Node, Op, Value
 from resample_ir.ir.names import format_name, is_identifier, quote
 from resample_ir.ir.types import DType, Tensor, TensorType
@@ -84,6 +84,8 @@ def _format_attribute(value: Any, indent: str) -> str:
         return str(value)
     if isinstance(value, Tensor):
         return _format_tensor(value)
+    if isinstance(value, Op):
+        return _format_entries({"op": Symbol(value.name)} | _stated(value), indent)
     if is_record(value):
         return _format_entries(_stated(value), indent)
     if not isinstance(value, tuple):

@@ -1,6 +1,7 @@
 """Every op of the IR. Defining a class with a `name` is what registers it."""
 
 from resample_ir.ir.ops import (
+    adjoints,
     extern,
     interpolate,
     kernel,
@@ -16,6 +17,7 @@ from resample_ir.ir.ops import (
 )
 
 __all__ = [
+    "adjoints",
     "extern",
     "interpolate",
     "kernel",

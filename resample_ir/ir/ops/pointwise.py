@@ -94,16 +94,21 @@ class Div(Binary):
         return a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
 
 
-class Max(Binary):
+@dataclass(frozen=True)
+class Bound(Binary):
     """NaN wins."""
 
-    name, function, accepts = "max", np.maximum, ANY_TYPE
+    accepts = ANY_TYPE
+
+    tie: float = 0.5  # the first operand's share of the gradient, where the two are equal
 
 
-class Min(Binary):
-    """NaN wins."""
+class Max(Bound):
+    name, function = "max", np.maximum
 
-    name, function, accepts = "min", np.minimum, ANY_TYPE
+
+class Min(Bound):
+    name, function = "min", np.minimum
 
 
 class Pow(Binary):

@@ -50,11 +50,16 @@ class Extremum(Reduction):
         return at if self.position else np.take_along_axis(x, at, self.axis)
 
 
-class ReduceMax(Extremum):
+@dataclass(frozen=True)
+class Extreme(Extremum):
+    first: bool = False  # whether the first of equal elements gets all the gradient, rather than a share
+
+
+class ReduceMax(Extreme):
     name, largest = "reduce_max", True
 
 
-class ReduceMin(Extremum):
+class ReduceMin(Extreme):
     name, largest = "reduce_min", False
 
 

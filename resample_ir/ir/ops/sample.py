@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Any, ClassVar, NamedTuple
@@ -37,6 +38,10 @@ class Sampler(TensorOp):
     def most_taps(self) -> int:
         """The pixels that one sample reads."""
 
+    def windows(self, lengths: Sequence[int]) -> tuple[int, ...]:
+        """For each sampled axis, the length of its window of taps, or 0 for none."""
+        return (0,) * len(lengths)
+
     def result_type(
         self, image: TensorType, coordinates: tuple[TensorType, ...], weighted: bool
     ) -> TensorType:
@@ -48,12 +53,23 @@ class Sampler(TensorOp):
             raise ResampleError(f"an image of shape {format_shape(image.shape)} has nothing to sample")
         return TensorType(image.dtype, broadcast_shapes(kept.shape, *(x.shape for x in coordinates)))
 
-    def pixels(self, image: Array, positions: list[Array]) -> Array:
-        """The image at whole-numbered `positions`, which may lie anywhere, or be NaN."""
-        index: list[Array] = list(np.indices(image.shape, sparse=True))
+    def index(self, shape: tuple[int, ...], positions: Sequence[Array]) -> tuple[Array, ...]:
+        """Into an image of `shape`, for whole-numbered `positions`, which may lie anywhere, or be NaN."""
+        index: list[Array] = list(np.indices(shape, sparse=True))
         for axis, at in zip(self.sampled_axes, positions, strict=True):
-            index[axis] = _clipped(at.astype(np.float64), image.shape[axis] - 1).astype(np.int64)
-        return np.asarray(image[tuple(index)])
+            index[axis] = _clipped(at.astype(np.float64), shape[axis] - 1).astype(np.int64)
+        return tuple(index)
+
+    def pixels(self, image: Array, positions: Sequence[Array]) -> Array:
+        return np.asarray(image[self.index(image.shape, positions)])
+
+
+class Corner(NamedTuple):
+    """One choice of a tap on every sampled axis."""
+
+    positions: Sequence[Array]
+    weight: Any = 1
+    inside: Any = True
 
 
 @dataclass(frozen=True)
@@ -78,8 +94,11 @@ class Gather(Sampler):
             raise ResampleError("it takes a tensor, and an index for each of one or more axes")
         return self.result_type(operands[0], operands[1:], weighted=False)
 
+    def taps(self, shape: tuple[int, ...], coordinates: Sequence[Array]) -> Iterator[Corner]:
+        yield Corner(coordinates)
+
     def evaluate(self, *operands: Array) -> Array:
-        return self.pixels(operands[0], list(operands[1:]))
+        return self.pixels(operands[0], operands[1:])
 
 
 class _Tap(NamedTuple):
@@ -93,6 +112,10 @@ class SampledAxis:
     axis: int
     filter: Filter
     border: Border = Border.CONSTANT
+    slope: bool = False  # the derivative along this axis, at the coordinate that the border has mapped
+
+    def weights(self, t: Any, cubic_a: float) -> list[Any]:
+        return (_tap_slopes if self.slope else tap_weights)(self.filter, t, cubic_a)
 
     @property
     def folds_taps(self) -> bool:
@@ -111,7 +134,7 @@ class SampledAxis:
     def taps(self, x: Array, length: int, cubic_a: float) -> list[_Tap]:
         x = x if self.folds_taps else _folded(x, length, self.border)
         first = np.rint(x) if self.filter is Filter.NEAREST else np.floor(x)
-        weights = tap_weights(self.filter, x - first, cubic_a)
+        weights = self.weights(x - first, cubic_a)
         positions = [first + (k - (len(weights) - 1) // 2) for k in range(len(weights))]
         if self.folds_taps:
             positions = [_folded(position, length, self.border) for position in positions]
@@ -127,6 +150,14 @@ def tap_weights(filter: Filter, t: Any, a: float) -> list[Any]:
         return [s, t]
     near = [(d * (a + 2) - (a + 3)) * d * d + 1 for d in (t, s)]
     return [t * s * s * a, *near, s * t * t * a]
+
+
+def _tap_slopes(filter: Filter, t: Any, a: float) -> list[Any]:
+    if filter is Filter.LINEAR:
+        return [t * 0 - 1, t * 0 + 1]  # NaN where `t` is
+    s = -t + 1
+    near = [(d * (3 * (a + 2)) - 2 * (a + 3)) * d for d in (t, s)]
+    return [(s - t * 2) * s * a, near[0], -near[1], (s * 2 - t) * t * a]
 
 
 def _clipped(x: Array, high: float) -> Array:
@@ -170,6 +201,9 @@ class Sample(Sampler):
     def most_taps(self) -> int:
         return math.prod(axis.tap_count for axis in self.axes)
 
+    def windows(self, lengths: Sequence[int]) -> tuple[int, ...]:
+        return tuple(axis.window(length) for axis, length in zip(self.axes, lengths, strict=True))
+
     @property
     def weighted(self) -> bool:
         return any(axis.filter is not Filter.NEAREST for axis in self.axes)
@@ -186,24 +220,26 @@ class Sample(Sampler):
             raise ResampleError("cubic_a must be finite, and needs the cubic filter")
         if self.fill != 0 and all(axis.border is not Border.CONSTANT for axis in self.axes):
             raise ResampleError("a fill needs a constant border")
+        if any(axis.slope and (self.fill != 0 or axis.filter is Filter.NEAREST) for axis in self.axes):
+            raise ResampleError("a slope needs the linear or cubic filter, and no fill")
         operands[0].dtype.scalar(self.fill)
         return self.result_type(operands[0], operands[1:], self.weighted)
+
+    def taps(self, shape: tuple[int, ...], coordinates: Sequence[Array]) -> Iterator[Corner]:
+        pairs = zip(self.axes, coordinates, strict=True)
+        for taps in product(*(axis.taps(x, shape[axis.axis], self.cubic_a) for axis, x in pairs)):
+            weight = math.prod(tap.weight.astype(np.float64) for tap in taps if tap.weight is not None)
+            yield Corner([tap.position for tap in taps], weight, math.prod(tap.inside for tap in taps) != 0)
 
     def evaluate(self, *operands: Array) -> Array:
         image, *coordinates = operands
         fill = DType.of(image.dtype).scalar(self.fill)
-        per_axis = (
-            axis.taps(x, image.shape[axis.axis], self.cubic_a)
-            for axis, x in zip(self.axes, coordinates, strict=True)
-        )
         total: Any = 0
         outside: Any = 0  # the fill is weighed once, or cubic's signs would make NaN of an infinite one
-        for taps in product(*per_axis):
-            inside = math.prod(tap.inside for tap in taps) != 0
-            pixels = self.pixels(image, [tap.position for tap in taps])
+        for positions, weight, inside in self.taps(image.shape, coordinates):
+            pixels = self.pixels(image, positions)
             if not self.weighted:
                 return np.where(inside, pixels, fill)
-            weight = math.prod(tap.weight.astype(np.float64) for tap in taps if tap.weight is not None)
             total = total + np.where(inside, weight * pixels, 0)
             outside = outside + np.where(inside, 0, weight)
         return np.asarray(total + np.where(outside != 0, outside * fill, 0), image.dtype)

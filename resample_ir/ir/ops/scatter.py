@@ -16,8 +16,8 @@ class Scatter(TensorOp):
     """Zeros of `shape`, with each value of the first operand at the position that the second gives.
 
     The first `batch_axes` axes are shared, and positions count in row-major order over the others.
-    Of two values for one position the later stays. A position out of range is moved to the nearer end;
-    put it through `bounded` to refuse it.
+    Of two values for one position the later stays, unless they `accumulate`. A position out of range is
+    moved to the nearer end; put it through `bounded` to refuse it.
     """
 
     name = "scatter"
@@ -25,9 +25,12 @@ class Scatter(TensorOp):
 
     shape: Shape
     batch_axes: int = 0
+    accumulate: bool = False
 
     def infer(self, values: TensorType, positions: TensorType) -> TensorType:
         check_dtypes((DType.I64,), positions)
+        if self.accumulate:
+            check_dtypes((DType.F32, DType.F64), values)
         batch, result = self.batch_axes, TensorType(values.dtype, self.shape)
         if not 0 <= batch < min(values.rank, result.rank) or positions.rank != values.rank:
             raise ResampleError(f"{values}, {positions} and {result} cannot share {batch} batch axes")
@@ -44,5 +47,8 @@ class Scatter(TensorOp):
         if values.size:
             planes = result.reshape(math.prod(values.shape[: self.batch_axes]), -1)
             at = positions.reshape(len(planes), -1).clip(0, planes.shape[1] - 1)
-            np.put_along_axis(planes, at, values.reshape(at.shape), axis=1)
+            if self.accumulate:
+                np.add.at(planes, (np.arange(len(planes))[:, None], at), values.reshape(at.shape))
+            else:
+                np.put_along_axis(planes, at, values.reshape(at.shape), axis=1)
         return result

@@ -156,3 +156,21 @@ class Contiguous(View):
 
     def operand_index(self, index: Index, operand: TensorType) -> Index:
         return index
+
+
+@dataclass(frozen=True)
+class Detach(View):
+    """The same values, through which no gradient flows. With a `refusal`, asking for one is an error."""
+
+    name = "detach"
+
+    refusal: str = ""
+
+    def infer(self, x: TensorType) -> TensorType:
+        return x
+
+    def evaluate(self, x: Array) -> Array:
+        return x
+
+    def operand_index(self, index: Index, operand: TensorType) -> Index:
+        return index

@@ -1,0 +1,120 @@
+"""The graph of a backward pass, as it grows, and the table of rules that grow it."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+from resample_ir.ir.errors import ResampleError
+from resample_ir.ir.expr import Dim, Expr, Scalar, Symbol
+from resample_ir.ir.graph import Builder, Graph, Node, Op, Value
+from resample_ir.ir.ops.extern import Extern
+from resample_ir.ir.ops.pointwise import Add, Cast, Mul, Where
+from resample_ir.ir.ops.pool import Pool, Window
+from resample_ir.ir.ops.reductions import ReduceSum
+from resample_ir.ir.ops.sources import Constant, Linspace, Param, Symbolic
+from resample_ir.ir.ops.views import Expand, Reshape
+from resample_ir.ir.recipes import Combine
+from resample_ir.ir.types import DType, Tensor
+
+# From an op, its node and its result's cotangent, to values and what their cotangents gain.
+Shares: TypeAlias = Iterator[tuple[Value, Value]]
+Rule = TypeVar("Rule", bound=Callable[["Tape", Any, Node, Value], Shares])
+
+_RULES: dict[type, Callable[["Tape", Any, Node, Value], Shares]] = {}
+
+
+def rule(*ops: type[Op]) -> Callable[[Rule], Rule]:
+    """Enter a rule for some ops and their subclasses. What it gives for a constant is dropped."""
+
+    def register(function: Rule) -> Rule:
+        _RULES.update(dict.fromkeys(ops, function))
+        return function
+
+    return register
+
+
+class Tape(Builder):
+    """It starts with the nodes of the forward pass. Cotangents of f16 and bf16 values are f32."""
+
+    def __init__(self, graph: Graph, sources: Iterable[Value]) -> None:
+        super().__init__()
+        self.inputs, self.nodes = list(graph.inputs), list(graph.nodes)
+        self.producers = {result: node for node in graph.nodes for result in node.results}
+        self.varying = set(sources)  # the floats that depend on them
+        for node in graph.nodes:
+            if not self.varying.isdisjoint(node.operands):
+                self.varying.update(result for result in node.results if result.dtype.is_float)
+        self._cotangents: dict[Value, Value] = {}
+        self._names = {x.name for x in graph.inputs} | {x.op.key for x in graph.nodes if isinstance(x.op, Param)}
+        self._names |= {length.name for x in graph.inputs for length in x.shape if isinstance(length, Symbol)}
+
+    def unused_name(self, name: str) -> str:
+        while name in self._names:
+            name += "_"
+        self._names.add(name)
+        return name
+
+    def pull_back(self, node: Node) -> None:
+        if self._cotangents.keys().isdisjoint(node.results):
+            return
+        op, self.origin = node.op, node.origin
+        pull = next((_RULES[kind] for kind in type(op).__mro__ if kind in _RULES), None)
+        if pull is None:
+            raise ResampleError(f"{op} is not compiled, and has no gradient" if isinstance(op, Extern) else "it has no gradient")
+        for value, share in pull(self, op, node, self._cotangents.pop(node.result)):
+            self.accumulate(value, share)
+
+    def accumulate(self, value: Value, share: Value) -> None:
+        """`share` may have the shape that `value` was broadcast to."""
+        if value in self.varying:
+            share = self.unbroadcast(self.cast(share, value.dtype.computed_as), value.shape)
+            known = self._cotangents.get(value)
+            self._cotangents[value] = self.add(Add(), known, share) if known else share
+
+    def gradient(self, source: Value) -> Value:
+        total = self._cotangents.get(source) or self.expand(self.number(0, source.dtype), source.shape)
+        return self.cast(total, source.dtype)
+
+    def unbroadcast(self, x: Value, shape: Sequence[Dim]) -> Value:
+        padded = (*[1] * (x.rank - len(shape)), *shape)
+        for axis in reversed(range(x.rank)):
+            if padded[axis] == 1 != x.shape[axis]:
+                x = self.add(ReduceSum(axis), x)
+        # A length that is spelled differently is equal, or else 1. An adaptive window serves both.
+        unsure = tuple(Window(axis, n) for axis, n in enumerate(padded) if isinstance(n, Expr) and n != x.shape[axis])
+        x = self.add(Pool(Combine.SUM, unsure), x) if unsure else x
+        return self.reshape(self.expand(x, padded), shape)
+
+    def number(self, value: Scalar, dtype: DType) -> Value:
+        if isinstance(value, Expr):
+            return self.reshape(self.add(Symbolic((value,), dtype)), ())
+        return self.add(Constant(Tensor.of(dtype.scalar(value))))
+
+    def counting(self, shape: Sequence[Dim], axis: int) -> Value:
+        """The i64 position along one axis of `shape`."""
+        numbers = self.cast(self.add(Linspace(0, shape[axis] - 1, shape[axis], DType.F64)), DType.I64)
+        return self.reshape(numbers, (shape[axis], *[1] * (len(shape) - axis - 1)))
+
+    def of(self, op: Op, *operands: Value | Scalar) -> Value:
+        """A pointwise op in the type that its operands are computed in."""
+        dtype = next(x.dtype.computed_as for x in operands if isinstance(x, Value))
+        return self.add(op, *(self.cast(x, dtype) if isinstance(x, Value) else self.number(x, dtype) for x in operands))
+
+    def times(self, x: Value, *factors: Value | Scalar) -> Value:
+        for factor in factors:
+            x = self.of(Mul(), x, factor)
+        return x
+
+    def only_where(self, condition: Value, x: Value) -> Value:
+        return self.add(Where(), condition, x, self.number(0, x.dtype))
+
+    def except_where(self, condition: Value, x: Value) -> Value:
+        return self.add(Where(), condition, self.number(0, x.dtype), x)
+
+    def cast(self, x: Value, dtype: DType) -> Value:
+        return x if x.dtype is dtype else self.add(Cast(dtype), x)
+
+    def reshape(self, x: Value, shape: Sequence[Dim]) -> Value:
+        return x if tuple(shape) == x.shape else self.add(Reshape(tuple(shape)), x)
+
+    def expand(self, x: Value, shape: Sequence[Dim]) -> Value:
+        return x if tuple(shape) == x.shape else self.add(Expand(tuple(shape)), x)
