@@ -101,9 +101,9 @@ class Emitter(Builder):
     def cast(self, x: Value, dtype: DType) -> Value:
         return x if x.dtype is dtype else self.add(Cast(dtype), x)
 
-    def clamp(self, x: Value, low: Value | None, high: Value | None) -> Value:
-        x = x if low is None else self.add(Max(), x, low)
-        return x if high is None else self.add(Min(), x, high)
+    def clamp(self, x: Value, low: Value | None, high: Value | None, tie: float = Max.tie) -> Value:
+        x = x if low is None else self.add(Max(tie), x, low)
+        return x if high is None else self.add(Min(tie), x, high)
 
     def reshape(self, x: Value, shape: Iterable[Dim]) -> Value:
         shape = tuple(shape)

@@ -128,7 +128,9 @@ def fuse(graph: Graph) -> Graph:
 
 
 def _is_fusible(node: Node) -> bool:
-    return isinstance(node.op, View | Pointwise | Pad | Concat | Reduction | Separable | Sampler | Scatter | Splat)
+    return isinstance(
+        node.op, View | Pointwise | Pad | Concat | Reduction | Separable | Sampler | Scatter | Splat
+    )
 
 
 def _costs(graph: Graph) -> dict[Value, int]:
@@ -242,7 +244,9 @@ def _inline(node: Node, site: _Site) -> Sequence[_Site | None]:
     if isinstance(op, Scatter | Splat):
         indices = [broadcast_index(site.index, operand.shape) for operand in node.operands]
         shared = loops_in(at for index in indices[1:] for at in index)  # as in a sampler
-        return [replace(site, index=index, loops=shared | loops_in(index), in_source=True) for index in indices]
+        return [
+            replace(site, index=index, loops=shared | loops_in(index), in_source=True) for index in indices
+        ]
     if isinstance(op, Sampler):
         coordinates = [broadcast_index(site.index, operand.shape) for operand in node.operands[1:]]
         # A channel loop runs inside the sampler, after the coordinates are known.

@@ -25,8 +25,8 @@ from resample_ir.ir.nest import (
     Strides,
 )
 from resample_ir.ir.ops.adjoints import Splat
-from resample_ir.ir.ops.sample import Gather, Sampler
 from resample_ir.ir.ops.kernel import Kernel
+from resample_ir.ir.ops.sample import Gather, Sampler
 from resample_ir.ir.ops.scatter import Scatter
 from resample_ir.ir.ops.views import Contiguous, Reshape, View
 from resample_ir.ir.types import DType, Tensor
@@ -77,7 +77,9 @@ def _lowered(kernel: Kernel, operand_strides: Sequence[Strides]) -> list[Nest]:
     return nests
 
 
-def _scatter_nests(kernel: Kernel, node: Node, operand_strides: Sequence[Strides], stored: Strides) -> list[Nest]:
+def _scatter_nests(
+    kernel: Kernel, node: Node, operand_strides: Sequence[Strides], stored: Strides
+) -> list[Nest]:
     """One nest clears the result. The other, which loops over the values, stores them."""
     result, sizes = node.result.type, node.operands[0].type.sizes
     zero = Step(Literal(Tensor.of(result.dtype.scalar(0))), result.dtype)
@@ -85,7 +87,11 @@ def _scatter_nests(kernel: Kernel, node: Node, operand_strides: Sequence[Strides
     op, shape = node.op, result.sizes
     if isinstance(op, Scatter):  # the transpose of a gather along one axis, into which the others merge
         sampler: Sampler = Gather((op.batch_axes,))
-        shape = (*shape[: op.batch_axes], math.prod(shape[op.batch_axes :]), *[1] * (len(sizes) - op.batch_axes - 1))
+        shape = (
+            *shape[: op.batch_axes],
+            math.prod(shape[op.batch_axes :]),
+            *[1] * (len(sizes) - op.batch_axes - 1),
+        )
     else:
         assert isinstance(op, Splat)
         sampler = op.of

@@ -41,7 +41,9 @@ def _in_order(nest: Nest, target: Target, threads: int) -> Schedule:
     within = [axis for axis in outer if axis not in planes]
     strip = nest.extents[within[-1]] if within else 1
     lanes = _lanes(nest.extents[row], target)
-    plain = Schedule(outer=(*planes, *within), row=row, lanes=lanes, tile=2**32, strip=strip, parallel=threads > 1)
+    plain = Schedule(
+        outer=(*planes, *within), row=row, lanes=lanes, tile=2**32, strip=strip, parallel=threads > 1
+    )
     for channel in reversed(planes):
         looped = plain.but(outer=tuple(axis for axis in plain.outer if axis != channel), channel=channel)
         others = math.prod(nest.extents[axis] for axis in planes if axis != channel)

@@ -42,7 +42,9 @@ def split_components(graph: Graph) -> Graph:
 
 def split_all_components(graph: Graph) -> Graph:
     """Also those of a grid that nothing stacked, so that its gradient is never put together either."""
-    return _split(graph, {node.result for node in graph.nodes if isinstance(node.op, View | Pointwise | Concat | Pad)})
+    return _split(
+        graph, {node.result for node in graph.nodes if isinstance(node.op, View | Pointwise | Concat | Pad)}
+    )
 
 
 def _split(graph: Graph, assembled: set[Value]) -> Graph:

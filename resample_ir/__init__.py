@@ -1,6 +1,6 @@
 """A compiler for resampling. The names below are the public interface; submodules are internal."""
 
-from resample_ir.api import compile, evaluate, from_onnx, from_torch, load, load_module, parse
+from resample_ir.api import compile, evaluate, from_onnx, from_torch, load, load_module, parse, vjp
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Graph
 from resample_ir.resizing import resize
@@ -19,5 +19,6 @@ __all__ = [
     "load_module",
     "parse",
     "resize",
+    "vjp",
     "warp",
 ]

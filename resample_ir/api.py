@@ -18,6 +18,8 @@ from resample_ir.ir.errors import ResampleError, located, within_memory
 from resample_ir.ir.graph import Graph
 from resample_ir.ir.ops.extern import has_externs, refuse_externs
 from resample_ir.ir.specialize import bind, shape_elements, specialize
+from resample_ir.ir.verifier import verify
+from resample_ir.passes import gradients
 from resample_ir.runtime.arguments import Signature, params_as_inputs, returned
 from resample_ir.runtime.cuda.module import CudaModule
 from resample_ir.runtime.module import Module
@@ -104,15 +106,26 @@ def load_module(path: str | PathLike[str]) -> Module:
         return compile(saved.graph, saved.target, arch, saved.threads, saved.strict)
 
 
+def vjp(graph: Graph) -> Graph:
+    """The backward pass of an imported graph, as a graph that compiles like any other.
+
+    It takes the inputs and then a cotangent for each output, and returns the gradient of each float input.
+    """
+    _check_graph(graph)
+    verify(graph)
+    return gradients.vjp(graph)
+
+
 def evaluate(graph: Graph, /, *inputs: Any, **named_inputs: Any) -> Any:
     """Run `graph` in the NumPy reference interpreter. It is called, and split, as a compiled module is."""
     _check_graph(graph)
+    signature = Signature(graph)
+    signature.warn_if_tracked(inputs, named_inputs, "the interpreter's result has none; compile the graph")
     if has_externs(graph):
-        signature = Signature(graph)
         arrays, torch = signature.arrays(inputs, named_inputs, with_params=False)
         regions = Regions(graph, lambda region: partial(evaluate, region))
         return returned(regions.run(arrays, signature.replaced_params(named_inputs)), torch)
-    arrays, torch = Signature(graph).arrays(inputs, named_inputs)
+    arrays, torch = signature.arrays(inputs, named_inputs)
     graph = params_as_inputs(graph)
     graph = specialize(graph, bind(graph.inputs, shape_elements(graph), arrays))
     results = interpreter.run(graph, arrays)

@@ -15,7 +15,7 @@ from resample_ir.api import compile
 from resample_ir.frontend.emitter import normalize_axis
 from resample_ir.frontend.warps import Transform, Warp, coordinate_dtype, warp_graph
 from resample_ir.ir.errors import ResampleError, located
-from resample_ir.ir.hosts import is_on_device, is_torch, to_numpy, to_torch
+from resample_ir.ir.hosts import is_on_device, is_torch, requires_grad, to_numpy, to_torch
 from resample_ir.ir.indexing import Border
 from resample_ir.ir.recipes import Filter
 from resample_ir.ir.types import DType, format_shape
@@ -91,9 +91,17 @@ def warp(
             image, axes = _paired(image, axes, batch)
             transform_dtype = DType.of(operands[0].dtype)
         recipe = Warp(dtype, image.ndim, axes, transform, transform_dtype, len(batch), filter, border, fill)
-        result = (_gpu_warp if on_device else compiled_warp)(recipe)(image, *operands)
-    if any(map(_wants_gradient, (x, given))):
-        warnings.warn("an input of warp requires grad, but the result has none", stacklevel=2)
+        module = (_gpu_warp if on_device else compiled_warp)(recipe)
+        if is_torch(x) and (requires_grad(x) or requires_grad(given)):
+            # The tensors themselves, in the shape and type of the arrays that were checked.
+            if is_torch(given):
+                operands[0] = given.to(getattr(sys.modules["torch"], transform_dtype.numpy.name))
+            return module(x[(None,) * (image.ndim - x.ndim)], *operands)
+        result = module(image, *operands)
+    if requires_grad(given) and sys.modules["torch"].is_grad_enabled():
+        warnings.warn(
+            f"the {name} requires grad, but x is not a tensor, so the result has none", stacklevel=2
+        )
     return to_torch(result) if is_torch(x) and not on_device else result
 
 
@@ -219,7 +227,3 @@ def _paired(
             f"{format_shape(leading)}; to warp all of x by each, pass x[None]"
         )
     return image, axes
-
-
-def _wants_gradient(value: Any) -> bool:
-    return bool(is_torch(value) and value.requires_grad and sys.modules["torch"].is_grad_enabled())

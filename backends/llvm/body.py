@@ -8,8 +8,8 @@ from resample_ir.backends.llvm.arguments import Arguments
 from resample_ir.backends.llvm.builder import Val
 from resample_ir.backends.llvm.programs import Evaluator, Reader
 from resample_ir.backends.llvm.rows import Position, Row
-from resample_ir.backends.llvm.scatters import emit_scatter
 from resample_ir.backends.llvm.sampled import ImageReader
+from resample_ir.backends.llvm.scatters import emit_scatter
 from resample_ir.backends.llvm.variant import Variant
 from resample_ir.ir.nest import Scattered, varying_steps
 

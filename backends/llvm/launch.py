@@ -44,9 +44,13 @@ def describe_launch(nest: Nest, schedule: Schedule, places: Sequence[Place], tar
     if schedule.stream:
         _add_stream(packer, nest, schedule)
     # The tasks of one plane of a scatter go to one thread, as one.
-    chained = math.prod(nest.extents[x] for x in schedule.outer[:-1] if nest.scatter and not nest.store.strides[x])
+    chained = math.prod(
+        nest.extents[x] for x in schedule.outer[:-1] if nest.scatter and not nest.store.strides[x]
+    )
     packer.set(chained=chained)
-    return Launch(variant, packer.arguments, math.prod(planes) * tiles * strips // chained, packer.scratch_bytes)
+    return Launch(
+        variant, packer.arguments, math.prod(planes) * tiles * strips // chained, packer.scratch_bytes
+    )
 
 
 def common_fields(

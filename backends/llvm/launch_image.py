@@ -3,7 +3,6 @@
 from resample_ir.backends.llvm.packing import Packer, prefetched_rows
 from resample_ir.backends.llvm.variant import Image, Neighbours
 from resample_ir.ir.nest import MOST_PACKED_STEP, Access, Nest, Sampled
-from resample_ir.ir.ops.sample import Sample
 from resample_ir.ir.schedule import Schedule
 from resample_ir.ir.types import DType
 
@@ -35,7 +34,9 @@ def _image(packer: Packer, nest: Nest, action: Sampled, schedule: Schedule) -> I
     )
 
 
-def _neighbours(load: Access, loops: list[int], windows: tuple[int, ...], schedule: Schedule) -> Neighbours | None:
+def _neighbours(
+    load: Access, loops: list[int], windows: tuple[int, ...], schedule: Schedule
+) -> Neighbours | None:
     if not any(load.strides[loop] for loop in loops):
         return None
     channel_step = load.channel_step(schedule)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from resample_ir.backends.llvm.builder import Val
 from resample_ir.ir.indexing import Border
-from resample_ir.ir.ops.sample import SampledAxis, tap_weights
+from resample_ir.ir.ops.sample import SampledAxis
 from resample_ir.ir.recipes import Filter
 
 

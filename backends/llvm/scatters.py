@@ -38,7 +38,9 @@ def emit_scatter(args: Arguments, output: Row, x: Position, values: Evaluator) -
             term = value if corner.weight is None else value * corner.weight
             term = corner.counts.select(term, 0) if action.accumulates else term
             # Tap by tap, since the lanes of one tap seldom meet in memory, and so need not wait.
-            for lane in b.each(lanes if len(corners) <= _MOST_UNROLLED_TAPS or lanes == 1 else b.integer(lanes)):
+            for lane in b.each(
+                lanes if len(corners) <= _MOST_UNROLLED_TAPS or lanes == 1 else b.integer(lanes)
+            ):
                 offset = corner.offsets.lane(lane).to(b.index) + lane * output.lane_stride
                 _store(action, origin + corner.shift + offset, term.lane(lane), corner.counts.lane(lane))
 

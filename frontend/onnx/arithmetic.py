@@ -68,13 +68,17 @@ def _mod(emit: Emitter, node: OnnxNode) -> Value:
 def _clip(emit: Emitter, node: OnnxNode) -> Value:
     x = node.operand(0)
     if node.opset < 11:
-        return emit.clamp(x, *(emit.scalar(node.attribute(name), x.dtype) for name in ("min", "max")))
-    return emit.clamp(x, *(node.operand(name) if node.has(name) else None for name in ("min", "max")))
+        return emit.clamp(
+            x, *(emit.scalar(node.attribute(name), x.dtype) for name in ("min", "max")), tie=1.0
+        )
+    return emit.clamp(
+        x, *(node.operand(name) if node.has(name) else None for name in ("min", "max")), tie=1.0
+    )
 
 
 def _relu(emit: Emitter, node: OnnxNode) -> Value:
     x = node.operand(0)
-    return emit.add(ops.Max(), x, emit.scalar(0, x.dtype))
+    return emit.add(ops.Max(tie=0.0), x, emit.scalar(0, x.dtype))
 
 
 def _leaky_relu(emit: Emitter, node: OnnxNode) -> Value:

@@ -11,7 +11,7 @@ from resample_ir.frontend.torch.table import converts
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim, Scalar, equal
 from resample_ir.ir.graph import Value
-from resample_ir.ir.ops.views import Contiguous
+from resample_ir.ir.ops.views import Contiguous, Detach
 from resample_ir.ir.types import DType, format_shape
 
 _AXIS_ORDERS = {
@@ -35,9 +35,14 @@ def check_options(options: dict[str, Any]) -> None:
             raise ResampleError(f"{name}={value} is not supported; use ordinary CPU tensors")
 
 
-@converts("alias", "detach", "lift_fresh", "lift_fresh_copy", "positive")
+@converts("alias", "lift_fresh", "lift_fresh_copy", "positive")
 def alias(emit: Emitter, x: Value) -> Value:
     return x
+
+
+@converts("detach")
+def detach(emit: Emitter, x: Value) -> Value:
+    return emit.add(Detach(), x) if x.dtype.is_float and emit.known(x) is None else x
 
 
 @converts("clone")

@@ -86,7 +86,9 @@ def masked_fill(emit: Emitter, x: Value, mask: Value, value: Operand) -> Value:
     return pointwise(emit, ops.Where(), mask, as_stored(emit, value, x.dtype), x)
 
 
-def _clamped(emit: Emitter, x: Value, low: Operand | None, high: Operand | None, dtype: DType, tie: float = 0.0) -> Value:
+def _clamped(
+    emit: Emitter, x: Value, low: Operand | None, high: Operand | None, dtype: DType, tie: float = 0.0
+) -> Value:
     """On a bound, `tie` of the gradient passes."""
     x = emit.cast(x, dtype)
     for op, bound in ((ops.Max(tie), low), (ops.Min(tie), high)):

@@ -17,7 +17,12 @@ from torch.export import ExportedProgram
 from torch.utils._pytree import tree_map
 
 from resample_ir.frontend.torch.shape_rules import symbolic_shape_rules
-from resample_ir.frontend.torch.tracing import idle_dropouts_as_aliases, traced
+from resample_ir.frontend.torch.tracing import (
+    idle_dropouts_as_aliases,
+    no_grad_results_detached,
+    traced,
+    writes_without_grad,
+)
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.hosts import to_torch
 from resample_ir.ir.names import quote
@@ -28,6 +33,7 @@ class Exported:
     name: str
     program: ExportedProgram
     reader: Callable[[str], Callable[[], Any]]  # for a parameter's or buffer's name, what fetches it
+    gradient_refusal: str  # why the program's gradient would not be the model's, if so
 
 
 def export_model(model: Any, example_inputs: Any, dynamic_shapes: Any) -> Exported:
@@ -35,27 +41,40 @@ def export_model(model: Any, example_inputs: Any, dynamic_shapes: Any) -> Export
         if dynamic_shapes is not None:
             raise ResampleError("an exported program has its shapes; give dynamic_shapes to torch.export")
         with _quietly(), symbolic_shape_rules():
-            return Exported("program", _functional(model), lambda key: _program_reader(model, key))
+            return Exported(
+                "program",
+                _functional(model),
+                lambda key: _program_reader(model, key),
+                _gradient_refusal(model),
+            )
     if not callable(model):
         raise ResampleError(
             f"expected an nn.Module, a function or an ExportedProgram, not {type(model).__name__}"
         )
     arguments, named = _examples(example_inputs)
     module = model if isinstance(model, torch.nn.Module) else _as_module(model)
-    with _quietly(), symbolic_shape_rules(), _attributes_restored(module):
-        program, assigned = traced(
+    # With autograd on, whatever the caller's mode, so that the model's own `no_grad` blocks show.
+    with _quietly(), symbolic_shape_rules(), _attributes_restored(module), torch.inference_mode(False):
+        program, assigned, has_custom_function = traced(
             lambda: torch.export.export(module, arguments, named, dynamic_shapes=dynamic_shapes, strict=False)
         )
+        refusal = _gradient_refusal(program, has_custom_function)
         program = _functional(program)
     if assigned:
         warnings.warn(f"the model assigns self.{assigned[0]}; the graph repeats its first call", stacklevel=4)
     name = getattr(model, "__name__", type(model).__name__).strip("<>")
-    return Exported(name, program, lambda key: _module_reader(module, key))
+    return Exported(name, program, lambda key: _module_reader(module, key), refusal)
+
+
+def _gradient_refusal(program: ExportedProgram, has_custom_function: bool = False) -> str:
+    if has_custom_function:
+        return "the model calls a torch.autograd.Function, whose backward cannot be traced"
+    return "the model writes to a tensor under no_grad; use detach" if writes_without_grad(program) else ""
 
 
 def _functional(program: ExportedProgram) -> ExportedProgram:
     """An empty table removes in-place operators, but does not break resampling into index arithmetic."""
-    with _upsampling_kept(), idle_dropouts_as_aliases(program):
+    with _upsampling_kept(), idle_dropouts_as_aliases(program), no_grad_results_detached(program):
         functional: ExportedProgram = program.run_decompositions({})
     functional._guards_code = program._guards_code  # which the new program would forget
     return functional

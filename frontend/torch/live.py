@@ -76,6 +76,7 @@ def describe(exported: Exported) -> Program:
         ],
         _guards(program, lengths) if lengths else [],
         _symbol_names(lengths[0].shape_env) if lengths else {},
+        exported.gradient_refusal,
     )
 
 

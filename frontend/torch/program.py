@@ -32,6 +32,7 @@ from resample_ir.ir.expr import Expr, Symbol
 from resample_ir.ir.graph import Graph, Node, Value
 from resample_ir.ir.names import quote
 from resample_ir.ir.ops.sources import Param, Require
+from resample_ir.ir.ops.views import Detach
 from resample_ir.ir.specialize import specialize
 from resample_ir.ir.types import DType, Tensor, TensorType, format_shape
 from resample_ir.ir.verifier import verify
@@ -171,7 +172,8 @@ class _Importer:
 
     def _output(self, result: Any) -> Value:
         if isinstance(result, Value):
-            return result
+            refusal = self.program.gradient_refusal
+            return self.emit.add(Detach(refusal), result) if refusal and result.dtype.is_float else result
         if not isinstance(result, int | float | Expr):
             raise ResampleError(f"the model returns a {type(result).__name__}; return tensors and numbers")
         dtype = number_dtype(result)

@@ -131,7 +131,10 @@ class Calls:
         if (block := _block(target, [entry["arg"] for entry in node["inputs"]])) is not None:
             body, *operands = block
             inputs = [scope.argument(operand) for operand in operands]
-            scope.bind(node["outputs"], self.read(body["as_graph"]["graph"], inputs))
+            first, results = len(self.calls), self.read(body["as_graph"]["graph"], inputs)
+            if node["inputs"][0]["arg"] == {"as_bool": False}:  # no_grad
+                results = self._detached(results, self.calls[first:])
+            scope.bind(node["outputs"], results)
             return
         groups: dict[int, list[tuple[str, Any]]] = {_POSITIONAL: [], _KEYWORD: []}
         for entry in node["inputs"]:
@@ -143,6 +146,16 @@ class Calls:
             self.fresh(name), target, positional, dict(groups[_KEYWORD]), scope.example(results), keys
         )
         self._add(scope, call, results)
+
+    def _detached(self, results: Sequence[Any], block: Sequence[Call]) -> list[Any]:
+        marks = {}
+        for call in block:
+            if isinstance(call.example, Example) and Ref(call.name) in results:
+                name = marks[call.name] = self.fresh("detach")
+                self.calls.append(
+                    Call(name, "aten.detach.default", [Ref(call.name)], {}, call.example, ["self"])
+                )
+        return [Ref(marks.get(x.name, x.name)) if isinstance(x, Ref) else x for x in results]
 
     def _add(self, scope: "Scope", call: Call, results: Any) -> None:
         """The file names each of several results, where a live graph has a `getitem` for it."""

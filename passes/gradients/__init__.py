@@ -1,7 +1,6 @@
 """Reverse-mode differentiation, from an imported graph to another."""
 
 from collections.abc import Collection
-from dataclasses import replace
 
 # Importing a module of rules is what enters them in the table.
 from resample_ir.passes.gradients import arithmetic, layout, resampling  # noqa: F401  # isort: skip

@@ -91,7 +91,9 @@ def _power(t: Tape, op: ops.Pow, node: Node, g: Value) -> Shares:
 def _bound(t: Tape, op: ops.Bound, node: Node, g: Value) -> Shares:
     a, b = node.operands
     for x, other, tie in ((a, b, op.tie), (b, a, 1 - op.tie)):
-        loses = t.of(ops.Less() if tie else ops.LessEqual(), *((x, other) if isinstance(op, ops.Max) else (other, x)))
+        loses = t.of(
+            ops.Less() if tie else ops.LessEqual(), *((x, other) if isinstance(op, ops.Max) else (other, x))
+        )
         share = g if tie in (0, 1) else t.add(ops.Where(), t.of(ops.Equal(), a, b), t.times(g, tie), g)
         yield x, t.except_where(loses, share)
 
@@ -116,7 +118,11 @@ def _extreme(t: Tape, op: Extreme, node: Node, g: Value) -> Shares:
         yield x, t.only_where(t.add(ops.Equal(), position, t.counting(x.shape, op.axis)), g)
         return
     # A reduction over several axes is a chain, and all its equal elements share alike.
-    while (inner := t.producers.get(x)) and isinstance(inner.op, Extreme) and inner.op == type(op)(inner.op.axis):
+    while (
+        (inner := t.producers.get(x))
+        and isinstance(inner.op, Extreme)
+        and inner.op == type(op)(inner.op.axis)
+    ):
         (x,), axes = inner.operands, [*axes, inner.op.axis]
     wins = t.add(ops.Or(), t.of(ops.Equal(), x, node.result), t.of(ops.NotEqual(), x, x))
     count = t.cast(wins, g.dtype)

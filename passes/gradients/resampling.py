@@ -51,7 +51,9 @@ def _to_maxima(t: Tape, op: Pool, x: Value, g: Value) -> Value:
 def _may_miss(window: Window) -> bool:
     if window.taps is None:
         return False
-    return window.dilation != 1 or not all((pad < window.taps) is True for pad in (window.before, window.after))
+    return window.dilation != 1 or not all(
+        (pad < window.taps) is True for pad in (window.before, window.after)
+    )
 
 
 @rule(Sample, Gather)
@@ -79,7 +81,9 @@ def _to_coordinates(t: Tape, op: Sample, image: Value, coordinates: list[Value],
         if axis.filter is Filter.NEAREST or x not in t.varying:
             continue
         if axis.slope:
-            raise ResampleError("the gradient of a sample's coordinates cannot be differentiated by them again")
+            raise ResampleError(
+                "the gradient of a sample's coordinates cannot be differentiated by them again"
+            )
         axes = tuple(replace(other, slope=True) if other is axis else other for other in op.axes)
         relative = t.of(ops.Sub(), image, op.fill) if op.fill else image  # a constant has no slope
         slopes = t.add(replace(op, axes=axes, fill=0), relative, *coordinates)
@@ -95,8 +99,13 @@ def _through_border(t: Tape, axis: SampledAxis, x: Value, length: Dim, g: Value)
         margin = 0.5 if axis.border is Border.SYMMETRIC else 0
         period, shifted = 2 * (length - 1) + 4 * margin, t.of(ops.Add(), x, margin)
         distance = t.of(ops.Abs(), shifted)
-        phase = t.of(ops.Sub(), distance, t.times(t.of(ops.Trunc(), t.of(ops.Div(), distance, period)), period))
+        phase = t.of(
+            ops.Sub(), distance, t.times(t.of(ops.Trunc(), t.of(ops.Div(), distance, period)), period)
+        )
         mirrored = t.of(ops.Sub(), period, phase)
         backward = t.add(ops.Xor(), t.of(ops.Less(), shifted, 0), t.of(ops.Less(), mirrored, phase))
-        x, g = t.of(ops.Sub(), t.of(ops.Min(), phase, mirrored), margin), t.add(ops.Where(), backward, t.of(ops.Neg(), g), g)
+        x, g = (
+            t.of(ops.Sub(), t.of(ops.Min(), phase, mirrored), margin),
+            t.add(ops.Where(), backward, t.of(ops.Neg(), g), g),
+        )
     return t.only_where(t.add(ops.And(), t.of(ops.Less(), 0, x), t.of(ops.Less(), x, length - 1)), g)

@@ -44,7 +44,9 @@ class Tape(Builder):
             if not self.varying.isdisjoint(node.operands):
                 self.varying.update(result for result in node.results if result.dtype.is_float)
         self._cotangents: dict[Value, Value] = {}
-        self._names = {x.name for x in graph.inputs} | {x.op.key for x in graph.nodes if isinstance(x.op, Param)}
+        self._names = {x.name for x in graph.inputs} | {
+            x.op.key for x in graph.nodes if isinstance(x.op, Param)
+        }
         self._names |= {length.name for x in graph.inputs for length in x.shape if isinstance(length, Symbol)}
 
     def unused_name(self, name: str) -> str:
@@ -59,7 +61,11 @@ class Tape(Builder):
         op, self.origin = node.op, node.origin
         pull = next((_RULES[kind] for kind in type(op).__mro__ if kind in _RULES), None)
         if pull is None:
-            raise ResampleError(f"{op} is not compiled, and has no gradient" if isinstance(op, Extern) else "it has no gradient")
+            raise ResampleError(
+                f"{op} is not compiled, and has no gradient"
+                if isinstance(op, Extern)
+                else "it has no gradient"
+            )
         for value, share in pull(self, op, node, self._cotangents.pop(node.result)):
             self.accumulate(value, share)
 
@@ -80,7 +86,9 @@ class Tape(Builder):
             if padded[axis] == 1 != x.shape[axis]:
                 x = self.add(ReduceSum(axis), x)
         # A length that is spelled differently is equal, or else 1. An adaptive window serves both.
-        unsure = tuple(Window(axis, n) for axis, n in enumerate(padded) if isinstance(n, Expr) and n != x.shape[axis])
+        unsure = tuple(
+            Window(axis, n) for axis, n in enumerate(padded) if isinstance(n, Expr) and n != x.shape[axis]
+        )
         x = self.add(Pool(Combine.SUM, unsure), x) if unsure else x
         return self.reshape(self.expand(x, padded), shape)
 
@@ -97,7 +105,9 @@ class Tape(Builder):
     def of(self, op: Op, *operands: Value | Scalar) -> Value:
         """A pointwise op in the type that its operands are computed in."""
         dtype = next(x.dtype.computed_as for x in operands if isinstance(x, Value))
-        return self.add(op, *(self.cast(x, dtype) if isinstance(x, Value) else self.number(x, dtype) for x in operands))
+        return self.add(
+            op, *(self.cast(x, dtype) if isinstance(x, Value) else self.number(x, dtype) for x in operands)
+        )
 
     def times(self, x: Value, *factors: Value | Scalar) -> Value:
         for factor in factors:

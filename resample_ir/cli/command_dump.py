@@ -1,12 +1,14 @@
 """`resample-ir dump`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from resample_ir import api
 from resample_ir.cli import options, terminal
 from resample_ir.cli.files import check_destination
 from resample_ir.cli.models import Model, open_model
@@ -45,6 +47,9 @@ def dump(
             metavar="FILE", help="Write one web page instead: the graph, each kernel, and every stage."
         ),
     ] = None,
+    grad: Annotated[
+        bool, typer.Option("--grad", help="Show the backward pass: from cotangents to the inputs' gradients.")
+    ] = False,
     shape: options.Shapes = None,
     value: options.Values = None,
     target: options.Target = None,
@@ -65,6 +70,9 @@ def dump(
         raise ResampleError("--html names its own file and shows every stage; leave out --stage and --output")
     model = open_model(path, target, arch, threads, strict)
     shapes = options.parse_shapes(shape, model.graph) | options.parse_values(value, model.graph)
+    if grad:
+        with located(str(path)):
+            model = replace(model, graph=api.vjp(model.graph))
     if html:
         _write_page(model, shapes, html)
     else:

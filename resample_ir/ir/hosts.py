@@ -17,6 +17,10 @@ def is_torch(value: Any) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
+def requires_grad(value: Any) -> bool:
+    return getattr(value, "requires_grad", False) is True
+
+
 def is_on_device(value: Any) -> bool:
     """Whether it is an array in the memory of an NVIDIA GPU."""
     return bool(value.is_cuda) if is_torch(value) else hasattr(value, "__cuda_array_interface__")

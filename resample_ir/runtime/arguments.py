@@ -9,7 +9,7 @@ import numpy as np
 
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Builder, Graph, Input, Node, Value, rewrite
-from resample_ir.ir.hosts import host_view, is_torch, to_torch
+from resample_ir.ir.hosts import host_view, is_torch, requires_grad, to_torch
 from resample_ir.ir.names import quote
 from resample_ir.ir.ops.sources import Param
 from resample_ir.ir.specialize import bind
@@ -32,6 +32,7 @@ class Signature:
         self.required = len(graph.inputs)
         self.params = {node.op.key: node.op for node in graph.nodes if isinstance(node.op, Param)}
         self.inputs = (*graph.inputs, *(Input(param.value.type, key) for key, param in self.params.items()))
+        self._has_live_params = any(param.live for param in self.params.values())
         self.names = [value.name for value in self.inputs]
 
     def arrays(
@@ -44,12 +45,8 @@ class Signature:
         for number, value in enumerate(positional):
             if type(value) is np.ndarray:
                 continue
-            name = self.names[number]
-            if is_torch(value):
-                torch = True
-                if value.requires_grad and sys.modules["torch"].is_grad_enabled():
-                    _warn_of_gradient(name, stacklevel=3)
-            arrays[number] = self._array(name, value)
+            torch = torch or is_torch(value)
+            arrays[number] = self._array(self.names[number], value)
         for key, param in self.params.items() if with_params else ():
             arrays.append(self._array(key, named[key]) if key in named else param.evaluate())
         return arrays, torch
@@ -62,12 +59,28 @@ class Signature:
 
     def values(self, positional: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
         """What the caller gave for each of the graph's inputs, wherever it lies."""
-        if named or len(positional) != self.required:
-            positional = self._ordered(positional, named)
-        for name, value in zip(self.names, positional, strict=False):
-            if is_torch(value) and value.requires_grad and sys.modules["torch"].is_grad_enabled():
-                _warn_of_gradient(name, stacklevel=4)
-        return list(positional)
+        complete = not named and len(positional) == self.required
+        return list(positional) if complete else self._ordered(positional, named)
+
+    def tracked(self, positional: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
+        """The value of each of `inputs`, if autograd is following any of them. Otherwise none.
+
+        With no tensor among the caller's arguments, the results are NumPy's and nothing can be followed.
+        """
+        given = (*positional, *named.values())
+        if not (any(map(is_torch, given)) and sys.modules["torch"].is_grad_enabled()):
+            return []
+        if not (any(map(requires_grad, given)) or self._has_live_params):
+            return []
+        defaults = (x.live() if x.live else x.value.array for x in self.params.values())
+        values = [*self.values(positional, named), *map(named.get, self.params, defaults)]
+        return values if any(map(requires_grad, values)) else []
+
+    def warn_if_tracked(self, positional: Sequence[Any], named: Mapping[str, Any], why: str) -> None:
+        for name, value in zip(self.names, self.tracked(positional, named), strict=False):
+            if requires_grad(value):
+                warnings.warn(f"input {quote(name)} requires grad, but {why}", stacklevel=3)
+                return
 
     def _array(self, name: str, value: Any) -> Array:
         try:
@@ -89,10 +102,6 @@ class Signature:
             if name not in named:
                 raise ResampleError(f"input {quote(name)} is missing; {takes}")
         return [*positional, *(named[name] for name in required[len(positional) :])]
-
-
-def _warn_of_gradient(name: str, stacklevel: int) -> None:
-    warnings.warn(f"input {quote(name)} requires grad, but the result has none", stacklevel=stacklevel + 1)
 
 
 def note_written(outs: Sequence[Any]) -> None:

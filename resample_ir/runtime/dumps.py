@@ -12,8 +12,9 @@ from resample_ir.backends.llvm import cpu_kernel
 from resample_ir.backends.llvm.body import KERNEL_NAME
 from resample_ir.backends.llvm.jit import Code
 from resample_ir.backends.ptx import kernel as gpu_kernel
+from resample_ir.ir.attributes import substituted
 from resample_ir.ir.errors import ResampleError, located
-from resample_ir.ir.expr import Bindings, Element, equal, format_scalar
+from resample_ir.ir.expr import Bindings, Element, Expr, Symbol, equal, format_scalar, variables
 from resample_ir.ir.graph import Graph, Input, Node
 from resample_ir.ir.hosts import is_on_device, is_torch, to_numpy
 from resample_ir.ir.names import quote
@@ -28,7 +29,13 @@ from resample_ir.runtime.plan import Plan
 def lacking(inputs: Sequence[Input], elements: Sequence[Element]) -> list[Input]:
     """The inputs for which there is no stand-in unless a shape, or values, are given."""
     setting = {element.input for element in elements}
-    return [x for x in inputs if x.name in setting or (not x.type.is_fixed and x.example is None)]
+    unknown, symbols = [], set[Expr]()
+    for x in inputs:
+        own = {symbol for length in x.shape for symbol in variables(length)}
+        if x.name in setting or (x.example is None and not own <= symbols):
+            unknown.append(x)
+        symbols |= own
+    return unknown
 
 
 def stand_ins(inputs: Sequence[Input], elements: Sequence[Element], shapes: Mapping[str, Any]) -> list[Array]:
@@ -39,11 +46,17 @@ def stand_ins(inputs: Sequence[Input], elements: Sequence[Element], shapes: Mapp
             raise ResampleError(
                 f"there is no input {quote(name)}; the graph takes {', '.join(map(quote, names))}"
             )
-    arrays = []
+    arrays: list[Array] = []
+    lengths: dict[Expr, int] = {}
     for value in inputs:
+        if value.example is None:  # its shape may follow from those before it, as a cotangent's does
+            value = replace(value, type=substituted(value.type, lengths))
         with located(f"input {quote(value.name)}"):
             sets_shapes = any(element.input == value.name for element in elements)
             arrays.append(_stand_in(value, shapes.get(value.name), sets_shapes))
+        lengths |= {
+            x: n for x, n in zip(value.shape, arrays[-1].shape, strict=False) if isinstance(x, Symbol)
+        }
     return arrays
 
 

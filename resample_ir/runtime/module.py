@@ -2,9 +2,10 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from resample_ir.backends.llvm.jit import find_target, runnable_architectures
 from resample_ir.frontend.saved import Saved, write_saved
@@ -30,14 +31,19 @@ from resample_ir.runtime.recent import Recent
 from resample_ir.runtime.results import check_result, given_results, memory_order
 from resample_ir.runtime.threads import default_threads
 
+if TYPE_CHECKING:
+    from resample_ir.runtime.autograd import Gradients
+
 _MOST_PLANS = 128
+OUT_HAS_NO_GRADIENT = "a result that is written to out has none"
 
 
 class Module:
     """A graph as native code. Call it with NumPy arrays or torch tensors, by position or by name.
 
     The first call with new sizes or strides makes a plan, and compiles any code that the plan is the
-    first to need. `out=` takes the array, or the tuple of arrays, to write the results to.
+    first to need. `out=` takes the array, or the tuple of arrays, to write the results to. Results take
+    part in torch's autograd when an input or a parameter requires grad.
     """
 
     _TARGET = "cpu"
@@ -82,16 +88,30 @@ class Module:
     def __call__(self, /, *inputs: Any, out: Any = None, **named_inputs: Any) -> Any:
         arrays, torch = self._signature.arrays(inputs, named_inputs)
         if out is None:
+            if (torch or named_inputs) and (values := self._signature.tracked(inputs, named_inputs)):
+                return returned(self._tracked(values), torch=False)
             executable = self._executable(arrays, ())
             results = [new() for new in executable.new_results]
             executable.run(arrays, results, executable.new_workspace())
             return returned(results, torch)
+        self._signature.warn_if_tracked(inputs, named_inputs, OUT_HAS_NO_GRADIENT)
         outs = out if isinstance(out, tuple | list) else [out]
         results = given_results(outs, len(self._graph.outputs), arrays)
         executable = self._executable(arrays, results)
         executable.run(arrays, results, executable.new_workspace())
         note_written(outs)
         return returned(outs, torch=False)
+
+    def _tracked(self, values: Sequence[Any]) -> Sequence[Any]:
+        """The results for each input and param, as tensors that autograd follows."""
+        return self._gradients.tracked(self, values)
+
+    @cached_property
+    def _gradients(self) -> "Gradients":
+        from resample_ir.runtime.autograd import Gradients
+
+        kind, (_, *options) = self.__reduce__()
+        return Gradients(self._graph, lambda graph: kind(graph, *options))
 
     def __str__(self) -> str:
         count = len(self.kernels)

@@ -10,6 +10,7 @@ import numpy as np
 from resample_ir.ir.caching import cached_property
 from resample_ir.ir.expr import Bindings, Symbol
 from resample_ir.ir.graph import Graph, Value
+from resample_ir.ir.hosts import is_torch, to_numpy, to_torch
 from resample_ir.ir.ops.extern import Extern, found_lengths
 from resample_ir.ir.ops.sources import Param
 from resample_ir.ir.specialize import bind, shape_elements, specialize
@@ -37,15 +38,19 @@ class _Step:
     def _host(self) -> Host:
         return host_for(str(self.region.dialect), self.region.graph, self._threads)
 
-    def prepare(self, bindings: Bindings) -> RegionCall:
+    def prepare(self, bindings: Bindings, tracked: bool) -> RegionCall:
         if (function := self._function) is None:
-            return self._host.prepare(bindings)
+            host: Any = self._host
+            prepared: RegionCall = host.prepare_tracked(bindings) if tracked else host.prepare(bindings)
+            return prepared
         keys = {node.op.key for node in self.region.graph.nodes if isinstance(node.op, Param)}
         lengths = [np.empty((0, fixed(bindings[symbol])), bool) for symbol in self.region.lengths]
 
         def call(arrays: Sequence[Array], params: Mapping[str, Array]) -> Sequence[Array]:
             results = function(*arrays, *lengths, **{key: x for key, x in params.items() if key in keys})
-            return results if isinstance(results, tuple) else [results]
+            results = results if isinstance(results, tuple) else [results]
+            # A region that reads only constants and sizes answers in NumPy.
+            return [x if is_torch(x) else to_torch(x) for x in results] if tracked else results
 
         return call
 
@@ -91,21 +96,31 @@ class Regions:
             results.append(result.copy(order="K") if shared else result)
         return results
 
+    def run_tracked(self, tensors: Sequence[Any], params: Mapping[str, Any]) -> list[Any]:
+        """The same on torch tensors, which autograd follows through every region. `params` has them all."""
+        values, _ = self._run(list(map(to_numpy, tensors)), params, tensors)
+        return [values[output] for output in self._graph.outputs]
+
     def bindings(self, arrays: Sequence[Array]) -> Bindings:
         """Those of a run on `arrays`, with the lengths that its regions find."""
         return self._run(arrays, {})[1]
 
     def _run(
-        self, arrays: Sequence[Array], params: Mapping[str, Array]
+        self, arrays: Sequence[Array], params: Mapping[str, Array], tensors: Sequence[Any] | None = None
     ) -> tuple[dict[Value, Array], Bindings]:
         values: dict[Value, Array] = dict(zip(self._graph.inputs, arrays, strict=True))
+        tracked = tensors is not None
         key: Hashable = (
+            tracked,
             *((x.dtype, x.shape) for x in arrays),
             *(values[x].tobytes() for x in self._shape_inputs),
         )
         sizes = self._sizes.get(key) or self._checked(key, bind(self._graph.inputs, self._elements, arrays))
+        values.update(zip(self._graph.inputs, tensors or (), strict=False))
         for step in self._steps:
-            call = sizes.calls.get(step) or sizes.calls.setdefault(step, step.prepare(sizes.bindings))
+            call = sizes.calls.get(step) or sizes.calls.setdefault(
+                step, step.prepare(sizes.bindings, tracked)
+            )
             operands = [values[x] for x in step.region.operands]
             values.update(zip(step.region.results, call(operands, params), strict=True))
             if step.finds:

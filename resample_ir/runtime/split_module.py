@@ -2,12 +2,14 @@
 
 import logging
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from resample_ir.ir.expr import Bindings
 from resample_ir.ir.graph import Graph
+from resample_ir.ir.hosts import is_torch, to_torch
 from resample_ir.ir.names import quote
 from resample_ir.ir.ops.extern import Extern, found_lengths
 from resample_ir.ir.specialize import specialize
@@ -15,7 +17,7 @@ from resample_ir.ir.target import Target
 from resample_ir.ir.types import Array, DType, TensorType
 from resample_ir.passes import pipeline
 from resample_ir.runtime.arguments import note_written, returned
-from resample_ir.runtime.module import Module
+from resample_ir.runtime.module import OUT_HAS_NO_GRADIENT, Module
 from resample_ir.runtime.regions import Regions, summary
 from resample_ir.runtime.results import check_result, given_results
 
@@ -39,7 +41,10 @@ class SplitModule(Module):
         arrays, torch = self._signature.arrays(inputs, named_inputs, with_params=False)
         params = self._signature.replaced_params(named_inputs)
         if out is None:
+            if values := self._signature.tracked(inputs, named_inputs):
+                return returned(self._tracked(values), torch=False)
             return returned(self._regions.run(arrays, params), torch)
+        self._signature.warn_if_tracked(inputs, named_inputs, OUT_HAS_NO_GRADIENT)
         outs = out if isinstance(out, tuple | list) else [out]
         targets = given_results(outs, len(self._graph.outputs), arrays)
         results = self._regions.run(arrays, params)
@@ -49,6 +54,20 @@ class SplitModule(Module):
             np.copyto(target, result)
         note_written(outs)
         return returned(outs, torch=False)
+
+    def _tracked(self, values: Sequence[Any]) -> Sequence[Any]:
+        """PyTorch differentiates its own regions. onnxruntime cannot, so backward refuses those by name."""
+        if any(region.dialect not in (None, "aten") for region in self._regions.regions):
+            return super()._tracked(values)
+        tensors = [x if is_torch(x) else to_torch(np.array(x)) for x in values]
+        count = self._signature.required
+        params = dict(zip(self._signature.params, tensors[count:], strict=True))
+        return self._training_regions.run_tracked(tensors[:count], params)
+
+    @cached_property
+    def _training_regions(self) -> Regions:
+        """Cut from the graph as it was imported, which is the stage that can be differentiated."""
+        return Regions(self._graph, lambda region: Module(region, self._arch, self._given_threads))
 
     def _tiled(
         self, arrays: Sequence[Array], outs: Sequence[Array], target: Target

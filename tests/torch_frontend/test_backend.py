@@ -66,14 +66,6 @@ def test_a_graph_break_and_a_part_without_resampling(modules):
     assert len(modules) == 1
 
 
-def test_gradients_are_never_dropped(modules):
-    x = noise(1, 2, 5, 6).requires_grad_()
-    compiled = torch.compile(lambda x: F.interpolate(x, scale_factor=2.0), backend=backend)
-    with torch.enable_grad(), pytest.warns(UserWarning, match="PyTorch runs this graph"):
-        compiled(x).sum().backward()
-    assert x.grad.unique().tolist() == [4]
-
-
 def test_options(modules):
     with pytest.raises(rir.ResampleError, match=r"conv2d.* is not compiled"):
         torch.compile(Decoder(), backend=backend, options={"strict": True})(noise(2, 3, 8, 8))

@@ -87,5 +87,7 @@ class Splat(TensorOp):
 
 def _check_fits(given: TensorType, expected: TensorType) -> None:
     pairs = zip(given.shape, expected.shape, strict=False)
-    if given.rank != expected.rank or any(a != b for a, b in pairs if not isinstance(a, Expr) and not isinstance(b, Expr)):
+    if given.rank != expected.rank or any(
+        a != b for a, b in pairs if not isinstance(a, Expr) and not isinstance(b, Expr)
+    ):
         raise ResampleError(f"the op that it transposes gives {expected}, not {given}")

@@ -17,7 +17,7 @@ from resample_ir.runtime.cuda.device import Device, find_device
 from resample_ir.runtime.cuda.executable import CudaExecutable
 from resample_ir.runtime.cuda.queue import Queue
 from resample_ir.runtime.memory import allocator
-from resample_ir.runtime.module import Module
+from resample_ir.runtime.module import OUT_HAS_NO_GRADIENT, Module
 
 _OLDEST = "sm_75"
 
@@ -40,6 +40,10 @@ class CudaModule(Module):
             find_target(arch)
 
     def __call__(self, /, *inputs: Any, out: Any = None, **named_inputs: Any) -> Any:
+        if out is not None:
+            self._signature.warn_if_tracked(inputs, named_inputs, OUT_HAS_NO_GRADIENT)
+        elif values := self._signature.tracked(inputs, named_inputs):
+            return returned(self._tracked(values), torch=False)
         outs = listed_outs(out, len(self._graph.outputs))
         arguments = Arguments(self._signature, inputs, named_inputs, outs)
         with arguments.device:

@@ -51,7 +51,8 @@ class AtenHost:
                 bases.update(dict.fromkeys(node.results, bases[node.operands[0]]))
         self._bases = {output: bases[output] for output in region.outputs if output in bases}
 
-    def prepare(self, bindings: Bindings) -> RegionCall:
+    def _steps(self, bindings: Bindings) -> tuple[dict[Value, Any], list[_Step]]:
+        """And the tensors that they start from, but for inputs and live params."""
         region, sources, steps = self._region, {}, []
         last_use = {x: node for node in region.nodes for x in node.operands if x not in region.outputs}
         for node in region.nodes:
@@ -61,6 +62,23 @@ class AtenHost:
                     steps.append(_step(node, substituted(node.op, bindings), dying))
                 elif not (isinstance(node.op, Param) and node.op.live):
                     sources[node.result] = self._source(node, bindings)
+        return sources, steps
+
+    def prepare_tracked(self, bindings: Bindings) -> RegionCall:
+        """From tensors and all params to tensors, under autograd."""
+        region, (sources, steps) = self._region, self._steps(bindings)
+
+        def call(tensors: Sequence[Any], params: Mapping[str, Any]) -> Sequence[Any]:
+            values = sources | dict(zip(region.inputs, tensors, strict=True))
+            values |= {value: params[param.key] for value, param in self._params.items()}
+            for step in steps:
+                _run(step, values)
+            return [values[output] for output in region.outputs]
+
+        return call
+
+    def prepare(self, bindings: Bindings) -> RegionCall:
+        region, (sources, steps) = self._region, self._steps(bindings)
 
         def call(arrays: Sequence[Array], params: Mapping[str, Array]) -> Sequence[Array]:
             values = sources | dict(zip(region.inputs, map(_tensor, arrays), strict=True))

@@ -21,6 +21,7 @@ ACCESS = re.compile(
     r"(?:\.(?:ca|cg|cs|lu|cv|wb|wt))?(?P<nc>\.nc)?(?:\.L1::(?:no_allocate|evict_(?:normal|first|last)))?"
     r"(?:\.L2::(?:64|128|256)B)?(?:\.v(?P<count>[248]))?\.(?P<type>[bus](?:8|16|32|64)|f32|f64)"
 )
+ATOMIC_ADD = re.compile(r"atom(?:\.relaxed)?(?:\.(?:gpu|sys))?(?:\.(global))?\.add\.(f32|f64)")
 CVTA = re.compile(r"cvta(\.to)?\.(global|shared|local|param|const)\.u64")
 
 
@@ -127,6 +128,8 @@ class _Decoder:
     def step(self, x):
         if match := ACCESS.fullmatch(x.opcode):
             return self.access(x, **match.groupdict())
+        if match := ATOMIC_ADD.fullmatch(x.opcode):
+            return self.atomic_add(x, *match.groups())
         outputs, inputs = _flat(x.operands[:1]), _flat(x.operands[1:])
         if match := CVTA.fullmatch(x.opcode):
             shift = -WINDOWS[match[2]] if match[1] else WINDOWS[match[2]]
@@ -156,6 +159,25 @@ class _Decoder:
                 write(batch, value)
 
         return step
+
+    def atomic_add(self, x, space, type):
+        """Threads that meet at one address take turns."""
+        old, address, term = x.operands
+        dtype, locate = dtype_of(type), self.address(address, space)
+        read, write = self.reader(term, type), self.writer(old, type)
+
+        def add(batch):
+            threads, size = batch.active(), dtype.itemsize
+            addresses, terms = (batch.pick(get(batch), threads) for get in (locate, read))
+            waiting = np.arange(len(threads))
+            while waiting.size:
+                turn = waiting[np.unique(addresses[waiting], return_index=True)[1]]
+                before = batch.map.load(space, addresses[turn], size, threads[turn], False).view(dtype)
+                batch.map.store(space, addresses[turn], size, threads[turn], cells(before + terms[turn], 1))
+                waiting = np.setdiff1d(waiting, turn)
+            write(batch, np.full(1, np.nan, dtype))  # no kernel reads what was there before
+
+        return add
 
     def access(self, x, name, space, nc, count, type):
         count, dtype = int(count or 1), dtype_of(type)

@@ -1,0 +1,97 @@
+"""Forward plus backward of the float workloads, against eager PyTorch, and in f16 against f32."""
+
+import argparse
+import statistics
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+import resample_ir as rir
+from benchmarks import report
+from benchmarks.options import positive
+from benchmarks.runners import Job, Way, start_job
+from benchmarks.timing import CAREFUL, Pace, time_in_turns
+from benchmarks.workloads import Builder, all_workloads
+from resample_ir.compare import compare, tolerance
+from resample_ir.ir.hosts import to_numpy
+from resample_ir.ir.types import DType
+
+_WITHOUT_GRADIENTS = ("antialias_cubic_u8", "preprocess", "letterbox", "segment_argmax")  # integers in or out
+# A coordinate that rounds across a pixel's edge takes the other slope, which a transform's gradient shows.
+_TRANSFORM_ERROR = 1e-3
+
+
+def float_workloads() -> dict[str, Builder]:
+    return {name: build for name, build in all_workloads().items() if name not in _WITHOUT_GRADIENTS}
+
+
+def step(run: Callable[..., Any], inputs: Sequence[Tensor], cotangent: Tensor) -> Sequence[Tensor]:
+    """One forward pass, and the gradient of every input."""
+    leaves = [x.detach().requires_grad_() for x in inputs]
+    return torch.autograd.grad(run(*leaves), leaves, cotangent)
+
+
+def _cotangent(job: Job) -> Tensor:
+    with torch.no_grad():
+        return torch.randn_like(job.model(*job.inputs))
+
+
+def problem_with(job: Job, module: rir.Module) -> str | None:
+    """How the module's gradients differ from eager's, if they do. Eager's half types go through f32."""
+    cotangent = _cotangent(job)
+    wide = step(job.model, [x.float() for x in job.contiguous_inputs], cotangent.float())
+    samples = any(node.op.name == "sample" for node in job.graph.nodes)
+    for number, (ours, theirs) in enumerate(zip(step(module, job.inputs, cotangent), wide, strict=True)):
+        result, expected = to_numpy(ours), to_numpy(theirs.to(ours.dtype))
+        if samples and number:
+            allowed = _TRANSFORM_ERROR * float(theirs.abs().max())
+        else:
+            lengths = tuple(ours.shape[2:]) if samples else ()
+            allowed = tolerance(DType.of(result.dtype), expected, other_coordinates=lengths)
+        if not (verdict := compare(result, expected, allowed)):
+            return f"the gradient of input {number}: {verdict}"
+    return None
+
+
+def _ours(job: Job, dtype: torch.dtype, cotangent: Tensor) -> Way:
+    inputs = [x.to(dtype) for x in job.inputs]
+    module = rir.compile(rir.from_torch(job.model, inputs), threads=job.threads)
+    return Way(partial(step, module, inputs, cotangent.to(dtype)))
+
+
+def main(arguments: Sequence[str], pace: Pace = CAREFUL) -> int:
+    workloads = float_workloads()
+    parser = argparse.ArgumentParser("python -m benchmarks.gradients", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: all of {', '.join(workloads)}")
+    parser.add_argument("--threads", type=positive, default=1, metavar="N", help="default: 1")
+    options = parser.parse_args(arguments)
+    if unknown := [name for name in options.names if name not in workloads]:
+        parser.error(f"there is no workload {', '.join(unknown)}; use {', '.join(workloads)}")
+    print(f"{report.processor()}, {report.thread_count(options.threads)}. Milliseconds.\n")
+    print(report.table_heading("Workload", "f32", "f16", "eager", "Speed-up", "f32 / f16"))
+    ratios = []
+    for name in options.names or workloads:
+        job = start_job(workloads[name], options.threads)
+        if problem := problem_with(job, rir.compile(job.graph, threads=job.threads)):
+            print(f"{name} differs in {problem}")
+            return 1
+        cotangent = _cotangent(job)
+        ways = [_ours(job, dtype, cotangent) for dtype in (torch.float32, torch.float16)]
+        eager = Way(partial(step, job.model, job.inputs, cotangent))
+        single, half, theirs = times = time_in_turns([*ways, eager], pace.on(job.threads))
+        ratios.append((theirs / (half if cotangent.dtype is torch.float16 else single), single / half))
+        print(
+            report.cells(name, *map(report.milliseconds, times), *(f"{x:.2f}x" for x in ratios[-1])),
+            flush=True,
+        )
+    means = (f"{statistics.geometric_mean(column):.2f}x" for column in zip(*ratios, strict=True))
+    print(report.cells("Geometric mean", "", "", "", *means))
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
