@@ -23,8 +23,8 @@ class _Watcher(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        # Only the forward of a `torch.autograd.Function`, or inference mode, turns this off.
-        self.saw_custom_function |= not torch._C._is_fwd_grad_enabled()
+        # But for inference mode, only the forward of a `torch.autograd.Function` turns this off.
+        self.saw_custom_function |= not (torch._C._is_fwd_grad_enabled() or torch.is_inference_mode_enabled())
         if func == torch._C.TensorBase.__dict__["data"].__set__:
             raise ResampleError("it assigns to a tensor's .data, which tracing cannot see; assign the tensor")
         if func is torch.Tensor.contiguous and self.records_contiguous:

@@ -175,7 +175,7 @@ def test_the_back_end_then_leaves_the_graph_to_pytorch():
     ("body", "message"),
     [
         ("[roi] y = RoiAlign (x, boxes, batch)", r'node "roi" \(sample_bins\): it has no gradient'),
-        ("[erf] y = Erf (x)", 'node "erf" .*Erf is not compiled, and has no gradient'),
+        ("[erf] y = Erf (x)", 'node "erf" .*Erf" is not compiled, and has no gradient'),
     ],
 )
 def test_an_op_without_a_gradient_is_refused_by_name(body, message):

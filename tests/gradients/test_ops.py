@@ -88,7 +88,7 @@ def indexed(x):
     written = x.clone()
     written[:, :, INDICES[:2], INDICES[3:5]] = x[:, :, 0, :2] * 2
     blur = F.conv2d(x, torch.tensor([1.0, 2, 4]).double().expand(2, 1, 3, 3), stride=2, padding=1, groups=2)
-    unpooled = F.max_unpool2d(*F.max_pool2d(x, 2, return_indices=True), 2)
+    unpooled = F.max_unpool2d(*F.max_pool2d(x, 2, return_indices=True), 2, output_size=x.shape)
     return x[:, :, INDICES], x[..., INDICES, INDICES], written, blur, unpooled
 
 
