@@ -164,7 +164,7 @@ class _Decoder:
         """Threads that meet at one address take turns."""
         old, address, term = x.operands
         dtype, locate = dtype_of(type), self.address(address, space)
-        read, write = self.reader(term, type), self.writer(old, type)
+        read, write = self.reader(term, type), self.writer(old, type, loose=False)
 
         def add(batch):
             threads, size = batch.active(), dtype.itemsize
