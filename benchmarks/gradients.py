@@ -1,6 +1,7 @@
 """Forward plus backward of the float workloads, against eager PyTorch, and in f16 against f32."""
 
 import argparse
+import copy
 import statistics
 import sys
 from collections.abc import Callable, Sequence
@@ -58,9 +59,12 @@ def problem_with(job: Job, module: rir.Module) -> str | None:
 
 
 def _ours(job: Job, dtype: torch.dtype, cotangent: Tensor) -> Way:
-    inputs = [x.to(dtype) for x in job.inputs]
-    module = rir.compile(rir.from_torch(job.model, inputs), threads=job.threads)
-    return Way(partial(step, module, inputs, cotangent.to(dtype)))
+    inputs, model = [x.to(dtype) for x in job.inputs], copy.deepcopy(job.model).to(dtype)
+    try:
+        graph = rir.from_torch(model, inputs)
+    except rir.ResampleError:  # PyTorch antialiases no f16, so its users convert
+        graph = rir.from_torch(lambda x: model(x.float()).to(dtype), inputs)
+    return Way(partial(step, rir.compile(graph, threads=job.threads), inputs, cotangent.to(dtype)))
 
 
 def main(arguments: Sequence[str], pace: Pace = CAREFUL) -> int:

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 
+from resample_ir.ir.caching import cached_property
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.graph import Graph
 from resample_ir.ir.hosts import to_torch

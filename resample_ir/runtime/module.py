@@ -2,13 +2,13 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from resample_ir.backends.llvm.jit import find_target, runnable_architectures
 from resample_ir.frontend.saved import Saved, write_saved
+from resample_ir.ir.caching import cached_property
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.expr import Bindings
 from resample_ir.ir.graph import Graph, Node, Stage

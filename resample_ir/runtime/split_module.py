@@ -2,11 +2,11 @@
 
 import logging
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from resample_ir.ir.caching import cached_property
 from resample_ir.ir.expr import Bindings
 from resample_ir.ir.graph import Graph
 from resample_ir.ir.hosts import is_torch, to_torch

@@ -113,11 +113,11 @@ def test_refusals(command, message):
 def test_every_unsupported_node_is_listed():
     Path("m.onnxtxt").write_text(
         '<ir_version: 9, opset_import: ["" : 19]> g (float[2, 2] x) => (float y, float[2, 2] z)'
-        "{ [first] y = Det (x) [second] z = Hardmax (x) }"
+        "{ [first] y = custom.Det (x) [second] z = Hardmix (x) }"
     )
     first, second = fail("convert m.onnxtxt -o out.rir").splitlines()
     assert first.startswith('error: m.onnxtxt: node "first" (Det)')
-    assert second.startswith('error: m.onnxtxt: node "second" (Hardmax)')
+    assert second.startswith('error: m.onnxtxt: node "second" (Hardmix)')
 
 
 def test_ptx_is_dumped_without_a_gpu():

@@ -24,6 +24,7 @@ FUNCTIONS = {
     "parse": "(text)",
     "resize": "(x, size=None, *, scale=None, axes=None, mode='linear', like='torch', antialias=None, "
     "align_corners=None, size_rule=None)",
+    "vjp": "(graph)",
     "warp": "(x, matrix=None, *, flow=None, grid=None, size=None, axes=(-2, -1), mode='linear', "
     "padding='constant', fill=0)",
 }
@@ -44,7 +45,7 @@ COMMANDS = {
     "run": f"path [inputs...] --output/-o! --format --value {_TARGET} --strict/--no-strict",
     "verify": f"path [inputs...] --shape --value --against --diff {_TARGET} --strict/--no-strict",
     "bench": f"path [inputs...] --shape --value --against --seconds --json {_TARGET}",
-    "dump": f"path --stage --output/-o --html --shape --value {_TARGET} --strict/--no-strict",
+    "dump": f"path --stage --output/-o --html --grad --shape --value {_TARGET} --strict/--no-strict",
     "convert": "path --output/-o!",
     "compile": f"path --output/-o! --shape --value {_TARGET} --strict/--no-strict",
     "identify": "before after",

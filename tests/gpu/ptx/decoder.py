@@ -173,7 +173,9 @@ class _Decoder:
             while waiting.size:
                 turn = waiting[np.unique(addresses[waiting], return_index=True)[1]]
                 before = batch.map.load(space, addresses[turn], size, threads[turn], False).view(dtype)
-                batch.map.store(space, addresses[turn], size, threads[turn], cells(before + terms[turn].view(dtype), 1))
+                batch.map.store(
+                    space, addresses[turn], size, threads[turn], cells(before + terms[turn].view(dtype), 1)
+                )
                 waiting = np.setdiff1d(waiting, turn)
             write(batch, np.full(1, np.nan, dtype))  # no kernel reads what was there before
 
