@@ -1,7 +1,6 @@
 """Forward plus backward of the float workloads, against eager PyTorch, and in f16 against f32."""
 
 import argparse
-import copy
 import statistics
 import sys
 from collections.abc import Callable, Sequence
@@ -59,11 +58,11 @@ def problem_with(job: Job, module: rir.Module) -> str | None:
 
 
 def _ours(job: Job, dtype: torch.dtype, cotangent: Tensor) -> Way:
-    inputs, model = [x.to(dtype) for x in job.inputs], copy.deepcopy(job.model).to(dtype)
+    inputs, model = [x.to(dtype) for x in job.inputs], job.model
     try:
         graph = rir.from_torch(model, inputs)
-    except rir.ResampleError:  # PyTorch antialiases no f16, so its users convert
-        graph = rir.from_torch(lambda x: model(x.float()).to(dtype), inputs)
+    except rir.ResampleError:  # eager cannot run this model in f16 either, so its users convert
+        graph = rir.from_torch(lambda *xs: model(*(x.float() for x in xs)).to(dtype), inputs)
     return Way(partial(step, rir.compile(graph, threads=job.threads), inputs, cotangent.to(dtype)))
 
 
