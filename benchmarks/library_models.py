@@ -27,7 +27,8 @@ class Kornia(nn.Module):
 def _monai_warp(side: int) -> Workload:
     from monai.networks.blocks.warp import Warp
 
-    return Warp(), (rand(1, 1, side, side, side), 2 * randn(1, 3, side, side, side))
+    model: nn.Module = Warp()  # type: ignore[no-untyped-call]
+    return model, (rand(1, 1, side, side, side), 2 * randn(1, 3, side, side, side))
 
 
 def library_calls(side: int = 512) -> dict[str, Builder]:

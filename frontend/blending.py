@@ -2,7 +2,7 @@
 
 import math
 
-from resample_ir.frontend.emitter import Emitter
+from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Value
 from resample_ir.ir.ops.pointwise import Round

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from resample_ir.frontend.emitter import Emitter
+from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim, Expr, select
 from resample_ir.ir.folding import unbroadcast

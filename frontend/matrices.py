@@ -2,7 +2,7 @@
 
 from functools import cache, partial, reduce
 
-from resample_ir.frontend.emitter import Emitter
+from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import equal
 from resample_ir.ir.graph import Value

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from resample_ir.frontend.emitter import Emitter
+from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim, select
 from resample_ir.ir.graph import Value

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from resample_ir.frontend.emitter import Emitter
 from resample_ir.frontend.preset_library import EITHER, Extent, Flags, Library, Sampling
 from resample_ir.frontend.torch.table import convert
+from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.expr import floor
 from resample_ir.ir.ops.interpolate import Interpolate
 from resample_ir.ir.recipes import Arith, Axis, Coord, Edge, Filter

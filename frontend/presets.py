@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from resample_ir.frontend.blending import blending_type, stored
-from resample_ir.frontend.emitter import Emitter, normalize_axis
 from resample_ir.frontend.preset_library import Extent, Library, Sampling, SizeRule
 from resample_ir.frontend.preset_rules import MXNET, ONNX, OPENCV, PILLOW
 from resample_ir.frontend.preset_torch import TORCH
+from resample_ir.ir.emitter import Emitter, normalize_axis
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim, Scalar
 from resample_ir.ir.graph import Value

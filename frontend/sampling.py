@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial, reduce
 
-from resample_ir.frontend.emitter import Emitter
+from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.expr import Dim, Scalar, equal, ratio, select
 from resample_ir.ir.graph import Value
 from resample_ir.ir.ops.pointwise import Add, Div, Mul, Sub

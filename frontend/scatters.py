@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from resample_ir.frontend.emitter import Emitter
 from resample_ir.frontend.gathers import checked_index, cropped_to
+from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim, equal
 from resample_ir.ir.graph import Value

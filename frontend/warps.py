@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from resample_ir.frontend.blending import stored
-from resample_ir.frontend.emitter import Emitter
+from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.expr import Dim, Element, Symbol
 from resample_ir.ir.graph import Graph, Value
 from resample_ir.ir.indexing import Border

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from resample_ir.frontend.emitter import Emitter
 from resample_ir.frontend.presets import Request, resized
+from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.expr import Symbol
 from resample_ir.ir.graph import Graph

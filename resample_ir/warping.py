@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from resample_ir.api import compile
-from resample_ir.frontend.emitter import normalize_axis
 from resample_ir.frontend.warps import Transform, Warp, coordinate_dtype, warp_graph
+from resample_ir.ir.emitter import normalize_axis
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.hosts import is_on_device, is_torch, requires_grad, to_numpy, to_torch
 from resample_ir.ir.indexing import Border

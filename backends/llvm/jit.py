@@ -86,9 +86,11 @@ def _optimize(module: Any, machine: Any) -> None:
 class Code:
     """One module, optimized for a target. Loaded code lives as long as this object."""
 
-    def __init__(self, module: Any, target: Target) -> None:
+    def __init__(self, module: Any, target: Target, to_link: bool = False) -> None:
         _initialize()
-        linking = {} if target.is_gpu else {"reloc": "pic", "codemodel": "small"}
+        # On x86 the JIT maps code and constants apart, and aborts if 32-bit offsets do not reach.
+        model = "large" if target.is_x86 and not to_link else "small"
+        linking = {} if target.is_gpu else {"reloc": "pic", "codemodel": model}
         self._machine = llvm.Target.from_triple(target.triple).create_target_machine(
             cpu=target.cpu, features=target.features, opt=2, **linking
         )

@@ -7,7 +7,6 @@ from difflib import get_close_matches
 
 from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, defs
 
-from resample_ir.frontend.emitter import Emitter
 from resample_ir.frontend.onnx.elements import Elements
 from resample_ir.frontend.onnx.externs import as_extern, can_host
 from resample_ir.frontend.onnx.hosting import Conversion, with_contiguous_borders, with_glue_hosted
@@ -22,6 +21,7 @@ from resample_ir.frontend.onnx.subgraphs import captured, nested_graphs, rename
 from resample_ir.frontend.onnx.table import CONVERTERS
 from resample_ir.frontend.onnx.tensors import TYPE_CODES, converted, to_array, type_name
 from resample_ir.frontend.onnx.tidying import tidied
+from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.graph import Graph, Node, Op, Value
 from resample_ir.ir.names import is_identifier, quote

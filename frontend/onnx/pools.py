@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from resample_ir.frontend.emitter import Emitter
 from resample_ir.frontend.onnx.node import Converter, OnnxNode, check_count, require_shape, spatial_axes
 from resample_ir.frontend.onnx.powers import power
 from resample_ir.frontend.pooling import sliding_window, unpool
+from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim, apply, ratio
 from resample_ir.ir.graph import Value

@@ -4,8 +4,8 @@ from functools import partial, reduce
 
 import numpy as np
 
-from resample_ir.frontend.emitter import Emitter
 from resample_ir.frontend.onnx.node import Converter, OnnxNode
+from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.graph import Value
 from resample_ir.ir.ops import pointwise as ops
 from resample_ir.ir.ops.views import Expand

@@ -4,9 +4,9 @@ from typing import Any
 
 from onnx import defs
 
-from resample_ir.frontend.emitter import Emitter
 from resample_ir.frontend.onnx.node import Converter, OnnxNode
 from resample_ir.frontend.presets import Request, resized
+from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.graph import Value
 
 _Schema: Any = defs.OpSchema  # onnx's stubs leave out the constructors

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 
-from resample_ir.frontend.emitter import Emitter, normalize_axis
 from resample_ir.frontend.onnx.node import Converter, OnnxNode
 from resample_ir.frontend.onnx.shapes import flattened
+from resample_ir.ir.emitter import Emitter, normalize_axis
 from resample_ir.ir.graph import Value
 from resample_ir.ir.ops.pointwise import NUMBERS, Add, Mul, Sub, check_dtypes
 from resample_ir.ir.ops.reductions import ArgMax, ArgMin, Extremum, ReduceMax, ReduceMin

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from resample_ir.frontend.emitter import Emitter, completed_shape, normalize_axis
 from resample_ir.frontend.onnx.elements import is_length
 from resample_ir.frontend.onnx.node import Converter, OnnxNode
 from resample_ir.frontend.onnx.tensors import to_array
+from resample_ir.ir.emitter import Emitter, completed_shape, normalize_axis
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim, Expr, apply, equal, maximum, ratio, select
 from resample_ir.ir.graph import Value

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from functools import partial, reduce
 
-from resample_ir.frontend.emitter import Emitter, normalize_axis
 from resample_ir.frontend.scatters import overwritten
 from resample_ir.frontend.torch.aten_views import expand, slice_axis
 from resample_ir.frontend.torch.promotion import (
@@ -13,6 +12,7 @@ from resample_ir.frontend.torch.promotion import (
     stored_number,
 )
 from resample_ir.frontend.torch.table import converts
+from resample_ir.ir.emitter import Emitter, normalize_axis
 from resample_ir.ir.expr import Dim, Scalar, maximum, minimum, select
 from resample_ir.ir.graph import Value
 from resample_ir.ir.indexing import Border

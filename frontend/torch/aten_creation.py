@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from resample_ir.frontend.emitter import Emitter
 from resample_ir.frontend.torch.aten_views import expand
 from resample_ir.frontend.torch.promotion import DEFAULT_FLOAT, as_stored, number_dtype
 from resample_ir.frontend.torch.table import converts
+from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim, Scalar, equal
 from resample_ir.ir.graph import Value

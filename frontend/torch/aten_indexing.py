@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from resample_ir.frontend import gathers, scatters
-from resample_ir.frontend.emitter import Emitter, normalize_axis
 from resample_ir.frontend.torch.promotion import Operand, as_stored, pointwise
 from resample_ir.frontend.torch.table import converts
+from resample_ir.ir.emitter import Emitter, normalize_axis
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Value
 from resample_ir.ir.ops.pointwise import Add, Where

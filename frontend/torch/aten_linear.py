@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from resample_ir.frontend import blurs, matrices
-from resample_ir.frontend.emitter import Emitter, normalize_axis
 from resample_ir.frontend.torch.aten_pooling import Lengths, per_axis
 from resample_ir.frontend.torch.aten_reductions import Dims, total
 from resample_ir.frontend.torch.table import converts
+from resample_ir.ir.emitter import Emitter, normalize_axis
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim, Scalar
 from resample_ir.ir.graph import Value

@@ -3,7 +3,6 @@
 import math
 from functools import partial
 
-from resample_ir.frontend.emitter import Emitter
 from resample_ir.frontend.torch.promotion import (
     Operand,
     as_stored,
@@ -15,6 +14,7 @@ from resample_ir.frontend.torch.promotion import (
     widened,
 )
 from resample_ir.frontend.torch.table import converts
+from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Scalar
 from resample_ir.ir.graph import Value

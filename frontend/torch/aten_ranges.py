@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from resample_ir.frontend.emitter import Emitter
 from resample_ir.frontend.torch.aten_creation import check_options
 from resample_ir.frontend.torch.promotion import DEFAULT_FLOAT, number_dtype
 from resample_ir.frontend.torch.table import converts
+from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim, Scalar, apply, ratio
 from resample_ir.ir.graph import Value

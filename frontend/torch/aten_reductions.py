@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TypeAlias
 
-from resample_ir.frontend.emitter import Emitter
 from resample_ir.frontend.torch.aten_views import axes_of, flatten
 from resample_ir.frontend.torch.table import converts
+from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Value
 from resample_ir.ir.ops.reductions import ArgMax, ArgMin, Extreme, ReduceMax, ReduceMin, Reduction

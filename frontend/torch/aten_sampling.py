@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 
 from resample_ir.frontend import sampling
-from resample_ir.frontend.emitter import Emitter
 from resample_ir.frontend.torch.promotion import check_kernel_exists
 from resample_ir.frontend.torch.table import converts
+from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim, equal, ratio
 from resample_ir.ir.graph import Value

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from resample_ir.frontend.emitter import Emitter
 from resample_ir.frontend.torch.aten_creation import alias, check_options, to_dtype
 from resample_ir.frontend.torch.aten_views import chunk, expand, flatten, reverse_axes, transpose
 from resample_ir.frontend.torch.table import converts
+from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.expr import Dim, equal, minimum
 from resample_ir.ir.graph import Value
 from resample_ir.ir.types import DType

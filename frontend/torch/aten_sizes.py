@@ -4,8 +4,8 @@ from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
 
-from resample_ir.frontend.emitter import Emitter
 from resample_ir.frontend.torch.table import converts, registers
+from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Condition, Dim, Scalar, apply, equal, ratio, select
 from resample_ir.ir.graph import Value

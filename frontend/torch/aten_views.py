@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from itertools import accumulate
 
-from resample_ir.frontend.emitter import Emitter, completed_shape, normalize_axis
 from resample_ir.frontend.pooling import shuffled
 from resample_ir.frontend.torch.table import converts
+from resample_ir.ir.emitter import Emitter, completed_shape, normalize_axis
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim, Expr, apply, equal, minimum, select
 from resample_ir.ir.graph import Value

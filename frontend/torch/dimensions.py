@@ -3,9 +3,9 @@
 import re
 from typing import Any, NamedTuple
 
-from resample_ir.frontend.emitter import Emitter
 from resample_ir.frontend.torch.description import Example, Program, Role, Size
 from resample_ir.frontend.torch.size_text import parse_size, symbols_in
+from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import RESERVED_NAMES, Call, Dim, Expr, Symbol, equal
 from resample_ir.ir.names import quote

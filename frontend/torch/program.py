@@ -5,7 +5,6 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
-from resample_ir.frontend.emitter import Emitter
 from resample_ir.frontend.regions import hosted
 from resample_ir.frontend.torch import externs, interface, table
 from resample_ir.frontend.torch.description import (
@@ -27,6 +26,7 @@ from resample_ir.frontend.torch.dimensions import Dimensions
 from resample_ir.frontend.torch.promotion import number_dtype
 from resample_ir.frontend.torch.size_text import check_tractable, symbols_in
 from resample_ir.ir.attributes import expressions
+from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.expr import Expr, Symbol
 from resample_ir.ir.graph import Graph, Node, Value

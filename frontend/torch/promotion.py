@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from resample_ir.frontend.emitter import Emitter
+from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Call, Expr, Scalar
 from resample_ir.ir.graph import Value

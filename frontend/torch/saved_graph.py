@@ -131,10 +131,9 @@ class Calls:
         if (block := _block(target, [entry["arg"] for entry in node["inputs"]])) is not None:
             body, *operands = block
             inputs = [scope.argument(operand) for operand in operands]
-            first, results = len(self.calls), self.read(body["as_graph"]["graph"], inputs)
-            if node["inputs"][0]["arg"] == {"as_bool": False}:  # no_grad
-                results = self._detached(results, self.calls[first:])
-            scope.bind(node["outputs"], results)
+            first, given = len(self.calls), self.read(body["as_graph"]["graph"], inputs)
+            without_grad = node["inputs"][0]["arg"] == {"as_bool": False}
+            scope.bind(node["outputs"], self._detached(given, self.calls[first:]) if without_grad else given)
             return
         groups: dict[int, list[tuple[str, Any]]] = {_POSITIONAL: [], _KEYWORD: []}
         for entry in node["inputs"]:

@@ -219,8 +219,8 @@ def _export_command(path: Path, has_guards: bool) -> str:
 
 def _without_write(call: Call, examples: Mapping[str, Any]) -> list[Call]:
     if _is_idle(call):
-        target = "aten.detach.default" if _name(call) == "detach_" else "aten.alias.default"
-        return [Call(call.name, target, call.positional[:1], {}, call.example, ["self"])]
+        view = "aten.detach.default" if _name(call) == "detach_" else "aten.alias.default"
+        return [Call(call.name, view, call.positional[:1], {}, call.example, ["self"])]
     if not _is_in_place(_name(call)) or (target := out_of_place(call.target)) is None:
         return [call]
     keys = ["input", *call.keys[1:]] if _name(call)[:-1] in _DROPOUTS else call.keys

@@ -38,7 +38,7 @@ def _to_maxima(t: Tape, op: Pool, x: Value, g: Value) -> Value:
     """Each window's cotangent goes to the index that the pool reports."""
     pooled = sorted(window.axis for window in op.axes)
     if any(map(_may_miss, op.axes)):  # such a window reports 0
-        plane = t.expand(t.number(1, g.dtype), [n if axis in pooled else 1 for axis, n in enumerate(x.shape)])
+        plane = t.expand(t.scalar(1, g.dtype), [n if axis in pooled else 1 for axis, n in enumerate(x.shape)])
         g = t.only_where(t.of(ops.Less(), 0, t.add(Pool(Combine.SUM, op.axes), plane)), g)
     positions = t.add(replace(op, combine=Combine.ARGMAX), x)
     perm = (*(axis for axis in range(x.rank) if axis not in pooled), *pooled)

@@ -3,17 +3,17 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias, TypeVar
 
+from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim, Expr, Scalar, Symbol
-from resample_ir.ir.graph import Builder, Graph, Node, Op, Value
+from resample_ir.ir.graph import Graph, Node, Op, Value
 from resample_ir.ir.ops.extern import Extern
-from resample_ir.ir.ops.pointwise import Add, Cast, Mul, Where
+from resample_ir.ir.ops.pointwise import Add, Mul, Where
 from resample_ir.ir.ops.pool import Pool, Window
 from resample_ir.ir.ops.reductions import ReduceSum
-from resample_ir.ir.ops.sources import Constant, Linspace, Param, Symbolic
-from resample_ir.ir.ops.views import Expand, Reshape
+from resample_ir.ir.ops.sources import Param
 from resample_ir.ir.recipes import Combine
-from resample_ir.ir.types import DType, Tensor
+from resample_ir.ir.types import DType
 
 # From an op, its node and its result's cotangent, to values and what their cotangents gain.
 Shares: TypeAlias = Iterator[tuple[Value, Value]]
@@ -22,7 +22,7 @@ Rule = TypeVar("Rule", bound=Callable[["Tape", Any, Node, Value], Shares])
 _RULES: dict[type, Callable[["Tape", Any, Node, Value], Shares]] = {}
 
 
-def rule(*ops: type[Op]) -> Callable[[Rule], Rule]:
+def rule(*ops: type) -> Callable[[Rule], Rule]:
     """Enter a rule for some ops and their subclasses. What it gives for a constant is dropped."""
 
     def register(function: Rule) -> Rule:
@@ -32,7 +32,7 @@ def rule(*ops: type[Op]) -> Callable[[Rule], Rule]:
     return register
 
 
-class Tape(Builder):
+class Tape(Emitter):
     """It starts with the nodes of the forward pass. Cotangents of f16 and bf16 values are f32."""
 
     def __init__(self, graph: Graph, sources: Iterable[Value]) -> None:
@@ -77,7 +77,7 @@ class Tape(Builder):
             self._cotangents[value] = self.add(Add(), known, share) if known else share
 
     def gradient(self, source: Value) -> Value:
-        total = self._cotangents.get(source) or self.expand(self.number(0, source.dtype), source.shape)
+        total = self._cotangents.get(source) or self.expand(self.scalar(0, source.dtype), source.shape)
         return self.cast(total, source.dtype)
 
     def unbroadcast(self, x: Value, shape: Sequence[Dim]) -> Value:
@@ -92,21 +92,16 @@ class Tape(Builder):
         x = self.add(Pool(Combine.SUM, unsure), x) if unsure else x
         return self.reshape(self.expand(x, padded), shape)
 
-    def number(self, value: Scalar, dtype: DType) -> Value:
-        if isinstance(value, Expr):
-            return self.reshape(self.add(Symbolic((value,), dtype)), ())
-        return self.add(Constant(Tensor.of(dtype.scalar(value))))
-
     def counting(self, shape: Sequence[Dim], axis: int) -> Value:
         """The i64 position along one axis of `shape`."""
-        numbers = self.cast(self.add(Linspace(0, shape[axis] - 1, shape[axis], DType.F64)), DType.I64)
+        numbers = self.arange(0, 1, shape[axis], DType.I64)
         return self.reshape(numbers, (shape[axis], *[1] * (len(shape) - axis - 1)))
 
     def of(self, op: Op, *operands: Value | Scalar) -> Value:
         """A pointwise op in the type that its operands are computed in."""
         dtype = next(x.dtype.computed_as for x in operands if isinstance(x, Value))
         return self.add(
-            op, *(self.cast(x, dtype) if isinstance(x, Value) else self.number(x, dtype) for x in operands)
+            op, *(self.cast(x, dtype) if isinstance(x, Value) else self.scalar(x, dtype) for x in operands)
         )
 
     def times(self, x: Value, *factors: Value | Scalar) -> Value:
@@ -115,16 +110,7 @@ class Tape(Builder):
         return x
 
     def only_where(self, condition: Value, x: Value) -> Value:
-        return self.add(Where(), condition, x, self.number(0, x.dtype))
+        return self.add(Where(), condition, x, self.scalar(0, x.dtype))
 
     def except_where(self, condition: Value, x: Value) -> Value:
-        return self.add(Where(), condition, self.number(0, x.dtype), x)
-
-    def cast(self, x: Value, dtype: DType) -> Value:
-        return x if x.dtype is dtype else self.add(Cast(dtype), x)
-
-    def reshape(self, x: Value, shape: Sequence[Dim]) -> Value:
-        return x if tuple(shape) == x.shape else self.add(Reshape(tuple(shape)), x)
-
-    def expand(self, x: Value, shape: Sequence[Dim]) -> Value:
-        return x if tuple(shape) == x.shape else self.add(Expand(tuple(shape)), x)
+        return self.add(Where(), condition, self.scalar(0, x.dtype), x)

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from resample_ir.frontend.emitter import Emitter
 from resample_ir.frontend.presets import Request, resized
 from resample_ir.identifying.attempts import Attempt
+from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.ops.separable import Separable
 from resample_ir.ir.tables import TapTable
 from resample_ir.ir.types import Array, DType, TensorType

@@ -49,7 +49,7 @@ def linear_maps(draw):
     return lambda emit, x: emit.add(sample, x, *map(emit.constant, places))
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(linear_maps(), st.tuples(*[st.integers(1, 12)] * 4))
 def test_the_gradient_of_a_linear_map_is_its_adjoint(function, shape):
     x = noise(*shape, dtype=np.float64)

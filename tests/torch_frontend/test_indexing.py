@@ -7,8 +7,8 @@ from torch._decomp import get_decompositions
 
 import resample_ir as rir
 from benchmarks.workloads import Function
-from resample_ir.frontend.emitter import Emitter
 from resample_ir.frontend.torch.aten_views import unbind
+from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.types import DType
 from tests.support import runners
 from tests.torch_frontend.eager import (

@@ -31,7 +31,7 @@ def object_code(pinned: Pinned, prefix: str) -> bytes:
             function = module.globals[KERNEL_NAME]
             function.name = f"{prefix}.kernel{len(kernels)}"  # as a profiler shows it
             kernels[launch.variant] = ir.Function(data.module, function.ftype, function.name), keys
-            codes.append(Code(module, plan.target))
+            codes.append(Code(module, plan.target, to_link=True))
         kernel, keys = kernels[launch.variant]
         arguments = data.record([launch.arguments[key] for key in keys])
         steps += [
@@ -48,7 +48,7 @@ def object_code(pinned: Pinned, prefix: str) -> bytes:
         parameters=data.record([x for p in (*pinned.outputs, *pinned.inputs) for x in (p.buffer, p.span)]),
     )
     exported = emit_entry_points(data.module, pinned, prefix, tables)
-    return Code(data.module, plan.target).object_file(codes, exported)
+    return Code(data.module, plan.target, to_link=True).object_file(codes, exported)
 
 
 class _Data:

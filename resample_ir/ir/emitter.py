@@ -1,4 +1,4 @@
-"""What importers share: familiar tensor operations, spelled in the IR's few ops."""
+"""What importers and gradient rules share: familiar tensor operations, spelled in the IR's few ops."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -101,7 +101,7 @@ class Emitter(Builder):
     def cast(self, x: Value, dtype: DType) -> Value:
         return x if x.dtype is dtype else self.add(Cast(dtype), x)
 
-    def clamp(self, x: Value, low: Value | None, high: Value | None, tie: float = Max.tie) -> Value:
+    def clamp(self, x: Value, low: Value | None, high: Value | None, *, tie: float = Max.tie) -> Value:
         x = x if low is None else self.add(Max(tie), x, low)
         return x if high is None else self.add(Min(tie), x, high)
 
