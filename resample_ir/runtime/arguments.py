@@ -67,10 +67,10 @@ class Signature:
 
         With no tensor among the caller's arguments, the results are NumPy's and nothing can be followed.
         """
-        given = (*positional, *named.values())
-        if not (any(map(is_torch, given)) and sys.modules["torch"].is_grad_enabled()):
+        given = (*positional, *named.values()) if named else positional
+        if not (self._has_live_params or any(map(requires_grad, given))):
             return []
-        if not (any(map(requires_grad, given)) or self._has_live_params):
+        if not (any(map(is_torch, given)) and sys.modules["torch"].is_grad_enabled()):
             return []
         defaults = (x.live() if x.live else x.value.array for x in self.params.values())
         values = [*self.values(positional, named), *map(named.get, self.params, defaults)]
