@@ -160,6 +160,8 @@ def _fill(given: Any, dtype: DType, border: Border) -> float:
     value = (
         to_numpy(given).tolist() if isinstance(given, np.ndarray | np.generic) or is_torch(given) else given
     )
+    if requires_grad(given) and sys.modules["torch"].is_grad_enabled():
+        warnings.warn("the fill requires grad, but gets no gradient", stacklevel=3)
     if not isinstance(value, Real):
         raise ResampleError(f"expected one number, not {given!r}")
     fill = int(value) if isinstance(value, Integral) else float(value)

@@ -16,15 +16,12 @@ import torch
 from torch.export import ExportedProgram
 from torch.utils._pytree import tree_map
 
+from resample_ir.frontend.torch.description import WRITE_MEETS_NO_GRAD
 from resample_ir.frontend.torch.shape_rules import symbolic_shape_rules
-from resample_ir.frontend.torch.tracing import (
-    idle_dropouts_as_aliases,
-    no_grad_results_detached,
-    traced,
-    writes_without_grad,
-)
+from resample_ir.frontend.torch.stopped_gradients import no_grad_results_detached, writes_without_grad
+from resample_ir.frontend.torch.tracing import idle_dropouts_as_aliases, traced
 from resample_ir.ir.errors import ResampleError
-from resample_ir.ir.hosts import to_torch
+from resample_ir.ir.hosts import requires_grad, to_torch
 from resample_ir.ir.names import quote
 
 
@@ -51,25 +48,36 @@ def export_model(model: Any, example_inputs: Any, dynamic_shapes: Any) -> Export
         raise ResampleError(
             f"expected an nn.Module, a function or an ExportedProgram, not {type(model).__name__}"
         )
-    arguments, named = _examples(example_inputs)
+    with torch.inference_mode(False):
+        arguments, named = _examples(example_inputs)
     module = model if isinstance(model, torch.nn.Module) else _as_module(model)
     # With autograd on, whatever the caller's mode, so that the model's own `no_grad` blocks show.
     with _quietly(), symbolic_shape_rules(), _attributes_restored(module), torch.inference_mode(False):
-        program, assigned, has_custom_function = traced(
+        program, assigned, has_custom_function, trained = traced(
             lambda: torch.export.export(module, arguments, named, dynamic_shapes=dynamic_shapes, strict=False)
         )
         refusal = _gradient_refusal(program, has_custom_function)
         program = _functional(program)
     if assigned:
         warnings.warn(f"the model assigns self.{assigned[0]}; the graph repeats its first call", stacklevel=4)
+    closed_over = trained.keys() - set(map(id, (*module.parameters(), *module.buffers())))
+    attributes = (x for part in module.modules() for x in vars(part).values())
+    if torch.is_grad_enabled() and (closed_over or any(map(requires_grad, attributes))):
+        warnings.warn(
+            "a tensor that requires grad is neither an input nor a parameter, so it becomes a constant and "
+            "gets no gradient; import the nn.Module that owns it, or import under torch.no_grad()",
+            stacklevel=4,
+        )
     name = getattr(model, "__name__", type(model).__name__).strip("<>")
     return Exported(name, program, lambda key: _module_reader(module, key), refusal)
 
 
 def _gradient_refusal(program: ExportedProgram, has_custom_function: bool = False) -> str:
     if has_custom_function:
-        return "the model calls a torch.autograd.Function, whose backward cannot be traced"
-    return "the model writes to a tensor under no_grad; use detach" if writes_without_grad(program) else ""
+        return (
+            "the model calls a torch.autograd.Function or enters inference mode, which tracing cannot follow"
+        )
+    return WRITE_MEETS_NO_GRAD if writes_without_grad(program) else ""
 
 
 def _functional(program: ExportedProgram) -> ExportedProgram:
@@ -135,7 +143,9 @@ def _example(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return to_torch(value.copy(order="K"))
     # A new object each time: export takes one tensor that is given twice for a single input.
-    return value.detach() if isinstance(value, torch.Tensor) else value
+    if not isinstance(value, torch.Tensor):
+        return value
+    return value.clone() if value.is_inference() else value.detach()
 
 
 def _as_module(function: Callable[..., Any]) -> torch.nn.Module:

@@ -8,6 +8,7 @@ from typing import Any
 from resample_ir.frontend.torch import interface
 from resample_ir.frontend.torch.archive import SAVE_AGAIN, Archive
 from resample_ir.frontend.torch.description import (
+    WRITE_MEETS_NO_GRAD,
     Program,
     Range,
     Ref,
@@ -25,6 +26,7 @@ from resample_ir.frontend.torch.saved_graph import (
     typed,
     variant,
 )
+from resample_ir.frontend.torch.writes import writes_outside
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.names import quote
 from resample_ir.ir.types import Array
@@ -74,6 +76,7 @@ def describe(archive: Archive, name: str) -> Program:
             written,
             [_range(size, bounds) for size, bounds in document["range_constraints"].items()],
             [typed(guard, str) for guard in typed(document.get("guards_code", []), list)],
+            gradient_refusal=WRITE_MEETS_NO_GRAD if writes_outside(calls.without_grad) else "",
             is_from_file=True,
         )
 

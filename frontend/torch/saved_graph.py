@@ -101,6 +101,7 @@ class Calls:
 
     def __init__(self) -> None:
         self.calls: list[Call] = []
+        self.without_grad: list[Call] = []
         self._repeats: dict[str, int] = {}
 
     def fresh(self, name: str) -> str:
@@ -148,6 +149,7 @@ class Calls:
 
     def _detached(self, results: Sequence[Any], block: Sequence[Call]) -> list[Any]:
         marks = {}
+        self.without_grad += block
         for call in block:
             if isinstance(call.example, Example) and Ref(call.name) in results:
                 name = marks[call.name] = self.fresh("detach")

@@ -20,11 +20,15 @@ class _Watcher(TorchFunctionMode):
         super().__init__()
         self.records_contiguous, self.recorded = records_contiguous, False
         self.saw_custom_function = False
+        self.trained: dict[int, torch.Tensor] = {}
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        # But for inference mode, only the forward of a `torch.autograd.Function` turns this off.
-        self.saw_custom_function |= not (torch._C._is_fwd_grad_enabled() or torch.is_inference_mode_enabled())
+        # Only inference mode and the forward of a `torch.autograd.Function` turn this off.
+        self.saw_custom_function |= not torch._C._is_fwd_grad_enabled()
+        for x in (*args, *kwargs.values()):
+            if type(x) in (torch.Tensor, torch.nn.Parameter) and x.requires_grad:
+                self.trained[id(x)] = x
         if func == torch._C.TensorBase.__dict__["data"].__set__:
             raise ResampleError("it assigns to a tensor's .data, which tracing cannot see; assign the tensor")
         if func is torch.Tensor.contiguous and self.records_contiguous:
@@ -38,13 +42,14 @@ class Trace(NamedTuple):
     program: ExportedProgram
     assigned: list[str]  # the attributes that the model assigned tensors to but did not read
     has_custom_function: bool
+    trained: dict[int, torch.Tensor]  # by id, the real tensors that were used and require grad
 
 
 def traced(export: Callable[[], ExportedProgram]) -> Trace:
     with warnings.catch_warnings(record=True) as caught, _Watcher(records_contiguous=True) as watcher:
         warnings.simplefilter("always")
         program = export()
-    if watcher.recorded and any(map(_writes, program.graph.nodes)):
+    if watcher.recorded and any(map(writes, program.graph.nodes)):
         # A write can tell the clone from the alias that it stands for.
         with _Watcher(records_contiguous=False):
             program = export()
@@ -55,10 +60,10 @@ def traced(export: Callable[[], ExportedProgram]) -> Trace:
     for name in assigned:
         if name in program.constants:
             raise ResampleError(f"it keeps state in self.{name}; pass that in and return the new value")
-    return Trace(program, assigned, watcher.saw_custom_function)
+    return Trace(program, assigned, watcher.saw_custom_function, watcher.trained)
 
 
-def _writes(node: torch.fx.Node) -> bool:
+def writes(node: torch.fx.Node) -> bool:
     return isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
 
 
@@ -78,39 +83,3 @@ def idle_dropouts_as_aliases(program: ExportedProgram) -> Iterator[None]:
     finally:
         for node, (target, args) in saved.items():
             node.target, node.args = target, args
-
-
-def _no_grad_blocks(program: ExportedProgram) -> Iterator[torch.fx.GraphModule]:
-    for owner in program.graph_module.modules():
-        for node in owner.graph.nodes if isinstance(owner, torch.fx.GraphModule) else ():
-            if node.target is torch.ops.higher_order.wrap_with_set_grad_enabled and not node.args[0]:
-                yield getattr(owner, node.args[1].target)
-
-
-def writes_without_grad(program: ExportedProgram) -> bool:
-    """Whether a `no_grad` block changes a tensor from outside it, which then keeps its old gradient."""
-    outer = (node for block in _no_grad_blocks(program) for node in block.graph.find_nodes(op="placeholder"))
-    return any(_writes(user) and user.args[0] is node for node in outer for user in node.users)
-
-
-@contextlib.contextmanager
-def no_grad_results_detached(program: ExportedProgram) -> Iterator[None]:
-    """Decomposing inlines those blocks, and would leave no trace of them."""
-    marks = []
-    for block in _no_grad_blocks(program):
-        end = block.graph.output_node()
-        for result in end.all_input_nodes:
-            if isinstance(result.meta.get("val"), torch.Tensor):
-                with block.graph.inserting_before(end):
-                    mark = block.graph.call_function(torch.ops.aten.detach.default, (result,))
-                mark.meta.update(result.meta)
-                end.replace_input_with(result, mark)
-                marks.append((block, mark))
-        block.recompile()
-    try:
-        yield
-    finally:
-        for block, mark in marks:
-            mark.replace_all_uses_with(mark.all_input_nodes[0])
-            block.graph.erase_node(mark)
-            block.recompile()

@@ -92,6 +92,19 @@ def _is_in_place(name: str) -> bool:
     return name.startswith("__i") or (name.endswith("_") and not name.endswith("__"))
 
 
+def writes_outside(calls: Sequence[Call]) -> bool:
+    """Whether one of `calls` writes to memory that none of them has made."""
+    own: set[str] = set()
+    for call in calls:
+        name = _name(call)
+        is_own = own.issuperset(references(call.positional[:1]))
+        if _is_in_place(name) and not (is_own or _is_idle(call)):
+            return True
+        if is_own or not (name in VIEWS or call.target == "_operator.getitem"):
+            own.add(call.name)
+    return False
+
+
 def _is_idle(call: Call) -> bool:
     """An in-place operator that changes no value and no shape."""
     name = _name(call)

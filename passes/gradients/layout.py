@@ -24,9 +24,7 @@ def _same(t: Tape, op: Expand | Contiguous, node: Node, g: Value) -> Shares:
 
 @rule(Detach)
 def _detached(t: Tape, op: Detach, node: Node, g: Value) -> Shares:
-    if op.refusal:
-        raise ResampleError(op.refusal)
-    yield from ()
+    raise ResampleError(op.refusal)  # no cotangent reaches one without a refusal
 
 
 @rule(Reshape)

@@ -1,6 +1,7 @@
 """The gradients of resizes, pools and samples."""
 
 from dataclasses import replace
+from functools import partial, reduce
 
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim
@@ -85,10 +86,29 @@ def _to_coordinates(t: Tape, op: Sample, image: Value, coordinates: list[Value],
                 "the gradient of a sample's coordinates cannot be differentiated by them again"
             )
         axes = tuple(replace(other, slope=True) if other is axis else other for other in op.axes)
-        relative = t.of(ops.Sub(), image, op.fill) if op.fill else image  # a constant has no slope
-        slopes = t.add(replace(op, axes=axes, fill=0), relative, *coordinates)
+        slope = replace(op, axes=axes, fill=0)
+        slopes = t.add(slope, image, *coordinates)
+        if op.fill:
+            slopes = t.of(ops.Sub(), slopes, _fill_slopes(t, slope, image, coordinates, op.fill))
         share = t.times(g, slopes)
         yield x, _through_border(t, axis, x, image.shape[axis.axis], t.unbroadcast(share, x.shape))
+
+
+def _fill_slopes(t: Tape, slope: Sample, image: Value, coordinates: list[Value], fill: float) -> Value:
+    """Where the image's share of a pixel grows, the fill's shrinks. Away from the edge neither does."""
+    shares = t.add(slope, t.expand(t.scalar(1, image.dtype), image.shape), *coordinates)
+    level = t.of(ops.Equal(), shares, 0)
+    tests = [
+        t.add(
+            ops.And(),
+            t.of(ops.LessEqual(), reach - 1, x),
+            t.of(ops.Less(), x, image.shape[axis.axis] - reach),
+        )
+        for axis, x in zip(slope.axes, coordinates, strict=True)
+        if axis.border is Border.CONSTANT and (reach := axis.tap_count // 2)
+    ]
+    within = reduce(partial(t.add, ops.And()), tests, t.scalar(True, level.dtype))
+    return t.except_where(t.add(ops.Or(), level, within), t.times(shares, fill))
 
 
 def _through_border(t: Tape, axis: SampledAxis, x: Value, length: Dim, g: Value) -> Value:

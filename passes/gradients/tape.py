@@ -12,6 +12,7 @@ from resample_ir.ir.ops.pointwise import Add, Mul, Where
 from resample_ir.ir.ops.pool import Pool, Window
 from resample_ir.ir.ops.reductions import ReduceSum
 from resample_ir.ir.ops.sources import Param
+from resample_ir.ir.ops.views import Detach
 from resample_ir.ir.recipes import Combine
 from resample_ir.ir.types import DType
 
@@ -32,6 +33,15 @@ def rule(*ops: type) -> Callable[[Rule], Rule]:
     return register
 
 
+def varying_values(graph: Graph, sources: Iterable[Value]) -> set[Value]:
+    """The floats that a gradient can flow back from. A refusal counts, since it may hide any flow."""
+    varying = set(sources)
+    for node in graph.nodes:
+        if node.op.refusal if isinstance(node.op, Detach) else not varying.isdisjoint(node.operands):
+            varying.update(result for result in node.results if result.dtype.is_float)
+    return varying
+
+
 class Tape(Emitter):
     """It starts with the nodes of the forward pass. Cotangents of f16 and bf16 values are f32."""
 
@@ -39,10 +49,7 @@ class Tape(Emitter):
         super().__init__()
         self.inputs, self.nodes = list(graph.inputs), list(graph.nodes)
         self.producers = {result: node for node in graph.nodes for result in node.results}
-        self.varying = set(sources)  # the floats that depend on them
-        for node in graph.nodes:
-            if not self.varying.isdisjoint(node.operands):
-                self.varying.update(result for result in node.results if result.dtype.is_float)
+        self.varying = varying_values(graph, sources)
         self._cotangents: dict[Value, Value] = {}
         self._names = {x.name for x in graph.inputs} | {
             x.op.key for x in graph.nodes if isinstance(x.op, Param)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from resample_ir.ir.hosts import to_torch
 from resample_ir.ir.names import quote
 from resample_ir.ir.specialize import shape_elements
 from resample_ir.passes.gradients import vjp
+from resample_ir.passes.gradients.tape import varying_values
 from resample_ir.runtime.arguments import params_as_inputs
 from resample_ir.runtime.recent import Recent
 
@@ -29,11 +31,19 @@ class Gradients:
         self.graph, self.compile = params_as_inputs(graph), compile
         self.names, self.required = [x.name for x in self.graph.inputs], len(graph.inputs)
         self._passes: Recent[_Backward] = Recent(_MOST_BACKWARDS)
+        self._varying: Recent[tuple[bool, ...]] = Recent(_MOST_BACKWARDS)
 
     def backward(self, wanted: tuple[bool, ...], given: tuple[bool, ...]) -> "_Backward":
         return self._passes.get((wanted, given)) or self._passes.add(
             (wanted, given), _Backward(self, wanted, given)
         )
+
+    def varying(self, wanted: tuple[bool, ...]) -> tuple[bool, ...]:
+        """Which outputs depend on the `wanted` inputs and params."""
+        if (known := self._varying.get(wanted)) is None:
+            values = varying_values(self.graph, compress(self.graph.inputs, wanted))
+            known = self._varying.add(wanted, tuple(x in values for x in self.graph.outputs))
+        return known
 
     def tracked(self, forward: Runner, values: Sequence[Any]) -> tuple[Any, ...]:
         """The results of `forward`, as tensors that autograd can follow. `values` end with the params."""
@@ -73,10 +83,11 @@ class _Step(torch.autograd.Function):
     def forward(ctx: Any, gradients: Gradients, forward: Runner, *values: Any) -> tuple[Any, ...]:
         named = dict(zip(gradients.names[gradients.required :], values[gradients.required :], strict=True))
         results = _tensors(forward(*values[: gradients.required], **named))
-        ctx.gradients, floats = gradients, tuple(x.is_floating_point() for x in results)
-        reads = gradients.backward(ctx.needs_input_grad[2:], floats).reads
-        ctx.save_for_backward(*map(_saved, values, reads))
-        ctx.mark_non_differentiable(*(x for x in results if not x.is_floating_point()))
+        ctx.gradients, varying = gradients, gradients.varying(ctx.needs_input_grad[2:])
+        ctx.save_for_backward(
+            *map(_saved, values, gradients.backward(ctx.needs_input_grad[2:], varying).reads)
+        )
+        ctx.mark_non_differentiable(*(x for x, varies in zip(results, varying, strict=True) if not varies))
         ctx.set_materialize_grads(False)
         return results
 

@@ -12,6 +12,7 @@ from resample_ir.ir.graph import Graph
 from resample_ir.ir.hosts import is_torch, to_torch
 from resample_ir.ir.names import quote
 from resample_ir.ir.ops.extern import Extern, found_lengths
+from resample_ir.ir.ops.views import Detach
 from resample_ir.ir.specialize import specialize
 from resample_ir.ir.target import Target
 from resample_ir.ir.types import Array, DType, TensorType
@@ -57,12 +58,18 @@ class SplitModule(Module):
 
     def _tracked(self, values: Sequence[Any]) -> Sequence[Any]:
         """PyTorch differentiates its own regions. onnxruntime cannot, so backward refuses those by name."""
-        if any(region.dialect not in (None, "aten") for region in self._regions.regions):
+        if not self._trains_by_regions:
             return super()._tracked(values)
         tensors = [x if is_torch(x) else to_torch(np.array(x)) for x in values]
         count = self._signature.required
         params = dict(zip(self._signature.params, tensors[count:], strict=True))
         return self._training_regions.run_tracked(tensors[:count], params)
+
+    @cached_property
+    def _trains_by_regions(self) -> bool:
+        ops = [node.op for node in self._graph.nodes]
+        refused = any(isinstance(op, Detach) and op.refusal for op in ops)
+        return not refused and all(op.dialect == "aten" for op in ops if isinstance(op, Extern))
 
     @cached_property
     def _training_regions(self) -> Regions:

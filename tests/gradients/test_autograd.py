@@ -10,6 +10,8 @@ import torch.nn.functional as F
 from torch import nn
 
 import resample_ir as rir
+from benchmarks.library_models import Kornia
+from benchmarks.workloads import Function
 from resample_ir import api
 from resample_ir.torch_backend import backend
 from tests.cli.command import ROOT, succeed
@@ -152,8 +154,26 @@ def clamped_unseen(x):
     return up(y)
 
 
+def filled_later(x):
+    with torch.no_grad():
+        y = torch.zeros_like(x)
+    y += x
+    return up(y)
+
+
+def written_through_detach(x):
+    y = x * 2
+    y.detach()[:, 0].clamp_(0, 1)
+    return up(y)
+
+
 @pytest.mark.parametrize(
-    ("function", "cause"), [(quantized, "autograd.Function"), (clamped_unseen, "no_grad")]
+    ("function", "cause"),
+    [
+        (quantized, "autograd.Function"),
+        *((function, "no_grad") for function in (clamped_unseen, filled_later, written_through_detach)),
+        (lambda x: up((x * 2).detach_() * x), "detach"),
+    ],
 )
 def test_a_gradient_that_tracing_cannot_see_is_refused(function, cause):
     x = X.clone().requires_grad_()
@@ -161,6 +181,34 @@ def test_a_gradient_that_tracing_cannot_see_is_refused(function, cause):
     torch.testing.assert_close(y, function(x))
     with pytest.raises(rir.ResampleError, match=cause):
         y.sum().backward()
+
+
+def test_a_saved_write_under_no_grad_is_refused_too(tmp_path):
+    torch.export.save(torch.export.export(Function(clamped_unseen), (X,)), tmp_path / "m.pt2")
+    with pytest.raises(rir.ResampleError, match="no_grad"):
+        rir.vjp(rir.load(tmp_path / "m.pt2"))
+
+
+def test_kornias_rotation_has_gradients():
+    model, inputs = (
+        Kornia("rotate"),
+        [X.double().requires_grad_(), torch.tensor([20.0, -70]).double().requires_grad_()],
+    )
+    module = rir.compile(rir.from_torch(model, inputs))
+    torch.testing.assert_close(*(torch.autograd.grad(run(*inputs).sum(), inputs) for run in (module, model)))
+
+
+def test_a_result_requires_grad_only_if_eagers_does():
+    module = rir.compile(rir.from_torch(lambda x, y: (up(x), up(y), x.detach() * 2), (X, X)))
+    assert [y.requires_grad for y in module(X.clone().requires_grad_(), X)] == [True, False, False]
+
+
+@pytest.mark.filterwarnings("error:a tensor that requires")
+def test_a_closed_over_parameter_draws_a_warning():
+    rir.from_torch(gain := Gain(), X)
+    rir.from_torch(gain.forward, X)
+    with pytest.warns(UserWarning, match="becomes a constant and gets no gradient"):
+        rir.from_torch(lambda x: gain(x), X)
 
 
 def test_the_back_end_then_leaves_the_graph_to_pytorch():

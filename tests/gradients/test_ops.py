@@ -165,3 +165,21 @@ def test_warp(mode, padding, fill):
 @pytest.mark.parametrize(("like", "mode"), [("torch", "cubic"), ("opencv", "lanczos"), ("onnx", "linear")])
 def test_resize(like, mode):
     assert gradcheck(partial(rir.resize, size=(3, 9), like=like, mode=mode), X.clone().requires_grad_())
+
+
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+@pytest.mark.parametrize("fill", [1e9, torch.nan])
+def test_a_fill_leaves_the_slopes_inside_the_image_alone(mode, fill):
+    def slopes(fill):
+        grid = torch.tensor([[[3.3, 2.6]]], requires_grad=True)
+        return torch.autograd.grad(rir.warp(X[0, 0].float(), grid=grid, mode=mode, fill=fill).sum(), grid)
+
+    torch.testing.assert_close(slopes(fill), slopes(0))
+
+
+def test_an_empty_strided_slice():
+    def function(x):
+        return torch.cat([x[..., ::2], x[..., 1::2]], 3)
+
+    module = rir.compile(rir.from_torch(function, X[..., :1]))
+    torch.testing.assert_close(gradients(module, [X[..., :1]])[0], gradients(function, [X[..., :1]])[0])

@@ -37,7 +37,7 @@ class BlurredAxis:
             remap.check(length)
             length = remap.size
         size: Dim = length - self.dilation * (weights.sizes[0] - 1)
-        if isinstance(size, int) and size < 1:
+        if isinstance(size, int) and size < min(weights.sizes[0] - 1, 1):  # one tap may map to nothing
             raise ResampleError(f"the filter does not fit an axis of length {length}")
         return size if self.stride == 1 else (size + (self.stride - 1)) // self.stride
 

@@ -163,7 +163,7 @@ class _Decoder:
     def atomic_add(self, x, space, type):
         """Threads that meet at one address take turns."""
         old, address, term = x.operands
-        dtype, locate = dtype_of(type), self.address(address, space)
+        dtype, locate = np.dtype(f"float{width(type)}"), self.address(address, space)
         read, write = self.reader(term, type), self.writer(old, type, loose=False)
 
         def add(batch):
