@@ -99,8 +99,9 @@ class Regions:
     def run_tracked(self, tensors: Sequence[Any], params: Mapping[str, Any]) -> list[Any]:
         """The same on torch tensors, which autograd follows through every region. `params` has them all."""
         values, _ = self._run(list(map(to_numpy, tensors)), params, tensors)
+        outputs: list[Any] = [values[output] for output in self._graph.outputs]
         taken, results = {x.untyped_storage().data_ptr() for x in (*tensors, *params.values())}, []
-        for result in map(values.__getitem__, self._graph.outputs):
+        for result in outputs:  # a framework's may be a view of anything
             storage = result.untyped_storage().data_ptr()
             results.append(result.clone() if storage in taken or result._is_view() else result)
             taken.add(storage)
