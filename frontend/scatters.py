@@ -52,7 +52,7 @@ def scatter_elements(emit: Emitter, x: Value, axis: int, index: Value, values: V
         emit.require((start >= 0) & (start < length), f"axis {axis} has no index {single}")
         windows = [Slice(n, size) for n, size in enumerate(index.shape) if n != axis and size != x.shape[n]]
         return overwritten(emit, x, values, [*windows, Slice(axis, 1, start)])
-    positions = [counting(emit, size, index.rank - n - 1) for n, size in enumerate(index.shape)]
+    positions = [emit.counting(size, index.rank - n - 1) for n, size in enumerate(index.shape)]
     positions[axis] = checked_index(emit, index, x.shape[axis], wraps)
     return _scattered(emit, x, positions, values)
 
@@ -76,14 +76,9 @@ def put(emit: Emitter, x: Value, indices: Mapping[int, Value], at: int, values: 
         for axis, index in indices.items()
     }
     for n, axis in enumerate(kept):
-        positions[axis] = counting(emit, x.shape[axis], len(kept) - n - 1 + (len(shape) if n < at else 0))
+        positions[axis] = emit.counting(x.shape[axis], len(kept) - n - 1 + (len(shape) if n < at else 0))
     read = (*(x.shape[axis] for axis in kept[:at]), *shape, *(x.shape[axis] for axis in kept[at:]))
     return _scattered(emit, x, [positions[axis] for axis in range(x.rank)], emit.expand(values, read))
-
-
-def counting(emit: Emitter, size: Dim, trailing_axes: int = 0) -> Value:
-    """The i64 numbers below `size`."""
-    return emit.reshape(emit.arange(0, 1, size, DType.I64), (size, *[1] * trailing_axes))
 
 
 def _scattered(emit: Emitter, x: Value, positions: Sequence[Value], values: Value) -> Value:

@@ -46,7 +46,7 @@ def _gather_nd(emit: Emitter, node: OnnxNode) -> Value:
     batch_axes, (x, indices) = node.attribute("batch_dims", 0), node.operands()
     components = _components(emit, x, indices, batch_axes)
     require_shape(emit, "indices", indices, [*x.shape[:batch_axes], *[None] * (indices.rank - batch_axes)])
-    batch = {n: scatters.counting(emit, x.shape[n], indices.rank - n - 2) for n in range(batch_axes)}
+    batch = {n: emit.counting(x.shape[n], indices.rank - n - 2) for n in range(batch_axes)}
     return gathers.index(emit, x, batch | components, 0)
 
 

@@ -125,7 +125,7 @@ def _expand(emit: Emitter, node: OnnxNode) -> Value:
         emit.require(
             equal(dim, 1) | equal(dim, length), f"{x.type} does not broadcast to {format_shape(asked)}"
         )
-    return x if shape == x.shape else emit.add(Expand(shape), x)
+    return emit.expand(x, shape)
 
 
 CONVERTERS: dict[str, Converter] = {

@@ -9,7 +9,7 @@ from resample_ir.ir.emitter import Emitter, completed_shape, normalize_axis
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim, Expr, apply, equal, minimum, select
 from resample_ir.ir.graph import Value
-from resample_ir.ir.ops.views import Contiguous, Expand, Slice, Transpose, element_count
+from resample_ir.ir.ops.views import Contiguous, Slice, element_count
 from resample_ir.ir.types import Shape
 
 _OPEN_END = 2**63 - 1  # how aten spells the missing bound of `x[start:]`
@@ -24,8 +24,7 @@ def axes_of(x: Value, dims: int | Sequence[int]) -> list[int]:
 
 @converts("permute")
 def permute(emit: Emitter, x: Value, dims: Sequence[int]) -> Value:
-    perm = tuple(axes_of(x, dims))
-    return x if perm == tuple(range(x.rank)) else emit.add(Transpose(perm), x)
+    return emit.transpose(x, axes_of(x, dims))
 
 
 @converts("transpose.int", "swapaxes", "swapdims")
@@ -82,7 +81,7 @@ def squeeze(emit: Emitter, x: Value, dims: int | Sequence[int] | None = None) ->
 def expand(emit: Emitter, x: Value, sizes: Sequence[Dim], *, implicit: bool = False) -> Value:
     """`implicit` only tells PyTorch's tracer who asked for the broadcast."""
     shape = tuple(x.shape[axis] if size == -1 else size for axis, size in enumerate(sizes, -len(sizes)))
-    return x if shape == x.shape else emit.add(Expand(shape), x)
+    return emit.expand(x, shape)
 
 
 @converts("repeat")

@@ -115,7 +115,10 @@ def _extreme(t: Tape, op: Extreme, node: Node, g: Value) -> Shares:
     (x,), axes = node.operands, [op.axis]
     if op.first:
         position = t.add((ArgMax if op.largest else ArgMin)(op.axis), x)
-        yield x, t.only_where(t.add(ops.Equal(), position, t.counting(x.shape, op.axis)), g)
+        yield (
+            x,
+            t.only_where(t.add(ops.Equal(), position, t.counting(x.shape[op.axis], x.rank - op.axis - 1)), g),
+        )
         return
     # A reduction over several axes is a chain, and all its equal elements share alike.
     while (

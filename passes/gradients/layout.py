@@ -93,6 +93,6 @@ def _scatter(t: Tape, op: Scatter, node: Node, g: Value) -> Shares:
         return
     # A value that a later one overwrites has no effect.
     plane = values.shape[op.batch_axes :]
-    numbers = t.expand(t.reshape(t.counting([element_count(plane)], 0), plane), values.shape)
+    numbers = t.expand(t.reshape(t.counting(element_count(plane)), plane), values.shape)
     stays = t.add(Equal(), read_back(t.add(op, numbers, positions)), numbers)
     yield values, t.only_where(stays, read_back(g))

@@ -14,7 +14,6 @@ from resample_ir.ir.ops.reductions import ReduceSum
 from resample_ir.ir.ops.sources import Param
 from resample_ir.ir.ops.views import Detach
 from resample_ir.ir.recipes import Combine
-from resample_ir.ir.types import DType
 
 # From an op, its node and its result's cotangent, to values and what their cotangents gain.
 Shares: TypeAlias = Iterator[tuple[Value, Value]]
@@ -98,11 +97,6 @@ class Tape(Emitter):
         )
         x = self.add(Pool(Combine.SUM, unsure), x) if unsure else x
         return self.reshape(self.expand(x, padded), shape)
-
-    def counting(self, shape: Sequence[Dim], axis: int) -> Value:
-        """The i64 position along one axis of `shape`."""
-        numbers = self.arange(0, 1, shape[axis], DType.I64)
-        return self.reshape(numbers, (shape[axis], *[1] * (len(shape) - axis - 1)))
 
     def of(self, op: Op, *operands: Value | Scalar) -> Value:
         """A pointwise op in the type that its operands are computed in."""

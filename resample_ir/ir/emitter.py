@@ -93,6 +93,10 @@ class Emitter(Builder):
         x = x if step == 1 else self.add(Mul(), x, self.scalar(step, x.dtype))
         return self.cast(x if start == 0 else self.add(Add(), x, self.scalar(start, x.dtype)), dtype)
 
+    def counting(self, size: Dim, trailing_axes: int = 0) -> Value:
+        """The i64 numbers below `size`."""
+        return self.reshape(self.arange(0, 1, size, DType.I64), (size, *[1] * trailing_axes))
+
     def require(self, that: Condition, message: str) -> None:
         """Refuse now, or when the sizes are known, unless `that` holds."""
         if that is not True:
