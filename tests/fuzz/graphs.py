@@ -25,7 +25,7 @@ from resample_ir.runtime.cuda import kernels
 from tests.fuzz.graphs_properties import PROPERTIES, Case
 from tests.gpu import stand_in
 
-UNFUSED_EVERY = 10  # it compiles a kernel for each node
+_EVERY = {"unfused": 10, "gradient": 5}  # these compile many kernels, so only some seeds get them
 _MOST_VARIANTS = 2048  # of about a megabyte each
 _MOST_SECONDS = 300  # for one property of one graph. Any longer is a hang
 _REPORT_EVERY = 100
@@ -44,7 +44,7 @@ def _prepare_worker():
 
 @lru_cache(maxsize=1)
 def _case(seed):
-    return Case(Random(seed))
+    return Case.drawn(Random(seed))
 
 
 def _check(check, seed):
@@ -84,7 +84,7 @@ def fuzz(seeds, properties):
     worker, counts, seconds, findings = Worker(), Counter(), Counter(), 0
     for done, seed in enumerate(seeds, 1):
         for name, check in properties.items():
-            if name == "unfused" and seed % UNFUSED_EVERY:
+            if seed % _EVERY.get(name, 1):
                 continue
             problem, spent = worker.check(check, seed)
             counts[name] += 1

@@ -1,6 +1,6 @@
 """What must hold of every graph. The reference is the interpreter, which runs the graph as it was written."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import resample_ir as rir
 from resample_ir.compare import compare
+from resample_ir.ir.ops.sample import SampleBins
 from resample_ir.ir.ops.sources import Constant
 from resample_ir.ir.types import DType
 from tests.compiler.guard_pages import guard_buffers, guarded
@@ -17,21 +18,30 @@ from tests.compiler.random_graphs import RandomGraph
 
 # Of the largest value, or of 1. Each op in a chain may double a value and its error.
 CHAIN_TOLERANCES = {DType.F32: 2e-5, DType.F64: 1e-12}
+_STEP = 1e-7  # of a finite difference in f64
 
 
+@dataclass(repr=False)
 class Case:
     """A small graph, its calls and their right answers, and how to compile it."""
 
-    def __init__(self, rng):
-        self.exact, self.arch = rng.random() < 0.5, rng.choice([None, *ARCHITECTURES])
+    graph: rir.Graph
+    calls: list
+    exact: bool
+    arch: str | None
+    at_end: bool  # the side on which its memory meets a guard page
+
+    @staticmethod
+    def drawn(rng):
+        exact, arch = rng.random() < 0.5, rng.choice([None, *ARCHITECTURES])
         options = {
             "dynamic": rng.random() < 0.3,
             "wild": rng.random() < 0.2,
             "most_moves": rng.choice([2, 3, 4, 8]),
         }
-        drawn = RandomGraph(rng, self.exact, most_elements=3000, **options)
-        self.graph, self.at_end = drawn.graph, rng.random() < 0.5
-        self.calls = [[guarded(x, self.at_end, writeable=False) for x in call] for call in drawn.calls]
+        drawn, at_end = RandomGraph(rng, exact, most_elements=3000, **options), rng.random() < 0.5
+        calls = [[guarded(x, at_end, writeable=False) for x in call] for call in drawn.calls]
+        return Case(drawn.graph, calls, exact, arch, at_end)
 
     def __repr__(self):
         calls = (", ".join(f"{x.shape} with strides {x.strides}" for x in call) for call in self.calls)
@@ -51,6 +61,26 @@ class Case:
     def references(self):
         return [rir.evaluate(self.graph, *call) for call in self.calls]
 
+    @cached_property
+    def backward(self):
+        """The case of its gradient, if that has rules and is computed from finite f32 and f64 alone."""
+        graph, noise = self.graph, np.random.default_rng(0)
+        values = [*graph.inputs, *(x for node in graph.nodes for x in node.results)]
+        if (
+            not any(x.dtype.is_float for x in graph.inputs)
+            or any(x.dtype.computed_as is not x.dtype for x in values)
+            or any(isinstance(node.op, SampleBins) for node in graph.nodes)
+            or not all(np.isfinite(x).all() for call in self.calls for x in call)
+        ):
+            return None
+
+        def cotangent(result):
+            return guarded(noise.uniform(-1, 1, result.shape).astype(result.dtype), self.at_end)
+
+        pairs = zip(self.calls, self.references, strict=True)
+        calls = [[*call, *map(cotangent, as_tuple(results))] for call, results in pairs]
+        return replace(self, graph=rir.vjp(graph), calls=calls, exact=False)
+
     def assert_right(self, run, references=None):
         for call, expected in zip(self.calls, references or self.references, strict=True):
             for result, reference in zip(as_tuple(run(*call)), as_tuple(expected), strict=True):
@@ -65,7 +95,9 @@ def _tolerance(reference):
     return CHAIN_TOLERANCES[DType.of(reference.dtype)] * float(largest)
 
 
-cases = st.randoms(use_true_random=False).map(Case)  # every choice is Hypothesis's, so a failure shrinks
+cases = st.randoms(use_true_random=False).map(
+    Case.drawn
+)  # every choice is Hypothesis's, so a failure shrinks
 
 
 def text(case):
@@ -100,4 +132,32 @@ def unfused(case):
     case.assert_right(rir.compile(graph, arch=case.arch), [rir.evaluate(graph, *call) for call in case.calls])
 
 
-PROPERTIES = {check.__name__: check for check in (text, passes, cpu, gpu, unfused)}
+def gradient(case):
+    """The first four hold of the backward pass too."""
+    for check in (text, passes, cpu, gpu) if case.backward else ():
+        check(case.backward)
+
+
+def derivative(case):
+    """In f64, a continuous graph's gradient is what a finite difference along a random direction gives."""
+    if case.exact or case.graph.inputs[0].dtype is not DType.F64 or not case.backward:
+        return
+    noise = np.random.default_rng(1)
+    for call, both, gradients in zip(case.calls, case.backward.calls, case.backward.references, strict=True):
+        directions = {n: noise.uniform(-1, 1, x.shape) for n, x in enumerate(call) if x.dtype.kind == "f"}
+        before, after = (
+            as_tuple(
+                rir.evaluate(
+                    case.graph,
+                    *(x + step * directions[n] if n in directions else x for n, x in enumerate(call)),
+                )
+            )
+            for step in (-_STEP, _STEP)
+        )
+        slopes = [(b - a) / (2 * _STEP) for a, b in zip(before, after, strict=True)]
+        expected = sum(map(np.vdot, slopes, both[len(call) :]))
+        found = sum(map(np.vdot, directions.values(), as_tuple(gradients)))
+        assert found == pytest.approx(expected, rel=1e-5, abs=1e-5)
+
+
+PROPERTIES = {check.__name__: check for check in (text, passes, cpu, gpu, unfused, gradient, derivative)}
