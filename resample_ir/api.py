@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from resample_ir.backends.llvm.jit import find_target, runnable_architectures
+from resample_ir.backends.llvm.jit import is_foreign
 from resample_ir.frontend.files import read_model_bytes
 from resample_ir.frontend.saved import read_saved
 from resample_ir.ir import interpreter, parser
@@ -45,7 +45,7 @@ def from_onnx(model_proto: Any) -> Graph:
 
 
 def load(path: str | PathLike[str]) -> Graph:
-    """Read a `.onnx`, `.onnxtxt`, `.json` or `.rir` file."""
+    """Read a `.onnx`, `.onnxtxt`, `.json`, `.pt2` or `.rir` file, or the graph in a `.rirm`."""
     from resample_ir.frontend.files import load_file
 
     return load_file(path)
@@ -99,8 +99,7 @@ def load_module(path: str | PathLike[str]) -> Module:
     with located(str(path)):
         saved = read_saved(read_model_bytes(Path(path)))
         arch = saved.arch
-        if saved.target == "cpu" and arch not in (None, *runnable_architectures()):
-            find_target(arch)  # refuses a name that is no architecture
+        if saved.target == "cpu" and is_foreign(arch):
             warnings.warn(f"{path}: compiling for this processor, which cannot run {arch} code", stacklevel=2)
             arch = None
         return compile(saved.graph, saved.target, arch, saved.threads, saved.strict)

@@ -2,8 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Callable, Hashable, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -19,7 +18,9 @@ from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Graph
 from resample_ir.ir.ops.scatter import Scatter
 from resample_ir.ir.ops.views import Detach
+from resample_ir.runtime.arguments import as_tuple
 from resample_ir.runtime.module import Module
+from resample_ir.runtime.recent import Recent
 
 _MOST_IMPORTS = 32
 
@@ -75,12 +76,12 @@ class _Frame:
         self._numbers = [n for n in range(len(examples)) if n not in self._tensors and n not in self._lengths]
         outputs: Any = traced.graph.output_node().args[0]
         self._returns = [x.meta["example_value"] if isinstance(x, Node) else x for x in outputs]
-        self._imports: Callable[[Hashable], list[_Import]] = lru_cache(_MOST_IMPORTS)(lambda numbers: [])
+        self._imports: Recent[list[_Import]] = Recent(_MOST_IMPORTS)  # by the numbers among the arguments
 
     def __call__(self, *arguments: Any) -> Any:
         tensors = [arguments[number] for number in self._tensors]
         numbers = tuple(x.item() if isinstance(x := arguments[n], torch.Tensor) else x for n in self._numbers)
-        imports = self._imports(numbers)
+        imports = self._imports.get(numbers) or self._imports.add(numbers, [])
         for known in imports:
             try:
                 return self._run(known, arguments, tensors)
@@ -97,7 +98,7 @@ class _Frame:
             return self._traced(*arguments)
         # Copies, since autograd may keep what it is given.
         results = module(*(x.clone() if k in written else x for k, x in enumerate(tensors)))
-        remaining = iter(results if isinstance(results, tuple) else (results,))
+        remaining = iter(as_tuple(results))
         for k in written:
             tensors[k].copy_(next(remaining))
         return tuple(

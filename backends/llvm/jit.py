@@ -63,6 +63,14 @@ def find_target(arch: str | None) -> Target:
     )
 
 
+def is_foreign(arch: str | None) -> bool:
+    """Whether this processor cannot run the architecture. A name that is none is refused."""
+    if arch is None or arch in runnable_architectures():
+        return False
+    find_target(arch)
+    return True
+
+
 @cache
 def _initialize() -> None:
     llvm.initialize_all_targets()

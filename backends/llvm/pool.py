@@ -16,6 +16,7 @@ from resample_ir.ir.types import DType
 # The shared state, a cache line apart: two POSIX semaphores, two counters, the job and a lock.
 TICKETS, FINISHED, _NEXT_TASK, _NEXT_THREAD, _JOB, _BUSY = range(0, 384, 64)
 STATE_BYTES = 512
+GRAINS_PER_THREAD = 16
 _SPINS = 50_000  # some tens of microseconds, which bridges the gap between two kernels
 
 

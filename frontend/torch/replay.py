@@ -31,7 +31,7 @@ from resample_ir.frontend.torch.description import (
 from resample_ir.frontend.torch.saved import describe
 from resample_ir.frontend.torch.writes import written_sources
 from resample_ir.ir.errors import ResampleError, located
-from resample_ir.ir.hosts import host_view, to_torch
+from resample_ir.ir.hosts import as_tensor, host_view
 from resample_ir.ir.names import quote
 from resample_ir.ir.ops.extern import ATEN_BEYOND_TENSORS
 from resample_ir.ir.types import Array
@@ -80,7 +80,7 @@ class _Replay:
         for source in self.inputs:
             if source.key not in inputs:
                 raise ResampleError(f"input {quote(source.key)} is missing")
-            values[source.name] = _tensor(inputs[source.key])
+            values[source.name] = as_tensor(inputs[source.key])
         values.update({name: values[name].clone() for name in self.written})
         with torch.no_grad():
             for step in self.steps:
@@ -93,15 +93,10 @@ class _Replay:
         return Replayed([host_view(x) if torch.is_tensor(x) else np.asarray(x) for x in results], nodes)
 
 
-def _tensor(array: Array) -> Any:
-    viewable = array.flags.writeable and all(x >= 0 and x % array.itemsize == 0 for x in array.strides)
-    return to_torch(array if viewable else array.copy(order="K"))
-
-
 def _stored(source: Source) -> Any:
     assert source.read is not None
     with located(f"{source.role} {quote(source.key)}"):
-        return _tensor(source.read())
+        return as_tensor(source.read())
 
 
 def _step(call: Call, last_use: Mapping[str, str]) -> _Step:

@@ -14,8 +14,9 @@ from resample_ir.cli import terminal
 from resample_ir.cli.batch_plan import Batch, Job
 from resample_ir.cli.inputs import read_inputs
 from resample_ir.cli.models import Model
-from resample_ir.cli.outputs import as_tuple, encode_outputs
+from resample_ir.cli.outputs import encode_outputs
 from resample_ir.ir.errors import ResampleError, located
+from resample_ir.runtime.arguments import as_tuple
 from resample_ir.runtime.files import write_atomically
 from resample_ir.runtime.threads import default_threads
 

@@ -13,10 +13,11 @@ from resample_ir.cli.batch_plan import plan_batch
 from resample_ir.cli.files import check_destination
 from resample_ir.cli.inputs import Source, parse_sources, read_inputs
 from resample_ir.cli.models import Model, open_model
-from resample_ir.cli.outputs import SUFFIXES, as_tuple, check_format, encode_outputs
+from resample_ir.cli.outputs import SUFFIXES, check_format, encode_outputs
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.names import quote
 from resample_ir.ir.types import Array
+from resample_ir.runtime.arguments import as_tuple
 from resample_ir.runtime.files import write_atomically
 
 _FORMATS = [suffix[1:] for suffix in SUFFIXES]

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 
 from resample_ir.cli.expectations import Expectation, expectations
 from resample_ir.cli.models import Model
-from resample_ir.cli.outputs import as_tuple
 from resample_ir.cli.slack import Rival
 from resample_ir.compare import Report
 from resample_ir.ir.graph import Graph, Node, Value
 from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.types import Array
 from resample_ir.passes.remove_dead import remove_dead
+from resample_ir.runtime.arguments import as_tuple
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ import numpy as np
 
 from resample_ir import api
 from resample_ir.cli.agreement import MOST_FLIPPED
-from resample_ir.cli.outputs import as_tuple
 from resample_ir.cli.slack import EXACT, Estimate, Rival, carried_slack, distance, own_slack
 from resample_ir.compare import Report, compare, tolerance
 from resample_ir.ir.attributes import substituted
@@ -23,6 +22,7 @@ from resample_ir.ir.ops.sources import Param
 from resample_ir.ir.recipes import Filter
 from resample_ir.ir.specialize import bind, shape_elements
 from resample_ir.ir.types import Array, DType, TensorType
+from resample_ir.runtime.arguments import as_tuple
 
 
 @dataclass(frozen=True)

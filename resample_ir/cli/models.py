@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from resample_ir import api
-from resample_ir.backends.llvm.jit import find_target, runnable_architectures
+from resample_ir.backends.llvm.jit import is_foreign
 from resample_ir.cli import terminal
 from resample_ir.frontend.files import read_model_bytes
 from resample_ir.frontend.saved import read_saved
@@ -49,13 +49,7 @@ def open_model(
         saved = read_saved(read_model_bytes(path))
         if target not in (None, saved.target):  # these two mean nothing to another target
             saved = replace(saved, arch=None, threads=None)
-        if (
-            to_run
-            and arch is None
-            and saved.target == "cpu"
-            and saved.arch not in (None, *runnable_architectures())
-        ):
-            find_target(saved.arch)  # refuses a name that is no architecture
+        if to_run and arch is None and saved.target == "cpu" and is_foreign(saved.arch):
             terminal.tell(
                 "warning", f"{path}: compiling for this processor, which cannot run {saved.arch} code"
             )

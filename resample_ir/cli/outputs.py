@@ -16,11 +16,6 @@ from resample_ir.ir.types import Array, DType
 SUFFIXES = (".npy", ".npz", *FORMATS)
 
 
-def as_tuple(results: Array | tuple[Array, ...]) -> tuple[Array, ...]:
-    """A module gives one result bare."""
-    return results if isinstance(results, tuple) else (results,)
-
-
 def check_format(path: Path, graph: Graph) -> None:
     check_suffix(path, SUFFIXES)
     if len(graph.outputs) > 1 and path.suffix.lower() != ".npz":

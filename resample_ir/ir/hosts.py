@@ -59,3 +59,9 @@ def to_torch(array: Array) -> Any:
     if array.dtype.type is _BF16.type:
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
     return torch.from_numpy(array)
+
+
+def as_tensor(array: Array) -> Any:
+    """The same, or a copy where torch has no such view."""
+    viewable = array.flags.writeable and all(x >= 0 and x % array.itemsize == 0 for x in array.strides)
+    return to_torch(array if viewable else array.copy(order="K"))

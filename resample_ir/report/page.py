@@ -14,7 +14,7 @@ from resample_ir.report.markup import Content, Markup, counted, tag
 from resample_ir.report.stages import stages
 from resample_ir.report.subject import Subject
 from resample_ir.report.units import format_bytes
-from resample_ir.runtime.module import Module
+from resample_ir.runtime.module import Module, planner_of
 
 
 def html_report(module: Module, shapes: Mapping[str, Any] | None = None) -> str:
@@ -22,7 +22,7 @@ def html_report(module: Module, shapes: Mapping[str, Any] | None = None) -> str:
 
     If sizes are needed and none is given, the page stops before stage `tile` and says what it lacks.
     """
-    subject = Subject.of(module, shapes)
+    subject = Subject.of(module, shapes or {})
     style, script = (files(__package__).joinpath(f"page.{x}").read_text("utf-8") for x in ("css", "js"))
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
@@ -49,7 +49,8 @@ def _header(subject: Subject) -> Markup:
         facts["left to the framework"] = f"{externs:,}"
     if plan:
         facts["moved by kernels"] = format_bytes(sum(subject.moved.values()))
-        facts["GPU" if plan.target.is_gpu else f"CPU, {counted(module._threads, 'thread')}"] = plan.target.cpu
+        threads = counted(planner_of(module).threads, "thread")
+        facts["GPU" if plan.target.is_gpu else f"CPU, {threads}"] = plan.target.cpu
     inputs = ", ".join(f"{quote(x.name)} ({x.type})" for x in subject.lacking)
     notice = (
         f"Schedules, bytes, taps and code depend on sizes. To see them, give --shape or --value for {inputs}."

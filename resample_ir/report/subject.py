@@ -2,17 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
-from resample_ir.ir.errors import ResampleError
+from resample_ir.ir.caching import cached_property
 from resample_ir.ir.graph import Graph, Input, Node, Stage
 from resample_ir.ir.ops.extern import Extern
 from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.runtime import dumps
-from resample_ir.runtime.module import Module
+from resample_ir.runtime.module import Module, planner_of, preview_of
 from resample_ir.runtime.plan import Plan
-from resample_ir.runtime.profile import bytes_moved, shown_plan
+from resample_ir.runtime.profile import bytes_moved
 
 
 @dataclass(frozen=True)
@@ -23,14 +22,13 @@ class Subject:
     lacking: list[Input]  # those whose sizes or values a plan would need
 
     @staticmethod
-    def of(module: Module, shapes: Mapping[str, Any] | None) -> "Subject":
-        if not isinstance(shapes, Mapping | None):
-            raise ResampleError(f"shapes must be a dict by input name, not a {type(shapes).__name__}")
+    def of(module: Module, shapes: Mapping[str, Any]) -> "Subject":
+        planner = planner_of(module)
         # Whoever gives some sizes wants the whole page, and is told which others it needs.
-        if not shapes and (lacking := dumps.lacking(module.graph.inputs, module._elements)):
-            return Subject(module, module._graphs, None, lacking)
-        tiled, plan = shown_plan(module, shapes or {})
-        return Subject(module, module._graphs | {Stage.TILE: tiled}, plan, [])
+        if not shapes and (lacking := dumps.lacking(module.graph.inputs, planner.elements)):
+            return Subject(module, planner.stages, None, lacking)
+        preview = preview_of(module, shapes)
+        return Subject(module, planner.stages | {Stage.TILE: preview.graph}, preview.plan(), [])
 
     @property
     def graph(self) -> Graph:

@@ -115,3 +115,12 @@ def returned(results: Sequence[Any], torch: bool) -> Any:
     if len(results) == 1:
         return to_torch(results[0]) if torch else results[0]
     return tuple(map(to_torch, results) if torch else results)
+
+
+def as_tuple(results: Any) -> tuple[Any, ...]:
+    """A call's results, of which a single one comes bare."""
+    return results if isinstance(results, tuple) else (results,)
+
+
+def as_tensors(results: Any) -> tuple[Any, ...]:
+    return tuple(x if is_torch(x) else to_torch(x) for x in as_tuple(results))

@@ -16,7 +16,7 @@ from resample_ir.ir.names import quote
 from resample_ir.ir.specialize import shape_elements
 from resample_ir.passes.gradients import vjp
 from resample_ir.passes.gradients.tape import varying_values
-from resample_ir.runtime.arguments import params_as_inputs
+from resample_ir.runtime.arguments import as_tensors, params_as_inputs
 from resample_ir.runtime.recent import Recent
 
 _MOST_BACKWARDS = 16
@@ -82,7 +82,7 @@ class _Step(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, gradients: Gradients, forward: Runner, *values: Any) -> tuple[Any, ...]:
         named = dict(zip(gradients.names[gradients.required :], values[gradients.required :], strict=True))
-        results = _tensors(forward(*values[: gradients.required], **named))
+        results = as_tensors(forward(*values[: gradients.required], **named))
         ctx.gradients, varying = gradients, gradients.varying(ctx.needs_input_grad[2:])
         ctx.save_for_backward(
             *map(_saved, values, gradients.backward(ctx.needs_input_grad[2:], varying).reads)
@@ -96,14 +96,9 @@ class _Step(torch.autograd.Function):
         """Under `create_graph` the module that it calls is tracked in its turn."""
         wanted, given = ctx.needs_input_grad[2:], tuple(x is not None for x in cotangents)
         run = ctx.gradients.backward(wanted, given).run
-        found = iter(_tensors(run(*ctx.saved_tensors, *(x for x in cotangents if x is not None))))
+        found = iter(as_tensors(run(*ctx.saved_tensors, *(x for x in cotangents if x is not None))))
         pairs = zip(ctx.saved_tensors, wanted, strict=True)
         return None, None, *(next(found).to(x.device) if asked else None for x, asked in pairs)
-
-
-def _tensors(results: Any) -> tuple[Any, ...]:
-    listed = results if isinstance(results, tuple) else (results,)
-    return tuple(x if isinstance(x, torch.Tensor) else to_torch(x) for x in listed)
 
 
 def _saved(value: Any, is_read: bool) -> Any:

@@ -9,7 +9,7 @@ from resample_ir.backends.llvm.body import KERNEL_NAME
 from resample_ir.backends.llvm.cpu_kernel import emit_kernel
 from resample_ir.backends.llvm.driver import script
 from resample_ir.backends.llvm.jit import Code
-from resample_ir.backends.llvm.pool import Step
+from resample_ir.backends.llvm.pool import GRAINS_PER_THREAD, Step
 from resample_ir.backends.llvm.variant import CpuVariant
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Node
@@ -18,8 +18,6 @@ from resample_ir.ir.types import Array, DType, TensorType
 from resample_ir.runtime.memory import address, aligned_copy, allocator
 from resample_ir.runtime.plan import Piece, Plan, refusal
 from resample_ir.runtime.threads import shared_pool
-
-_GRAINS_PER_THREAD = 16
 
 
 class _Compiled:
@@ -50,7 +48,7 @@ class _Call:
             tasks=launch.tasks,
             scratch_bytes=launch.scratch_bytes,
             helpers=threads - 1,
-            grain=max(launch.tasks // (threads * _GRAINS_PER_THREAD), 1),
+            grain=max(launch.tasks // (threads * GRAINS_PER_THREAD), 1),
         )
 
 

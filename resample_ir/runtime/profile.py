@@ -5,22 +5,18 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from resample_ir.ir.graph import Graph, Node
+from resample_ir.ir.graph import Node
 from resample_ir.ir.nest import Access, Nest, Sampled
 from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.ops.sample import Sample
 from resample_ir.ir.types import Array
 from resample_ir.passes.lower import lower
 from resample_ir.passes.strides import dense_strides
-from resample_ir.runtime import dumps
-from resample_ir.runtime.executable import Executable
-from resample_ir.runtime.module import Module
-from resample_ir.runtime.plan import Plan
+from resample_ir.runtime.module import Module, executable_of, planner_of
 
 
 @dataclass(frozen=True)
@@ -35,23 +31,13 @@ def kernel_runs(module: Module, arrays: Sequence[Array]) -> list[KernelRun]:
 
     They share buffers that are reused along the way, so each sees its own data only if they run in order.
     """
-    arrays, _ = module._signature.arrays(arrays, {})
-    plan = module._plan(arrays, (), module._target)
-    executable = Executable(plan, module._threads)
+    arrays, _ = planner_of(module).signature.arrays(arrays, {})
+    executable = executable_of(module, arrays)
     buffers = arrays, [new() for new in executable.new_results], executable.new_workspace()
     return [
         KernelRun(node, bytes_moved(node), partial(part.run, *buffers))
         for node, part in executable.by_kernel().items()
     ]
-
-
-def shown_plan(module: Module, shapes: Mapping[str, Any]) -> tuple[Graph, Plan]:
-    """The graph that `module.dump("tile", shapes)` prints, and its plan. It needs no data and no device."""
-    arrays = dumps.stand_ins(module.graph.inputs, module._elements, shapes)
-    arrays += [param.evaluate() for param in module._signature.params.values()]
-    target = module._dump_target()
-    graph = dumps.pinned(*module._tiled(arrays, (), target))
-    return graph, Plan(graph, module._strides(arrays), target)
 
 
 def bytes_moved(node: Node) -> int:

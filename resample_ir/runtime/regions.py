@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,13 @@ import numpy as np
 from resample_ir.ir.caching import cached_property
 from resample_ir.ir.expr import Bindings, Symbol
 from resample_ir.ir.graph import Graph, Value
-from resample_ir.ir.hosts import is_torch, to_numpy, to_torch
+from resample_ir.ir.hosts import to_numpy
 from resample_ir.ir.ops.extern import Extern, found_lengths
 from resample_ir.ir.ops.sources import Param
 from resample_ir.ir.specialize import bind, shape_elements, specialize
 from resample_ir.ir.types import Array, fixed
 from resample_ir.passes.split import Region, checks, split
+from resample_ir.runtime.arguments import as_tensors, as_tuple
 from resample_ir.runtime.frameworks import FRAMEWORKS, Host, RegionCall, host_for
 from resample_ir.runtime.recent import Recent
 
@@ -28,29 +30,24 @@ Native = Callable[[Graph], Callable[..., Any]]
 class _Step:
     """A region, and what runs it."""
 
-    def __init__(self, region: Region, native: Native, threads: int) -> None:
-        self.region, self._threads = region, threads
+    def __init__(self, region: Region, native: Native, host: Callable[[str, Graph], Host]) -> None:
+        self.region, self._new_host = region, host
         self._function = None if region.dialect else native(region.graph)
         self.dying: list[Value] = []  # what no later region reads
         self.finds: dict[Symbol, tuple[Value, int]] = {}  # lengths, by the result and axis that have them
 
     @cached_property
     def _host(self) -> Host:
-        return host_for(str(self.region.dialect), self.region.graph, self._threads)
+        return self._new_host(str(self.region.dialect), self.region.graph)
 
-    def prepare(self, bindings: Bindings, tracked: bool) -> RegionCall:
+    def prepare(self, bindings: Bindings) -> RegionCall:
         if (function := self._function) is None:
-            host: Any = self._host
-            prepared: RegionCall = host.prepare_tracked(bindings) if tracked else host.prepare(bindings)
-            return prepared
+            return self._host.prepare(bindings)
         keys = {node.op.key for node in self.region.graph.nodes if isinstance(node.op, Param)}
         lengths = [np.empty((0, fixed(bindings[symbol])), bool) for symbol in self.region.lengths]
 
         def call(arrays: Sequence[Array], params: Mapping[str, Array]) -> Sequence[Array]:
-            results = function(*arrays, *lengths, **{key: x for key, x in params.items() if key in keys})
-            results = results if isinstance(results, tuple) else [results]
-            # A region that reads only constants and sizes answers in NumPy.
-            return [x if is_torch(x) else to_torch(x) for x in results] if tracked else results
+            return as_tuple(function(*arrays, *lengths, **{k: x for k, x in params.items() if k in keys}))
 
         return call
 
@@ -68,9 +65,10 @@ class Regions:
 
     def __init__(self, graph: Graph, native: Native, threads: int = 1) -> None:
         self._graph, self._elements, self._checks = graph, shape_elements(graph), checks(graph)
-        self._shape_inputs = [x for x in graph.inputs if any(e.input == x.name for e in self._elements)]
-        self.regions = [region for region in split(graph) if region.results]
-        self._steps = [_Step(region, native, threads) for region in self.regions]
+        sizing = {element.input for element in self._elements}
+        self._shape_inputs = [n for n, x in enumerate(graph.inputs) if x.name in sizing]
+        self.regions, self._threads = [region for region in split(graph) if region.results], threads
+        self._steps = [_Step(region, native, self._host) for region in self.regions]
         last_use = {x: step for step in self._steps for x in (*step.region.results, *step.region.operands)}
         for value, step in last_use.items():
             if value not in graph.outputs:
@@ -84,9 +82,12 @@ class Regions:
             unbound -= step.finds.keys()
         self._sizes: Recent[_Sizes] = Recent(_MOST_SIZES * (1 + sum(bool(x.finds) for x in self._steps)))
 
+    def _host(self, dialect: str, region: Graph) -> Host:
+        return host_for(dialect, region, self._threads)
+
     def run(self, arrays: Sequence[Array], params: Mapping[str, Array]) -> list[Array]:
         """The graph's outputs, which share memory with nothing."""
-        values, _ = self._run(arrays, params)
+        values, _ = self._run(arrays, arrays, params)
         others, results = [*arrays, *params.values()], list[Array]()
         for output in self._graph.outputs:
             result = values[output]  # a framework's may be a view of anything
@@ -96,37 +97,22 @@ class Regions:
             results.append(result.copy(order="K") if shared else result)
         return results
 
-    def run_tracked(self, tensors: Sequence[Any], params: Mapping[str, Any]) -> list[Any]:
-        """The same on torch tensors, which autograd follows through every region. `params` has them all."""
-        values, _ = self._run(list(map(to_numpy, tensors)), params, tensors)
-        outputs: list[Any] = [values[output] for output in self._graph.outputs]
-        taken, results = {x.untyped_storage().data_ptr() for x in (*tensors, *params.values())}, []
-        for result in outputs:  # a framework's may be a view of anything
-            storage = result.untyped_storage().data_ptr()
-            results.append(result.clone() if storage in taken or result._is_view() else result)
-            taken.add(storage)
-        return results
-
     def bindings(self, arrays: Sequence[Array]) -> Bindings:
         """Those of a run on `arrays`, with the lengths that its regions find."""
-        return self._run(arrays, {})[1]
+        return self._run(arrays, arrays, {})[1]
 
     def _run(
-        self, arrays: Sequence[Array], params: Mapping[str, Array], tensors: Sequence[Any] | None = None
-    ) -> tuple[dict[Value, Array], Bindings]:
-        values: dict[Value, Array] = dict(zip(self._graph.inputs, arrays, strict=True))
-        tracked = tensors is not None
+        self, inputs: Sequence[Any], arrays: Sequence[Array], params: Mapping[str, Any]
+    ) -> tuple[dict[Value, Any], Bindings]:
+        """The regions get `inputs`, whose shapes and values are those of `arrays`."""
         key: Hashable = (
-            tracked,
             *((x.dtype, x.shape) for x in arrays),
-            *(values[x].tobytes() for x in self._shape_inputs),
+            *(arrays[number].tobytes() for number in self._shape_inputs),
         )
         sizes = self._sizes.get(key) or self._checked(key, bind(self._graph.inputs, self._elements, arrays))
-        values.update(zip(self._graph.inputs, tensors or (), strict=False))
+        values: dict[Value, Any] = dict(zip(self._graph.inputs, inputs, strict=True))
         for step in self._steps:
-            call = sizes.calls.get(step) or sizes.calls.setdefault(
-                step, step.prepare(sizes.bindings, tracked)
-            )
+            call = sizes.calls.get(step) or sizes.calls.setdefault(step, step.prepare(sizes.bindings))
             operands = [values[x] for x in step.region.operands]
             values.update(zip(step.region.results, call(operands, params), strict=True))
             if step.finds:
@@ -140,6 +126,33 @@ class Regions:
     def _checked(self, key: Hashable, bindings: Bindings) -> _Sizes:
         specialize(self._checks, bindings)
         return self._sizes.add(key, _Sizes(bindings))
+
+
+class TrackedRegions(Regions):
+    """They run on torch tensors, which autograd follows through every region. All the externs are aten's."""
+
+    def __init__(self, graph: Graph, native: Native) -> None:
+        super().__init__(graph, lambda region: partial(_as_tensors, native(region)))
+
+    def _host(self, dialect: str, region: Graph) -> Host:
+        from resample_ir.runtime.frameworks.aten import TrackedAtenHost
+
+        return TrackedAtenHost(region)
+
+    def run(self, arrays: Sequence[Any], params: Mapping[str, Any]) -> list[Any]:
+        """`params` has them all."""
+        values, _ = self._run(arrays, list(map(to_numpy, arrays)), params)
+        taken, results = {x.untyped_storage().data_ptr() for x in (*arrays, *params.values())}, []
+        for result in (values[x] for x in self._graph.outputs):  # a framework's may be a view of anything
+            storage = result.untyped_storage().data_ptr()
+            results.append(result.clone() if storage in taken or result._is_view() else result)
+            taken.add(storage)
+        return results
+
+
+def _as_tensors(function: Callable[..., Any], /, *operands: Any, **params: Any) -> tuple[Any, ...]:
+    """A region that reads only constants and sizes answers in NumPy."""
+    return as_tensors(function(*operands, **params))
 
 
 def summary(regions: Sequence[Region]) -> list[str]:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,10 @@ from resample_ir.ir.hosts import is_torch, to_torch
 from resample_ir.ir.names import quote
 from resample_ir.ir.ops.extern import Extern, found_lengths
 from resample_ir.ir.ops.views import Detach
-from resample_ir.ir.specialize import specialize
-from resample_ir.ir.target import Target
 from resample_ir.ir.types import Array, DType, TensorType
-from resample_ir.passes import pipeline
 from resample_ir.runtime.arguments import note_written, returned
 from resample_ir.runtime.module import OUT_HAS_NO_GRADIENT, Module
-from resample_ir.runtime.regions import Regions, summary
+from resample_ir.runtime.regions import Regions, TrackedRegions, summary
 from resample_ir.runtime.results import check_result, given_results
 
 _log = logging.getLogger("resample_ir")
@@ -30,8 +28,10 @@ class SplitModule(Module):
 
     def __init__(self, graph: Graph, arch: str | None, threads: int | None) -> None:
         super().__init__(graph, arch, threads)
-        self._regions = Regions(self._fused, lambda region: Module(region, arch, threads), self._threads)
-        externs = sum(isinstance(node.op, Extern) for node in self._fused.nodes)
+        self._make = partial(SplitModule, arch=arch, threads=threads)
+        self._compile_region = partial(Module, arch=arch, threads=threads)
+        self._regions = Regions(self._planner.fused, self._compile_region, self._planner.threads)
+        externs = sum(isinstance(node.op, Extern) for node in self._planner.fused.nodes)
         _log.warning(
             "%s is split: its framework runs %d of its nodes. str(module) lists them; strict refuses them",
             quote(graph.name),
@@ -63,7 +63,7 @@ class SplitModule(Module):
         tensors = [x if is_torch(x) else to_torch(np.array(x)) for x in values]
         count = self._signature.required
         params = dict(zip(self._signature.params, tensors[count:], strict=True))
-        return self._training_regions.run_tracked(tensors[:count], params)
+        return self._training_regions.run(tensors[:count], params)
 
     @cached_property
     def _trains_by_regions(self) -> bool:
@@ -72,25 +72,18 @@ class SplitModule(Module):
         return not refused and all(op.dialect == "aten" for op in ops if isinstance(op, Extern))
 
     @cached_property
-    def _training_regions(self) -> Regions:
+    def _training_regions(self) -> TrackedRegions:
         """Cut from the graph as it was imported, which is the stage that can be differentiated."""
-        return Regions(self._graph, lambda region: Module(region, self._arch, self._given_threads))
+        return TrackedRegions(self._graph, self._compile_region)
 
-    def _tiled(
-        self, arrays: Sequence[Array], outs: Sequence[Array], target: Target
-    ) -> tuple[Graph, Bindings]:
-        """For a dump, whose arrays are stand-ins. Lengths that only a run finds come from one on zeros."""
-        if not found_lengths(self._fused):
-            return super()._tiled(arrays, outs, target)
-        inputs = enumerate(arrays[: self._signature.required])
-        bindings = self._regions.bindings(
+    def _preview_bindings(self, stand_ins: Sequence[Array]) -> Bindings:
+        """Lengths that only a run finds come from one on zeros."""
+        if not found_lengths(self._planner.fused):
+            return super()._preview_bindings(stand_ins)
+        inputs = enumerate(stand_ins[: self._signature.required])
+        return self._regions.bindings(
             [x if n in self._shape_inputs else np.zeros(x.shape, x.dtype) for n, x in inputs]
         )
-        graph = specialize(self._fused, bindings)
-        return pipeline.tiled(graph, self._strides(arrays), target, self._threads), bindings
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return SplitModule, (self._graph, self._arch, self._given_threads)
 
     def __str__(self) -> str:
         return "\n  ".join(

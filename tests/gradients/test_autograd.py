@@ -77,7 +77,7 @@ def test_the_back_end_trains_a_network_with_a_batch_norm(dynamic, monkeypatch):
 def test_backward_compiles_on_first_use_and_only_what_is_asked(monkeypatch):
     module = rir.compile(rir.from_torch(lambda x, y: (up(x) * up(y), x.argmax(1), y.exp()), (X, X)))
     compiled, prepare = [], rir.Module._prepare
-    monkeypatch.setattr(rir.Module, "_prepare", lambda self, g: compiled.append(g) or prepare(self, g))
+    monkeypatch.setattr(rir.Module, "_prepare", lambda self, *a: compiled.append(a[0]) or prepare(self, *a))
     x = X.clone().requires_grad_()
     product, labels, _ = module(x, X)
     assert not compiled

@@ -14,7 +14,6 @@ from resample_ir.runtime.c_export.pinning import Pinned
 # A context is one block: the pool's state, these fields, the workspace, and then each helper's pthread_t.
 _HELPERS, _PROCESS, _IN_USE = range(pool.STATE_BYTES, pool.STATE_BYTES + 24, 8)
 _WORKSPACE = pool.STATE_BYTES + CACHE_LINE
-_GRAINS_PER_THREAD = 16
 _CPU_SET_WORDS = 128
 
 
@@ -150,7 +149,7 @@ class _Emitter:
             row = _address(b, self._tables.steps) + number.value * 40
             kernel, arguments, tasks, scratch, most = ((row + 8 * n).load(DType.I64) for n in range(5))
             team = threads.at_most(most).at_least(1)
-            grain = (tasks / (team * _GRAINS_PER_THREAD)).at_least(1)
+            grain = (tasks / (team * pool.GRAINS_PER_THREAD)).at_least(1)
             for place, field in enumerate(pool.Step(kernel, arguments, tasks, scratch, team - 1, grain)):
                 (record + 8 * place).store(field)
             pool.run_step(context, record, buffers, workspace + self._plan.workspace_bytes)

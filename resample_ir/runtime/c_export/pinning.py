@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from resample_ir.backends.llvm.jit import find_target
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.graph import Graph, Input
 from resample_ir.ir.names import quote
 from resample_ir.ir.ops.extern import refuse_externs
 from resample_ir.ir.types import Array, DType, TensorType
-from resample_ir.runtime import dumps
 from resample_ir.runtime.c_export.interface import Parameter, identifiers
-from resample_ir.runtime.module import Module
 from resample_ir.runtime.plan import Plan
+from resample_ir.runtime.planner import Planner
 
 # The work is cut for this many unless told, since the machine that exports is not the one that runs.
 _NOMINAL_THREADS = 16
@@ -40,34 +40,27 @@ def pin(graph: Graph, arch: str | None, threads: int | None, shapes: Mapping[str
         raise ResampleError(f"threads must be a whole number from 1 up, not {threads!r}")
     for value in graph.inputs:
         _check_pinned(value, shapes)
-    return _Planner(graph, arch, threads or _NOMINAL_THREADS).pinned(shapes, threads)
+    planner = Planner(graph, threads or _NOMINAL_THREADS)
+    arrays, names = planner.stand_ins(shapes), planner.signature.names
+    fixed = [*planner.shape_inputs, *range(len(graph.inputs), len(arrays))]
+    for number in fixed:
+        arrays[number] = np.array(arrays[number], order="K")
+    passed = [number for number in range(len(arrays)) if number not in fixed]
+    plan = planner.plan(arrays, (), find_target(arch))
 
-
-class _Planner(Module):
-    """Plans as any module does, so the kernels are the same."""
-
-    def pinned(self, shapes: Mapping[str, Any], threads: int | None) -> Pinned:
-        graph, names = self._graph, self._signature.names
-        arrays = dumps.stand_ins(graph.inputs, self._elements, shapes)
-        arrays += [param.evaluate() for param in self._signature.params.values()]
-        fixed = [*self._shape_inputs, *range(len(graph.inputs), len(arrays))]
-        for number in fixed:
-            arrays[number] = np.array(arrays[number], order="K")
-        passed = [number for number in range(len(arrays)) if number not in fixed]
-        plan = self._plan(arrays, (), self._target)
-        inputs = [
-            _input(names[number], identifier, number, arrays[number])
-            for number, identifier in zip(passed, identifiers("in", [names[x] for x in passed]), strict=True)
-        ]
-        labels = graph.output_names or [""] * len(graph.outputs)
-        outputs = [
-            Parameter(labels[number], identifier, len(arrays) + number, *plan.results[number])
-            for number, identifier in enumerate(identifiers("out", labels))
-        ]
-        built_in = {number: arrays[number] for number in fixed}
-        built_in.update(enumerate(plan.constants, plan.workspace + 1))
-        sizing = {names[number]: arrays[number] for number in self._shape_inputs}
-        return Pinned(graph.name, self._arch, threads, plan, inputs, outputs, built_in, sizing)
+    inputs = [
+        _input(names[number], identifier, number, arrays[number])
+        for number, identifier in zip(passed, identifiers("in", [names[x] for x in passed]), strict=True)
+    ]
+    labels = graph.output_names or [""] * len(graph.outputs)
+    outputs = [
+        Parameter(labels[number], identifier, len(arrays) + number, *plan.results[number])
+        for number, identifier in enumerate(identifiers("out", labels))
+    ]
+    built_in = {number: arrays[number] for number in fixed}
+    built_in.update(enumerate(plan.constants, plan.workspace + 1))
+    sizing = {names[number]: arrays[number] for number in planner.shape_inputs}
+    return Pinned(graph.name, arch, threads, plan, inputs, outputs, built_in, sizing)
 
 
 def _check_pinned(value: Input, shapes: Mapping[str, Any]) -> None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable, Sequence
+from functools import partial
 from typing import Any, cast
 
 from resample_ir.backends.ptx.target import find_target, nearest_architecture
@@ -33,9 +34,8 @@ class CudaModule(Module):
     _CODE_STAGES = ("llvm", "ptx")
 
     def __init__(self, graph: Graph, arch: str | None, strict: bool = False) -> None:
-        self._prepare(graph)
-        self._arch, self._strict = arch, strict
-        self._given_threads, self._threads = None, 1
+        self._prepare(graph, arch, None, strict)
+        self._make = partial(CudaModule, arch=arch, strict=strict)
         if arch is not None:
             find_target(arch)
 
@@ -62,10 +62,7 @@ class CudaModule(Module):
         torch = not arguments.result_library and any(map(is_torch, (*inputs, *named_inputs.values())))
         return returned(results, torch)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return CudaModule, (self._graph, self._arch, self._strict)
-
-    def _dump_target(self) -> Target:
+    def _preview_target(self) -> Target:
         if self._arch is not None:
             return find_target(self._arch)
         try:
@@ -98,7 +95,9 @@ class CudaModule(Module):
                 return cast(CudaExecutable, executable)
             # Planning reads only the type, shape and strides of an array that sets no shapes.
             outlines = cast(list[Array], [values.get(number, array) for number, array in enumerate(arrays)])
-            plan = self._plan(outlines, cast(list[Array], arguments.outs), self._target_on(device), offsets)
+            plan = self._planner.plan(
+                outlines, cast(list[Array], arguments.outs), self._target_on(device), offsets
+            )
             device.tidy()
             executable = CudaExecutable(plan, device, {n: outlines[n] for n in arguments.fixed})
             self._plans.add(key, executable)

@@ -8,7 +8,7 @@ from resample_ir.ir.attributes import substituted
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.expr import Bindings
 from resample_ir.ir.graph import Graph, Node, Value
-from resample_ir.ir.hosts import host_view, to_torch
+from resample_ir.ir.hosts import as_tensor, host_view
 from resample_ir.ir.names import quote
 from resample_ir.ir.ops.extern import ATEN_BEYOND_TENSORS, Extern
 from resample_ir.ir.ops.sources import Param
@@ -64,27 +64,14 @@ class AtenHost:
                     sources[node.result] = self._source(node, bindings)
         return sources, steps
 
-    def prepare_tracked(self, bindings: Bindings) -> RegionCall:
-        """From tensors and all params to tensors, under autograd."""
-        region, (sources, steps) = self._region, self._steps(bindings)
-
-        def call(tensors: Sequence[Any], params: Mapping[str, Any]) -> Sequence[Any]:
-            values = sources | dict(zip(region.inputs, tensors, strict=True))
-            values |= {value: params[param.key] for value, param in self._params.items()}
-            for step in steps:
-                _run(step, values)
-            return [values[output] for output in region.outputs]
-
-        return call
-
     def prepare(self, bindings: Bindings) -> RegionCall:
         region, (sources, steps) = self._region, self._steps(bindings)
 
         def call(arrays: Sequence[Array], params: Mapping[str, Array]) -> Sequence[Array]:
-            values = sources | dict(zip(region.inputs, map(_tensor, arrays), strict=True))
+            values = sources | dict(zip(region.inputs, map(as_tensor, arrays), strict=True))
             for value, param in self._params.items():
                 if param.key in params:
-                    values[value] = _tensor(params[param.key])
+                    values[value] = as_tensor(params[param.key])
                 elif param.live:
                     values[value] = param.live()
             kept = {output: values[base].untyped_storage().data_ptr() for output, base in self._bases.items()}
@@ -101,15 +88,26 @@ class AtenHost:
     def _source(self, node: Node, bindings: Bindings) -> Any:
         op = node.op if isinstance(node.op, Param) else substituted(node.op, bindings)
         if op != node.op:
-            return _tensor(op.results()[0])
+            return as_tensor(op.results()[0])
         if node.result not in self._stored:
-            self._stored[node.result] = _tensor(op.results()[0])
+            self._stored[node.result] = as_tensor(op.results()[0])
         return self._stored[node.result]
 
 
-def _tensor(array: Array) -> Any:
-    viewable = array.flags.writeable and all(x >= 0 and x % array.itemsize == 0 for x in array.strides)
-    return to_torch(array if viewable else array.copy())
+class TrackedAtenHost(AtenHost):
+    """Its calls go from tensors, and all params, to tensors, under autograd."""
+
+    def prepare(self, bindings: Bindings) -> RegionCall:
+        region, (sources, steps) = self._region, self._steps(bindings)
+
+        def call(tensors: Sequence[Any], params: Mapping[str, Any]) -> Sequence[Any]:
+            values = sources | dict(zip(region.inputs, tensors, strict=True))
+            values |= {value: params[param.key] for value, param in self._params.items()}
+            for step in steps:
+                _run(step, values)
+            return [values[output] for output in region.outputs]
+
+        return call
 
 
 def _operator(op: Extern) -> Any:
