@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 from resample_ir.cli import options, terminal
-from resample_ir.cli.bench_record import as_record
-from resample_ir.cli.bench_table import format_record
-from resample_ir.cli.benchmark import measure
+from resample_ir.cli.benching.measurement import measure
+from resample_ir.cli.benching.record import as_record
+from resample_ir.cli.benching.table import format_record
 from resample_ir.cli.inputs import parse_sources, read_given
 from resample_ir.cli.models import open_model
 from resample_ir.cli.peers import check_against

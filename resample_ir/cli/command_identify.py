@@ -25,7 +25,7 @@ def identify(
     Example: `resample-ir identify photo.png thumbnail.png`
     """
     from resample_ir import identifying  # Pillow loads only when it is needed
-    from resample_ir.cli.image_pair import read_pair
+    from resample_ir.cli.images.pair import read_pair
 
     readings, resized = read_pair(before, after)
     tried = []

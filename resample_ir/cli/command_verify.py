@@ -13,8 +13,8 @@ from resample_ir.cli.inputs import parse_sources, read_given
 from resample_ir.cli.models import open_model
 from resample_ir.cli.peers import Verdict, check_against
 from resample_ir.cli.random_inputs import random_inputs
-from resample_ir.cli.slack import distance
-from resample_ir.cli.verification import Comparison, Outcome, verify_model
+from resample_ir.cli.verifying.verification import Comparison, Outcome, verify_model
+from resample_ir.compare import distance
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.names import quote
 from resample_ir.ir.types import Array, DType, TensorType
@@ -125,7 +125,9 @@ def _finding(outcome: Outcome) -> str:
 
 def _draw(comparisons: Sequence[Comparison], path: Path) -> None:
     """The first output that differs, or else the one with the largest error."""
-    from resample_ir.cli.difference_image import difference_png  # Pillow loads only when it is needed
+    from resample_ir.cli.verifying.difference_image import (
+        difference_png,  # Pillow loads only when it is needed
+    )
 
     drawable = [(each, x) for each in comparisons for x in each.outcomes if x.expected.fits(x.result)]
     drawable = [(each, x) for each, x in drawable if x.result.size]

@@ -1,5 +1,7 @@
 """The list of commands. Each has a file of its own, and its docstring is its `--help`, in Markdown."""
 
+import os
+
 import typer
 
 from resample_ir.cli import options, terminal
@@ -19,6 +21,7 @@ app = typer.Typer(
 @app.callback()
 def resample_ir(version: options.Version = False) -> None:
     """Compile the resizing in a model to native code: run it, check it, time it, read its IR and ship it."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # for onnxruntime as a peer, and in a split model
 
 
 for command in (run, verify, bench, dump, convert, compile, identify):

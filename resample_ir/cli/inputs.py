@@ -91,7 +91,7 @@ def read_npy(path: Path) -> Array:
 def _read_file(path: Path, value: Input) -> Array:
     if path.suffix.lower() == ".npy":
         return read_npy(path)
-    from resample_ir.cli.image_input import read_image  # Pillow loads only when it is needed
+    from resample_ir.cli.images.reading import read_image  # Pillow loads only when it is needed
 
     return read_image(path, value)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from resample_ir.cli.files import check_suffix
-from resample_ir.cli.image_formats import FORMATS
+from resample_ir.cli.images.formats import FORMATS
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Graph
 from resample_ir.ir.types import Array, DType
@@ -30,7 +30,7 @@ def encode_outputs(results: Sequence[Array], graph: Graph, path: Path, warn: Cal
             return _npy(results[0])
         case ".npz":
             return _npz(dict(zip(output_names(graph), results, strict=True)))
-    from resample_ir.cli.image_output import encode_image  # Pillow loads only when it is needed
+    from resample_ir.cli.images.writing import encode_image  # Pillow loads only when it is needed
 
     return encode_image(results[0], FORMATS[path.suffix.lower()], warn)
 

@@ -1,6 +1,5 @@
 """The framework that a model file comes from, as something to time and check the model against."""
 
-import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -13,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from resample_ir import api
-from resample_ir.cli.slack import Rival
+from resample_ir.cli.verifying.slack import Rival
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.types import Array
 
@@ -106,7 +105,6 @@ def _onnxruntime_nodes(path: Path, inputs: Mapping[str, Array]) -> NodeResults:
 
 
 def _session_call(model: str | bytes, path: Path, inputs: Mapping[str, Array], threads: int) -> PeerCall:
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime as ort  # type: ignore[import-untyped]
 
     options = ort.SessionOptions()

@@ -10,7 +10,7 @@ import onnx
 import onnx.parser
 import pytest
 
-from resample_ir.cli import benchmark
+from resample_ir.cli.benching import measurement
 from tests.cli.command import REPEAT, ROOT, fail, invoke, succeed, write_model
 
 QUICK = "--seconds 0.01 --threads 1"
@@ -30,8 +30,10 @@ def write_onnx(path, body=DOUBLE, inputs="float[1, 2, 8, 8] x", outputs="float[a
 @pytest.fixture
 def measured_inputs(monkeypatch):
     """The arrays of each benchmark."""
-    seen, kernel_runs = [], benchmark.kernel_runs
-    monkeypatch.setattr(benchmark, "kernel_runs", lambda module, x: seen.append(x) or kernel_runs(module, x))
+    seen, kernel_runs = [], measurement.kernel_runs
+    monkeypatch.setattr(
+        measurement, "kernel_runs", lambda module, x: seen.append(x) or kernel_runs(module, x)
+    )
     return seen
 
 

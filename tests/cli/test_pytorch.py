@@ -10,7 +10,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from resample_ir.cli import divergence
+from resample_ir.cli.verifying import divergence
 from resample_ir.runtime.module import Module
 from tests.cli.command import fail, invoke, succeed
 from tests.cli.faults import miscompile

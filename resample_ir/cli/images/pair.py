@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from resample_ir.cli.image_input import decode_image
+from resample_ir.cli.images.reading import decode_image
 from resample_ir.cli.inputs import read_npy
 from resample_ir.ir.errors import located
 from resample_ir.ir.types import Array

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from resample_ir.cli.image_formats import FORMATS, channel_axes
+from resample_ir.cli.images.formats import FORMATS, channel_axes
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.expr import Expr
 from resample_ir.ir.graph import Input

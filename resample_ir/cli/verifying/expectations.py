@@ -7,8 +7,8 @@ import numpy as np
 
 from resample_ir import api
 from resample_ir.cli.agreement import MOST_FLIPPED
-from resample_ir.cli.slack import EXACT, Estimate, Rival, carried_slack, distance, own_slack
-from resample_ir.compare import Report, compare, tolerance
+from resample_ir.cli.verifying.slack import EXACT, Estimate, Rival, carried_slack, own_slack
+from resample_ir.compare import Report, compare, distance, tolerance
 from resample_ir.ir.attributes import substituted
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.expr import Symbol

@@ -5,9 +5,9 @@ import io
 import numpy as np
 from PIL import Image
 
-from resample_ir.cli.expectations import Expectation
-from resample_ir.cli.image_formats import channel_axes
-from resample_ir.cli.slack import distance
+from resample_ir.cli.images.formats import channel_axes
+from resample_ir.cli.verifying.expectations import Expectation
+from resample_ir.compare import distance
 from resample_ir.ir.types import Array
 
 _FAINTEST, _BRIGHTEST = 128, 255  # for red. Grey stays below

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from resample_ir.cli.agreement import check_agreement
-from resample_ir.cli.bench_split import frameworks_of, split_kernel_runs
+from resample_ir.cli.benching.split import frameworks_of, split_kernel_runs
+from resample_ir.cli.benching.timing import Steps, time_in_turns
 from resample_ir.cli.models import Model
 from resample_ir.cli.peers import NO_PEER, PeerCall, Verdict, failure, find_peer, torch_threads
-from resample_ir.cli.timing import Steps, time_in_turns
 from resample_ir.ir.graph import Node
 from resample_ir.ir.types import Array
 from resample_ir.runtime.arguments import as_tuple

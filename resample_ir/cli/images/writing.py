@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from PIL import Image
 
-from resample_ir.cli.image_formats import Format, channel_axes
+from resample_ir.cli.images.formats import Format, channel_axes
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.types import Array, DType, format_shape
 

@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from resample_ir.cli.expectations import Expectation, expectations
 from resample_ir.cli.models import Model
-from resample_ir.cli.slack import Rival
+from resample_ir.cli.verifying.expectations import Expectation, expectations
+from resample_ir.cli.verifying.slack import Rival
 from resample_ir.compare import Report
 from resample_ir.ir.graph import Graph, Node, Value
 from resample_ir.ir.ops.kernel import Kernel

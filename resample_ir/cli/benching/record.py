@@ -4,7 +4,7 @@ from collections.abc import Container, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any, TypeAlias
 
-from resample_ir.cli.benchmark import KernelTime, Measurement
+from resample_ir.cli.benching.measurement import KernelTime, Measurement
 from resample_ir.cli.peers import Verdict
 from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.ops.sources import Constant

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from resample_ir.cli import divergence
-from resample_ir.cli.expectations import Expectation, expectations
 from resample_ir.cli.models import Model
 from resample_ir.cli.outputs import output_names
 from resample_ir.cli.peers import NO_PEER, Verdict, failure, find_peer
-from resample_ir.cli.slack import EXACT, Rival, distance
-from resample_ir.compare import Report
+from resample_ir.cli.verifying import divergence
+from resample_ir.cli.verifying.expectations import Expectation, expectations
+from resample_ir.cli.verifying.slack import EXACT, Rival
+from resample_ir.compare import Report, distance
 from resample_ir.ir.types import Array
 from resample_ir.runtime.arguments import as_tuple
 from resample_ir.runtime.threads import default_threads

@@ -30,8 +30,6 @@ from resample_ir.ir.recipes import Combine, Filter
 from resample_ir.ir.tables import TapTable
 from resample_ir.ir.types import Array, DType
 
-__all__ = ["EXACT", "Estimate", "Rival", "carried_slack", "distance", "own_slack"]
-
 EXACT = np.zeros(())
 _COORDINATE_ERROR = 2**-22  # of an axis's length, in float32
 _CUBIC_GAIN = 1.5  # above the sum of the magnitudes of one axis's weights

@@ -4,7 +4,7 @@ import io
 import shutil
 import sys
 
-from resample_ir.cli.bench_record import Record
+from resample_ir.cli.benching.record import Record
 from resample_ir.cli.peers import Verdict
 from resample_ir.cli.terminal import printable
 from resample_ir.report.units import format_bytes, format_time

@@ -1,0 +1,1 @@
+"""Image files as tensors, and tensors as image files."""

@@ -1,0 +1,1 @@
+"""What `verify` compares, and how far apart two right answers may be."""
