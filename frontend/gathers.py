@@ -88,12 +88,13 @@ def cropped_to(emit: Emitter, x: Value, index: Value, spared: int | None = None)
     return x
 
 
-def index(emit: Emitter, x: Value, indices: Mapping[int, Value], at: int) -> Value:
+def index(emit: Emitter, x: Value, indices: Mapping[int, Value], at: int, wraps: bool = True) -> Value:
     """`x` at `indices`, by axis. They broadcast to one shape, which stands after `at` of the other axes."""
     shape = broadcast_shapes(*(index.shape for index in indices.values()))
     kept = [axis for axis in range(x.rank) if axis not in indices]
     result = (*(x.shape[axis] for axis in kept[:at]), *shape, *(x.shape[axis] for axis in kept[at:]))
-    if lattice := _as_lattice(emit, indices, len(shape)):
+    lattice = _as_lattice(emit, indices, len(shape))
+    if lattice and (wraps or all(positions.min() >= 0 for positions in lattice.values())):
         for axis, positions in lattice.items():
             x = take(emit, x, axis, positions.ravel().tolist())
         x = emit.transpose(x, [*kept[:at], *lattice, *kept[at:]])
@@ -104,7 +105,7 @@ def index(emit: Emitter, x: Value, indices: Mapping[int, Value], at: int) -> Val
     x = emit.unsqueeze(x, range(at + len(indices), at + width))
     operands = [
         emit.reshape(
-            checked_index(emit, index, x.shape[axis]),
+            checked_index(emit, index, x.shape[axis], wraps),
             (*[1] * (at + width - index.rank), *index.shape, *[1] * len(kept[at:])),
         )
         for axis, index in enumerate(indices.values(), at)

@@ -15,7 +15,7 @@ from resample_ir.ir.names import quote
 from resample_ir.ir.ops.extern import Argument, Extern
 from resample_ir.ir.ops.sources import Constant, Param
 from resample_ir.ir.parser import parse
-from resample_ir.ir.types import DType, Tensor, TensorType
+from resample_ir.ir.types import Tensor, TensorType
 from resample_ir.ir.verifier import verify
 
 VERSION = 1
@@ -131,11 +131,4 @@ def _tensor(archive: Archive, part: str, type: TensorType) -> Tensor:
         data = archive.read(part)
         if len(data) != type.nbytes:
             raise ResampleError(f"it has {len(data):,} bytes, but {type} needs {type.nbytes:,}")
-        if type.dtype is DType.BOOL and data.translate(None, b"\0\1"):
-            raise ResampleError("a bool tensor holds only the bytes 0 and 1")
-        tensor = Tensor(type, data)
-        try:
-            tensor.array  # noqa: B018
-        except ValueError as error:
-            raise ResampleError(f"no array can have type {type}: {error}") from None
-        return tensor
+        return Tensor.read(type, data)

@@ -13,7 +13,19 @@ from typing import Any
 import numpy as np
 
 from resample_ir.ir.attributes import expressions
-from resample_ir.ir.expr import Call, Element, Expr, Symbol, apply, equal, maximum, minimum, ratio, select
+from resample_ir.ir.expr import (
+    Call,
+    Element,
+    Expr,
+    Symbol,
+    apply,
+    equal,
+    maximum,
+    minimum,
+    ratio,
+    select,
+    terms,
+)
 from resample_ir.ir.graph import Builder, Input, Node, Op, Value
 from resample_ir.ir.interpreter import run_op
 from resample_ir.ir.ops import pointwise
@@ -88,13 +100,9 @@ def _is_small(value: Value) -> bool:
     return value.type.is_fixed and math.prod(value.type.sizes) <= MOST_ELEMENTS
 
 
-def _terms(value: Any) -> int:
-    return 1 + sum(map(_terms, value.arguments)) if isinstance(value, Call) else 1
-
-
 def _settled(elements: Array, dtype: DType) -> Array | None:
     """`elements` in their own type once no expression is left among them."""
-    if any(_terms(element) > _MOST_TERMS for element in elements.flat):
+    if any(terms(element) > _MOST_TERMS for element in elements.flat):
         return None
     return elements if any(isinstance(x, Expr) for x in elements.flat) else elements.astype(dtype.numpy)
 

@@ -10,7 +10,7 @@ from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, defs
 from resample_ir.frontend.onnx.elements import Elements
 from resample_ir.frontend.onnx.externs import as_extern, can_host
 from resample_ir.frontend.onnx.hosting import Conversion, with_contiguous_borders, with_glue_hosted
-from resample_ir.frontend.onnx.inference import ResultTypes, known_numbers, terms
+from resample_ir.frontend.onnx.inference import ResultTypes, known_numbers
 from resample_ir.frontend.onnx.interface import InputTypes
 from resample_ir.frontend.onnx.literals import default_type, operand_type
 from resample_ir.frontend.onnx.node import BlockedError, Converter, OnnxNode
@@ -23,6 +23,7 @@ from resample_ir.frontend.onnx.tensors import TYPE_CODES, converted, to_array, t
 from resample_ir.frontend.onnx.tidying import tidied
 from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.errors import ResampleError, located
+from resample_ir.ir.expr import terms
 from resample_ir.ir.graph import Graph, Node, Op, Value
 from resample_ir.ir.names import is_identifier, quote
 from resample_ir.ir.ops.sources import Param

@@ -15,7 +15,7 @@ from resample_ir.frontend.onnx.elements import MOST_ELEMENTS, Elements, is_symbo
 from resample_ir.frontend.onnx.externs import as_extern, as_node, given
 from resample_ir.frontend.onnx.tensors import TYPE_CODES, element_type
 from resample_ir.ir.errors import ResampleError, located
-from resample_ir.ir.expr import Call, Dim, Expr, Symbol
+from resample_ir.ir.expr import Call, Dim, Expr, Symbol, terms
 from resample_ir.ir.graph import Value
 from resample_ir.ir.names import quote
 from resample_ir.ir.types import Array, DType, Shape, TensorType
@@ -52,10 +52,6 @@ def known_numbers(elements: Elements, value: Value) -> Array | None:
     """The elements of `value`, if they are the same in every call."""
     known = known_elements(elements, value)
     return None if known is None or is_symbolic(known) else known
-
-
-def terms(value: Any) -> int:
-    return 1 + sum(map(terms, value.arguments)) if isinstance(value, Call) else 1
 
 
 class ResultTypes:

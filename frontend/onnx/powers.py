@@ -1,6 +1,6 @@
 """Pow: by multiplication where that is short or must be exact."""
 
-from functools import partial, reduce
+from functools import partial
 
 import numpy as np
 
@@ -23,14 +23,9 @@ def _is_product(exponent: float, dtype: DType) -> bool:
 
 
 def power(emit: Emitter, base: Value, exponent: float) -> Value:
-    if not _is_product(exponent, base.dtype):
-        return emit.add(ops.Pow(), base, emit.scalar(exponent, base.dtype))
-    factors = [emit.add(ops.Sqrt(), base)] if exponent % 1 else []
-    for bit in reversed(f"{int(abs(exponent)):b}"):
-        factors += [base] if bit == "1" else []
-        base = emit.add(ops.Mul(), base, base)
-    product = reduce(partial(emit.add, ops.Mul()), factors or [emit.scalar(1, base.dtype)])
-    return emit.add(ops.Div(), emit.scalar(1, base.dtype), product) if exponent < 0 else product
+    if _is_product(exponent, base.dtype):
+        return emit.power(base, exponent)
+    return emit.add(ops.Pow(), base, emit.scalar(exponent, base.dtype))
 
 
 def _integer_power(emit: Emitter, base: Value, exponent: Value) -> Value:

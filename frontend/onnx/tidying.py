@@ -1,12 +1,12 @@
 """Removing the scaffolding of an import: the nodes that only served to compute attributes."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from resample_ir.frontend.onnx.elements import Elements, is_symbolic
 from resample_ir.frontend.onnx.inference import known_elements
+from resample_ir.frontend.pruning import without_dead_nodes
 from resample_ir.ir.graph import Builder, Graph, Node, Value, rewrite
-from resample_ir.ir.ops.extern import Extern, found_lengths, symbols
+from resample_ir.ir.ops.extern import Extern
 from resample_ir.ir.ops.sources import Constant, Param, Symbolic
 from resample_ir.ir.ops.views import Contiguous, Reshape
 from resample_ir.ir.types import Array, Tensor
@@ -53,14 +53,3 @@ def _sizes_used_as_data(graph: Graph, elements: Elements) -> dict[Node, Array]:
             derived.add(node.result)
             found[node] = known
     return found
-
-
-def without_dead_nodes(graph: Graph) -> Graph:
-    live, kept = set(graph.outputs), []
-    found = found_lengths(graph)
-    for node in reversed(graph.nodes):
-        if not node.results or not live.isdisjoint(node.results):
-            live.update(node.operands)
-            live.update(found[x] for x in (symbols(node.op) if found else ()) if x in found)
-            kept.append(node)
-    return replace(graph, nodes=tuple(reversed(kept)))

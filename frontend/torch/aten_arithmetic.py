@@ -1,7 +1,7 @@
 """Arithmetic."""
 
 import math
-from functools import partial, reduce
+from functools import partial
 
 from resample_ir.frontend.torch.promotion import (
     Operand,
@@ -131,13 +131,7 @@ def power(emit: Emitter, x: Value, exponent: Scalar) -> Value:
         raise ResampleError("an integer has no negative powers; cast it to a float type")
     if exponent == 0:
         return emit.add(Expand(x.shape), emit.scalar(1, dtype))
-    base, whole = widened(emit, x, dtype), int(abs(exponent))
-    factors = [emit.add(ops.Sqrt(), base)] if exponent % 1 else []
-    for bit in range(whole.bit_length()):
-        factors += [base] if whole >> bit & 1 else []
-        base = emit.add(ops.Mul(), base, base)
-    product = reduce(partial(emit.add, ops.Mul()), factors)
-    return emit.cast(reciprocal(emit, product) if exponent < 0 else product, dtype)
+    return emit.cast(emit.power(widened(emit, x, dtype), exponent), dtype)
 
 
 converts("square")(partial(power, exponent=2))

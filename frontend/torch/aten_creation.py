@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from resample_ir.frontend.torch.aten_views import expand
+from resample_ir.frontend.torch.description import DROPOUTS
 from resample_ir.frontend.torch.promotion import DEFAULT_FLOAT, as_stored, number_dtype
 from resample_ir.frontend.torch.table import converts
 from resample_ir.ir.emitter import Emitter
@@ -99,7 +100,7 @@ def assert_metadata(
             emit.require(equal(expected, length), f"expected shape {format_shape(size)}")
 
 
-@converts("dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout")
+@converts(*DROPOUTS)
 def dropout(emit: Emitter, x: Value, probability: float, train: bool) -> Value:
     if train and probability != 0:
         raise ResampleError("dropout is random in training mode; call model.eval() first")

@@ -28,7 +28,7 @@ def index(emit: Emitter, x: Value, indices: Sequence[Value | None]) -> Value:
 @converts("index_select")
 def index_select(emit: Emitter, x: Value, dim: int, index: Value) -> Value:
     axis, index = normalize_axis(dim, x.rank), emit.reshape(index, index.shape or [1])
-    return gathers.index(emit, x, {axis: gathers.checked_index(emit, index, x.shape[axis], False)}, axis)
+    return gathers.index(emit, x, {axis: index}, axis, wraps=False)
 
 
 @converts("gather")

@@ -11,6 +11,7 @@ from resample_ir.ir.names import quote
 from resample_ir.ir.types import Array, DType
 
 DTYPES = {dtype.numpy.name: dtype for dtype in DType}  # by torch's name, which is NumPy's too
+DROPOUTS = {"dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout"}
 WRITE_MEETS_NO_GRAD = "the model writes in place where detach or no_grad stops a gradient; write out of place"
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import replace
 from typing import Any
 
+from resample_ir.frontend.pruning import without_dead_nodes
 from resample_ir.frontend.regions import hosted
 from resample_ir.frontend.torch import externs, interface, table
 from resample_ir.frontend.torch.description import (
@@ -31,7 +31,7 @@ from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.expr import Expr, Symbol
 from resample_ir.ir.graph import Graph, Node, Value
 from resample_ir.ir.names import quote
-from resample_ir.ir.ops.sources import Param, Require
+from resample_ir.ir.ops.sources import Param
 from resample_ir.ir.ops.views import Detach
 from resample_ir.ir.specialize import specialize
 from resample_ir.ir.types import DType, Tensor, TensorType, format_shape
@@ -45,7 +45,7 @@ def import_program(program: Program) -> Graph:
     resampling = {call.name for call in program.calls if externs.is_resampling(call.target)}
     if glue := hosted(graph, importer.converted, resampling):
         graph = _Importer(program, glue).run()
-    graph = _without_unused_nodes(graph)
+    graph = without_dead_nodes(graph)
     verify(graph)
     if all(value.type.is_fixed for value in graph.inputs):
         specialize(graph, {})  # refuses now what every call would refuse
@@ -221,13 +221,3 @@ def _stand_in(example: Any) -> Any:
         case Example(dtype, shape) if dtype in DTYPES:
             return Value(TensorType(DTYPES[dtype], tuple(map(_stand_in, shape))))
     return None
-
-
-def _without_unused_nodes(graph: Graph) -> Graph:
-    """Converters make all of an operator's results, and a model often uses only some."""
-    used, kept = set(graph.outputs), []
-    for node in reversed(graph.nodes):
-        if isinstance(node.op, Require) or not used.isdisjoint(node.results):
-            used.update(node.operands)
-            kept.append(node)
-    return replace(graph, nodes=tuple(reversed(kept)))

@@ -10,9 +10,8 @@ import torch
 from torch.export import ExportedProgram
 from torch.overrides import TorchFunctionMode
 
+from resample_ir.frontend.torch.description import DROPOUTS
 from resample_ir.ir.errors import ResampleError
-
-_DROPOUTS = {"dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout"}
 
 
 class _Watcher(TorchFunctionMode):
@@ -73,7 +72,7 @@ def idle_dropouts_as_aliases(program: ExportedProgram) -> Iterator[None]:
     saved = {
         node: (node.target, node.args)
         for node in program.graph.nodes
-        if isinstance(node.target, torch._ops.OpOverload) and node.target._opname in _DROPOUTS
+        if isinstance(node.target, torch._ops.OpOverload) and node.target._opname in DROPOUTS
         if not all(node.args[1:3])  # the probability, and whether it is training
     }
     for node in saved:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from resample_ir.frontend.torch.description import (
+    DROPOUTS,
     DTYPES,
     Call,
     Example,
@@ -28,9 +29,8 @@ from resample_ir.ir.graph import Value
 from resample_ir.ir.names import quote
 from resample_ir.ir.types import TensorType
 
-_DROPOUTS = {"dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout"}
 # The operators whose results may share memory with an operand. The schemas of the first kind do not say so.
-_COVERT_VIEWS = _DROPOUTS | {
+_COVERT_VIEWS = DROPOUTS | {
     *("_unsafe_view", "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_tensors", "cartesian_prod"),
     *("conj_physical", "data", "einsum", "meshgrid", "sum_to_size", "type_as", "unsafe_chunk"),
     *("unsafe_split", "unsafe_split_with_sizes"),
@@ -108,7 +108,7 @@ def writes_outside(calls: Sequence[Call]) -> bool:
 def _is_idle(call: Call) -> bool:
     """An in-place operator that changes no value and no shape."""
     name = _name(call)
-    is_dropout = name.endswith("_") and name[:-1] in _DROPOUTS
+    is_dropout = name.endswith("_") and name[:-1] in DROPOUTS
     return name in ("detach_", "requires_grad_") or (is_dropout and not all(call.positional[1:3]))
 
 
@@ -236,7 +236,7 @@ def _without_write(call: Call, examples: Mapping[str, Any]) -> list[Call]:
         return [Call(call.name, view, call.positional[:1], {}, call.example, ["self"])]
     if not _is_in_place(_name(call)) or (target := out_of_place(call.target)) is None:
         return [call]
-    keys = ["input", *call.keys[1:]] if _name(call)[:-1] in _DROPOUTS else call.keys
+    keys = ["input", *call.keys[1:]] if _name(call)[:-1] in DROPOUTS else call.keys
     call = replace(call, target=target, keys=keys)
     if (dtype := _natural_dtype(call, examples)) == call.example.dtype:
         return [call]

@@ -1,6 +1,7 @@
 """What importers and gradient rules share: familiar tensor operations, spelled in the IR's few ops."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from resample_ir.ir.folding import is_foldable
 from resample_ir.ir.graph import Builder, Value
 from resample_ir.ir.interpreter import run_op
 from resample_ir.ir.ops.piecewise import Concat
-from resample_ir.ir.ops.pointwise import Add, Cast, Div, Exp, Max, Min, Mul, Sub
+from resample_ir.ir.ops.pointwise import Add, Cast, Div, Exp, Max, Min, Mul, Sqrt, Sub
 from resample_ir.ir.ops.reductions import ReduceMax, ReduceSum, Reduction
 from resample_ir.ir.ops.sources import Constant, Linspace, Require, Symbolic
 from resample_ir.ir.ops.views import Expand, Reshape, Slice, Transpose, element_count
@@ -108,6 +109,15 @@ class Emitter(Builder):
     def clamp(self, x: Value, low: Value | None, high: Value | None, *, tie: float = Max.tie) -> Value:
         x = x if low is None else self.add(Max(tie), x, low)
         return x if high is None else self.add(Min(tie), x, high)
+
+    def power(self, base: Value, exponent: float) -> Value:
+        """By multiplying, for a multiple of a half. Each product rounds, so keep a float's exponent small."""
+        factors, whole = [self.add(Sqrt(), base)] if exponent % 1 else [], int(abs(exponent))
+        for bit in range(whole.bit_length()):
+            factors += [base] if whole >> bit & 1 else []
+            base = self.add(Mul(), base, base)
+        product = reduce(partial(self.add, Mul()), factors) if factors else self.scalar(1, base.dtype)
+        return self.add(Div(), self.scalar(1, base.dtype), product) if exponent < 0 else product
 
     def reshape(self, x: Value, shape: Iterable[Dim]) -> Value:
         shape = tuple(shape)

@@ -253,6 +253,11 @@ def variables(value: Any) -> tuple[Expr, ...]:
     return (value,) if isinstance(value, Expr) else ()
 
 
+def terms(value: Any) -> int:
+    """How many it has, written out."""
+    return value.terms if isinstance(value, Call) else 1
+
+
 def format_scalar(value: Any, binding: int = 0) -> str:
     """`value` as IR text, in parentheses if it binds less tightly than `binding`."""
     match value:

@@ -18,7 +18,7 @@ from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.expr import Element, Expr, Symbol, apply, check_digits, format_scalar
 from resample_ir.ir.graph import Builder, Graph, Op, Stage, Value
 from resample_ir.ir.printer import FORMAT_VERSION
-from resample_ir.ir.types import DType, Tensor, TensorType
+from resample_ir.ir.types import Tensor, TensorType
 from resample_ir.ir.verifier import check_node_count, verify, verify_grouping
 
 _WORDS = {"true": True, "false": False, "inf": math.inf, "nan": math.nan}
@@ -172,9 +172,7 @@ def _tensor(type: TensorType, data: bytes) -> Tensor:
     if len(data) != math.prod(type.sizes) * type.dtype.itemsize:
         count = format_scalar(apply("/", len(data), type.dtype.itemsize))
         raise ResampleError(f"{type} has {math.prod(type.sizes)} elements, not {count}")
-    if type.dtype is DType.BOOL and data.translate(None, b"\0\1"):
-        raise ResampleError("a bool tensor holds only the bytes 0 and 1")
-    return Tensor.of(Tensor(type, data).array)  # NumPy refuses some shapes, even empty ones
+    return Tensor.read(type, data)
 
 
 class _Scope:

@@ -169,6 +169,17 @@ class Tensor:
     def of(array: Array) -> Tensor:
         return Tensor(TensorType(DType.of(array.dtype), array.shape), array.tobytes())
 
+    @staticmethod
+    def read(type: TensorType, data: bytes) -> Tensor:
+        """From a file's bytes, of which there are as many as `type` takes."""
+        if type.dtype is DType.BOOL and data.translate(None, b"\0\1"):
+            raise ResampleError("a bool tensor holds only the bytes 0 and 1")
+        try:
+            np.frombuffer(data, type.dtype.numpy).reshape(type.sizes)
+        except (ValueError, OverflowError) as error:  # NumPy refuses some shapes, even empty ones
+            raise ResampleError(f"no array can have type {type}: {error}") from None
+        return Tensor(type, data)
+
     @property
     def array(self) -> Array:
         return np.frombuffer(self.data, self.type.dtype.numpy).reshape(self.type.sizes)
