@@ -1,4 +1,6 @@
-"""Where modules for target cuda run: on the driver's stand-in, or on a card."""
+"""Where modules for target cuda run: on the driver's stand-in, or on a card. And the arrays there."""
+
+from importlib import import_module
 
 import pytest
 
@@ -37,3 +39,27 @@ def hardware():
 def device(request):
     """The stand-in, or None on a card."""
     return request.getfixturevalue("stand_in" if request.param == "simulated" else "hardware")
+
+
+@pytest.fixture
+def libraries():
+    """Imported late, since it loads torch, which most users of this file do not need."""
+    return import_module("tests.gpu.libraries")
+
+
+@pytest.fixture
+def tensors(libraries, device, monkeypatch):
+    return libraries.TorchImitation(device, monkeypatch) if device else libraries.RealTorch()
+
+
+@pytest.fixture(params=["torch", "cupy"])
+def arrays(request, libraries, device, monkeypatch):
+    """The real library on a card, and its imitation on the stand-in."""
+    if request.param == "torch":
+        return request.getfixturevalue("tensors")
+    return libraries.CuPyImitation(device, monkeypatch) if device else libraries.RealCuPy()
+
+
+@pytest.fixture(params=["TorchImitation", "CuPyImitation"])
+def imitation(request, libraries, stand_in, monkeypatch):
+    return getattr(libraries, request.param)(stand_in, monkeypatch)

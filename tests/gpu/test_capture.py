@@ -1,0 +1,79 @@
+"""Calls that are captured into a CUDA graph."""
+
+import gc
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+import torch
+
+import resample_ir as rir
+from resample_ir.ir.hosts import to_numpy
+from resample_ir.runtime.cuda import device as devices
+from tests.compiler.helpers import assert_agrees
+from tests.compiler.test_module import RAMP
+from tests.gpu.graphs import ADD, CHECKED, SCALED, TWO_KERNELS, UP, UP_SHAPE, X, cuda
+
+
+@contextmanager
+def capturing(imitation):
+    with imitation.on_another_stream():
+        imitation.stand_in.capturing.add(imitation.stream)
+        yield
+        imitation.stand_in.capturing.clear()
+
+
+def test_a_captured_plan_outlives_its_module(imitation):
+    module, x, stand_in = cuda(UP), imitation.put(X), imitation.stand_in
+    module(x)
+    with capturing(imitation):
+        module(x)
+    tables = dict(stand_in.allocations)
+    del module
+    gc.collect()
+    with (device := devices.find_device(0)):
+        device.release_retired()
+    assert stand_in.allocations == tables
+
+
+def test_what_a_graph_cannot_replay_is_refused(imitation):
+    x, index, scale = imitation.put(X), imitation.put(np.int64([0, 1])), imitation.put(np.float32([2]))
+    for graph, inputs, warmed, message in [
+        (UP, [x], False, "need a plan.*call the module with such arrays first"),
+        (ADD, [x, X], True, 'input "y": it is on the host.*move it to cuda:0'),
+        (SCALED, [imitation.put(RAMP), scale], True, 'input "s": its values set shapes'),
+        (CHECKED, [index], True, "checks indices"),
+    ]:
+        module = cuda(graph)
+        if warmed:
+            module(*inputs)
+        with capturing(imitation), pytest.raises(rir.ResampleError, match=message):
+            module(*inputs)
+
+
+@pytest.mark.gpu
+def test_torch_replays_a_captured_call(hardware):
+    if not torch.cuda.is_available():
+        pytest.skip("this build of torch has no CUDA")
+    module, x, graph = cuda(TWO_KERNELS), torch.zeros(X.shape, device="cuda"), torch.cuda.CUDAGraph()
+    module(x)
+    with torch.cuda.graph(graph):
+        result = module(x)
+    x.copy_(torch.from_numpy(X))
+    graph.replay()
+    assert_agrees(to_numpy(result), rir.evaluate(TWO_KERNELS, X))
+
+
+@pytest.mark.gpu
+def test_cupy_replays_a_captured_call(hardware):
+    cupy = pytest.importorskip("cupy")
+    module, x, out = cuda(UP), cupy.zeros(X.shape, X.dtype), cupy.zeros(UP_SHAPE, X.dtype)
+    module(x, out=out)
+    cupy.cuda.Device().synchronize()
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        stream.begin_capture()
+        module(x, out=out)
+        graph = stream.end_capture()
+        x.set(X)
+        graph.launch()
+        assert_agrees(out.get(), rir.evaluate(UP, X))

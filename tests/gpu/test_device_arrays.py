@@ -1,0 +1,229 @@
+"""Calling a module on arrays that are on the device: streams, `out`, and several cards or libraries."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+
+import resample_ir as rir
+from resample_ir.ir.ops.pointwise import Mul
+from resample_ir.ir.ops.sources import Param
+from resample_ir.ir.types import DType, Tensor
+from resample_ir.runtime.cuda import driver
+from tests.compiler.helpers import assert_agrees, build, noise
+from tests.compiler.test_module import ANY_SIZE, RAMP
+from tests.gpu.graphs import ADD, SCALED, TWO_KERNELS, UP, UP_SHAPE, X, cuda
+from tests.gpu.libraries import CuPyImitation, TorchImitation
+
+WAITS_AND_COPIES = {"cuStreamSynchronize", "cuCtxSynchronize", "cuMemcpyHtoDAsync", "cuMemcpyDtoHAsync"}
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """`calls(function)` gives the names of the driver's functions that it calls, on a card too."""
+
+    def record(function):
+        names, bindings = [], driver.bindings()
+
+        class Recorder:
+            def __getattr__(self, name):
+                names.append(name)
+                return getattr(bindings, name)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(driver, "bindings", Recorder)
+            function()
+        return names
+
+    return record
+
+
+@pytest.mark.parametrize(
+    "view",
+    [lambda x: x[:, :9, :20], lambda x: x[:, 1:10, 1:21], lambda x: x[:, :20, 2:20:2].swapaxes(1, 2)],
+    ids=["cropped", "off alignment", "transposed"],
+)
+def test_device_arrays_are_used_in_place_with_no_wait(arrays, calls, view):
+    module, whole = cuda(TWO_KERNELS), noise(2, 24, 24)
+    x = view(arrays.put(whole))
+    result = module(x)
+    assert isinstance(result, arrays.type)
+    assert_agrees(arrays.get(result), rir.evaluate(TWO_KERNELS, view(whole)))
+    launches = ["cuLaunchKernel"] * len(module.kernels)
+    assert calls(lambda: module(x)) == ["cuCtxPushCurrent", *launches, "cuCtxPopCurrent"]
+
+
+def test_each_alignment_has_a_plan_of_its_own(arrays):
+    module, whole = cuda(ADD), noise(2, 9, 24)
+    on_device = arrays.put(whole)
+    for start in range(4):
+        x, part = on_device[..., start : start + 20], whole[..., start : start + 20]
+        assert_agrees(arrays.get(module(x, x)), 2 * part)
+
+
+@pytest.mark.parametrize("dtype", [DType.BF16, DType.F16, DType.U8, DType.BOOL])
+def test_tensors_keep_their_type_and_memory_format(tensors, dtype):
+    x = (noise(2, 4, 5, 3) > 0).astype(dtype.numpy)
+    result = rir.resize(tensors.put(x).permute(0, 3, 1, 2), scale=2, mode="nearest")
+    assert result.is_cuda
+    assert result.is_contiguous(memory_format=torch.channels_last)
+    assert_agrees(tensors.get(result), x.transpose(0, 3, 1, 2).repeat(2, 2).repeat(2, 3), 0)
+
+
+def test_kernels_run_on_the_current_stream(arrays):
+    module, x = cuda(TWO_KERNELS), arrays.put(0 * X)
+    module(x)
+    with arrays.on_another_stream():
+        arrays.fill_late(x, X)
+        assert_agrees(arrays.get(module(x)), rir.evaluate(TWO_KERNELS, X))
+
+
+def test_a_host_input_beside_a_device_one_is_read_before_the_call_returns(arrays):
+    y = X.copy()
+    result = cuda(ADD)(arrays.put(X), y)
+    y[...] = 0
+    assert_agrees(arrays.get(result), 2 * X)
+
+
+def test_values_that_set_shapes_may_be_anywhere(arrays, calls):
+    module, x = cuda(SCALED), arrays.put(RAMP)
+    assert arrays.get(module(x, np.float32([0.5]))).tolist() == [2, 6]
+    assert not WAITS_AND_COPIES & set(calls(lambda: module(x, np.float32([0.5]))))
+    assert arrays.get(module(x, arrays.put(np.float32([1.5])))).tolist() == [2, 2, 4, 6, 6, 8]
+    assert arrays.get(module(x, np.float32([0.5]), gain=np.float32(-1))).tolist() == [-1, -3]
+
+
+def test_a_live_param_is_read_where_it_lies(tensors, calls):
+    weights = [torch.from_numpy(X)]
+    graph = build(lambda e, x: e.add(Mul(), x, e.add(Param("w", Tensor.of(X), lambda: weights[0]))), X)
+    module, x = cuda(graph), tensors.put(X)
+    assert_agrees(tensors.get(module(x)), X * X)
+    weights[0] = tensors.put(2 * X)
+    assert_agrees(tensors.get(module(x)), 2 * X * X)
+    assert not WAITS_AND_COPIES & set(calls(lambda: module(x)))
+    assert_agrees(module(X), 2 * X * X)
+    assert_agrees(rir.evaluate(rir.parse(str(graph)), X), 2 * X * X)
+
+
+def test_a_tensor_that_requires_grad_draws_a_warning_with_out(tensors):
+    module = cuda(UP)
+    with pytest.warns(UserWarning, match='input "x" requires grad') as warnings:
+        module(tensors.put(X).requires_grad_(), out=module(tensors.put(X)))
+    assert warnings[0].filename == __file__
+
+
+def test_an_empty_result_launches_nothing(arrays, calls):
+    module = cuda(ANY_SIZE)
+    for x in (X[:0], arrays.put(X)[:0]):
+        assert tuple(module(x).shape) == (0, 18, 40)
+        assert "cuLaunchKernel" not in calls(lambda x=x: module(x))
+
+
+def test_out_may_be_anywhere(arrays):
+    module, expected = cuda(UP), rir.evaluate(UP, X)
+    for x in (X, arrays.put(X)):
+        on_host = np.zeros(UP_SHAPE, np.float32, "F")
+        assert module(x, out=on_host) is on_host
+        assert_agrees(on_host, expected)
+        transposed = arrays.put(np.zeros((2, 52, 18), np.float32)).swapaxes(1, 2)
+        assert module(x, out=transposed) is transposed
+        assert_agrees(arrays.get(transposed), expected)
+
+
+def test_out_may_start_off_alignment(arrays):
+    block = arrays.put(np.zeros(18, np.float32))
+    cuda(SCALED)(RAMP, np.float32([4]), out=block[1:17])
+    assert arrays.get(block).tolist() == [0, *(2 * RAMP).repeat(4), 0]
+
+
+def test_an_unusable_out_is_refused(arrays):
+    module, block = cuda(UP), arrays.put(np.zeros((2, 18, 104), np.float32))
+    fitting = arrays.put(np.zeros(UP_SHAPE, np.float32))
+    for x, out, message in [
+        (X, block, r"expected f32\[2, 18, 52\], got f32\[2, 18, 104\]"),
+        (X, block[..., ::2], "gaps"),
+        (X, np.broadcast_to(np.float32(0), UP_SHAPE), "read-only"),
+        (X, (block, block), "1 output, not 2"),
+        (fitting[:, :9, :20], fitting, "overlaps an input"),
+    ]:
+        with pytest.raises(rir.ResampleError, match=f"out: .*{message}"):
+            module(x, out=out)
+    assert not arrays.get(block).any()
+
+
+def test_resize_and_warp_stay_on_the_device(arrays):
+    x, matrix, flow = arrays.put(X), np.float32([[1, 0.1, 0.5], [0, 0.9, 1]]), noise(9, 20, 2)
+    assert_agrees(arrays.get(rir.resize(x, (5, 33))), rir.resize(X, (5, 33)))
+    for given in (matrix.tolist(), arrays.put(matrix)):
+        assert_agrees(arrays.get(rir.warp(x, given)), rir.warp(X, matrix), 2e-5)
+    assert_agrees(arrays.get(rir.warp(x[0], matrix[None])), rir.warp(X[0], matrix[None]), 2e-5)
+    assert_agrees(arrays.get(rir.warp(x, flow=arrays.put(flow))), rir.warp(X, flow=flow), 2e-5)
+    with pytest.raises(rir.ResampleError, match="warp: flow: it is on a GPU and x is not"):
+        rir.warp(X, flow=arrays.put(flow))
+
+
+def test_a_cpu_module_points_to_the_cuda_target(arrays):
+    with pytest.raises(rir.ResampleError, match=r'input "x": .*compile with target="cuda"'):
+        rir.compile(UP)(arrays.put(X))
+    with pytest.raises(rir.ResampleError, match=r'out: .*compile with target="cuda"'):
+        rir.compile(UP)(X, out=arrays.put(np.zeros(UP_SHAPE, np.float32)))
+
+
+def test_dumps_take_device_arrays(arrays):
+    module = cuda(ANY_SIZE)
+    assert module.dump("tile", {"x": arrays.put(X)}) == module.dump("tile", {"x": X})
+
+
+def test_arrays_pick_their_own_card(imitation):
+    module, far = cuda(ADD), imitation.put(X, ordinal=1)
+    assert_agrees(imitation.get(module(far, far)), 2 * X)
+    assert imitation.stand_in.launches[0].ordinal == 1
+    with pytest.raises(rir.ResampleError, match='input "x" is on cuda:0 and input "y" is on cuda:1'):
+        module(imitation.put(X), far)
+    with pytest.raises(rir.ResampleError, match='input "x" is on cuda:1 and out is on cuda:0'):
+        module(far, far, out=imitation.put(X))
+
+
+def test_a_misaligned_device_array_is_refused(stand_in, monkeypatch):
+    cupy = CuPyImitation(stand_in, monkeypatch)
+    for offset, strides in [(2, (720, 80, 4)), (0, (900, 100, 5))]:
+        x = cupy.wrap(np.ndarray(X.shape, X.dtype, cupy.allocate(2000, 0).view, offset, strides))
+        with pytest.raises(rir.ResampleError, match=r'input "x": .*multiples of its item size, 4'):
+            cuda(UP)(x)
+
+
+def test_two_libraries_wait_for_each_other(stand_in, monkeypatch):
+    first, second = TorchImitation(stand_in, monkeypatch), CuPyImitation(stand_in, monkeypatch)
+    x, y = first.put(X), second.put(0 * X)
+    with second.on_another_stream():
+        second.fill_late(y, X)
+        result = cuda(ADD)(x, y)
+    assert not stand_in.pending
+    assert_agrees(first.get(result), 2 * X)
+
+
+def test_any_array_with_the_cuda_interface_is_read_and_written(stand_in):
+    def exported(array, read_only=False, **fields):
+        address = stand_in.reserve(array.nbytes)
+        stand_in.enqueue(0, stream, lambda: stand_in.memory.write(address, array))
+        fields = {
+            "shape": array.shape,
+            "typestr": "<f4",
+            "data": (address, read_only),
+            "stream": stream,
+        } | fields
+        return SimpleNamespace(__cuda_array_interface__=fields)
+
+    module, stream = cuda(ADD), stand_in.new_stream()
+    x, out = exported(X, read_only=True), exported(0 * X)
+    assert module(x, X, out=out) is out
+    assert stand_in.memory.read(out.__cuda_array_interface__["data"][0], X.nbytes) == (2 * X).tobytes()
+    for y, given, message in [
+        (X, None, "cannot be made as a SimpleNamespace; give out="),
+        (X, exported(X, read_only=True), "read-only"),
+        (exported(X, mask=x), out, "has a mask"),
+        (exported(X, stream=0), out, "stream 0"),
+    ]:
+        with pytest.raises(rir.ResampleError, match=message):
+            module(x, y, out=given)
