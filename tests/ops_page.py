@@ -1,7 +1,6 @@
 """Writes docs/ops.md from the converter tables. Run it as `python -m tests.ops_page`."""
 
 from collections import defaultdict
-from pathlib import Path
 
 from onnx import defs
 
@@ -9,8 +8,9 @@ from resample_ir import ResampleError
 from resample_ir.frontend.onnx.schemas import find_schema
 from resample_ir.frontend.onnx.table import CONVERTERS
 from resample_ir.frontend.torch import table
+from tests.support import ROOT
 
-PAGE = Path(__file__).parents[1] / "docs" / "ops.md"
+PAGE = ROOT / "docs" / "ops.md"
 TEMPLATE = """\
 # Supported ops
 

@@ -1,6 +1,11 @@
 """Helpers that the test modules share."""
 
+import re
+from pathlib import Path
+
 import resample_ir as rir
+
+ROOT = Path(__file__).parents[1]
 
 
 def runners(graph):
@@ -15,3 +20,8 @@ def runners(graph):
             reparsed, *args, **named
         ),
     }
+
+
+def code_blocks(page, language):
+    """The fenced blocks of a Markdown file, whose path starts at the root."""
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)

@@ -1,4 +1,7 @@
-"""Everything in examples/, and the README's Python, runs and gives its framework's answer."""
+"""The examples, and the README's Python, run and give their framework's answer.
+
+tests/deploy/ runs the C and Dask examples, and tests/gradients/ the one that trains.
+"""
 
 import re
 import runpy
@@ -16,7 +19,8 @@ from PIL import Image
 import resample_ir as rir
 from resample_ir.compare import compare, tolerance
 from resample_ir.ir.types import DType
-from tests.cli.command import ROOT, succeed
+from tests.cli.command import succeed
+from tests.support import ROOT, code_blocks
 
 EXAMPLES = ROOT / "examples"
 
@@ -78,8 +82,7 @@ def test_the_preprocessing_graph_agrees_with_pytorch(size):
 
 
 def test_the_python_in_the_readme(capsys):
-    code = "".join(re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL))
-    exec(code, {})
+    exec("".join(code_blocks("README.md", "python")), {})
     assert "kernel" in capsys.readouterr().out
 
 

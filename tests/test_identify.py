@@ -1,7 +1,6 @@
 """`identify` names the resize that a real library made, and its calls give what it says they do."""
 
 import io
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -16,6 +15,7 @@ import resample_ir as rir
 from resample_ir.compare import tolerance
 from resample_ir.identifying import Match, identify, verdict
 from resample_ir.ir.types import DType
+from tests.support import ROOT
 
 SIZE = (67, 90)
 
@@ -23,7 +23,7 @@ SIZE = (67, 90)
 @pytest.fixture(scope="module")
 def photo():
     """Edges, gradients and grain, at odd lengths."""
-    with Image.open(Path(__file__).parents[1] / "examples/test_card.png") as card:
+    with Image.open(ROOT / "examples/test_card.png") as card:
         pixels = np.asarray(card.convert("RGB").resize((241, 181), Image.Resampling.LANCZOS))
     return (pixels * 0.9 + np.random.default_rng(0).uniform(0, 25, pixels.shape)).astype(np.uint8)
 

@@ -3,7 +3,6 @@
 import re
 from itertools import product
 from math import inf, nan
-from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -17,6 +16,7 @@ from resample_ir import warping
 from resample_ir.compare import compare, tolerance
 from resample_ir.ir.types import DType
 from resample_ir.runtime.executable import compiled_variant
+from tests.support import code_blocks
 
 SCIPY_MODES = {
     "constant": "grid-constant",
@@ -356,9 +356,8 @@ def test_refusals(arguments, message):
 
 
 def test_the_example_in_the_docs():
-    page = (Path(__file__).parents[1] / "docs/warp.md").read_text(encoding="utf-8")
     names = {}
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
+    exec(code_blocks("docs/warp.md", "python")[0], names)
     assert np.array_equal(names["turned"], np.rot90(names["image"]))
     assert np.array_equal(names["shifted"], np.roll(names["image"], -3, axis=1))
     assert names["crops"].shape == (8, 16, 16, 3)

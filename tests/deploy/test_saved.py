@@ -3,7 +3,6 @@
 import io
 import json
 import random
-import re
 import struct
 import subprocess
 import sys
@@ -20,9 +19,9 @@ import resample_ir as rir
 from resample_ir.backends.llvm.jit import runnable_architectures
 from resample_ir.frontend.saved import read_saved
 from resample_ir.ir.types import DType
-from tests.cli.command import ROOT
 from tests.compiler.helpers import build, noise
 from tests.deploy.models import Network, Vignette, assert_close, image
+from tests.support import ROOT, code_blocks
 
 # Written by release 0.1.0. Never write it again: every later release must open it as it is.
 FIXTURE = Path(__file__).with_name("vignette_v1.rirm")
@@ -248,7 +247,7 @@ def test_damage_anywhere_is_refused_or_changes_nothing(compression):
 def test_the_python_in_the_manual(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("examples").symlink_to(ROOT / "examples")
-    page, names = (ROOT / "docs/deploy.md").read_text(), {}
-    exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
+    names = {}
+    exec("".join(code_blocks("docs/deploy.md", "python")), names)
     assert names["tensor"].shape == (1, 3, 224, 224)
     assert rir.load("preprocess.rirm") == rir.load("examples/preprocess.json")

@@ -1,7 +1,6 @@
 """docs/ir.md covers the whole IR."""
 
 import re
-from pathlib import Path
 
 import pytest
 
@@ -14,9 +13,10 @@ from resample_ir.ir.indexing import Border, Remap
 from resample_ir.ir.ops.pool import Divisor, Window
 from resample_ir.ir.ops.sample import SampledAxis
 from resample_ir.ir.types import DType
+from tests.support import ROOT, code_blocks
 
-PAGE = (Path(__file__).parents[2] / "docs/ir.md").read_text(encoding="utf-8")
-EXAMPLES = re.findall(r"```rir\n(.*?)```", PAGE, re.DOTALL)
+PAGE = (ROOT / "docs/ir.md").read_text(encoding="utf-8")
+EXAMPLES = code_blocks("docs/ir.md", "rir")
 OPS, INTERPOLATE = PAGE.split("## Ops\n")[1].split("## `interpolate`\n")
 OP_ROWS = [row for table in OPS.split("\n\n") if table.startswith("| Op |") for row in table.splitlines()]
 

@@ -1,7 +1,6 @@
 """Both JSON forms. preprocess_v1.json must open in every release, so it is never edited."""
 
 import json
-import re
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +9,7 @@ from google.protobuf.json_format import MessageToDict
 
 import resample_ir as rir
 from tests.onnx_frontend.models import check_graph, f32, ramp, random_bytes, reference, refusal, text_model
+from tests.support import code_blocks
 
 STORED = Path(__file__).with_name("preprocess_v1.json")
 
@@ -165,9 +165,7 @@ def test_a_mistake_gets_one_line_with_its_place(load, old, new, message):
 
 
 def test_the_examples_in_the_manual_open(load):
-    manual = (Path(__file__).parents[2] / "docs" / "json.md").read_text()
-    examples = re.findall(r"```json\n(.*?)```", manual, re.DOTALL)
-    types = [str(load(example).outputs[0].type) for example in examples]
+    types = [str(load(example).outputs[0].type) for example in code_blocks("docs/json.md", "json")]
     assert types == ["f32[1, 3, 256, 256]", "f32[224, 224, 3]"]
 
 

@@ -4,7 +4,6 @@ import json
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,9 +14,9 @@ import resample_ir as rir
 from resample_ir import resizing
 from resample_ir.frontend.presets import LIBRARIES
 from tests.presets.cases import check, graph_of, noise
-from tests.support import runners
+from tests.support import ROOT, runners
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = ROOT / "docs"
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,6 @@
 import html
 import re
 from itertools import combinations, pairwise
-from pathlib import Path
 from random import Random
 
 import numpy as np
@@ -16,8 +15,9 @@ from resample_ir.report import html_report
 from resample_ir.report.layout import BOX_WIDTH, lay_out
 from tests.compiler.random_graphs import RandomGraph
 from tests.report.models import TWO_KERNELS, two_kernels
+from tests.support import ROOT
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = ROOT / "examples"
 
 
 def text(page):

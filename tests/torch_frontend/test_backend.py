@@ -2,7 +2,6 @@
 
 import tomllib
 from importlib.metadata import EntryPoint
-from pathlib import Path
 
 import pytest
 import torch
@@ -11,6 +10,7 @@ import torch.nn.functional as F
 import resample_ir as rir
 from resample_ir import api
 from resample_ir.torch_backend import backend
+from tests.support import ROOT
 from tests.torch_frontend.eager import noise
 from tests.torch_frontend.test_split import Decoder
 
@@ -28,7 +28,7 @@ def modules(monkeypatch):
 
 
 def test_the_entry_point_names_the_back_end():
-    project = tomllib.loads((Path(rir.__file__).parents[1] / "pyproject.toml").read_text())["project"]
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     ((name, value),) = project["entry-points"]["torch_dynamo_backends"].items()
     assert name == "resample_ir"
     assert EntryPoint(name, value, "torch_dynamo_backends").load() is backend
