@@ -28,8 +28,6 @@ from benchmarks.models import (
 Workload: TypeAlias = tuple[torch.nn.Module, tuple[Tensor, ...]]
 Builder: TypeAlias = Callable[[], Workload]
 
-_SEGMENT_SIZE = (513, 513)
-
 
 class Function(torch.nn.Module):
     """A plain function as a module, so that it can be exported. Only the peers that read a graph run it."""
@@ -83,12 +81,6 @@ def _letterbox(extents: _Extents) -> Workload:
     return Letterbox((height, width), (width - height) // 2), (random_bytes(1, *extents.grown(720, 1280), 3),)
 
 
-def segment_scores(logits: Tensor) -> Tensor:
-    """What `segment_argmax` takes the argmax of, at its usual size."""
-    scores: Tensor = Segment(_SEGMENT_SIZE).resize(logits)
-    return scores
-
-
 def _merge(height: int, width: int) -> Workload:
     return Merge(), (randn(1, 256, height, width), randn(1, 256, 2 * height, 2 * width))
 
@@ -132,7 +124,7 @@ def pipelines(grow: int = 0, pixels: float = 1) -> dict[str, Builder]:
     return {
         "preprocess": lambda: _preprocess(extents),
         "letterbox": lambda: _letterbox(extents),
-        "segment_argmax": lambda: (Segment(stretched(*_SEGMENT_SIZE)), (randn(1, 21, *grown(65, 65)),)),
+        "segment_argmax": lambda: (Segment(stretched(513, 513)), (randn(1, 21, *grown(65, 65)),)),
         "fpn_merge": lambda: _merge(*grown(50, 68)),
         "affine_warp_2d": lambda: (AffineWarp(), (randn(8, 3, *grown(256, 256)), random_matrices(8, 2))),
         "affine_warp_3d": lambda: (AffineWarp(), (randn(1, 1, *grown(96, 96, 96)), random_matrices(1, 3))),

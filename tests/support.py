@@ -25,3 +25,7 @@ def runners(graph):
 def code_blocks(page, language):
     """The fenced blocks of a Markdown file, whose path starts at the root."""
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
+
+
+def op_names(graph):
+    return [node.op.name for node in graph.nodes]

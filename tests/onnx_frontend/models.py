@@ -103,10 +103,6 @@ def check_model(model, oracle, *all_feeds, tolerance=0):
     return graph
 
 
-def op_names(graph):
-    return [node.op.name for node in graph.nodes]
-
-
 def refusal(function, *arguments, **named):
     with pytest.raises(rir.ResampleError) as caught:
         function(*arguments, **named)

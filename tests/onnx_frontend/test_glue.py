@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from tests.onnx_frontend.models import check_model, f32, i64, noise, op_names, ramp, runtime, text_model
+from tests.onnx_frontend.models import check_model, f32, i64, noise, ramp, runtime, text_model
+from tests.support import op_names
 
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
 

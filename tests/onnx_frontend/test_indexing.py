@@ -2,13 +2,13 @@
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 import torch
 import torch.nn.functional as F
 
 import resample_ir as rir
 from benchmarks.workloads import Function
+from tests.onnx_frontend.models import check_model, runtime
 from tests.support import runners
 from tests.torch_frontend.eager import assert_runs_give, noise
 
@@ -20,11 +20,7 @@ def parsed(text):
 
 
 def assert_matches_onnxruntime(model, **feeds):
-    (expected,) = onnxruntime.InferenceSession(model.SerializeToString()).run(None, feeds)
-    graph = rir.from_onnx(model)
-    rir.compile(graph, strict=True)
-    for run in runners(graph).values():
-        np.testing.assert_array_equal(run(**feeds), expected, strict=True)
+    rir.compile(check_model(model, runtime, feeds), strict=True)
 
 
 @pytest.mark.filterwarnings("ignore")

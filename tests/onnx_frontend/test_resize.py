@@ -15,7 +15,6 @@ from tests.onnx_frontend.models import (
     f32,
     i64,
     noise,
-    op_names,
     ramp,
     random_bytes,
     reference,
@@ -24,7 +23,7 @@ from tests.onnx_frontend.models import (
     runtime,
     text_model,
 )
-from tests.support import runners
+from tests.support import op_names, runners
 
 LINEAR, CUBIC = {"mode": "linear"}, {"mode": "cubic"}
 CROP = {"mode": "linear", "coord": "tf_crop_and_resize"}

@@ -11,13 +11,13 @@ from tests.onnx_frontend.models import (
     f32,
     i64,
     noise,
-    op_names,
     ramp,
     reference,
     refusal,
     runtime,
     text_model,
 )
+from tests.support import op_names
 
 IMAGES = [{"x": ramp(2, 3, 5, 10)}, {"x": ramp(1, 3, 9, 4)}]
 

@@ -10,11 +10,12 @@ import torch
 import torch.nn.functional as F
 
 import resample_ir as rir
-from benchmarks.workloads import Function, pipelines, segment_scores, single_ops
+from benchmarks.models import FlowWarp
+from benchmarks.workloads import Function, all_workloads
 from resample_ir.compare import compare_argmax, tolerance
 from resample_ir.ir.types import DType
-from tests.onnx_frontend.models import check_graph, noise, op_names, random_bytes
-from tests.support import runners
+from tests.onnx_frontend.models import check_graph, noise, random_bytes
+from tests.support import op_names, runners
 
 # Smaller inputs than the benchmarks use.
 INPUTS = {
@@ -49,7 +50,7 @@ def eager(module, inputs):
     [(name, dynamo) for name in INPUTS for dynamo in (True, False) if dynamo or name not in ANTIALIASED],
 )
 def test_workload(name, dynamo):
-    (module, _), inputs = (single_ops() | pipelines())[name](), INPUTS[name]
+    (module, _), inputs = all_workloads()[name](), INPUTS[name]
     graph, expected = exported(module, inputs, dynamo), eager(module, inputs)
     assert op_names(graph).count("interpolate") == 1
     assert not {"symbolic", "concat", "require"} & set(op_names(graph))
@@ -62,8 +63,8 @@ def test_workload(name, dynamo):
 
 @pytest.mark.parametrize("dynamo", [True, False])
 def test_segment_argmax(dynamo):
-    (module, _), logits = pipelines()["segment_argmax"](), noise(1, 5, 9, 9)
-    scores = eager(segment_scores, [logits])
+    (module, _), logits = all_workloads()["segment_argmax"](), noise(1, 5, 9, 9)
+    scores = eager(module.resize, [logits])
     for name, run in runners(exported(module, [logits], dynamo)).items():
         report = compare_argmax(
             run(logits), scores, 1, tolerance(DType.F32, logits, other_coordinates=(9, 9))
@@ -75,18 +76,10 @@ def affine_warp(x, theta):
     return F.grid_sample(x, F.affine_grid(theta, x.shape, align_corners=False), align_corners=False)
 
 
-def flow_warp(height, width):
-    base = F.affine_grid(torch.eye(2, 3)[None], (1, 1, height, width), align_corners=True)
-    to_unit = torch.tensor([2 / (width - 1), 2 / (height - 1)])
-    return lambda x, flow: F.grid_sample(
-        x, base + flow.permute(0, 2, 3, 1) * to_unit, padding_mode="border", align_corners=True
-    )
-
-
 WARPS = {
     "affine 2-D": (affine_warp, [noise(2, 3, 9, 21), np.eye(2, 3, dtype=np.float32) + noise(2, 2, 3) / 4]),
     "affine 3-D": (affine_warp, [noise(1, 1, 5, 6, 7), np.eye(3, 4, dtype=np.float32) + noise(1, 3, 4) / 4]),
-    "flow": (flow_warp(9, 21), [noise(1, 4, 9, 21), 3 * noise(1, 2, 9, 21)]),
+    "flow": (FlowWarp(9, 21), [noise(1, 4, 9, 21), 3 * noise(1, 2, 9, 21)]),
 }
 
 

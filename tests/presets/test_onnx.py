@@ -1,11 +1,9 @@
 """like="onnx" against onnxruntime, and against our own importer of the same Resize node."""
 
-import numpy as np
-import onnxruntime
 import pytest
-from onnx import TensorProto, helper, numpy_helper
 
 import resample_ir as rir
+from tests.onnx_frontend.models import f32, i64, resize_model, runtime
 from tests.presets.cases import check, noise, scales, sizes
 
 FILTERS = [
@@ -16,27 +14,13 @@ FILTERS = [
 
 
 def model(x, mode, size=None, scale=None, antialias=False, align_corners=False):
-    lengths = np.array([1, 2, *size]) if size else np.array([1, 1, *scale], np.float32)
-    node = helper.make_node(
-        "Resize",
-        ["x", "", "", "lengths"] if size else ["x", "", "lengths"],
-        ["y"],
-        mode=mode,
-        antialias=int(antialias),
-        coordinate_transformation_mode="align_corners" if align_corners else "half_pixel",
-    )
-    graph = helper.make_graph(
-        [node],
-        "resize",
-        [helper.make_tensor_value_info("x", TensorProto.FLOAT, x.shape)],
-        [helper.make_tensor_value_info("y", TensorProto.FLOAT, None)],
-        [numpy_helper.from_array(lengths, "lengths")],
-    )
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 19)], ir_version=9)
+    target = {"sizes": i64(1, 2, *size)} if size else {"scales": f32(1, 1, *scale)}
+    coord = "align_corners" if align_corners else "half_pixel"
+    return resize_model(x, mode=mode, antialias=int(antialias), coord=coord, **target)
 
 
 def by_onnxruntime(x, **options):
-    return onnxruntime.InferenceSession(model(x, **options).SerializeToString()).run(None, {"x": x})[0]
+    return runtime(model(x, **options), {"x": x})[0]
 
 
 @pytest.mark.parametrize("options", FILTERS, ids=str)

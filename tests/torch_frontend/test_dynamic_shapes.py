@@ -7,7 +7,7 @@ from torch.export import Dim
 
 import resample_ir as rir
 from tests.support import runners
-from tests.torch_frontend.eager import assert_runs_give, noise
+from tests.torch_frontend.eager import assert_refuses_call, assert_runs_give, noise
 
 ANY_SIZE = ({2: Dim.DYNAMIC, 3: Dim.DYNAMIC},)
 
@@ -20,9 +20,7 @@ def assert_serves(model, sizes, dtype=torch.float32, **comparison):
 
 
 def assert_refuses_size(graph, x, message):
-    for run in runners(graph).values():
-        with pytest.raises(rir.ResampleError, match=message):
-            run(x)
+    assert_refuses_call(runners(graph), [x], message)
 
 
 @pytest.mark.parametrize(

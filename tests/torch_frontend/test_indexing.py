@@ -10,7 +10,7 @@ from benchmarks.workloads import Function
 from resample_ir.frontend.torch.aten_views import unbind
 from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.types import DType
-from tests.support import runners
+from tests.support import op_names, runners
 from tests.torch_frontend.eager import (
     assert_matches_eager,
     assert_refuses_call,
@@ -22,10 +22,6 @@ from tests.torch_frontend.eager import (
 X = noise(2, 3, 7, 19)
 ROWS, COLUMNS = torch.tensor([6, 0, 0, -1, 3, 2]), torch.tensor([1, 18, 4, 4, -7, 0])
 BINOMIAL = torch.tensor([1.0, 4, 6, 4, 1]) / 16
-
-
-def op_names(graph):
-    return [node.op.name for node in graph.nodes]
 
 
 def assigned(x, index, values):
