@@ -9,7 +9,19 @@ import pytest
 import torch
 
 import resample_ir as rir
-from benchmarks import cases, chart, checks, overhead, report, runners, scaling, sweep, timing, workloads
+from benchmarks import (
+    cases,
+    chart,
+    checks,
+    networks,
+    overhead,
+    report,
+    runners,
+    scaling,
+    sweep,
+    timing,
+    workloads,
+)
 from benchmarks.__main__ import main
 from benchmarks.models import AffineWarp, Letterbox, MaxPool, Merge, Preprocess, Resize, Segment
 from benchmarks.outcomes import Excuse, Outcome, Results
@@ -205,6 +217,12 @@ def test_a_library_is_driven_to_the_right_answer_in_a_new_output(name, peer):
     for way in agreeing:
         assert not np.shares_memory(way.answer(), way.answer())
     assert not sys.modules.get("openvino_telemetry")
+
+
+def test_the_networks_benchmark_has_a_row_for_each_framework(capsys):
+    assert networks.main(["sppf"], ONCE) == 0
+    rows = [line.split("|") for line in capsys.readouterr().out.splitlines() if "sppf" in line]
+    assert [row[2].strip() for row in rows] == ["PyTorch", "onnxruntime"]
 
 
 def test_overhead_times_each_runner(capsys):

@@ -10,9 +10,8 @@ from torch.export import Dim
 
 import resample_ir as rir
 from benchmarks.network_models import networks
-from benchmarks.networks import disagreements, main
+from benchmarks.networks import disagreements
 from benchmarks.runners import start_job
-from benchmarks.timing import Pace
 from tests.onnx_frontend.models import runtime
 
 NETWORKS = networks(side=64)
@@ -80,9 +79,3 @@ def test_an_exported_network_is_split_and_agrees(name, dynamo, dynamic, tmp_path
     assert [word for word in ("Conv", "Resize", "Pool", "Grid") if word in hosted] == ["Conv"]
     with pytest.raises(rir.ResampleError, match=r"Conv.* is not compiled"):
         rir.compile(module.graph, strict=True)
-
-
-def test_the_benchmark_has_a_row_for_each_framework(capsys):
-    assert main(["sppf"], Pace(rounds=1, turn_seconds=0, least_calls_in_a_turn=1, pause_seconds=0)) == 0
-    rows = [line.split("|") for line in capsys.readouterr().out.splitlines() if "sppf" in line]
-    assert [row[2].strip() for row in rows] == ["PyTorch", "onnxruntime"]

@@ -12,7 +12,7 @@ from resample_ir import api
 from resample_ir.torch_backend import backend
 from tests.support import ROOT
 from tests.torch_frontend.eager import noise
-from tests.torch_frontend.test_split import Decoder
+from tests.torch_frontend.models import Decoder
 
 
 @pytest.fixture

@@ -12,19 +12,7 @@ from torch.export import Dim
 import resample_ir as rir
 from tests.support import runners
 from tests.torch_frontend.eager import assert_matches_eager, assert_runs_give, noise
-
-
-class Decoder(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.stem, self.head = nn.Conv2d(3, 4, 3, padding=1), nn.Conv2d(8, 2, 1)
-
-    def forward(self, image):
-        skip = F.relu(self.stem(F.avg_pool2d(image * 2 - 1, 1, divisor_override=2)))
-        small = F.max_pool2d(skip, 2)
-        large = F.interpolate(small, size=skip.shape[2:], mode="bilinear") * 0.5
-        return self.head(torch.cat([large, skip], 1)).sigmoid().view(image.shape[0], -1)
-
+from tests.torch_frontend.models import Decoder
 
 X = noise(2, 3, 10, 12)
 
