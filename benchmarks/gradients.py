@@ -12,7 +12,7 @@ from torch import Tensor
 
 import resample_ir as rir
 from benchmarks import report
-from benchmarks.options import positive
+from benchmarks.options import chosen, positive
 from benchmarks.runners import Job, Way, start_job
 from benchmarks.timing import CAREFUL, Pace, time_in_turns
 from benchmarks.workloads import Builder, all_workloads
@@ -72,12 +72,12 @@ def main(arguments: Sequence[str], pace: Pace = CAREFUL) -> int:
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: all of {', '.join(workloads)}")
     parser.add_argument("--threads", type=positive, default=1, metavar="N", help="default: 1")
     options = parser.parse_args(arguments)
-    if unknown := [name for name in options.names if name not in workloads]:
-        parser.error(f"there is no workload {', '.join(unknown)}; use {', '.join(workloads)}")
+    names = chosen(parser, "workload", options.names, workloads)
+
     print(f"{report.processor()}, {report.thread_count(options.threads)}. Milliseconds.\n")
     print(report.table_heading("Workload", "f32", "f16", "eager", "Speed-up", "f32 / f16"))
     ratios = []
-    for name in options.names or workloads:
+    for name in names:
         job = start_job(workloads[name], options.threads)
         if problem := problem_with(job, rir.compile(job.graph, threads=job.threads)):
             print(f"{name} differs in {problem}")

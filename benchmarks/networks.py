@@ -16,7 +16,7 @@ import resample_ir as rir
 from benchmarks import report
 from benchmarks.library_models import library_calls
 from benchmarks.network_models import Segmenter, networks
-from benchmarks.options import positive
+from benchmarks.options import chosen, positive
 from benchmarks.peers import onnxruntime
 from benchmarks.runners import Job, Way, start_job
 from benchmarks.timing import CAREFUL, Pace, time_in_turns
@@ -63,11 +63,11 @@ def main(arguments: Sequence[str], pace: Pace = CAREFUL) -> int:
     parser.add_argument("--threads", type=positive, default=1, metavar="N", help="default: 1")
     parser.add_argument("--framework", choices=_FRAMEWORKS, help="default: both")
     options = parser.parse_args(arguments)
-    if unknown := [name for name in options.names if name not in models]:
-        parser.error(f"there is no model {', '.join(unknown)}; use {', '.join(models)}")
+    names = chosen(parser, "model", options.names, models)
+
     print(f"{report.processor()}, {report.thread_count(options.threads)}. Milliseconds.\n")
     print(report.table_heading("Model", "Framework", "resample_ir", "Framework alone", "Speed-up"))
-    for name in options.names or models:
+    for name in names:
         job = start_job(models[name], options.threads)
         for framework in [options.framework] if options.framework else _FRAMEWORKS:
             ours, theirs = _FRAMEWORKS[framework](job)
