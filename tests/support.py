@@ -1,7 +1,10 @@
 """Helpers that the test modules share."""
 
+import os
 import re
 from pathlib import Path
+
+import pytest
 
 import resample_ir as rir
 
@@ -29,3 +32,8 @@ def code_blocks(page, language):
 
 def op_names(graph):
     return [node.op.name for node in graph.nodes]
+
+
+def skip_for_want_of(program):
+    """CI installs the programs that tests need, so there a missing one is a failure."""
+    (pytest.fail if os.environ.get("RIR_REQUIRE_TOOLCHAINS") else pytest.skip)(f"needs {program}")

@@ -1,6 +1,5 @@
 """Linking exported models into C programs, and running those here or under qemu-user."""
 
-import os
 import platform
 import re
 import shutil
@@ -12,15 +11,16 @@ import pytest
 
 from resample_ir.backends.llvm.jit import runnable_architectures
 from resample_ir.runtime.c_export import export_object
+from tests.support import skip_for_want_of
 
 HERE = Path(__file__).parent
 STRICT = ["-Wall", "-Wextra", "-Werror", "-pedantic"]
 
 
 def need(*programs):
-    """CI installs them, so there a missing one is a failure."""
-    if missing := [name for name in programs if not shutil.which(name)]:
-        (pytest.fail if os.environ.get("RIR_REQUIRE_TOOLCHAINS") else pytest.skip)(f"needs {missing[0]}")
+    for name in programs:
+        if not shutil.which(name):
+            skip_for_want_of(name)
 
 
 def tools(arch):

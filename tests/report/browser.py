@@ -7,7 +7,7 @@ import re
 import shutil
 import subprocess
 
-import pytest
+from tests.support import skip_for_want_of
 
 _FLAGS = (
     "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
@@ -33,7 +33,7 @@ def ask(folder, page, script, dark=False):
     """What `script` returns. It has `page`, `view`, `all`, `texts` and `click`."""
     browser = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     if browser is None:
-        pytest.skip("Chromium is not installed")
+        skip_for_want_of("Chromium")
     (folder / "page.html").write_bytes(page.encode())
     (folder / "harness.html").write_bytes(_HARNESS.replace("SCRIPT", script).encode())
     command = [
