@@ -33,7 +33,7 @@ def test_a_captured_plan_outlives_its_module(imitation):
     gc.collect()
     with (device := devices.find_device(0)):
         device.release_retired()
-    assert stand_in.allocations == tables
+    assert tables and stand_in.allocations == tables
 
 
 def test_what_a_graph_cannot_replay_is_refused(imitation):

@@ -19,7 +19,7 @@ from tests.compiler.random_graphs import RandomGraph, random_values
 from tests.compiler.test_pointwise import EXACT, REDUCTIONS, awkward
 from tests.compiler.test_random_graphs import CHAIN_TOLERANCE
 from tests.compiler.test_schedules import sampled, with_holes
-from tests.gpu.checks import checked_on_gpu, on_gpu
+from tests.gpu.checks import checked_on_gpu
 
 FLOATS = [dtype for dtype in DType if dtype.is_float]
 # For values within [-1, 1]: a step of the type, where a sum in f32 may land on either side of a half.
@@ -135,9 +135,10 @@ def test_the_last_value_scattered_to_a_position_stays(device, dtype):
 def test_an_index_out_of_range_refuses_only_that_call(device):
     x = np.arange(37) % 10
     graph = build(lambda emit, x: emit.add(pointwise.Bounded(), x, emit.scalar(10, x.dtype)), x)
+    module = checked_on_gpu(device, graph, x)
     with pytest.raises(rir.ResampleError, match="an index is out of range"):
-        on_gpu(graph, np.where(np.arange(37) == 35, 10, x))
-    checked_on_gpu(device, graph, x)
+        module(np.where(np.arange(37) == 35, 10, x))
+    assert module(x).tolist() == x.tolist()
 
 
 @pytest.mark.parametrize("exact", [True, False], ids=["exact", "filtered"])
