@@ -1,6 +1,14 @@
 """Helpers that the test modules share."""
 
+import os
+import re
+from pathlib import Path
+
+import pytest
+
 import resample_ir as rir
+
+ROOT = Path(__file__).parents[1]
 
 
 def runners(graph):
@@ -15,3 +23,17 @@ def runners(graph):
             reparsed, *args, **named
         ),
     }
+
+
+def code_blocks(page, language):
+    """The fenced blocks of a Markdown file, whose path starts at the root."""
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
+
+
+def op_names(graph):
+    return [node.op.name for node in graph.nodes]
+
+
+def skip_for_want_of(program):
+    """CI installs the programs that tests need, so there a missing one is a failure."""
+    (pytest.fail if os.environ.get("RIR_REQUIRE_TOOLCHAINS") else pytest.skip)(f"needs {program}")
