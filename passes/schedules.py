@@ -35,21 +35,23 @@ def choose_schedule(nest: Nest, target: Target, threads: int) -> Schedule:
 
 
 def _in_order(nest: Nest, target: Target, threads: int) -> Schedule:
-    """A scatter's threads share out whole planes, and each plane gets its values in one order."""
+    """The first that leaves a plane for each thread."""
+    *looped, plain = _scatter_schedules(nest, target)
+    for schedule in looped:
+        if math.prod(nest.extents[axis] for axis in schedule.outer if nest.store.strides[axis]) >= threads:
+            return schedule.but(parallel=threads > 1)
+    return plain.but(parallel=threads > 1)
+
+
+def _scatter_schedules(nest: Nest, target: Target) -> list[Schedule]:
+    """Threads share out whole planes, and each gets its values in one order. The last has no channels."""
     *outer, row = nest.axes or [0]
     planes = [axis for axis in outer if nest.store.strides[axis]]
     within = [axis for axis in outer if axis not in planes]
-    strip = nest.extents[within[-1]] if within else 1
-    lanes = _lanes(nest.extents[row], target)
-    plain = Schedule(
-        outer=(*planes, *within), row=row, lanes=lanes, tile=2**32, strip=strip, parallel=threads > 1
-    )
-    for channel in reversed(planes):
-        looped = plain.but(outer=tuple(axis for axis in plain.outer if axis != channel), channel=channel)
-        others = math.prod(nest.extents[axis] for axis in planes if axis != channel)
-        if others >= threads and nest.shares_coordinates(looped):
-            return looped
-    return plain
+    strip, lanes = nest.extents[within[-1]] if within else 1, _lanes(nest.extents[row], target)
+    plain = Schedule(outer=(*planes, *within), row=row, lanes=lanes, tile=2**32, strip=strip)
+    looped = (plain.but(outer=tuple(x for x in plain.outer if x != c), channel=c) for c in reversed(planes))
+    return [*filter(nest.shares_coordinates, looped), plain]
 
 
 def _cheapest(nest: Nest, target: Target) -> tuple[Schedule, float]:
@@ -207,9 +209,8 @@ def check_schedule(nest: Nest, schedule: Schedule, target: Target) -> None:
         gpu_schedules.check_schedule(nest, schedule)
         return
     if nest.scatter:
-        legal = [_in_order(nest, target, threads) for threads in (1, 2, 2**63)]
-        legal = [x.but(parallel=parallel) for x in legal for parallel in (False, True)]
-        need(schedule in legal, "a scatter stores in order, so its schedule is fixed")
+        legal = schedule.but(parallel=False) in _scatter_schedules(nest, target)
+        need(legal, "a scatter stores in order, so its schedule is fixed")
     channel = schedule.channel
     placed = [*schedule.outer, schedule.row, *([] if channel is None else [channel])]
     valid = len(set(placed)) == len(placed) and set(nest.axes) <= set(placed) <= set(range(len(nest.extents)))
