@@ -1,12 +1,14 @@
 """ONNX's standard backend interface. This module itself can be given to `onnx.backend.test.BackendTest`."""
 
 from collections.abc import Mapping, Sequence
+from numbers import Integral
 from typing import Any
 
 from onnx import ModelProto, NodeProto, ValueInfoProto, defs, helper
 from onnx.backend import base
 
 from resample_ir import api
+from resample_ir.frontend.onnx.importer import check_opset
 from resample_ir.frontend.onnx.tensors import TYPE_CODES
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.hosts import to_numpy
@@ -74,7 +76,11 @@ class Backend(base.Backend):
             [_declaration(name, array) for name, array in feeds.items()],
             [helper.make_empty_tensor_value_info(name) for name in node.output if name],
         )
-        opset = helper.make_opsetid("", kwargs.pop("opset_version", defs.onnx_opset_version()))
+        version = kwargs.pop("opset_version", defs.onnx_opset_version())
+        if not isinstance(version, Integral):
+            raise ResampleError(f"opset_version must be a whole number, not {version!r}")
+        check_opset(int(version))
+        opset = helper.make_opsetid("", int(version))
         return cls.run_model(helper.make_model(graph, opset_imports=[opset]), feeds, device, **kwargs)
 
 

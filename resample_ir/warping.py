@@ -15,7 +15,7 @@ from resample_ir.api import compile
 from resample_ir.frontend.warps import Transform, Warp, coordinate_dtype, warp_graph
 from resample_ir.ir.emitter import normalize_axis
 from resample_ir.ir.errors import ResampleError, located
-from resample_ir.ir.hosts import is_on_device, is_torch, requires_grad, to_numpy, to_torch
+from resample_ir.ir.hosts import has_tangent, is_on_device, is_torch, requires_grad, to_numpy, to_torch
 from resample_ir.ir.indexing import Border
 from resample_ir.ir.recipes import Filter
 from resample_ir.ir.types import DType, format_shape
@@ -92,7 +92,7 @@ def warp(
             transform_dtype = DType.of(operands[0].dtype)
         recipe = Warp(dtype, image.ndim, axes, transform, transform_dtype, len(batch), filter, border, fill)
         module = (_gpu_warp if on_device else compiled_warp)(recipe)
-        if is_torch(x) and (requires_grad(x) or requires_grad(given)):
+        if is_torch(x) and any(requires_grad(y) or has_tangent(y) for y in (x, given)):
             # The tensors themselves, in the shape and type of the arrays that were checked.
             if is_torch(given):
                 operands[0] = given.to(getattr(sys.modules["torch"], transform_dtype.numpy.name))

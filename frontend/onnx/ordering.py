@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from onnx import NodeProto
 
+from resample_ir.frontend.onnx.subgraphs import captured
+
 
 def execution_order(nodes: Sequence[NodeProto]) -> list[int]:
     """The nodes' positions, unchanged if they are in order already.
@@ -20,7 +22,6 @@ def execution_order(nodes: Sequence[NodeProto]) -> list[int]:
         elif index not in entered:
             entered.add(index)
             pending.append((index, True))
-            pending += [
-                (producers[name], False) for name in reversed(nodes[index].input) if name in producers
-            ]
+            read = [*nodes[index].input, *captured(nodes[index])]
+            pending += [(producers[name], False) for name in reversed(read) if name in producers]
     return order

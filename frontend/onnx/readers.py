@@ -13,6 +13,7 @@ from resample_ir.frontend.onnx.importer import import_model
 from resample_ir.frontend.onnx.json_graph import import_json_graph
 from resample_ir.frontend.onnx.json_model import parse_json_model
 from resample_ir.frontend.onnx.json_text import parse_json
+from resample_ir.frontend.onnx.subgraphs import nested_graphs
 from resample_ir.ir import limits
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.graph import Graph
@@ -78,5 +79,6 @@ def _import_stored(model: ModelProto, folder: Path) -> Graph:
 
 
 def _stored_tensors(model: ModelProto) -> Iterator[TensorProto]:
-    yield from model.graph.initializer
-    yield from (attribute.t for node in model.graph.node for attribute in node.attribute)
+    for graph in nested_graphs(model.graph):
+        yield from graph.initializer
+        yield from (attribute.t for node in graph.node for attribute in node.attribute)

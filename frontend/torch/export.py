@@ -4,7 +4,9 @@ import contextlib
 import inspect
 import io
 import logging
+import os
 import re
+import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -33,7 +35,23 @@ class Exported:
     gradient_refusal: str  # why the program's gradient would not be the model's, if so
 
 
+_tracing = threading.RLock()
+
+
+def _unlock_in_child() -> None:
+    global _tracing
+    _tracing = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_unlock_in_child)
+
+
 def export_model(model: Any, example_inputs: Any, dynamic_shapes: Any) -> Exported:
+    with _tracing:  # export changes torch's global state, and so do our shape rules
+        return _exported(model, example_inputs, dynamic_shapes)
+
+
+def _exported(model: Any, example_inputs: Any, dynamic_shapes: Any) -> Exported:
     if isinstance(model, ExportedProgram):
         if dynamic_shapes is not None:
             raise ResampleError("an exported program has its shapes; give dynamic_shapes to torch.export")
@@ -59,14 +77,14 @@ def export_model(model: Any, example_inputs: Any, dynamic_shapes: Any) -> Export
         refusal = _gradient_refusal(program, has_custom_function)
         program = _functional(program)
     if assigned:
-        warnings.warn(f"the model assigns self.{assigned[0]}; the graph repeats its first call", stacklevel=4)
+        warnings.warn(f"the model assigns self.{assigned[0]}; the graph repeats its first call", stacklevel=5)
     closed_over = trained.keys() - set(map(id, (*module.parameters(), *module.buffers())))
     attributes = (x for part in module.modules() for x in vars(part).values())
     if torch.is_grad_enabled() and (closed_over or any(map(requires_grad, attributes))):
         warnings.warn(
             "a tensor that requires grad is neither an input nor a parameter, so it becomes a constant and "
             "gets no gradient; import the nn.Module that owns it, or import under torch.no_grad()",
-            stacklevel=4,
+            stacklevel=5,
         )
     name = getattr(model, "__name__", type(model).__name__).strip("<>")
     return Exported(name, program, lambda key: _module_reader(module, key), refusal)

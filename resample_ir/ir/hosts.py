@@ -21,6 +21,18 @@ def requires_grad(value: Any) -> bool:
     return getattr(value, "requires_grad", False) is True
 
 
+def in_forward_mode() -> bool:
+    """Whether tensors may carry tangents now."""
+    forward_ad = sys.modules.get("torch.autograd.forward_ad")
+    return forward_ad is not None and forward_ad._current_level >= 0
+
+
+def has_tangent(value: Any) -> bool:
+    if not (in_forward_mode() and is_torch(value)):
+        return False
+    return sys.modules["torch.autograd.forward_ad"].unpack_dual(value).tangent is not None
+
+
 def is_on_device(value: Any) -> bool:
     """Whether it is an array in the memory of an NVIDIA GPU."""
     return bool(value.is_cuda) if is_torch(value) else hasattr(value, "__cuda_array_interface__")

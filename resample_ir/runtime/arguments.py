@@ -9,7 +9,7 @@ import numpy as np
 
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Builder, Graph, Input, Node, Value, rewrite
-from resample_ir.ir.hosts import host_view, is_torch, requires_grad, to_torch
+from resample_ir.ir.hosts import has_tangent, host_view, in_forward_mode, is_torch, requires_grad, to_torch
 from resample_ir.ir.names import quote
 from resample_ir.ir.ops.sources import Param
 from resample_ir.ir.specialize import bind
@@ -68,6 +68,8 @@ class Signature:
         With no tensor among the caller's arguments, the results are NumPy's and nothing can be followed.
         """
         given = (*positional, *named.values()) if named else positional
+        if in_forward_mode() and any(map(has_tangent, given)):
+            warnings.warn("an input has a forward-mode tangent, but the results get none", stacklevel=3)
         if not (self._has_live_params or any(map(requires_grad, given))):
             return []
         if not (any(map(is_torch, given)) and sys.modules["torch"].is_grad_enabled()):

@@ -31,9 +31,7 @@ def write_onnx(path, body=DOUBLE, inputs="float[1, 2, 8, 8] x", outputs="float[a
 def measured_inputs(monkeypatch):
     """The arrays of each benchmark."""
     seen, kernel_runs = [], measurement.kernel_runs
-    monkeypatch.setattr(
-        measurement, "kernel_runs", lambda module, x: seen.append(x) or kernel_runs(module, x)
-    )
+    monkeypatch.setattr(measurement, "kernel_runs", lambda *call: seen.append(call[1]) or kernel_runs(*call))
     return seen
 
 

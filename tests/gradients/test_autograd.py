@@ -2,12 +2,14 @@
 
 import copy
 import runpy
+import warnings
 
 import onnx.parser
 import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
+from torch.autograd import forward_ad
 
 import resample_ir as rir
 from benchmarks.library_models import Kornia
@@ -256,3 +258,17 @@ def test_dump_shows_the_backward_pass_at_any_size(tmp_path):
 def test_the_example_recovers_a_3d_transform():
     example = runpy.run_path(str(ROOT / "examples/train_transformer.py"))
     torch.testing.assert_close(example["train"](), example["TRUTH"], atol=0.01, rtol=0)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda x: rir.resize(x, scale=2), lambda x: rir.warp(x, [[1, 0, 1], [0, 1, 0]])],
+    ids=["resize", "warp"],
+)
+def test_a_forward_mode_tangent_is_not_dropped_in_silence(function):
+    with forward_ad.dual_level():
+        with warnings.catch_warnings(action="error"):
+            expected = function(X)
+        dual = forward_ad.make_dual(X, X)
+        with pytest.warns(UserWarning, match="forward-mode tangent"):
+            assert function(dual).equal(expected)

@@ -1,5 +1,7 @@
 """The transposed kernels: true adjoints, on both targets, whatever the thread count."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -151,3 +153,20 @@ def test_a_workloads_gradients_match_eager(name):
     threads = torch.get_num_threads()
     job = start_job(float_workloads()[name], threads)
     assert problem_with(job, rir.compile(job.graph)) is None
+
+
+@pytest.mark.parametrize("run", [rir.compile, lambda graph: partial(rir.evaluate, graph)])
+def test_a_length_of_1_that_broadcasts_to_0_gets_zeros(run):
+    types = (TensorType(DType.F32, (Symbol(name), 2)) for name in "ab")
+    backward = run(rir.vjp(build(lambda emit, x, y: emit.add(Mul(), x, y), *types)))
+    one, empty = np.ones((1, 2), np.float32), np.ones((0, 2), np.float32)
+    assert [x.tolist() for x in backward(one, empty, empty)] == [[[0, 0]], []]
+
+
+@pytest.mark.parametrize("threads", [1, 9, 16, 64])
+def test_a_scatter_resumes_from_its_tile_text_for_any_thread_count(threads):
+    x, at = noise(2, 4, 5, 40, 40), noise(1, 1, 1, 40, 40)
+    sample = Sample((SampledAxis(3, Filter.LINEAR), SampledAxis(4, Filter.LINEAR)))
+    graph = rir.vjp(build(lambda emit, x: emit.add(sample, x, *[emit.constant(at * 20 + 20)] * 2), x))
+    module = rir.compile(graph, threads=threads)
+    assert_agrees(rir.compile(rir.parse(module.dump("tile")))(x, x), module(x, x), tolerance=0)

@@ -54,3 +54,9 @@ def test_what_it_cannot_run_is_refused():
 def test_importing_the_package_does_not_import_onnx():
     script = "import sys, resample_ir; print({'onnx', 'resample_ir.onnx_backend'} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize(("version", "cause"), [("3", "must be a whole number"), (2**70, "is unknown")])
+def test_run_node_refuses_what_is_no_opset(version, cause):
+    node = helper.make_node("Neg", ["x"], ["y"])
+    assert cause in refusal(onnx_backend.run_node, node, [ramp(2)], opset_version=version)

@@ -2,8 +2,8 @@
 
 import subprocess
 import sys
-from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 from google.protobuf.json_format import MessageToJson
@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import resample_ir as rir
 from tests.onnx_frontend.models import f32, ramp, refusal, text_model
+from tests.support import ROOT
 
 EXTENSIONS = [".onnx", ".onnxtxt", ".json", ".rir"]
 
@@ -52,7 +53,7 @@ def test_text_may_have_a_bom_crlf_and_tabs(tmp_path, extension):
 def test_opening_ir_text_does_not_import_onnx(tmp_path):
     path = written(tmp_path / "model.rir", contents(".rir"))
     script = "import sys, resample_ir; resample_ir.load(sys.argv[1]); print('onnx' in sys.modules)"
-    printed = subprocess.check_output([sys.executable, "-c", script, path], cwd=Path(__file__).parents[2])
+    printed = subprocess.check_output([sys.executable, "-c", script, path], cwd=ROOT)
     assert printed.strip() == b"False"
 
 
@@ -161,3 +162,22 @@ def test_a_damaged_file_opens_or_is_refused_by_name(tmp_path, extension, edits):
         assert str(error).startswith(f"{path}: ")
     else:
         assert rir.parse(str(graph)) == graph
+
+
+BRANCHING = """<ir_version: 9, opset_import: ["": 19]> g (float[2] x, bool c) => (float[2] y) {
+    y = If (%s) <
+        then_branch = a () => (float[2] t) <float[2] w = {3, 4}> { t = Mul (late, w) },
+        else_branch = b () => (float[2] e) { e = Neg (late) }>
+    late = Abs (x)
+    yes = Constant <value = bool {1}> ()
+}"""
+
+
+@pytest.mark.parametrize("condition", ["yes", "c"])
+def test_a_branch_may_have_external_data_and_read_a_later_node(tmp_path, condition):
+    model = onnx.parser.parse_model(BRANCHING % condition)
+    weight = model.graph.node[0].attribute[0].g.initializer[0]
+    weight.CopyFrom(onnx.numpy_helper.from_array(f32(3, 4), "w"))
+    onnx.save(model, tmp_path / "m.onnx", save_as_external_data=True, size_threshold=0)
+    assert weight.data_location == onnx.TensorProto.EXTERNAL
+    assert rir.evaluate(rir.load(tmp_path / "m.onnx"), f32(-1, 2), np.array(True)).tolist() == [3, 8]

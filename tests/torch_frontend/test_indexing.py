@@ -176,3 +176,13 @@ def test_a_program_that_arrives_decomposed(name):
     program = torch.export.export(Function(function), (x,)).run_decompositions(get_decompositions(BROKEN_UP))
     assert not any("upsample" in str(node.target) for node in program.graph.nodes)
     assert_runs_give(runners(rir.from_torch(program)), [x], function(x))
+
+
+@pytest.mark.parametrize("is_constant", [False, True])
+def test_index_select_refuses_a_negative_index_as_eager_does(is_constant):
+    x, index = torch.rand(3, 8), torch.tensor([0, 2, -1, 5, 1])
+    with pytest.raises((IndexError, RuntimeError)):
+        x.index_select(1, index)
+    with pytest.raises(rir.ResampleError, match="out of range"):
+        graph = rir.from_torch(lambda x, i: x.index_select(1, index if is_constant else i), (x, index.abs()))
+        rir.compile(graph)(x, index)

@@ -1,5 +1,7 @@
 """What `torch.export` would drop without a word."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -82,3 +84,13 @@ def test_autograd_notices_that_out_was_overwritten():
     module(X * 0, out=out)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         loss.backward()
+
+
+def test_threads_may_import_at_once():
+    x = torch.rand(1, 2, 6, 6)
+    models = [torch.nn.Upsample(scale_factor=float(n), mode="bilinear") for n in range(2, 6)]
+    with ThreadPoolExecutor(len(models)) as pool:
+        graphs = list(pool.map(lambda model: rir.from_torch(model, x), models))
+    for model, graph in zip(models, graphs, strict=True):
+        assert graph == rir.from_torch(model, x)
+        torch.testing.assert_close(rir.evaluate(graph, x), model(x))

@@ -6,7 +6,7 @@ from enum import StrEnum
 import numpy as np
 
 from resample_ir.ir.errors import ResampleError, located
-from resample_ir.ir.expr import Dim, Expr
+from resample_ir.ir.expr import Dim
 from resample_ir.ir.indexing import check_countable
 from resample_ir.ir.ops.pointwise import FLOATS, check_dtypes
 from resample_ir.ir.ops.separable import Separable
@@ -37,14 +37,12 @@ class Window:
     before: Dim = 0
     after: Dim = 0
 
-    def check(self, length: Dim) -> None:
+    def check(self) -> None:
         if self.taps is None and self != Window(self.axis, self.size):
             raise ResampleError("an adaptive window has no stride, dilation or padding")
         for name in ("taps", "stride", "dilation"):
             if isinstance(value := getattr(self, name), int) and value < 1:
                 raise ResampleError(f"{name} must be at least 1, not {value}")
-        if length == 0 and not isinstance(self.size, Expr) and self.size > 0:
-            raise ResampleError("an empty axis cannot be pooled")
         check_countable(stride=self.stride, dilation=self.dilation, padding=self.before)
         if isinstance(self.taps, int):
             last = (self.size - 1) * self.stride + (self.taps - 1) * self.dilation - self.before
@@ -90,7 +88,11 @@ class Pool(Separable):
             raise ResampleError("it needs at least one axis")
         for window in self.axes:
             with located(f"axis {window.axis}"):
-                window.check(x.length(window.axis))
+                window.check()
+                # The gradient of a length of 1 that was broadcast to 0 is such a sum.
+                sums_all = self.combine is Combine.SUM and not self.divisor and window.taps is None
+                if x.length(window.axis) == 0 and not sums_all and (window.size > 0) is True:
+                    raise ResampleError("an empty axis cannot be pooled")
         shape = x.resized((window.axis, window.size) for window in self.axes).shape
         return TensorType(DType.I64 if self.combine is Combine.ARGMAX else x.dtype, shape)
 

@@ -25,8 +25,10 @@ class Separable(TensorOp):
         return dtype.scalar(0)
 
     def evaluate(self, x: Array) -> Array:
-        dtype = self.infer(TensorType(DType.of(x.dtype), x.shape)).dtype
-        tables = self.tables(x.shape)
+        result, tables = self.infer(TensorType(DType.of(x.dtype), x.shape)), self.tables(x.shape)
+        dtype = result.dtype
+        if any(x.shape[axis] == 0 for axis in tables):  # so there is nothing to read
+            return np.zeros(result.sizes, dtype.numpy)
         if self.combine is Combine.ARGMAX:
             x = _positions_of_maxima(widened(x), tables)
         else:
