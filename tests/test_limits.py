@@ -15,8 +15,9 @@ import pytest
 import resample_ir as rir
 from resample_ir.ir import limits
 from resample_ir.ir.expr import Symbol, substitute, variables
-from tests.cli.command import ROOT, start
+from tests.cli.command import start
 from tests.ir.text import EVERYTHING, graph_text
+from tests.support import ROOT
 
 LIMITS = {x.variable: x for x in vars(limits).values() if isinstance(x, limits.Limit)}
 THUMBNAIL, STORED_JSON = ROOT / "examples/thumbnail.onnx", ROOT / "examples/preprocess.json"

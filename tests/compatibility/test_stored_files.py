@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 
 import resample_ir as rir
-from tests.cli.command import ROOT
+from tests.support import ROOT
 
 IR_TEXT = "tests/compatibility/thumbnail_v1.rir"
 DIGESTS = {

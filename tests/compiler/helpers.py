@@ -1,5 +1,7 @@
 """Small graphs for the compiler's tests, and the comparison with the interpreter."""
 
+import multiprocessing
+
 import numpy as np
 
 import resample_ir as rir
@@ -55,3 +57,13 @@ def checked(graph, *arrays, tolerance=4e-6, **options):
 
 def op_names(text):
     return [node.op.name for node in rir.parse(text).walk()]
+
+
+def exit_code(function):
+    """Of a forked child that calls `function`. None if it hangs."""
+    child = multiprocessing.get_context("fork").Process(target=function)
+    child.start()
+    child.join(60)
+    code = child.exitcode
+    child.kill()
+    return code

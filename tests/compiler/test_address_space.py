@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from tests.cli.command import ROOT
+from tests.support import ROOT
 
 SCRIPT = """
 import ctypes, mmap

@@ -2,7 +2,6 @@
 
 import ctypes
 import gc
-import multiprocessing
 import signal
 import sys
 import threading
@@ -17,7 +16,7 @@ import resample_ir as rir
 from resample_ir.ir.ops.pointwise import Mul
 from resample_ir.ir.recipes import Filter
 from resample_ir.runtime import executable, threads
-from tests.compiler.helpers import assert_agrees, build, checked, noise, resize
+from tests.compiler.helpers import assert_agrees, build, checked, exit_code, noise, resize
 from tests.compiler.test_module import ANY_SIZE, LARGE, UP, X
 
 TASKS = Path("/proc/self/task")
@@ -37,16 +36,6 @@ def at_once(function, items):
             return list(pool.map(function, items))
     finally:
         sys.setswitchinterval(interval)
-
-
-def exit_code(function):
-    """Of a forked child that calls `function`. None if it hangs."""
-    child = multiprocessing.get_context("fork").Process(target=function)
-    child.start()
-    child.join(60)
-    code = child.exitcode
-    child.kill()
-    return code
 
 
 def test_threads_compile_at_once():

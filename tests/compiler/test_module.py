@@ -1,6 +1,5 @@
 """Calling a compiled module: arguments, results, `out`, dumps and threads."""
 
-import multiprocessing
 import pickle
 import re
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +12,7 @@ from resample_ir.ir.expr import Symbol
 from resample_ir.ir.ops.pointwise import Add
 from resample_ir.ir.recipes import Filter
 from resample_ir.ir.types import DType, TensorType
-from tests.compiler.helpers import ARCHITECTURES, assert_agrees, build, checked, noise, resize
+from tests.compiler.helpers import ARCHITECTURES, assert_agrees, build, checked, exit_code, noise, resize
 
 X = noise(2, 9, 20)
 UP = build(lambda e, x: resize(e, x, {1: 18, 2: 50}), X)
@@ -212,9 +211,4 @@ def test_one_module_serves_many_threads_at_once():
 def test_a_forked_child_has_threads_of_its_own():
     module = rir.compile(ANY_SIZE, threads=2)
     expected = module(LARGE)
-    child = multiprocessing.get_context("fork").Process(
-        target=lambda: assert_agrees(module(LARGE), expected, 0)
-    )
-    child.start()
-    child.join(60)
-    assert child.exitcode == 0
+    assert exit_code(lambda: assert_agrees(module(LARGE), expected, 0)) == 0

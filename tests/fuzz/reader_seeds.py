@@ -3,12 +3,10 @@
 import io
 import json
 import random
-import re
 import warnings
 import zipfile
 from dataclasses import replace
 from functools import cache
-from pathlib import Path
 
 import resample_ir as rir
 from resample_ir.frontend.saved import Saved, write_saved
@@ -16,8 +14,8 @@ from resample_ir.ir.graph import Builder, Graph, Stage
 from resample_ir.ir.ops.kernel import Kernel
 from tests.compiler.random_graphs import RandomGraph
 from tests.ir.text import EVERYTHING
+from tests.support import ROOT, code_blocks
 
-ROOT = Path(__file__).parents[2]
 _IMAGE = {"x": [1, 2, "h", "w"]}
 
 
@@ -77,10 +75,6 @@ _NODES = [
 ]
 
 
-def _blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
-
-
 def _read(document):
     from resample_ir.frontend.onnx.readers import read_json
 
@@ -88,7 +82,7 @@ def _read(document):
 
 
 def _hand_written():
-    return [*_NODES, *map(json.loads, _blocks("json.md", "json"))]
+    return [*_NODES, *map(json.loads, code_blocks("docs/json.md", "json"))]
 
 
 @cache
@@ -102,7 +96,7 @@ def json_documents():
 @cache
 def _graphs():
     drawn = [RandomGraph(random.Random(seed), exact=seed % 2).graph for seed in range(30)]
-    return [*map(_read, _hand_written()), *map(rir.parse, _blocks("ir.md", "rir")), *drawn]
+    return [*map(_read, _hand_written()), *map(rir.parse, code_blocks("docs/ir.md", "rir")), *drawn]
 
 
 def _in_one_kernel(graph):

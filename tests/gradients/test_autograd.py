@@ -16,8 +16,9 @@ from benchmarks.library_models import Kornia
 from benchmarks.workloads import Function
 from resample_ir import api
 from resample_ir.torch_backend import backend
-from tests.cli.command import ROOT, succeed
+from tests.cli.command import succeed
 from tests.gpu.conftest import stand_in  # noqa: F401
+from tests.support import ROOT
 from tests.torch_frontend.eager import noise
 
 X = noise(2, 3, 6, 8)
