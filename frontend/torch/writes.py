@@ -65,7 +65,9 @@ _OUT_OF_PLACE = {
     "pow_.Tensor": "pow.Tensor_Tensor",
     "transpose_.default": "transpose.int",
 }
-_ONLY_IN_PLACE = re.compile(r"_.*|(bernoulli|fill_diagonal|float_power|normal|polygamma|resize\w*|set)_")
+_ONLY_IN_PLACE = re.compile(
+    r"_.*|(bernoulli|fill_diagonal|float_power|normal|polygamma|resize\w*|set|shallow_copy_data)_"
+)
 _GIVES_BOOLS = re.compile(r"eq|ne|[lg][te]|not_equal|(less|greater)(_equal)?|logical_\w+")
 _KEEPS_ITS_TYPE = re.compile(r"copy|fill|put|(index|masked|scatter)\w*")
 
