@@ -51,6 +51,18 @@ class Signature:
             arrays.append(self._array(key, named[key]) if key in named else param.evaluate())
         return arrays, torch
 
+    def plain_tensors(self, positional: Sequence[Any]) -> list[Array]:
+        """A short cut to `arrays`, for CPU tensors that autograd does not follow. Otherwise none."""
+        arrays, torch = [], sys.modules.get("torch")
+        for x in positional:
+            if torch is None or type(x) is not torch.Tensor or x.requires_grad or x.dtype is torch.bfloat16:
+                return []
+            try:
+                arrays.append(x.numpy())
+            except (TypeError, RuntimeError):  # `arrays` says why
+                return []
+        return arrays if len(arrays) == len(self.inputs) == self.required and not in_forward_mode() else []
+
     def replaced_params(self, named: Mapping[str, Any]) -> dict[str, Array]:
         arrays = {key: self._array(key, value) for key, value in named.items() if key in self.params}
         for key, array in arrays.items():

@@ -79,15 +79,23 @@ class Module:
         return (*map(str, dict.fromkeys([*self._planner.stages, Stage.TILE])), *self._CODE_STAGES)
 
     def __call__(self, /, *inputs: Any, out: Any = None, **named_inputs: Any) -> Any:
-        arrays, torch = self._signature.arrays(inputs, named_inputs)
-        if out is None:
-            if (torch or named_inputs) and (values := self._signature.tracked(inputs, named_inputs)):
+        signature = self._signature
+        if out is not None:
+            signature.warn_if_tracked(inputs, named_inputs, OUT_HAS_NO_GRADIENT)
+            return self._call_into(out, inputs, named_inputs)
+        if not named_inputs and (arrays := signature.plain_tensors(inputs)):
+            torch = True
+        else:
+            arrays, torch = signature.arrays(inputs, named_inputs)
+            if (torch or named_inputs) and (values := signature.tracked(inputs, named_inputs)):
                 return returned(self._tracked(values), torch=False)
-            executable = self._executable(arrays, ())
-            results = [new() for new in executable.new_results]
-            executable.run(arrays, results, executable.new_workspace())
-            return returned(results, torch)
-        self._signature.warn_if_tracked(inputs, named_inputs, OUT_HAS_NO_GRADIENT)
+        executable = self._executable(arrays, ())
+        results = [new() for new in executable.new_results]
+        executable.run(arrays, results, executable.new_workspace())
+        return returned(results, torch)
+
+    def _call_into(self, out: Any, inputs: Sequence[Any], named_inputs: Mapping[str, Any]) -> Any:
+        arrays, _ = self._signature.arrays(inputs, named_inputs)
         outs = out if isinstance(out, tuple | list) else [out]
         results = given_results(outs, len(self._graph.outputs), arrays)
         executable = self._executable(arrays, results)

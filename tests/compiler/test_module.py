@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import torch
 
 import resample_ir as rir
 from resample_ir.ir.expr import Symbol
@@ -36,6 +37,20 @@ def test_inputs_go_by_position_or_name():
     np.testing.assert_array_equal(module(X, y=2 * X), 3 * X)
     with pytest.raises(rir.ResampleError, match='input "y" is missing'):
         module(X)
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        (lambda x: [x.to("meta")], "the tensor is on meta"),
+        (lambda x: [x.to_sparse()], "the tensor cannot be read in place"),
+        (lambda x: [torch.complex(x, x).conj().imag], "the tensor cannot be read in place"),
+        (lambda x: [x, x], "2 inputs were given"),
+    ],
+)
+def test_tensors_that_cannot_be_used_are_refused(given, cause):
+    with pytest.raises(rir.ResampleError, match=cause):
+        rir.compile(UP)(*given(torch.tensor(X)))
 
 
 def test_values_that_set_shapes_and_params_are_read_on_each_call():
