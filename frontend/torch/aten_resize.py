@@ -43,6 +43,8 @@ def _rounds_to(extent: Extent, multiple: int) -> Condition:
 def _scaled(length: Dim, factor: Scalar) -> Any:
     if isinstance(factor, float) and factor.is_integer():
         return length * int(factor)
+    if isinstance(factor, float) and not math.isfinite(factor):
+        raise ResampleError(f"a scale must be finite, not {factor}")
     return floor(length * factor)
 
 

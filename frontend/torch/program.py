@@ -25,7 +25,7 @@ from resample_ir.frontend.torch.description import (
 from resample_ir.frontend.torch.dimensions import Dimensions
 from resample_ir.frontend.torch.promotion import number_dtype
 from resample_ir.frontend.torch.size_text import check_tractable, symbols_in
-from resample_ir.ir.attributes import expressions
+from resample_ir.ir.attributes import check_types, expressions
 from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.expr import Expr, Symbol
@@ -116,7 +116,7 @@ class _Importer:
             if all(operand in self.values for operand in call.operands):
                 result = self._converted_or_hosted(call)
                 if self.program.is_from_file:
-                    _check_sizes(self.emit.nodes[first:])
+                    _check_attributes(self.emit.nodes[first:])
                 self.values[call.name] = result
         self.converted[call.name] = self.emit.nodes[first:]
         if call.name not in self.values and (stand_in := _stand_in(call.example)) is not None:
@@ -180,8 +180,10 @@ class _Importer:
         return self.emit.scalar(result, DType.F64 if dtype.is_float else dtype)
 
 
-def _check_sizes(nodes: Sequence[Node]) -> None:
+def _check_attributes(nodes: Sequence[Node]) -> None:
     for node in nodes:
+        with located(node.op.name):
+            check_types(node.op)
         for holder in (node.op, *(result.type for result in node.results)):
             for size in expressions(holder):
                 check_tractable(size)

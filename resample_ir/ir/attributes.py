@@ -10,7 +10,7 @@ from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.expr import Bindings, Expr, Symbol, check_digits, format_scalar, substitute
-from resample_ir.ir.graph import Graph, Op
+from resample_ir.ir.graph import Graph, Op, Value
 from resample_ir.ir.names import quote
 from resample_ir.ir.types import Shape, Tensor, TensorType
 
@@ -27,6 +27,13 @@ _DESCRIPTIONS = {
     Tensor: "a tensor",
     TensorType: "a tensor type",
     Graph: "a body",
+}
+_GIVEN: dict[type, str] = {
+    **dict.fromkeys((tuple, list), "a list"),
+    **dict.fromkeys((Tensor, Value), "a tensor"),
+    dict: "{...}",
+    NoneType: "none",
+    TensorType: "a type",
 }
 
 
@@ -74,6 +81,24 @@ def build(record: type[Record], entries: Mapping[str, Any]) -> Record:
     return record(**values)
 
 
+def check_types(record: Any) -> None:
+    """Refuse attributes that would not parse back as they are. A record does not check its own."""
+    for name, annotation in annotations(type(record)).items():
+        with located(name):
+            _check_type(getattr(record, name), annotation)
+
+
+def _check_type(value: Any, annotation: Any) -> None:
+    options = _options(annotation)
+    if isinstance(value, tuple) and (lists := [x for x in options if get_origin(x) is tuple]):
+        for item in value:
+            _check_type(item, _item_type(lists[0]))
+    elif is_record(value) and any(isinstance(x, type) and isinstance(value, x) for x in options):
+        check_types(value)
+    elif type(_coerced(value, annotation)) is int and isinstance(value, float):
+        raise ResampleError(f"expected a whole number, not {value}")
+
+
 def _coerced(value: Any, annotation: Any) -> Any:
     options = _options(annotation)
     word = value.name if isinstance(value, Symbol) else value
@@ -103,8 +128,7 @@ def _coerced(value: Any, annotation: Any) -> Any:
     if float in options and isinstance(value, bool):
         return value
     expected = " or ".join(dict.fromkeys(map(_describe, options)))
-    given = {tuple: "a list", dict: "{...}", NoneType: "none", Tensor: "a tensor", TensorType: "a type"}
-    raise ResampleError(f"expected {expected}, not {given.get(type(value)) or format_scalar(value)}")
+    raise ResampleError(f"expected {expected}, not {_GIVEN.get(type(value)) or format_scalar(value)}")
 
 
 def _nested_op(kind: type[Op], entries: dict[str, Any]) -> Op:

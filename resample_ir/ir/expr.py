@@ -77,18 +77,21 @@ class Call(Expr):
 
     def __post_init__(self) -> None:
         calls = [x for x in self.arguments if isinstance(x, Call)]
+        # In a tuple, a NaN equals only the very same object.
+        arguments = tuple(math.nan if isinstance(x, float) and math.isnan(x) else x for x in self.arguments)
         vars(self).update(
+            arguments=arguments,
             terms=1 + len(self.arguments) + sum(x.terms - 1 for x in calls),
             depth=1 + max((x.depth for x in calls), default=0),
             variables=tuple(dict.fromkeys(x for argument in self.arguments for x in variables(argument))),
-            _hash=hash((self.function, self.arguments)),
+            _hash=hash((self.function, arguments)),
         )
 
     def __eq__(self, other: object) -> bool:
         return self is other or (
             isinstance(other, Call)
             and (self._hash, self.function) == (other._hash, other.function)
-            and all(map(operator.eq, self.arguments, other.arguments))
+            and self.arguments == other.arguments
         )
 
     def __hash__(self) -> int:

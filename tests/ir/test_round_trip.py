@@ -150,6 +150,14 @@ def test_expressions_keep_their_structure(expressions):
     assert repr(argument.value) == repr(tuple(expressions))  # `==` would take 1 for 1.0, and no NaN
 
 
+def test_a_length_that_holds_nan_equals_its_copy():
+    builder = Builder()
+    x = builder.input("x", TensorType(DType.F32, (Symbol("h"),)))
+    odd = TensorType(DType.F32, (apply("floor", apply("max", Symbol("h"), float("nan"))),))
+    graph = builder.finish("g", [builder.add(Extern("d", "op", (odd,), ()), x)])
+    assert reparsed(graph).outputs[0].type == odd
+
+
 def test_a_live_param_prints_its_current_value():
     weight, builder = np.float32([1, 2]), Builder()
     graph = builder.finish("g", [builder.add(Param("w", Tensor.of(weight), lambda: weight))])

@@ -122,6 +122,30 @@ def test_a_bad_program(good, tmp_path, edit, message):
     assert message in refusal(edited(good, tmp_path, edit))
 
 
+def pooled_ramp(x):
+    ramp = torch.linspace(-1, 1, 4)
+    return F.avg_pool2d(F.interpolate(x + ramp, scale_factor=1.5), 3, padding=1)
+
+
+@pytest.mark.parametrize(
+    ("operator", "position", "argument", "message"),
+    [
+        ("linspace", 0, {"as_tensor": {"name": "inputs_0"}}, "linspace: start: expected a whole number"),
+        ("avg_pool2d", 3, {"as_ints": [True, 1]}, "pool: axes: before: expected a whole number"),
+        ("avg_pool2d", 3, {"as_sym_ints": [{"as_float": 1.0}, {"as_int": 1}]}, "a whole number, not 1.0"),
+        ("upsample", 2, {"as_floats": ["NaN", 1.5]}, "a scale must be finite, not nan"),
+        ("upsample", 2, {"as_floats": ["Infinity", 1.5]}, "a scale must be finite, not inf"),
+    ],
+)
+def test_an_argument_that_no_attribute_can_hold(tmp_path, operator, position, argument, message):
+    def edit(document):
+        (node,) = (x for x in nodes(document) if operator in x["target"])
+        node["inputs"][position]["arg"] = argument
+
+    path = saved(tmp_path, pooled_ramp, noise(1, 2, 6, 4), dynamic_shapes=(({2: Dim.AUTO},),))
+    assert message in refusal(edited(path, tmp_path, edit))
+
+
 @pytest.mark.parametrize("target", ["os.system", "torch.load", "torch.ops.aten.from_file.default"])
 def test_replay_resolves_only_operators_on_tensors(good, tmp_path, target):
     with pytest.raises(rir.ResampleError, match="only aten operators"):
