@@ -12,6 +12,7 @@ from onnx import TensorProto, helper
 
 import resample_ir as rir
 from resample_ir.ir.ops.extern import found_lengths
+from tests.compiler.helpers import exit_code
 from tests.onnx_frontend.models import check_model, f32, i64, noise, refusal, runtime, text_model
 
 IMAGE = "float[n, 3, h, w] x"
@@ -250,6 +251,23 @@ def test_an_edited_extern_is_checked(operator, arguments, message):
       return %0
     }}"""
     assert message in refusal(rir.evaluate, rir.parse(text), f32(1, 2))
+
+
+def test_an_empty_filter_is_refused_before_onnxruntime_hangs_on_it():
+    text = """rir 1 import
+    graph g(%x: f32[1, 3, 4, 4], %taps: f32[1, 3, rows, 2]) {
+      %0 = extern %x, %taps {dialect = "onnx", operator = "Conv", types = [f32[1, 1, 5 - rows, 3]],
+        arguments = [{key = "opset", value = 19}]} : f32[1, 1, 5 - rows, 3] from "head"
+      return %0
+    }"""
+    module = rir.compile(rir.parse(text))
+    assert module(noise(1, 3, 4, 4), noise(1, 3, 1, 2)).shape == (1, 1, 4, 3)
+
+    def is_refused():
+        message = refusal(module, noise(1, 3, 4, 4), noise(1, 3, 0, 2))
+        assert '"head"' in message and "the filter has an axis of length 0" in message
+
+    assert exit_code(is_refused) == 0
 
 
 def test_only_a_call_needs_onnxruntime(tmp_path):

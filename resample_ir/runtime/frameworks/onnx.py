@@ -14,8 +14,8 @@ from resample_ir.frontend.onnx.inference import LengthNames
 from resample_ir.frontend.onnx.schemas import OLDEST_OPSET
 from resample_ir.ir.attributes import expressions, substituted
 from resample_ir.ir.errors import ResampleError, located
-from resample_ir.ir.expr import Bindings
-from resample_ir.ir.graph import Graph
+from resample_ir.ir.expr import Bindings, substitute
+from resample_ir.ir.graph import Graph, Node
 from resample_ir.ir.names import quote
 from resample_ir.ir.ops.extern import Extern
 from resample_ir.ir.ops.sources import Param
@@ -55,6 +55,8 @@ class OnnxHost:
     def prepare(self, bindings: Bindings) -> RegionCall:
         inputs = [self._names[value] for value in self._region.inputs]
         outputs = [self._names[value] for value in self._region.outputs]
+        for node in self._region.nodes:
+            _refuse_empty_filter(node, bindings)
         sizes = {}
         for node in self._sized:
             with located(node.place):
@@ -128,6 +130,14 @@ class OnnxHost:
     def _failure(self, error: Exception) -> ResampleError:
         cause = " ".join(str(error).split())
         return ResampleError(f"part of {quote(self._region.name)} failed in onnxruntime: {cause}")
+
+
+def _refuse_empty_filter(node: Node, bindings: Bindings) -> None:
+    """onnxruntime would never return."""
+    if isinstance(node.op, Extern) and node.op.operator == "Conv":
+        lengths = (length for weights in node.operands[1:2] for length in weights.shape[2:])
+        if any(substitute(length, bindings) == 0 for length in lengths):
+            raise ResampleError(f"{node.place}: the filter has an axis of length 0")
 
 
 def _dense(array: Array) -> Array:
