@@ -13,7 +13,9 @@ from benchmarks import (
     cases,
     chart,
     checks,
+    gradients,
     networks,
+    new_sizes,
     overhead,
     report,
     runners,
@@ -223,6 +225,21 @@ def test_the_networks_benchmark_has_a_row_for_each_framework(capsys):
     assert networks.main(["sppf"], ONCE) == 0
     rows = [line.split("|") for line in capsys.readouterr().out.splitlines() if "sppf" in line]
     assert [row[2].strip() for row in rows] == ["PyTorch", "onnxruntime"]
+
+
+def first_cells(output):
+    return [line.split("|")[1].strip() for line in output.splitlines() if line.startswith("| ")]
+
+
+def test_the_gradients_benchmark_has_a_row_for_each_workload(capsys):
+    assert gradients.main(["nearest_1p7"], ONCE) == 0
+    assert first_cells(capsys.readouterr().out) == ["Workload", "nearest_1p7", "Geometric mean"]
+
+
+def test_the_benchmark_of_new_sizes_has_a_row_for_each_model(monkeypatch, capsys):
+    monkeypatch.setattr(new_sizes, "_SEEN_BEFORE", 0)
+    assert new_sizes.main(["--sizes", "1"]) == 0
+    assert first_cells(capsys.readouterr().out) == ["Model", "classify", "letterbox", "pool"]
 
 
 def test_overhead_times_each_runner(capsys):
