@@ -144,6 +144,8 @@ def derivative(case):
         return
     noise = np.random.default_rng(1)
     for call, both, gradients in zip(case.calls, case.backward.calls, case.backward.references, strict=True):
+        if not any(x.size for x in as_tuple(gradients)):
+            continue  # nothing can vary, and a mean of nothing is NaN on both sides
         directions = {n: noise.uniform(-1, 1, x.shape) for n, x in enumerate(call) if x.dtype.kind == "f"}
         before, after = (
             as_tuple(
