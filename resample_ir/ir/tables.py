@@ -31,7 +31,7 @@ class TapTable:
     indices: Array
     weights: Array  # f64, or integers with `shift` fraction bits
     counts: Array
-    outside: Array  # the outputs that take the fill value instead
+    outside: Array  # the outputs that take the fill value instead, or zero
     shift: int = 0
 
     def __len__(self) -> int:
@@ -280,7 +280,10 @@ def _resampled(recipe: Recipe, axis: Axis, length: int) -> TapTable:
             indices, weights = _filtered(recipe, coordinates, x, length)
     if recipe.fixed_point:
         weights, shift = _quantized(weights, recipe.fixed_point)
-    return TapTable(*compacted(indices, weights), outside, shift)
+    indices, weights, counts = compacted(indices, weights)
+    if recipe.fill is None:
+        outside = weights[:, 0] == 0  # so an output that weighs nothing is zero, even beside a NaN
+    return TapTable(indices, weights, counts, outside, shift)
 
 
 @lru_cache(maxsize=32)

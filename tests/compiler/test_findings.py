@@ -4,8 +4,12 @@ import numpy as np
 import pytest
 
 import resample_ir as rir
+from resample_ir.ir.indexing import Border, Remap
+from resample_ir.ir.ops.interpolate import Interpolate
 from resample_ir.ir.ops.sample import Sample, SampledAxis
-from resample_ir.ir.recipes import Filter
+from resample_ir.ir.ops.taps import Blur, BlurredAxis
+from resample_ir.ir.recipes import Axis, Coord, Edge, Filter
+from resample_ir.ir.types import Tensor
 from tests.compiler.helpers import build, checked, noise
 
 
@@ -23,3 +27,18 @@ def test_a_fill_that_is_not_finite(filter, fill):
     far_outside, *_, well_inside = rir.evaluate(graph, *arrays)[:8, 7]
     np.testing.assert_equal(far_outside, fill)
     assert np.isfinite(well_inside)
+
+
+@pytest.mark.parametrize(
+    "op",
+    [
+        Blur((BlurredAxis(0, Tensor.of(np.float64([0, 1])), before=(Remap(4, border=Border.CONSTANT),)),)),
+        Interpolate(Filter.LINEAR, edge=Edge.RENORMALIZE, axes=(Axis(0, 3, 0.5, Coord.ASYMMETRIC),)),
+    ],
+    ids=lambda op: op.name,
+)
+def test_an_output_that_weighs_nothing_is_zero_beside_a_nan(op):
+    x = np.float32([1, 1, np.nan])
+    graph = build(lambda emit, x: emit.add(op, x), x)
+    checked(graph, x)
+    np.testing.assert_equal(rir.evaluate(graph, x), [1, np.nan, 0])

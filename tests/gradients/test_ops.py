@@ -177,9 +177,10 @@ def test_a_fill_leaves_the_slopes_inside_the_image_alone(mode, fill):
     torch.testing.assert_close(slopes(fill), slopes(0))
 
 
-def test_an_empty_strided_slice():
+@pytest.mark.parametrize("x", [X[..., :1], X[:0]], ids=["of one column", "of an empty batch"])
+def test_an_empty_strided_slice(x):
     def function(x):
-        return torch.cat([x[..., ::2], x[..., 1::2]], 3)
+        return torch.cat([x[::2, ..., ::2], x[::2, ..., 1::2]], 3)
 
-    module = rir.compile(rir.from_torch(function, X[..., :1]))
-    torch.testing.assert_close(gradients(module, [X[..., :1]])[0], gradients(function, [X[..., :1]])[0])
+    module = rir.compile(rir.from_torch(function, x))
+    torch.testing.assert_close(gradients(module, [x])[0], gradients(function, [x])[0])

@@ -93,8 +93,7 @@ class Interpolate(Recipe, Separable):
         return {axis.axis: tap_table(recipe, axis, shape[axis.axis]) for axis in axes}
 
     def outside_value(self, dtype: DType) -> Array:
-        assert self.fill is not None
-        return dtype.scalar(self.fill)
+        return dtype.scalar(0 if self.fill is None else self.fill)
 
 
 def _remapped(length: Dim, remaps: tuple[Remap, ...]) -> Dim:

@@ -31,12 +31,14 @@ class BlurredAxis:
         if not np.isfinite(self.weights.array).all() or min(self.stride, self.dilation) < 1:
             raise ResampleError("the weights must be finite, and stride and dilation at least 1")
         check_countable(stride=self.stride, dilation=self.dilation)
-        if length == 0:
-            raise ResampleError("an empty axis cannot be blurred")
+        is_empty = length == 0
         for remap in self.before:
             remap.check(length)
             length = remap.size
         size: Dim = length - self.dilation * (weights.sizes[0] - 1)
+        # The gradient of a strided slice maps an empty axis to nothing.
+        if is_empty and isinstance(size, int) and size != 0:
+            raise ResampleError("an empty axis cannot be blurred")
         if isinstance(size, int) and size < min(weights.sizes[0] - 1, 1):  # one tap may map to nothing
             raise ResampleError(f"the filter does not fit an axis of length {length}")
         return size if self.stride == 1 else (size + (self.stride - 1)) // self.stride
@@ -48,10 +50,8 @@ class BlurredAxis:
         weights = self.weights.array
         check_taps(size, len(weights))
         indices = source[np.arange(size)[:, None] * self.stride + np.arange(len(weights)) * self.dilation]
-        inside = indices >= 0
-        return TapTable(
-            *compacted(indices.clip(0), weights * inside), outside=np.asarray(~inside.any(axis=1))
-        )
+        indices, weights, counts = compacted(indices.clip(0), weights * (indices >= 0))
+        return TapTable(indices, weights, counts, outside=weights[:, 0] == 0)
 
 
 @dataclass(frozen=True)
