@@ -262,16 +262,19 @@ def test_what_is_wrong_for_every_file_is_refused_before_any(arguments, message):
 
 
 def test_it_streams(monkeypatch):
-    save({f"in/{number}.npy": A for number in range(20)})
-    read_inputs, written_at_each_read = batch.read_inputs, []
+    """A file is read only when all before it are written, but for one for each worker."""
+    save({f"in/{number:02}.npy": A for number in range(20)})
+    read_inputs, unwritten_before = batch.read_inputs, {}
 
-    def counting(*arguments):
-        written_at_each_read.append(len(list(Path("out").glob("*.npy"))))
-        return read_inputs(*arguments)
+    def counting(sources, *arguments):
+        number = int(sources[0].path.stem)  # not the order of the calls, which threads may swap
+        unwritten_before[number] = sum(not Path(f"out/{n:02}.npy").exists() for n in range(number))
+        return read_inputs(sources, *arguments)
 
     monkeypatch.setattr(batch, "read_inputs", counting)
     succeed("run m.rir in -o out --threads 2")
-    assert max(reads - written for reads, written in enumerate(written_at_each_read)) <= 3
+    assert len(unwritten_before) == 20
+    assert max(unwritten_before.values()) <= 2
 
 
 def test_an_interrupt_in_the_middle_of_a_write_leaves_the_old_file(monkeypatch):
