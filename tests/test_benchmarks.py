@@ -204,6 +204,13 @@ LIBRARY_JOBS = {
 }
 
 
+def share_an_image(first, second):
+    """Reading an answer out of a library's containers copies it, so these are compared themselves."""
+    if isinstance(first, list):
+        return any(map(share_an_image, first, second))
+    return first.data is second.data if isinstance(first, tuple) else first is second
+
+
 @pytest.mark.parametrize(
     ("name", "peer"), [(name, peer) for name, (_, peers) in LIBRARY_JOBS.items() for peer in peers.split()]
 )
@@ -218,6 +225,7 @@ def test_a_library_is_driven_to_the_right_answer_in_a_new_output(name, peer):
         assert agreeing == ways
     for way in agreeing:
         assert not np.shares_memory(way.answer(), way.answer())
+        assert not share_an_image(way.call(), way.call())
     assert not sys.modules.get("openvino_telemetry")
 
 

@@ -8,6 +8,7 @@ import torch
 
 import resample_ir as rir
 from resample_ir.ir.ops.pointwise import Neg
+from resample_ir.runtime import memory
 from resample_ir.runtime.memory import MOST_SPARE_BYTES
 from tests.compiler.helpers import build, noise
 
@@ -38,7 +39,8 @@ def test_any_view_keeps_a_result_from_being_overwritten(view):
     np.testing.assert_array_equal(np.asarray(kept), np.asarray(view(-X)))
 
 
-def test_little_is_kept():
+def test_little_is_kept(monkeypatch):
+    monkeypatch.setattr(memory, "_spares", memory._Spares())  # older blocks would not be traced
     x = np.broadcast_to(np.float32(1), (MOST_SPARE_BYTES // 4 // 3,))
     module = rir.compile(build(lambda e, x: e.add(Neg(), x), x))
     tracemalloc.start()
