@@ -1,6 +1,7 @@
 """Sharing memory between NumPy and the arrays of a host framework, which is never imported from here."""
 
 import sys
+import warnings
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from resample_ir.ir.types import Array, DType
 
 _NUMPY_TYPES = np.ndarray | np.generic
 _BF16 = DType.BF16.numpy
+_MASK_IGNORED = "an array's mask is ignored, so the values under it are used; choose them with .filled()"
 
 
 def is_torch(value: Any) -> bool:
@@ -47,6 +49,8 @@ def host_view(value: Any) -> Array:
     """An array over the memory of `value`, with its strides."""
     if not is_torch(value):
         if isinstance(value, _NUMPY_TYPES):
+            if type(value) is not np.ndarray and np.ma.is_masked(value):
+                warnings.warn(_MASK_IGNORED, stacklevel=2)
             return np.asarray(value)
         if is_on_device(value):
             raise ResampleError('the array is on a GPU; compile with target="cuda", or copy it to the host')

@@ -93,6 +93,17 @@ def test_awkward_memory_is_read_in_place():
         checked(UP, x)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "function", [rir.compile(UP), lambda x: rir.evaluate(UP, x), lambda x: rir.resize(x, (18, 50))]
+)
+def test_a_mask_is_not_dropped_in_silence(function):
+    with pytest.warns(UserWarning, match="mask is ignored"):
+        result = function(np.ma.masked_greater(X, X.mean()))
+    np.testing.assert_array_equal(result, function(X))
+    np.testing.assert_array_equal(result, function(np.ma.masked_invalid(X)))  # nothing is masked
+
+
 def test_offsets_past_32_bits():
     far_apart = np.lib.stride_tricks.as_strided(np.empty(2**30 + 200, np.float32), X.shape, (2**32, 80, 4))
     far_apart[...] = X
