@@ -308,6 +308,19 @@ def test_an_extreme_is_refused(message):
         run(EXTREMES[message])
 
 
+def test_a_product_of_lengths_that_could_not_be_parsed_back_is_refused():
+    x = onnx.helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, [2**62] * 17)
+    y = onnx.helper.make_tensor_value_info("y", onnx.TensorProto.FLOAT, None)
+    flatten = onnx.helper.make_node("Flatten", ["x"], ["y"], axis=0)
+    with pytest.raises(rir.ResampleError, match="an exact number has over 1023 bits"):
+        rir.from_onnx(
+            onnx.helper.make_model(
+                onnx.helper.make_graph([flatten], "g", [x], [y]),
+                opset_imports=[onnx.helper.make_opsetid("", 19)],
+            )
+        )
+
+
 def test_the_deepest_kernel_and_expression_run():
     depth = limits.EXPRESSION_DEPTH.default
     np.testing.assert_array_equal(run(in_one_kernel(depth)), np.arange(4))

@@ -6,7 +6,7 @@ from collections import Counter
 from resample_ir.ir import limits
 from resample_ir.ir.attributes import expressions
 from resample_ir.ir.errors import ResampleError, located
-from resample_ir.ir.expr import RESERVED_NAMES, Element, Expr, Symbol, variables
+from resample_ir.ir.expr import RESERVED_NAMES, Element, Expr, Symbol, check_digits, variables
 from resample_ir.ir.graph import Graph, Node, Stage, Value, result_types
 from resample_ir.ir.names import is_word, quote
 from resample_ir.ir.ops.extern import Extern, found_lengths
@@ -18,6 +18,7 @@ from resample_ir.ir.ops.views import check_permutation
 def verify(graph: Graph) -> None:
     if graph.stage is Stage.IMPORT:  # passes may add nodes
         check_node_count(len(graph.nodes))
+        _verify_lengths(graph)
     _verify_interface(graph)
     _verify_nodes(graph)
     symbols = {dim for value in graph.inputs for dim in value.shape if isinstance(dim, Symbol)}
@@ -67,6 +68,16 @@ def _depth(body: Graph) -> int:
     for node in body.nodes:
         depths.update(dict.fromkeys(node.results, 1 + max((depths[x] for x in node.operands), default=0)))
     return depths[body.outputs[0]]
+
+
+def _verify_lengths(graph: Graph) -> None:
+    """Each must be a number that the text form can hold."""
+    shapes = [(f"input {quote(x.name)}", (*x.shape, *(x.example or ()))) for x in graph.inputs]
+    shapes += [(node.place, x.shape) for node in graph.nodes for x in node.results]
+    for place, shape in shapes:
+        with located(place):
+            for length in shape:
+                check_digits(length)
 
 
 def _verify_interface(graph: Graph) -> None:

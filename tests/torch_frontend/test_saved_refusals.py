@@ -103,6 +103,12 @@ def test_a_bad_part(good, tmp_path, changes, message):
     assert message in refusal(zipped(tmp_path / "model.pt2", parts, zipfile.ZIP_DEFLATED))
 
 
+def set_every(document, key, value):
+    for holder, found in list(slots(document)):
+        if found == key:
+            holder[key] = value
+
+
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
@@ -110,6 +116,9 @@ def test_a_bad_part(good, tmp_path, changes, message):
         (lambda d: d.update(more_guards=["False"]), 'its field "more_guards" is from a later schema'),
         (lambda d: d.update(guards_code=["__import__('os').getpid()"]), "is not a size expression"),
         (lambda d: d.update(guards_code=["L['x'].size()[7] > 1"]), "not the length of an input axis"),
+        (lambda d: set_every(d, "min_val", 10**400), "an exact number has over 1023 bits"),
+        (lambda d: set_every(d, "max_val", 10**400), "an exact number has over 1023 bits"),
+        (lambda d: set_every(d, "hint", {"as_int": 10**400}), 'input "x": an exact number has over'),
         (lambda d: nodes(d).reverse(), "is used before it is defined"),
         (lambda d: nodes(d)[-1].update(target="os.system"), "(os.system): this operator is not supported"),
         (lambda d: nodes(d)[-1].update(target="a\x1b[2J"), r'the operator "a\u001b[2J"'),
