@@ -1,6 +1,7 @@
 """The limits of docs/limits.md: what lies beyond them is refused early, and below them work is linear."""
 
 import cProfile
+import gc
 import json
 import pickle
 import re
@@ -41,7 +42,11 @@ def set_limit(monkeypatch):
 def counted(function, *arguments):
     """The result, and the number of calls that it took."""
     profile = cProfile.Profile()
-    result = profile.runcall(function, *arguments)
+    gc.disable()  # other tests' finalizers would be counted
+    try:
+        result = profile.runcall(function, *arguments)
+    finally:
+        gc.enable()
     return result, sum(entry.callcount for entry in profile.getstats())
 
 
@@ -255,6 +260,7 @@ def test_a_length_that_is_doubled_again_and_again_is_never_walked_as_a_tree():
             x = x + x
         return {x: substitute(x, {n: 3})}[x], list(variables(x)) == [n], pickle.loads(pickle.dumps(x)).terms
 
+    doubled(1)  # a process reads the limits once
     results, calls = counted(doubled, 15)
     assert results == (3 * 2**15, True, 2**16 - 1)
     assert calls < 100 * 15
@@ -312,13 +318,10 @@ def test_a_product_of_lengths_that_could_not_be_parsed_back_is_refused():
     x = onnx.helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, [2**62] * 17)
     y = onnx.helper.make_tensor_value_info("y", onnx.TensorProto.FLOAT, None)
     flatten = onnx.helper.make_node("Flatten", ["x"], ["y"], axis=0)
+    graph = onnx.helper.make_graph([flatten], "g", [x], [y])
+    model = onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 19)])
     with pytest.raises(rir.ResampleError, match="an exact number has over 1023 bits"):
-        rir.from_onnx(
-            onnx.helper.make_model(
-                onnx.helper.make_graph([flatten], "g", [x], [y]),
-                opset_imports=[onnx.helper.make_opsetid("", 19)],
-            )
-        )
+        rir.from_onnx(model)
 
 
 def test_the_deepest_kernel_and_expression_run():

@@ -184,7 +184,8 @@ def check_digits(value: Any) -> None:
 
 def _simplified(function: str, arguments: tuple[Any, ...]) -> Any:
     for argument in arguments:
-        check_digits(argument)
+        if type(argument) in _NUMBER_TYPES:
+            check_digits(argument)
     match function, *arguments:
         case ("+", int(0), x) | ("+" | "-", x, int(0)) | ("*", int(1), x) | ("*" | "/", x, int(1)):
             return x
