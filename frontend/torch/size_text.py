@@ -23,10 +23,11 @@ def symbols_in(text: str) -> list[str]:
 
 
 def check_tractable(size: Any) -> None:
-    """`apply` bounds the expressions that it builds, but takes its operands on trust."""
+    """`apply` bounds the expressions that it builds, but not a bare number, and takes any kind of operand."""
+    check_digits(size)
     pending, seen = [size], set()
     while pending:
-        check_digits(part := pending.pop())
+        part = pending.pop()
         if isinstance(part, Call) and id(part) not in seen:
             seen.add(id(part))
             if not all(isinstance(x, Expr | Number | str) for x in part.arguments):
