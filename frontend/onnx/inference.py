@@ -74,6 +74,8 @@ class ResultTypes:
                 dtype, shape = self._partly_known(output, inferred, names)
             if node.op_type == "Conv":
                 shape[2:] = _convolved(node, operands[0].shape[2:], operands[1].shape[2:])
+            if _is_misinferred(node):
+                shape[2:] = [None] * len(shape[2:])
             dims = (self._unknown() if dim is None else dim for dim in shape)
             types.append(self.shortened(TensorType(dtype, tuple(dims))))
         return types
@@ -132,10 +134,20 @@ class ResultTypes:
         ]
 
 
+def _has_same_padding(node: NodeProto) -> bool:
+    return any(attribute.s.startswith(b"SAME") for attribute in node.attribute)
+
+
+def _is_misinferred(node: NodeProto) -> bool:
+    """ONNX's inference adds `output_padding` to a length that SAME padding has already settled."""
+    extended = any(attribute.name == "output_padding" and any(attribute.ints) for attribute in node.attribute)
+    return node.op_type == "ConvTranspose" and extended and _has_same_padding(node)
+
+
 def _convolved(node: NodeProto, lengths: Shape, kernel: Shape) -> list[Dim | None]:
     """Written so that two paths through a network which agree on a length mostly spell it alike."""
     count, lists = len(lengths), {attribute.name: list(attribute.ints) for attribute in node.attribute}
-    same = any(attribute.s.startswith(b"SAME") for attribute in node.attribute)
+    same = _has_same_padding(node)
     strides, dilations = (lists.get(name) or [1] * count for name in ("strides", "dilations"))
     pads = lists.get("pads") or [0] * (2 * count)
     if len(kernel) != count:

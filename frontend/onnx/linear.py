@@ -12,7 +12,7 @@ def _conv(emit: Emitter, node: OnnxNode) -> Value:
     spatial_axes(node.operand(0))
     groups, weight = node.attribute("group"), node.operand("W")
     factors = blurs.filter_factors(emit, weight, groups)
-    windows = sliding_windows(emit, node, weight.type.sizes[2:])
+    windows = sliding_windows(emit, node, weight.type.sizes[2:], crops=False)
     require_shape(emit, "W", weight, [groups, 1, *(window.taps for window in windows)])
     strides, dilations = [fixed(w.stride) for w in windows], [fixed(w.dilation) for w in windows]
     bias, pads = node.operand("B") if node.has("B") else None, [(w.before, w.after) for w in windows]

@@ -9,7 +9,7 @@ from resample_ir.frontend.onnx.powers import power
 from resample_ir.frontend.pooling import sliding_window, unpool
 from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.errors import ResampleError
-from resample_ir.ir.expr import Dim, apply, ratio
+from resample_ir.ir.expr import Dim, apply, maximum, ratio
 from resample_ir.ir.graph import Value
 from resample_ir.ir.ops import pointwise as ops
 from resample_ir.ir.ops.pool import Divisor, Pool, Window
@@ -38,15 +38,22 @@ def _explicit_pads(node: OnnxNode, count: int) -> list[tuple[Dim, Dim]]:
     return list(zip(pads[:count], pads[count:], strict=True))
 
 
-def _same_pads(length: Dim, span: int, stride: int, odd_one_first: bool) -> tuple[Dim, Dim]:
+def _same_pads(length: Dim, span: int, stride: int, odd_one_first: bool, crops: bool) -> tuple[Dim, Dim]:
     """The padding that `ceil(length / stride)` windows fill. A negative total splits as in onnxruntime."""
     total = (length - 1) // stride * stride + span - length
+    if span < stride and not crops:
+        total = maximum(total, 0)
     before = apply("trunc", ratio(total + int(odd_one_first), 2))
     return before, total - before
 
 
-def sliding_windows(emit: Emitter, node: OnnxNode, kernel_shape: Sequence[int] = ()) -> Windows:
-    """`kernel_shape` stands in where the node may leave that attribute out."""
+def sliding_windows(
+    emit: Emitter, node: OnnxNode, kernel_shape: Sequence[int] = (), *, crops: bool = True
+) -> Windows:
+    """`kernel_shape` stands in where the node may leave that attribute out.
+
+    `crops` says whether SAME padding can be negative. The pools' specification has a formula that can.
+    """
     auto_pad = node.choice("auto_pad", _AUTO_PADS)
     # With auto_pad, the specification's lengths are the same in both modes.
     ceil_mode = node.flag("ceil_mode") and auto_pad == "NOTSET"
@@ -61,7 +68,8 @@ def sliding_windows(emit: Emitter, node: OnnxNode, kernel_shape: Sequence[int] =
         if auto_pad != "NOTSET" and pads != (0, 0):
             raise ResampleError(f'it takes pads or auto_pad "{auto_pad}", not both')
         if auto_pad.startswith("SAME"):
-            pads = _same_pads(x.shape[axis], dilation * (taps - 1) + 1, stride, auto_pad == "SAME_LOWER")
+            span = dilation * (taps - 1) + 1
+            pads = _same_pads(x.shape[axis], span, stride, auto_pad == "SAME_LOWER", crops)
         windows.append(sliding_window(emit, x, axis, taps, stride, dilation, pads, ceil_mode))
     return tuple(windows)
 

@@ -142,6 +142,15 @@ def test_ceil_mode_does_not_lengthen_a_valid_pool():
     check_graph(rir.from_onnx(model), [({"x": x}, [f32([[1, 3]])])])
 
 
+@pytest.mark.parametrize("auto_pad", ["SAME_UPPER", "SAME_LOWER"])
+@pytest.mark.parametrize("lengths", ["8, 14", "h, w"])
+def test_a_blurs_same_padding_is_never_negative(auto_pad, lengths):
+    body = f'y = Conv <strides = [4, 7], auto_pad = "{auto_pad}"> (x, weights)'
+    model = text_model(f"float[1, 1, {lengths}] x", body, weights=np.full((1, 1, 2, 3), 1 / 6, np.float32))
+    shapes = [(8, 14)] + [(side, side + 3) for side in range(4, 11)] * (lengths == "h, w")
+    check_model(model, reference, *({"x": noise(1, 1, *shape)} for shape in shapes), tolerance=1e-6)
+
+
 def test_zeros_from_a_pad_take_part_in_a_maximum():
     body = "padded = Pad (x, pads) y = MaxPool <kernel_shape = [2, 2], strides = [2, 2]> (padded)"
     model = text_model("float[1, 1, 5, 5] x", body, pads=[0, 0, 0, 1, 0, 0, 1, 0])

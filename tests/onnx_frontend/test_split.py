@@ -84,6 +84,15 @@ def test_the_lengths_after_convolutions_are_expressions(attributes):
     assert not found_lengths(agreeing(body, *calls))
 
 
+@pytest.mark.parametrize("inputs", [IMAGE, "float[1, 3, 12, 10] x"])
+@pytest.mark.parametrize("strides", ["[2, 2]", "[5, 4]"])
+@pytest.mark.parametrize("extra", ["[0, 0]", "[1, 0]"])
+def test_the_lengths_after_a_transposed_convolution_with_same_padding(inputs, strides, extra):
+    attributes = f'strides = {strides}, output_padding = {extra}, auto_pad = "SAME_UPPER"'
+    body = f"a = ConvTranspose <{attributes}> (x, weights) s = Shape (a) y = Resize (a, , twice)"
+    agreeing(body, CALLS[0], inputs=inputs, outputs="y, s")
+
+
 def test_lengths_that_depend_on_the_data_size_later_kernels():
     body = """
         bright = Greater (x, limit)
