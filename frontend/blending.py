@@ -1,11 +1,11 @@
-"""Weighted sums of pixels of any type: they are taken in floats, and integers round once and saturate."""
+"""Weighted sums of pixels of any type: they are taken in floats, and integers round and saturate."""
 
 import math
 
 from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Value
-from resample_ir.ir.ops.pointwise import Round
+from resample_ir.ir.ops.pointwise import Add, Less, Round, Trunc, Where
 from resample_ir.ir.types import DType
 
 
@@ -17,11 +17,18 @@ def blending_type(dtype: DType, mode: str) -> DType:
     return DType.F64 if dtype.itemsize > 2 else DType.F32
 
 
-def stored(emit: Emitter, blend: Value, dtype: DType) -> Value:
+def stored(emit: Emitter, blend: Value, dtype: DType, *, halves_away: bool = False) -> Value:
+    """Halves go to the even neighbour, or else away from zero."""
     if not dtype.is_float:
         low, high = (emit.scalar(limit, blend.dtype) for limit in float_limits(dtype))
-        blend = emit.clamp(emit.add(Round(), blend), low, high)
+        whole = _rounded_away(emit, blend) if halves_away else emit.add(Round(), blend)
+        blend = emit.clamp(whole, low, high)
     return emit.cast(blend, dtype)
+
+
+def _rounded_away(emit: Emitter, x: Value) -> Value:
+    zero, down, up = (emit.scalar(number, x.dtype) for number in (0, -0.5, 0.5))
+    return emit.add(Trunc(), emit.add(Add(), x, emit.add(Where(), emit.add(Less(), x, zero), down, up)))
 
 
 def float_limits(dtype: DType) -> tuple[float, float]:

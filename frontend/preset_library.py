@@ -66,3 +66,8 @@ class Library:
     node: Callable[[Sampling, DType, Sequence[Extent]], Interpolate]
     images_only: bool = False  # at most two axes
     size_rules: Mapping[str, SizeRule] = field(default_factory=dict)
+    channels_last: bool = False  # whether its own arrays are HWC
+    weighs_alpha: bool = False
+    # The types that it rounds after each axis, halves away from zero, and what holds them in between.
+    rounded_types: Mapping[DType, DType] = field(default_factory=dict)
+    passes: Callable[[Sequence[Extent]], Sequence[Sequence[Extent]]] = lambda extents: [extents]

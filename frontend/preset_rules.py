@@ -43,17 +43,39 @@ def _onnx(sampling: Sampling, dtype: DType, extents: Sequence[Extent]) -> Interp
 
 def _pillow(sampling: Sampling, dtype: DType, extents: Sequence[Extent]) -> Interpolate:
     if sampling.mode in ("nearest", "nearest-exact"):
-        return Interpolate(Filter.NEAREST, axes=tuple(map(_summed_nearest, extents)))
+        # Pillow keeps a running sum of positions, except in a 16-bit image.
+        arith = Arith.F64 if dtype is DType.U16 else Arith.F64_SUMMED
+        return Interpolate(
+            Filter.NEAREST, axes=tuple(replace(_summed_nearest(e), arith=arith) for e in extents)
+        )
     axes = [Axis(e.axis, e.size, e.ratio, Coord.HALF_PIXEL, Arith.F64, copy=e.keeps_length) for e in extents]
     node = Interpolate(Filter(sampling.mode), antialias=True, edge=Edge.RENORMALIZE, axes=tuple(axes))
     if node.filter is Filter.CUBIC:
         node = replace(node, cubic_a=-0.5)
     if dtype is not DType.U8:
         return node
-    # The width goes first, unless the height shrinks by more than twice as much.
-    rows_lost, columns_lost = (extent.length - extent.size for extent in (extents[0], extents[-1]))
-    height_first = len(extents) == 2 and (rows_lost > 0) & (rows_lost > 2 * columns_lost)
+    height_first = len(extents) == 2 and _height_goes_first(*extents)
     return replace(node, fixed_point=FixedPoint.INT32, axes=node.axes[::-1], reverse=height_first)
+
+
+def _height_goes_first(height: Extent, width: Extent) -> Any:
+    """Pillow begins with the width, unless the height shrinks by more than twice as much."""
+    rows_lost, columns_lost = height.length - height.size, width.length - width.size
+    return (rows_lost > 0) & (rows_lost > 2 * columns_lost)
+
+
+def _pillow_passes(extents: Sequence[Extent]) -> Sequence[Sequence[Extent]]:
+    """The order depends on the lengths, so each pass has both axes, and one of them keeps its length."""
+    if len(extents) == 1:
+        return [extents]
+    height, width = extents
+    height_first = _height_goes_first(height, width)
+    rows = select(height_first, height.size, height.length)
+    columns = select(height_first, width.length, width.size)
+    return [
+        [replace(height, size=rows), replace(width, size=columns)],
+        [replace(height, length=rows), replace(width, length=columns)],
+    ]
 
 
 def _opencv(sampling: Sampling, dtype: DType, extents: Sequence[Extent]) -> Interpolate:
@@ -117,12 +139,17 @@ PILLOW = Library(
     scaled_length=_rounded_scaled,
     node=_pillow,
     images_only=True,
+    channels_last=True,
+    weighs_alpha=True,
+    rounded_types={DType.U16: DType.U16, **dict.fromkeys([DType.I8, DType.I16, DType.I32], DType.I32)},
+    passes=_pillow_passes,
 )
 OPENCV = Library(
     modes=dict.fromkeys(["nearest", "nearest-exact", "linear", "cubic", "lanczos", "area"], Flags()),
     scaled_length=_rounded_scaled,
     node=_opencv,
     images_only=True,
+    channels_last=True,
 )
 MXNET = Library(
     modes={"linear": Flags(align_corners=(True, False))},

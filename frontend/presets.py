@@ -1,20 +1,24 @@
 """Resizing as a named library does it. `rir.resize` and the JSON op PresetResize both come here."""
 
 import math
+import operator
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
+from resample_ir.frontend.alpha import ALPHA_CHANNELS, has_alpha, premultiplied, unpremultiplied
 from resample_ir.frontend.blending import blending_type, stored
 from resample_ir.frontend.preset_library import Extent, Library, Sampling, SizeRule
 from resample_ir.frontend.preset_rules import MXNET, ONNX, OPENCV, PILLOW
 from resample_ir.frontend.preset_torch import TORCH
 from resample_ir.ir.emitter import Emitter, normalize_axis
 from resample_ir.ir.errors import ResampleError
-from resample_ir.ir.expr import Dim, Scalar
+from resample_ir.ir.expr import Dim, Scalar, equal
 from resample_ir.ir.graph import Value
 from resample_ir.ir.names import either, quote
 from resample_ir.ir.recipes import Filter
+from resample_ir.ir.types import DType, Shape
 
 LIBRARIES = {"torch": TORCH, "onnx": ONNX, "pillow": PILLOW, "opencv": OPENCV, "mxnet": MXNET}
 # Other names of modes, with the number of axes that each resizes when nothing else says.
@@ -38,18 +42,68 @@ class Request:
     antialias: bool | None
     align_corners: bool | None
     size_rule: str | None
+    alpha: bool | None = None  # None is left to `weighs_alpha`, which needs the lengths
 
 
-def resized(emit: Emitter, x: Value, request: Request) -> Value:
+def weighs_alpha(request: Request, dtype: DType, shape: Shape) -> bool:
+    """Whether colour is to be weighed by alpha: as the request says, or else as its library would."""
+    if request.alpha is not None:
+        return request.alpha
+    library = LIBRARIES.get(request.like)
+    return bool(
+        library and library.weighs_alpha and has_alpha(dtype, shape, resized_axes(request, len(shape)))
+    )
+
+
+def resized(emit: Emitter, x: Value, request: Request, *, round_once: bool = False) -> Value:
+    """`round_once` overrules a library that rounds integers wider than a byte after each axis."""
     _check_choice("like", request.like, LIBRARIES)
     library = LIBRARIES[request.like]
     sampling = _sampling(request, library)
-    node = library.node(sampling, x.dtype, _extents(emit, x, request, library))
+    extents = _extents(emit, x, request, library)
+    channel_axis = _channel_axis(emit, x, request, extents) if request.alpha else None
+    node = library.node(sampling, x.dtype, extents)
     if not node.axes:
         return x
-    if x.dtype.is_float or node.fixed_point or node.filter is Filter.NEAREST:
+    if x.dtype.is_float or node.filter is Filter.NEAREST:
         return emit.add(node, x)
+    if channel_axis is not None:
+        # Pillow copies an image that keeps its size, and so spares the colours under a low alpha.
+        unchanged = reduce(operator.and_, (extent.keeps_length for extent in extents))
+        y = emit.add(node, premultiplied(emit, x, channel_axis, unchanged))
+        return unpremultiplied(emit, y, channel_axis, unchanged)
+    if node.fixed_point:
+        return emit.add(node, x)
+    if x.dtype in library.rounded_types and not round_once:
+        return _rounded_after_each_pass(emit, x, library, sampling, extents)
     return stored(emit, emit.add(node, emit.cast(x, blending_type(x.dtype, request.mode))), x.dtype)
+
+
+def _rounded_after_each_pass(
+    emit: Emitter, x: Value, library: Library, sampling: Sampling, extents: Sequence[Extent]
+) -> Value:
+    passes = library.passes(extents)
+    dtypes = [*[library.rounded_types[x.dtype]] * (len(passes) - 1), x.dtype]
+    for step, dtype in zip(passes, dtypes, strict=True):
+        blend = emit.add(library.node(sampling, DType.F64, step), emit.cast(x, DType.F64))
+        x = stored(emit, blend, dtype, halves_away=True)
+    return x
+
+
+def _channel_axis(emit: Emitter, x: Value, request: Request, extents: Sequence[Extent]) -> int:
+    """The last axis that is not resized, whose last channel is alpha."""
+    if not LIBRARIES[request.like].weighs_alpha:
+        owners = [word for word, other in LIBRARIES.items() if other.weighs_alpha]
+        raise ResampleError(f"{request.like} does not weigh colour by alpha; only {either(owners)} does")
+    if x.dtype is not DType.U8:
+        raise ResampleError(f"{request.like} weighs colour by alpha only in u8, not in {x.dtype}")
+    others = set(range(x.rank)) - {extent.axis for extent in extents}
+    if not others:
+        raise ResampleError("alpha needs an axis of channels, but every axis is resized")
+    axis = max(others)
+    fits = reduce(operator.or_, (equal(x.shape[axis], count) for count in ALPHA_CHANNELS))
+    emit.require(fits, f"alpha needs 2 channels (LA) or 4 (RGBA) on axis {axis}")
+    return axis
 
 
 def _check_choice(what: str, word: str, legal: Collection[str], owner: str = "there is") -> None:
@@ -74,7 +128,7 @@ def _sampling(request: Request, library: Library) -> Sampling:
     return Sampling(mode, flag("antialias"), flag("align_corners"))
 
 
-def _axes(request: Request, rank: int) -> list[int]:
+def resized_axes(request: Request, rank: int) -> list[int]:
     axes = request.axes
     if axes is None:
         _, usual = _SPELLINGS.get(request.mode, (None, 1 if rank == 1 else 2))
@@ -116,7 +170,7 @@ def _for_each(name: str, value: Any, axes: Sequence[int]) -> Sequence[Any]:
 
 
 def _extents(emit: Emitter, x: Value, request: Request, library: Library) -> list[Extent]:
-    rule, axes = _size_rule(request, library), _axes(request, x.rank)
+    rule, axes = _size_rule(request, library), resized_axes(request, x.rank)
     if library.images_only and len(axes) > 2:
         others = [word for word, other in LIBRARIES.items() if not other.images_only]
         raise ResampleError(f"{request.like} resizes at most 2 axes, not {len(axes)}; use {either(others)}")

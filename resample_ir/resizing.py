@@ -1,17 +1,20 @@
 """`resize`, for callers with an array and no graph."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-from resample_ir.frontend.presets import Request, resized
+from resample_ir.frontend.channels_last import axes_needed, looks_channels_last
+from resample_ir.frontend.presets import LIBRARIES, Request, resized, resized_axes, weighs_alpha
 from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.expr import Symbol
 from resample_ir.ir.graph import Graph
+from resample_ir.ir.hosts import is_torch
 from resample_ir.ir.types import DType, TensorType
 from resample_ir.runtime.cuda.arrays import DeviceArray, described
 from resample_ir.runtime.cuda.module import CudaModule
@@ -32,6 +35,7 @@ def resize(
     antialias: bool | None = None,
     align_corners: bool | None = None,
     size_rule: str | None = None,
+    alpha: bool | None = None,
 ) -> Any:
     """Resize some axes of a NumPy array or a torch tensor, to the pixels that library `like` gives.
 
@@ -39,6 +43,9 @@ def resize(
     the last `len(size)`, or the last two. `like` is torch, onnx, pillow, opencv or mxnet. `mode` is
     nearest, nearest-exact, linear, cubic, lanczos, area, box or hamming, where that library has it.
     `antialias` and `align_corners` default as they do there. `size_rule` is one of MXNet's size modes.
+
+    An array that looks channels-last needs `axes`, such as (0, 1) for HWC. With like="pillow", colour is
+    weighed by alpha in uint8 images whose last axis holds 2 or 4 channels, unless `alpha` is False.
 
     A CUDA tensor or a CuPy array is resized on its GPU.
     """
@@ -53,8 +60,14 @@ def resize(
             _flag("antialias", antialias),
             _flag("align_corners", align_corners),
             None if size_rule is None else _word("size_rule", size_rule),
+            _flag("alpha", alpha),
         )
-        return _module(request, DType.of(array.dtype), array.ndim, isinstance(array, DeviceArray))(x)
+        dtype = DType.of(array.dtype)
+        if axes is None:
+            _check_default_axes(request, array.shape, is_torch(x))
+        if alpha is None and weighs_alpha(request, dtype, array.shape):
+            request = replace(request, alpha=True)
+        return _module(request, dtype, array.ndim, isinstance(array, DeviceArray))(x)
 
 
 def resize_graph(request: Request, dtype: DType, rank: int) -> Graph:
@@ -68,6 +81,17 @@ def resize_graph(request: Request, dtype: DType, rank: int) -> Graph:
 def _module(request: Request, dtype: DType, rank: int, on_device: bool) -> Module:
     graph = resize_graph(request, dtype, rank)
     return CudaModule(graph, arch=None) if on_device else Module(graph, arch=None, threads=None)
+
+
+def _check_default_axes(request: Request, shape: tuple[int, ...], is_tensor: bool) -> None:
+    image_library = request.like in LIBRARIES and LIBRARIES[request.like].channels_last
+    if (is_tensor and not image_library) or not looks_channels_last(shape, image_library):
+        return
+    count = len(resized_axes(request, len(shape)))
+    # Three or more numbers, of which the last leaves its axis alone, count the channels in.
+    numbers, neutral = (request.scale, 1) if request.size is None else (request.size, shape[-1])
+    if count < len(shape) and not (isinstance(numbers, tuple) and count > 2 and numbers[-1] == neutral):
+        raise axes_needed(shape, count)
 
 
 def _numbers(name: str, value: Any, whole: bool) -> Any:

@@ -18,6 +18,8 @@ _ATTRIBUTES = {
     "antialias": _Schema.AttrType.INT,
     "align_corners": _Schema.AttrType.INT,
     "size_rule": _Schema.AttrType.STRING,
+    "alpha": _Schema.AttrType.INT,
+    "round_once": _Schema.AttrType.INT,
 }
 _SCHEMA = _Schema(
     "PresetResize",
@@ -45,6 +47,8 @@ def _preset_resize(emit: Emitter, node: OnnxNode) -> Value:
         return tuple(numbers) if node.operand(name).rank else numbers[0]
 
     antialias, align_corners = flag("antialias"), flag("align_corners")
+    # A stored file that has neither of these means independent channels, and integers that round once.
+    alpha, round_once = flag("alpha") is True, flag("round_once") is not False
     request = Request(
         per_axis("size", node.integers("size")),
         per_axis("scale", node.numbers("scale")),
@@ -54,8 +58,9 @@ def _preset_resize(emit: Emitter, node: OnnxNode) -> Value:
         antialias,
         align_corners,
         node.attribute("size_rule"),
+        alpha,
     )
-    return resized(emit, node.operand(0), request)
+    return resized(emit, node.operand(0), request, round_once=round_once)
 
 
 # The ops that ONNX does not define. They are the same in every opset.

@@ -1,9 +1,11 @@
 """Seeded random problems, and the ways to run a resize."""
 
+from dataclasses import replace
+
 import numpy as np
 
 import resample_ir as rir
-from resample_ir.frontend.presets import Request
+from resample_ir.frontend.presets import Request, weighs_alpha
 from resample_ir.ir.hosts import to_numpy
 from resample_ir.ir.types import DType
 from resample_ir.resizing import resize_graph
@@ -33,7 +35,8 @@ def scales(count, axes=2):
 
 def graph_of(x, **options):
     defaults = dict.fromkeys(Request.__dataclass_fields__) | {"mode": "linear", "like": "torch"}
-    return resize_graph(Request(**defaults | options), DType.of(to_numpy(x).dtype), x.ndim)
+    request, dtype = Request(**defaults | options), DType.of(to_numpy(x).dtype)
+    return resize_graph(replace(request, alpha=weighs_alpha(request, dtype, x.shape)), dtype, x.ndim)
 
 
 def check(x, expected, tolerance=0, **options):

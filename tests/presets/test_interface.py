@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 from PIL import Image
 
 import resample_ir as rir
@@ -34,6 +35,52 @@ DOCS = ROOT / "docs"
 )
 def test_which_axes_are_resized(options, shape):
     assert rir.resize(noise((4, 6, 8, 10)), **options).shape == shape
+
+
+@pytest.mark.parametrize(
+    ("x", "options", "meant"),
+    [
+        (noise((48, 64, 3)), {"size": (24, 24)}, (0, 1)),
+        (noise((48, 64, 1)), {"scale": 2}, (0, 1)),
+        (noise((48, 64, 2)), {"size": 24, "like": "onnx"}, (0, 1)),
+        (noise((48, 64, 4)), {"size": (4, 4)}, (0, 1)),
+        (noise((48, 64, 6)), {"size": 24}, (0, 1)),
+        (noise((1, 64, 3)), {"size": 24}, (0, 1)),
+        (noise((2, 48, 64, 3)), {"scale": (2, 1)}, (1, 2)),
+        (noise((8, 9, 10, 1)), {"scale": 2, "mode": "trilinear"}, (0, 1, 2)),
+        (noise((4, 4, 4)), {"size": 2, "like": "pillow"}, (0, 1)),
+        (torch.zeros(48, 64, 3), {"size": 24, "like": "opencv"}, (0, 1)),
+        (torch.zeros(2, 48, 64, 3), {"size": 24, "like": "pillow"}, (1, 2)),
+    ],
+)
+def test_channels_last_needs_axes(x, options, meant):
+    last = tuple(range(-len(meant), 0))
+    with pytest.raises(rir.ResampleError, match=re.escape(f"axes={meant} if it is, or axes={last} if")):
+        rir.resize(x, **options)
+    assert rir.resize(x, axes=meant, **options).shape[-1] == x.shape[-1]
+    assert rir.resize(x, axes=last, **options).shape[0] == x.shape[0]
+
+
+@pytest.mark.parametrize(
+    ("x", "like"),
+    [
+        (torch.rand(2, 64, 4, 4), "torch"),
+        (torch.rand(2, 64, 7, 3), "torch"),
+        (torch.rand(2, 64, 4, 4), "opencv"),
+        (noise((2, 64, 4, 4)), "torch"),
+        (noise((2, 3, 9, 2)), "torch"),
+    ],
+)
+def test_small_planes_need_no_axes(x, like):
+    expected = F.interpolate(torch.as_tensor(x), scale_factor=2.0, mode="bilinear")
+    np.testing.assert_allclose(rir.resize(x, scale=2, like=like), expected, atol=1e-6)
+
+
+def test_numbers_that_count_the_channels_in_need_no_axes():
+    x = noise((2, 9, 8, 3))
+    assert rir.resize(x[0], (5, 6, 3)).shape == (5, 6, 3)
+    assert rir.resize(x, (5, 6, 3)).shape == (2, 5, 6, 3)
+    assert rir.resize(x, scale=(2, 2, 1)).shape == (2, 18, 16, 3)
 
 
 @pytest.mark.parametrize("like", LIBRARIES)
@@ -176,6 +223,30 @@ def test_a_json_node_does_what_the_function_does(tmp_path, options):
     x = noise((1, 2, 11, 100))
     for run in runners(load(tmp_path, preset_graph(**options))).values():
         np.testing.assert_allclose(run(x), rir.resize(x, **options), atol=1e-6)
+
+
+def pillow_node(tmp_path, x, **attributes):
+    document = preset_graph(size=[14, 9], axes=[0, 1], mode="cubic", like="pillow", **attributes)
+    document["inputs"]["x"] = {"dtype": str(x.dtype), "shape": [None] * x.ndim}
+    return runners(load(tmp_path, document)).values()
+
+
+def test_a_json_node_weighs_alpha_only_when_asked(tmp_path):
+    x = noise((11, 12, 4), np.uint8)
+    for mode, attributes in ("CMYK", {}), ("RGBA", {"alpha": True}):
+        expected = Image.frombytes(mode, (12, 11), x.tobytes()).resize((9, 14))
+        for run in pillow_node(tmp_path, x, **attributes):
+            np.testing.assert_array_equal(run(x), expected)
+
+
+def test_a_json_node_rounds_each_pass_only_when_asked(tmp_path):
+    x = noise((11, 12), np.uint16) // 2**15 * 65535
+    once = np.clip(Image.fromarray(np.float32(x)).resize((9, 14)), 0, 65535)
+    twice = np.float32(Image.fromarray(x).resize((9, 14)))
+    assert np.abs(once - twice).max() > 100
+    for expected, attributes in (once, {}), (twice, {"round_once": False}):
+        for run in pillow_node(tmp_path, x, **attributes):
+            np.testing.assert_allclose(run(x), expected, 0, 1)
 
 
 def test_a_json_node_takes_its_size_from_another_input(tmp_path):

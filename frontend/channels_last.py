@@ -1,0 +1,29 @@
+"""Telling when the default axes of `resize` and `warp`, the last ones, would take in an image's channels."""
+
+from resample_ir.ir.errors import ResampleError
+from resample_ir.ir.types import format_shape
+
+_MOST_COLOURS = 4
+_PIXELS_PER_BAND = 8  # a longer last axis holds bands if both sides are this many times as long
+
+
+def looks_channels_last(shape: tuple[int, ...], image_library: bool = False) -> bool:
+    """To an image library, three axes are a height, a width and channels, however small the image is."""
+    if len(shape) < 3 or shape[-1] == 0:
+        return False
+    height, width, channels = shape[-3:]
+    if channels > _MOST_COLOURS:
+        return channels * _PIXELS_PER_BAND <= min(height, width)
+    # Small square planes are feature maps, and a batch that has few channels first is NCHW.
+    if len(shape) == 3:
+        return image_library or width != channels
+    return width != channels and height > _MOST_COLOURS
+
+
+def axes_needed(shape: tuple[int, ...], count: int) -> ResampleError:
+    """The refusal, with both spellings of the `count` axes that may be meant."""
+    before_channels, last = tuple(range(len(shape) - 1))[-count:], tuple(range(-count, 0))
+    return ResampleError(
+        f"x has shape {format_shape(shape)}, whose last axis looks like channels; "
+        f"pass axes={before_channels} if it is, or axes={last} if it is not"
+    )
