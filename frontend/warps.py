@@ -1,15 +1,17 @@
 """The graph behind `warp`. Lengths are symbolic and the transform is data, so one graph serves many calls."""
 
+import math
 from collections.abc import Sequence
 from enum import StrEnum
+from functools import partial, reduce
 from typing import NamedTuple
 
-from resample_ir.frontend.blending import stored
+from resample_ir.frontend.blending import blending_type, stored
 from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.expr import Dim, Element, Symbol
 from resample_ir.ir.graph import Graph, Value
 from resample_ir.ir.indexing import Border
-from resample_ir.ir.ops.pointwise import Add, Div, Floor, Less, Min, Mul, Where
+from resample_ir.ir.ops.pointwise import Add, Div, Floor, Less, Min, Mul, NotEqual, Or, Where
 from resample_ir.ir.ops.sample import Sample, SampledAxis
 from resample_ir.ir.ops.sources import Linspace
 from resample_ir.ir.ops.views import Transpose
@@ -17,6 +19,7 @@ from resample_ir.ir.recipes import Filter
 from resample_ir.ir.types import DType, TensorType
 
 _FAR = 2.0**60  # beyond every image, yet finite
+_FARTHEST_IN_F32 = 2**14  # up to here, f32 holds a position to a thousandth of a pixel
 
 
 class Transform(StrEnum):
@@ -40,21 +43,26 @@ class Warp(NamedTuple):
     axes: tuple[int, ...]  # ([z,] y, x), counted from the start
     transform: Transform
     transform_dtype: DType
+    coordinate_dtype: DType
     batch_axes: int  # the transform's, which pair with the image's first axes
     filter: Filter
     border: Border
     fill: float
 
 
-def coordinate_dtype(image: DType, filter: Filter) -> DType:
-    """Also the type that pixels are weighed in, so it must hold them."""
-    wide_integers = image in (DType.I32, DType.I64) and filter is not Filter.NEAREST
-    return DType.F64 if image is DType.F64 or wide_integers else DType.F32
+def coordinate_dtype(image: DType, filter: Filter, reach: float) -> DType:
+    """For positions up to `reach`. It is also the type that pixels are weighed in, so it must hold them.
+
+    Under nearest, the least error in a position that lies at a tie would pick another pixel.
+    """
+    if filter is Filter.NEAREST or reach > _FARTHEST_IN_F32:
+        return DType.F64
+    return blending_type(image, filter)
 
 
 def warp_graph(warp: Warp) -> Graph:
     """Its inputs are the image, the transform and, after a matrix, the output's lengths."""
-    emit, dtype = Emitter(), coordinate_dtype(warp.dtype, warp.filter)
+    emit, dtype = Emitter(), warp.coordinate_dtype
     image = emit.input("x", TensorType(warp.dtype, _symbols("n", warp.rank)))
     coordinates = (_from_matrix if warp.transform.is_matrix else _from_field)(emit, warp, dtype)
     if warp.transform is not Transform.AFFINE:
@@ -64,6 +72,12 @@ def warp_graph(warp: Warp) -> Graph:
     sample, coordinates = Sample(axes, warp.fill), [by_axis[axis.axis] for axis in axes]
     if warp.filter is Filter.NEAREST:
         result = emit.add(sample, image, *(_rounded_half_up(emit, x) for x in coordinates))
+    elif warp.filter is Filter.CUBIC and math.isinf(dtype.scalar(warp.fill)):
+        # Some of cubic's weights are negative, and would give the other infinity.
+        blend = stored(emit, emit.add(Sample(axes), emit.cast(image, dtype), *coordinates), warp.dtype)
+        edges = (_weighs_the_fill(emit, x, image.shape[axis]) for axis, x in by_axis.items())
+        outside = reduce(partial(emit.add, Or()), edges)
+        result = emit.add(Where(), outside, emit.scalar(warp.fill, warp.dtype), blend)
     else:
         result = stored(emit, emit.add(sample, emit.cast(image, dtype), *coordinates), warp.dtype)
     return emit.finish("warp", [result])
@@ -122,6 +136,13 @@ def _finite(emit: Emitter, x: Value) -> Value:
     """So that a horizon, or a hole in a flow, reads the padding. NaN goes far before the first pixel."""
     low = emit.scalar(-_FAR, x.dtype)
     return emit.add(Min(), emit.add(Where(), emit.add(Less(), low, x), x, low), emit.scalar(_FAR, x.dtype))
+
+
+def _weighs_the_fill(emit: Emitter, x: Value, length: Dim) -> Value:
+    """Whether a cubic tap beyond the image has any weight. On a pixel's centre, only that pixel has."""
+    between = emit.cast(emit.add(NotEqual(), emit.add(Floor(), x), x), x.dtype)
+    after = emit.add(Less(), emit.scalar(length - 1, x.dtype), emit.add(Add(), x, between))
+    return emit.add(Or(), emit.add(Less(), x, between), after)
 
 
 def _rounded_half_up(emit: Emitter, x: Value) -> Value:

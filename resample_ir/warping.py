@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from resample_ir.api import compile
+from resample_ir.frontend.channels_last import axes_needed, looks_channels_last
 from resample_ir.frontend.warps import Transform, Warp, coordinate_dtype, warp_graph
 from resample_ir.ir.emitter import normalize_axis
 from resample_ir.ir.errors import ResampleError, located
@@ -37,6 +38,7 @@ _PADDINGS = {
     "wrap": Border.WRAP,
 }
 _MOST_MODULES = 64
+_LARGEST_ENTRY = 1e280  # of a matrix, so that no position overflows
 
 
 def warp(
@@ -46,7 +48,7 @@ def warp(
     flow: Any = None,
     grid: Any = None,
     size: Sequence[int] | None = None,
-    axes: Sequence[int] = (-2, -1),
+    axes: Sequence[int] | None = None,
     mode: str = "linear",
     padding: str = "constant",
     fill: float = 0,
@@ -54,7 +56,8 @@ def warp(
     """Sample `x`, a NumPy array or a torch tensor, where exactly one of `matrix`, `flow` and `grid` says.
 
     Each maps output positions to input positions, in pixels with centres at integers, ordered (x, y[, z]).
-    `axes` are the ([z,] y, x) axes of `x`, and `size` is the result's lengths on them.
+    `axes` are the ([z,] y, x) axes of `x`, and `size` is the result's lengths on them. They default
+    to the last two, but an array that looks channels-last needs them, such as (0, 1) for HWC.
 
     A matrix is affine (2x3, or 3x4 on three axes) or perspective (3x3, 4x4). A grid holds positions, and
     a flow displacements, with shape [*size, len(axes)]. Any further axes in front are a batch: they pair
@@ -70,8 +73,10 @@ def warp(
         with located("x"):
             image = described(x)
             dtype, on_device = DType.of(image.dtype), isinstance(image, DeviceArray)
+        if axes is None and not is_torch(x) and looks_channels_last(image.shape):
+            raise axes_needed(image.shape, 2)
         with located("axes"):
-            axes = _axes(axes, image.ndim)
+            axes = _axes((-2, -1) if axes is None else axes, image.ndim)
         with located("size"):
             size = None if size is None else _size(size, len(axes))
         with located("mode"):
@@ -81,16 +86,22 @@ def warp(
         with located("fill"):
             fill = _fill(fill, dtype, border)
         with located(name):
-            values, lengths = _numbers(given, on_device), size or tuple(image.shape[axis] for axis in axes)
+            values, source = _numbers(given, on_device), tuple(image.shape[axis] for axis in axes)
+            lengths = size or source
             if name == "matrix":
                 transform, batch = _matrix_kind(values, len(axes)), values.shape[:-2]
-                operands = [_finite_matrix(values, coordinate_dtype(dtype, filter)), np.array(lengths)]
+                reach = _matrix_reach(values, lengths, border)
             else:
-                transform, batch, operands = Transform(name), values.shape[: -1 - len(axes)], [values]
+                transform, batch = Transform(name), values.shape[: -1 - len(axes)]
                 _check_field(values, len(axes), lengths if transform is Transform.FLOW else size)
+                reach = _unread_reach(values, border)
+            precision = coordinate_dtype(dtype, filter, max(reach, *source, *lengths))
+            operands = [_plain_matrix(values, precision), np.array(lengths)] if name == "matrix" else [values]
             image, axes = _paired(image, axes, batch)
             transform_dtype = DType.of(operands[0].dtype)
-        recipe = Warp(dtype, image.ndim, axes, transform, transform_dtype, len(batch), filter, border, fill)
+        recipe = Warp(
+            dtype, image.ndim, axes, transform, transform_dtype, precision, len(batch), filter, border, fill
+        )
         module = (_gpu_warp if on_device else compiled_warp)(recipe)
         if is_torch(x) and any(requires_grad(y) or has_tangent(y) for y in (x, given)):
             # The tensors themselves, in the shape and type of the arrays that were checked.
@@ -192,15 +203,25 @@ def _matrix_kind(matrix: AnyArray, count: int) -> Transform:
     raise ResampleError(f"{count} axes take {choices}, not {format_shape(matrix.shape)}; check axes=")
 
 
-def _finite_matrix(matrix: AnyArray, dtype: DType) -> AnyArray:
-    """In one type and layout, so that every way to write a matrix shares one module."""
+def _matrix_reach(matrix: AnyArray, size: tuple[int, ...], border: Border) -> float:
+    """The largest term in the sums that give a position."""
     if isinstance(matrix, DeviceArray):
-        return matrix  # looking at it would wait for the GPU, and sampling is safe at any position
-    with np.errstate(over="ignore"):
-        matrix = np.ascontiguousarray(matrix, dtype.numpy)
-    if not np.isfinite(matrix).all():
-        raise ResampleError(f"it holds a number that is not finite in {dtype}")
-    return matrix
+        return _unread_reach(matrix, border)  # looking would wait for the GPU, and any position is safe
+    magnitudes = np.abs(matrix, dtype=np.float64)
+    if not magnitudes.max(initial=0) <= _LARGEST_ENTRY:
+        raise ResampleError(f"it holds a number that is not finite, or is beyond {_LARGEST_ENTRY}")
+    return float((magnitudes * (*size[::-1], 1)).max(initial=0))
+
+
+def _unread_reach(transform: AnyArray, border: Border) -> float:
+    """Far from the image, a position's last digits matter only where the padding repeats the image."""
+    repeats = border not in (Border.CONSTANT, Border.EDGE)
+    return math.inf if repeats and not np.can_cast(transform.dtype, np.float32) else 0
+
+
+def _plain_matrix(matrix: AnyArray, dtype: DType) -> AnyArray:
+    """In one type and layout, so that every way to write a matrix shares one module."""
+    return matrix if isinstance(matrix, DeviceArray) else np.ascontiguousarray(matrix, dtype.numpy)
 
 
 def _check_field(field: AnyArray, count: int, size: tuple[int, ...] | None) -> None:

@@ -1,6 +1,7 @@
 """`rir.warp` against scipy.ndimage, and against Keys's formula for cubic, which scipy lacks."""
 
 import re
+from functools import partial
 from itertools import product
 from math import inf, nan
 
@@ -149,6 +150,87 @@ def test_an_image_of_one_row(padding):
 def test_nearest_rounds_halves_up():
     x = np.int32([[1, 2, 3, 4]])
     assert rir.warp(x, [[1, 0, 0.5], [0, 1, -0.5]], mode="nearest", fill=-1).tolist() == [[2, 3, 4, -1]]
+
+
+@pytest.mark.parametrize("padding", SCIPY_MODES)
+@pytest.mark.parametrize("by", ["affine", "perspective", "flow", "grid"])
+def test_nearest_picks_the_pixel_of_float64_coordinates(padding, by):
+    x, size = np.arange(160, dtype=np.uint8)[None].repeat(2, 0), (2, 400)
+    matrix = np.array([[15 / 14, 0, -120 - 1e-9], [0, 1, 0]])  # every 14th position is just short of a tie
+    grid = pixel_positions(size) * np.diag(matrix) + matrix[:, -1]
+    transform = {
+        "affine": {"matrix": matrix},
+        "perspective": {"matrix": 2 * np.vstack([matrix, [0, 0, 1]])},
+        "flow": {"flow": grid - pixel_positions(size)},
+        "grid": {"grid": grid},
+    }[by]
+    pixels = np.floor(grid + 0.5)
+    assert (np.floor(np.float32(grid) + 0.5) != pixels).any()
+    result = rir.warp(x, **transform, size=size, mode="nearest", padding=padding)
+    assert np.array_equal(result, scipy_sample(x, pixels, 0, padding))
+
+
+@pytest.mark.parametrize("matrix", [[[0.75 / 0.7, 0, 0], [0, 1, 0]], [[0.7, 0.1, 0.3], [-0.1, 0.7, 9.1]]])
+def test_nearest_settles_ties_as_scipy_does(matrix):
+    x, matrix = noise(40, 160), np.array(matrix)
+    assert np.array_equal(rir.warp(x, matrix, mode="nearest"), scipy_affine(x, matrix, order=0))
+
+
+def test_nearest_adds_a_float32_flow_in_float64():
+    x, flow = noise(1, 50), np.full((1, 50, 2), (np.nextafter(np.float32(0.5), 0), 0), np.float32)
+    assert np.array_equal(rir.warp(x, flow=flow, mode="nearest"), x)
+
+
+@pytest.mark.parametrize("padding", SCIPY_MODES)
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+def test_an_axis_longer_than_float32_counts(mode, padding):
+    x, grid = np.zeros((1, 2**24 + 41), np.uint8), pixel_positions((1, 40)) + np.array([20.25, 0])
+    x[:, -41:], x[:, :41] = (100 + 100 * noise(2, 41)).astype(np.uint8)
+    ends = np.hstack([x[:, :41], x[:, -41:]])
+    sample = keys_sample if mode == "cubic" else partial(scipy_sample, order=int(mode == "linear"))
+    expected = sample(ends, grid + np.array([41, 0]), padding=padding).clip(0, 255)
+    for transform in {"matrix": [[1, 0, 2**24 + 20.25], [0, 1, 0]]}, {"grid": grid + np.array([2**24, 0])}:
+        result = rir.warp(x, **transform, size=(1, 40), mode=mode, padding=padding)
+        assert np.abs(result - expected).max() <= 0.5
+
+
+def test_a_long_result_keeps_its_fractions():
+    x, matrix = noise(1, 100_000), np.array([[0.999, 0, 0.3], [0, 1, 0]])
+    assert_close(rir.warp(x, matrix), scipy_affine(x, matrix), x)
+
+
+@pytest.mark.parametrize("by", ["matrix", "grid"])
+def test_a_distant_copy_of_the_image_keeps_its_fractions(by):
+    x, grid, far = noise(5, 10), pixel_positions((5, 10)) + np.array([0.25, 0]), 10**8
+    transform = {"matrix": [[1, 0, far + 0.25], [0, 1, 0]], "grid": grid + np.array([far, 0])}[by]
+    assert_close(rir.warp(x, **{by: transform}, padding="wrap"), scipy_sample(x, grid, padding="wrap"), x)
+
+
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+@pytest.mark.parametrize("fill", [-inf, inf])
+def test_an_infinite_fill_keeps_its_sign(mode, fill):
+    x, grid = noise(6, 7), (pixel_positions((40, 44)) / 4 - 2).astype(np.float32)
+    sample = keys_sample if mode == "cubic" else scipy_sample
+    weighs_fill = np.abs(sample(np.zeros_like(x), grid, fill=1)) > 1e-9
+    result = rir.warp(x, grid=grid, mode=mode, fill=fill)
+    assert (result[weighs_fill] == fill).all()
+    assert_close(result[~weighs_fill], sample(x, grid)[~weighs_fill], x)
+
+
+@pytest.mark.parametrize(
+    ("shape", "axes"), [((9, 20, 3), (0, 1)), ((9, 20, 1), (0, 1)), ((2, 9, 20, 2), (1, 2))]
+)
+@pytest.mark.parametrize("transform", [{"matrix": IDENTITY}, {"grid": pixel_positions((4, 5))}])
+def test_channels_last_needs_axes(shape, axes, transform):
+    with pytest.raises(rir.ResampleError, match=re.escape(f"axes={axes} if it is, or axes=(-2, -1) if")):
+        rir.warp(noise(*shape), **transform)
+
+
+def test_narrow_planes_are_warped():
+    x = noise(2, 9, 20, 3)
+    assert compare(rir.warp(x, IDENTITY, axes=(-2, -1)), x)
+    assert compare(rir.warp(torch.from_numpy(x), IDENTITY).numpy(), x)
+    assert compare(rir.warp(x[:, :, :3], IDENTITY), x[:, :, :3])
 
 
 def test_perspective():
@@ -342,6 +424,7 @@ def test_a_new_matrix_or_size_compiles_nothing(modules):
         ({"matrix": [[1, 0, 0], [0, 1]]}, "matrix: expected an array, or nested lists of one length"),
         ({"matrix": [["1"] * 3] * 2}, "matrix: expected real numbers"),
         ({"matrix": [[1, 0, nan], [0, 1, 0]]}, "matrix: it holds a number that is not finite"),
+        ({"matrix": [[1e300, 0, 0], [0, 1, 0]]}, "or is beyond 1e+280"),
         ({"matrix": [IDENTITY] * 2}, "matrix: its batch, [2], does not pair with the first axes of x, [3]"),
         ({"matrix": [[IDENTITY]]}, "to warp all of x by each, pass x[None]"),
         ({"matrix": None, "flow": np.zeros((2, 4, 5))}, "flow: 2 axes take shape [..., h, w, 2]"),

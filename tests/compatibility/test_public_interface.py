@@ -23,9 +23,9 @@ FUNCTIONS = {
     "load_module": "(path)",
     "parse": "(text)",
     "resize": "(x, size=None, *, scale=None, axes=None, mode='linear', like='torch', antialias=None, "
-    "align_corners=None, size_rule=None)",
+    "align_corners=None, size_rule=None, alpha=None)",
     "vjp": "(graph)",
-    "warp": "(x, matrix=None, *, flow=None, grid=None, size=None, axes=(-2, -1), mode='linear', "
+    "warp": "(x, matrix=None, *, flow=None, grid=None, size=None, axes=None, mode='linear', "
     "padding='constant', fill=0)",
 }
 MEMBERS = {

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 import resample_ir as rir
 from resample_ir.ir.ops.pointwise import Mul
@@ -161,6 +162,31 @@ def test_resize_and_warp_stay_on_the_device(arrays):
     assert_agrees(arrays.get(rir.warp(x, flow=arrays.put(flow))), rir.warp(X, flow=flow), 2e-5)
     with pytest.raises(rir.ResampleError, match="warp: flow: it is on a GPU and x is not"):
         rir.warp(X, flow=arrays.put(flow))
+
+
+def test_a_nearest_warp_has_float64_coordinates(arrays):
+    labels, step = np.arange(160, dtype=np.uint8)[None], 15 / 14 - 1e-11
+    matrix, positions = np.array([[step, 0, -1], [0, 1, 0]]), np.arange(149) * step - 1
+    grid = np.dstack([positions, np.zeros(149)])
+    expected = np.floor(positions + 0.5).astype(int)[None] % 160
+    assert (np.floor(np.float32(positions) + 0.5) % 160 != expected).any()
+    for transform in {"matrix": matrix}, {"matrix": arrays.put(matrix)}, {"grid": arrays.put(grid)}:
+        result = rir.warp(arrays.put(labels), **transform, size=(1, 149), mode="nearest", padding="wrap")
+        assert np.array_equal(arrays.get(result), expected)
+
+
+@pytest.mark.parametrize(("shape", "dtype"), [((9, 12, 4), np.uint8), ((9, 12), np.uint16)])
+def test_pillows_alpha_and_sixteen_bits(arrays, shape, dtype):
+    x = np.random.default_rng(0).integers(0, np.iinfo(dtype).max, shape, dtype)
+    result = rir.resize(arrays.put(x), (5, 17), axes=(0, 1), mode="lanczos", like="pillow")
+    assert np.array_equal(arrays.get(result), Image.fromarray(x).resize((17, 5), Image.Resampling.LANCZOS))
+
+
+def test_a_channels_last_cupy_array_needs_axes(libraries, stand_in, monkeypatch):
+    x = CuPyImitation(stand_in, monkeypatch).put(noise(9, 20, 3))
+    for call in lambda: rir.resize(x, scale=2), lambda: rir.warp(x, np.eye(3)):
+        with pytest.raises(rir.ResampleError, match="looks like channels"):
+            call()
 
 
 def test_a_cpu_module_points_to_the_cuda_target(arrays):
