@@ -79,6 +79,23 @@ def test_pillow(photo, name):
     assert candidates[-1].match is Match.NONE
 
 
+@pytest.mark.parametrize("channels", [[0, 1, 2, 1], [0, 1]], ids=["RGBA", "LA"])
+def test_pillow_with_and_without_alpha(photo, channels):
+    before = photo[..., channels]
+    before[..., -1] = before[::-1, ::-1, -1] * (before[..., 0] > 60)
+    best = identified(before, pillow(before))[0]
+    assert best.match is Match.EXACT and best.call.endswith('mode="cubic", like="pillow")')
+    best = identified(before, np.dstack([pillow(x) for x in np.moveaxis(before, 2, 0)]))[0]
+    assert best.match is Match.EXACT and best.call.endswith('mode="cubic", like="pillow", alpha=False)')
+
+
+@pytest.mark.parametrize("size", [SIZE, (67, 300)])
+def test_pillow_clips_sixteen_bits_between_passes(photo, size):
+    before = np.where(photo[..., 0] % 2, 65535, 0).astype(np.uint16)
+    best = identified(before, pillow(before, Image.Resampling.LANCZOS, size))[0]
+    assert best.source == "Pillow LANCZOS" and best.max_error <= 1
+
+
 def test_the_call_is_what_a_person_would_write(photo):
     best = identify(photo, pillow(photo))[0]
     assert best.call == 'rir.resize(before, (67, 90), axes=(0, 1), mode="cubic", like="pillow")'

@@ -7,7 +7,9 @@ from fractions import Fraction
 from itertools import product
 from typing import TypeAlias
 
+from resample_ir.frontend.alpha import has_alpha
 from resample_ir.frontend.presets import LIBRARIES, Request
+from resample_ir.ir.types import Array, DType
 
 Size: TypeAlias = tuple[int, int]
 Scale: TypeAlias = tuple[Fraction, Fraction]
@@ -33,6 +35,7 @@ class Preset:
     mode: str
     antialias: bool | None
     align_corners: bool | None
+    alpha: bool | None
 
     def request(self, size: Size, scale: Scale | None) -> Request:
         factors = None if scale is None else tuple(map(float, scale))
@@ -40,7 +43,7 @@ class Preset:
 
     @property
     def flags(self) -> list[str]:
-        flags = {"antialias": self.antialias, "align_corners": self.align_corners}
+        flags = {"antialias": self.antialias, "align_corners": self.align_corners, "alpha": self.alpha}
         return [f"{name}={value}" for name, value in flags.items() if value is not None]
 
     @property
@@ -61,12 +64,15 @@ class Preset:
         return f"{function[self.like]}({', '.join(arguments)})"
 
 
-def presets() -> Iterator[Preset]:
+def presets(image: Array) -> Iterator[Preset]:
+    transparent = has_alpha(DType.of(image.dtype), image.shape, axes=(0, 1))
     for like in dict.fromkeys([*_LIKELIEST, *LIBRARIES]):
         for mode, flags in LIBRARIES[like].modes.items():
             if (like, mode) != ("pillow", "nearest-exact"):  # another name of its nearest
                 choices = (x if len(x) > 1 else [None] for x in (flags.antialias, flags.align_corners))
-                yield from (Preset(like, mode, *chosen) for chosen in product(*choices))
+                weighs_alpha = transparent and LIBRARIES[like].weighs_alpha and mode != "nearest"
+                alphas = [None, False] if weighs_alpha else [None]
+                yield from (Preset(like, mode, *chosen) for chosen in product(*choices, alphas))
 
 
 def scales(preset: Preset, source: Size, size: Size) -> list[Scale]:

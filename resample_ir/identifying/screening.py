@@ -5,12 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from resample_ir.frontend.presets import Request, resized
+from resample_ir.frontend.presets import Request
 from resample_ir.identifying.attempts import Attempt
-from resample_ir.ir.emitter import Emitter
-from resample_ir.ir.ops.separable import Separable
-from resample_ir.ir.tables import TapTable
-from resample_ir.ir.types import Array, DType, TensorType
+from resample_ir.identifying.steps import Steps
+from resample_ir.ir.types import Array
 
 _SIDE = 32  # of a patch: a whole number of JPEG's blocks
 _MOST_PATCHES = 8
@@ -38,10 +36,8 @@ class Screen:
         return float(distances(attempt.saved(attempt.finish(pixels)), self.expected).mean())
 
     def _resize(self, request: Request, dtype: np.dtype[Any]) -> Array:
-        shape, emit = self._before.shape, Emitter()
-        resized(emit, emit.input("x", TensorType(DType.of(dtype), shape)), request)
-        tables = next((x.op.tables(shape) for x in emit.nodes if isinstance(x.op, Separable)), {})
-        pixels = np.concatenate([_resized_patch(self._before, tables, patch) for patch in self._patches])
+        steps = Steps(request, dtype, self._before.shape)
+        pixels = np.concatenate([_resized_patch(self._before, steps, patch) for patch in self._patches])
         return (pixels.round().clip(0, np.iinfo(dtype).max) if dtype.kind == "u" else pixels).astype(dtype)
 
 
@@ -63,18 +59,16 @@ def _busiest_patches(image: Array, count: int) -> list[tuple[slice, slice]]:
     return [(slice(y * height, (y + 1) * height), slice(x * width, (x + 1) * width)) for y, x in corners]
 
 
-def _resized_patch(image: Array, tables: dict[int, TapTable], patch: tuple[slice, slice]) -> Array:
+def _resized_patch(image: Array, steps: Steps, patch: tuple[slice, slice]) -> Array:
     """Each pass is a product with a dense matrix, which is quick however many taps there are."""
     window, parts = list(patch), {}
-    for axis, table in tables.items():
+    for axis, table in steps.tables.items():
         parts[axis] = part = table.rows(np.arange(len(table))[patch[axis]])
         window[axis] = slice(part.first.min(), part.last.max() + 1)
-    x = image[tuple(window)].astype(np.float32)
+    x = steps.before_passes(image[tuple(window)]).astype(np.float32)
     for axis, part in parts.items():
         matrix = np.zeros((len(part), x.shape[axis]), np.float32)
         slots = np.arange(len(part))[:, None], part.indices - window[axis].start
         np.add.at(matrix, slots, part.weights / 2**part.shift)
-        x = np.moveaxis(np.tensordot(matrix, x, (1, axis)), 0, axis)
-        if part.rounds:
-            x = np.floor(x + 0.5).clip(0, 255)
-    return x
+        x = steps.after_pass(np.moveaxis(np.tensordot(matrix, x, (1, axis)), 0, axis), part)
+    return steps.after_passes(x)

@@ -97,7 +97,7 @@ def _estimates(
     source, size = (before.shape[0], before.shape[1]), (after.shape[0], after.shape[1])
     attempts = [
         Attempt(preset, size, scale, route)
-        for preset in presets()
+        for preset in presets(before)
         for scale in (None, *scales(preset, source, size))
         for route in routes(before.dtype, preset.mode)
     ]
