@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 
 from resample_ir.ir import limits
-from resample_ir.ir.errors import ResampleError, located, within_memory
+from resample_ir.ir.errors import ResampleError, as_path, located, within_memory
 from resample_ir.ir.graph import Graph
 from resample_ir.ir.parser import parse
 
@@ -15,7 +15,7 @@ _GIT_LFS_POINTER = b"version https://git-lfs"
 
 def load_file(path: str | PathLike[str]) -> Graph:
     """The graph in a file of one of the kinds in `_READERS`. Errors start with `path`."""
-    path = Path(path)
+    path = as_path(path)
     with located(str(path)):
         extension = path.suffix.lower()
         if extension not in _READERS:

@@ -1,7 +1,7 @@
 """The graph behind `warp`. Lengths are symbolic and the transform is data, so one graph serves many calls."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from functools import partial, reduce
 from typing import NamedTuple
@@ -50,12 +50,12 @@ class Warp(NamedTuple):
     fill: float
 
 
-def coordinate_dtype(image: DType, filter: Filter, reach: float) -> DType:
-    """For positions up to `reach`. It is also the type that pixels are weighed in, so it must hold them.
+def coordinate_dtype(image: DType, filter: Filter, reaches: Iterable[float]) -> DType:
+    """For positions up to `reaches`. It is also the type that pixels are weighed in, so it must hold them.
 
     Under nearest, the least error in a position that lies at a tie would pick another pixel.
     """
-    if filter is Filter.NEAREST or reach > _FARTHEST_IN_F32:
+    if filter is Filter.NEAREST or any(reach > _FARTHEST_IN_F32 for reach in reaches):
         return DType.F64
     return blending_type(image, filter)
 

@@ -1,11 +1,10 @@
 """The public functions. A framework is imported only by the call that needs it."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from numbers import Integral
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,18 +12,20 @@ import numpy as np
 from resample_ir.backends.llvm.jit import is_foreign
 from resample_ir.frontend.files import read_model_bytes
 from resample_ir.frontend.saved import read_saved
+from resample_ir.frontend.traced import TracedGraph, untraced
 from resample_ir.ir import interpreter, parser
-from resample_ir.ir.errors import ResampleError, located, within_memory
+from resample_ir.ir.errors import ResampleError, as_path, located, within_memory
 from resample_ir.ir.graph import Graph
+from resample_ir.ir.hosts import is_being_traced
 from resample_ir.ir.ops.extern import has_externs, refuse_externs
 from resample_ir.ir.specialize import bind, shape_elements, specialize
 from resample_ir.ir.verifier import verify
 from resample_ir.passes import gradients
 from resample_ir.runtime.arguments import Signature, params_as_inputs, returned
 from resample_ir.runtime.cuda.module import CudaModule
-from resample_ir.runtime.module import Module
-from resample_ir.runtime.regions import Regions
-from resample_ir.runtime.split_module import SplitModule
+from resample_ir.runtime.follower import Follower
+from resample_ir.runtime.module import STRICT_ADVICE, Module, cpu_module
+from resample_ir.runtime.regions import Regions, TrackedRegions, trains_by_regions
 
 
 def from_torch(model: Any, example_inputs: Sequence[Any] | None = None, dynamic_shapes: Any = None) -> Graph:
@@ -53,6 +54,8 @@ def load(path: str | PathLike[str]) -> Graph:
 
 def parse(text: str) -> Graph:
     """Read the text that `str(graph)` and `Module.dump` give, at any stage up to `tile`."""
+    if not isinstance(text, str):
+        raise ResampleError(f"expected IR text as a str, not {type(text).__name__}; use load for a file")
     return parser.parse(text)
 
 
@@ -75,20 +78,21 @@ def compile(
     PyTorch or onnxruntime, and `str(module)` lists them. `strict` refuses such a model.
     """
     _check_graph(graph)
+    if not isinstance(target, str) or target not in ("cpu", "cuda"):
+        raise ResampleError(f'there is no target "{target}"; use cpu or cuda')
+    if not isinstance(arch, str | None):
+        raise ResampleError(f"arch must be a str or None, not {type(arch).__name__}")
+    if not (isinstance(strict, Integral | np.bool_ | None) and strict in (0, 1, None)):
+        raise ResampleError(f"strict must be True or False, not {strict!r}")
     if strict:
-        refuse_externs(graph, "without strict, the model's framework would run that part")
+        refuse_externs(graph, STRICT_ADVICE)
     if target == "cuda":
         if threads is not None:
             raise ResampleError("threads is for target cpu; leave it out for cuda")
         return CudaModule(graph, arch, bool(strict))
-    if target != "cpu":
-        raise ResampleError(f'there is no target "{target}"; use cpu or cuda')
     if threads is not None and not (isinstance(threads, Integral) and threads >= 1):
         raise ResampleError(f"threads must be a whole number from 1 up, not {threads!r}")
-    threads = threads and int(threads)
-    if has_externs(graph):
-        return SplitModule(graph, arch, threads)
-    return Module(graph, arch, threads, bool(strict))
+    return cpu_module(graph, arch, threads and int(threads), bool(strict))
 
 
 def load_module(path: str | PathLike[str]) -> Module:
@@ -96,8 +100,9 @@ def load_module(path: str | PathLike[str]) -> Module:
 
     A CPU architecture that this processor cannot run gives way to its own, with a warning.
     """
-    with located(str(path)):
-        saved = read_saved(read_model_bytes(Path(path)))
+    file = as_path(path)
+    with located(str(file)):
+        saved = read_saved(read_model_bytes(file))
         arch = saved.arch
         if saved.target == "cpu" and is_foreign(arch):
             warnings.warn(f"{path}: compiling for this processor, which cannot run {arch} code", stacklevel=2)
@@ -112,17 +117,35 @@ def vjp(graph: Graph) -> Graph:
     """
     _check_graph(graph)
     verify(graph)
+    if isinstance(graph, TracedGraph):
+        return TracedGraph.of(graph.model.current_trace(), (*graph.derivations, gradients.vjp))
     return gradients.vjp(graph)
 
 
 def evaluate(graph: Graph, /, *inputs: Any, **named_inputs: Any) -> Any:
     """Run `graph` in the NumPy reference interpreter. It is called, and split, as a compiled module is."""
     _check_graph(graph)
+    if is_being_traced():
+        raise ResampleError("a tracer cannot follow the interpreter; compile the graph")
+    if isinstance(graph, TracedGraph):
+        follower = Follower(
+            graph, partial(_interpret, untraced(graph)), lambda other: partial(_interpret, other)
+        )
+        return follower.run(inputs, named_inputs, None)
+    return _interpret(graph, inputs, named_inputs, None)
+
+
+def _interpret(graph: Graph, inputs: Sequence[Any], named_inputs: Mapping[str, Any], out: None) -> Any:
     signature = Signature(graph)
-    signature.warn_if_tracked(inputs, named_inputs, "the interpreter's result has none; compile the graph")
+    if values := signature.tracked(inputs, named_inputs):
+        from resample_ir.runtime.autograd import Gradients
+
+        if has_externs(graph) and trains_by_regions(graph):
+            return returned(TrackedRegions(graph, _interpreter).run_tracked(signature, values), torch=False)
+        return returned(Gradients(graph, _interpreter).tracked(_interpreter(graph), values), torch=False)
     if has_externs(graph):
         arrays, torch = signature.arrays(inputs, named_inputs, with_params=False)
-        regions = Regions(graph, lambda region: partial(evaluate, region))
+        regions = Regions(graph, _interpreter)
         return returned(regions.run(arrays, signature.replaced_params(named_inputs)), torch)
     arrays, torch = signature.arrays(inputs, named_inputs)
     graph = params_as_inputs(graph)
@@ -131,6 +154,10 @@ def evaluate(graph: Graph, /, *inputs: Any, **named_inputs: Any) -> Any:
     # Copied, because a result may be a view of an input or of a constant.
     with within_memory("for the results"):
         return returned([np.array(result, order="C") for result in results], torch)
+
+
+def _interpreter(graph: Graph) -> Callable[..., Any]:
+    return partial(evaluate, graph)
 
 
 def _check_graph(graph: object) -> None:

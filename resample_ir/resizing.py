@@ -12,18 +12,20 @@ from resample_ir.frontend.channels_last import axes_needed, looks_channels_last
 from resample_ir.frontend.presets import LIBRARIES, Request, resized, resized_axes, weighs_alpha
 from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.errors import ResampleError, located
-from resample_ir.ir.expr import Symbol
+from resample_ir.ir.expr import Element, Symbol
 from resample_ir.ir.graph import Graph
-from resample_ir.ir.hosts import is_torch
+from resample_ir.ir.hosts import is_being_traced, is_torch
 from resample_ir.ir.types import DType, TensorType
 from resample_ir.runtime.cuda.arrays import DeviceArray, described
 from resample_ir.runtime.cuda.module import CudaModule
 from resample_ir.runtime.module import Module
+from resample_ir.runtime.tracers import one_step_for_dynamo
 
 _MOST_MODULES = 64
 _LARGEST_NUMBER = 2**63  # beyond any axis, and far from overflowing a float
 
 
+@one_step_for_dynamo
 def resize(
     x: Any,
     size: int | Sequence[int] | None = None,
@@ -50,7 +52,18 @@ def resize(
     A CUDA tensor or a CuPy array is resized on its GPU.
     """
     with located("resize"):
-        array, chosen_axes = described(x), _numbers("axes", axes, whole=True)
+        is_traced, lengths = is_torch(x) and is_being_traced(), list[Any]()
+        if is_traced:
+            from resample_ir.runtime.tracers import calls
+
+            with located("size"):
+                size = _traced_size(size, lengths)
+            with located("scale"):
+                scale = calls.constant(scale)
+        array, chosen_axes = (
+            calls.Outline.of(x) if is_traced else described(x),
+            _numbers("axes", axes, whole=True),
+        )
         request = Request(
             _numbers("size", size, whole=True),
             _numbers("scale", scale, whole=False),
@@ -67,13 +80,18 @@ def resize(
             _check_default_axes(request, array.shape, is_torch(x))
         if alpha is None and weighs_alpha(request, dtype, array.shape):
             request = replace(request, alpha=True)
+        if is_traced:
+            graph = resize_graph(request, dtype, array.ndim, len(lengths))
+            return calls.traced_call(graph, [x, calls.Lengths(lengths)] if lengths else [x], {})
         return _module(request, dtype, array.ndim, isinstance(array, DeviceArray))(x)
 
 
-def resize_graph(request: Request, dtype: DType, rank: int) -> Graph:
+def resize_graph(request: Request, dtype: DType, rank: int, given_lengths: int = 0) -> Graph:
     """Every length is symbolic, so that a new image size costs only a plan."""
     emit = Emitter()
     x = emit.input("x", TensorType(dtype, tuple(Symbol(f"n{axis}") for axis in range(rank))))
+    if given_lengths:
+        emit.input("size", TensorType(DType.I64, (given_lengths,)))
     return emit.finish("resize", [resized(emit, x, request)])
 
 
@@ -81,6 +99,18 @@ def resize_graph(request: Request, dtype: DType, rank: int) -> Graph:
 def _module(request: Request, dtype: DType, rank: int, on_device: bool) -> Module:
     graph = resize_graph(request, dtype, rank)
     return CudaModule(graph, arch=None) if on_device else Module(graph, arch=None, threads=None)
+
+
+def _traced_size(size: Any, lengths: list[Any]) -> Any:
+    """A length that the tracer follows is added to `lengths`, and becomes an element of the input "size"."""
+    from resample_ir.runtime.tracers import calls
+
+    if isinstance(size, list | tuple):
+        return [_traced_size(length, lengths) for length in size]
+    if not calls.is_symbolic(size):
+        return calls.constant(size)
+    lengths.append(size)
+    return Element("size", len(lengths) - 1)
 
 
 def _check_default_axes(request: Request, shape: tuple[int, ...], is_tensor: bool) -> None:
@@ -97,7 +127,9 @@ def _check_default_axes(request: Request, shape: tuple[int, ...], is_tensor: boo
 def _numbers(name: str, value: Any, whole: bool) -> Any:
     """None, a Python number, or a tuple of them."""
 
-    def number(item: Any) -> int | float:
+    def number(item: Any) -> int | float | Element:
+        if type(item) is Element:
+            return item
         is_number = isinstance(item, Integral if whole else Real) and not isinstance(item, bool)
         if not is_number:
             wanted = "a whole number" if whole else "a number"

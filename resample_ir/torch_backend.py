@@ -10,8 +10,11 @@ from torch.fx import GraphModule, Node
 
 from resample_ir import api
 from resample_ir.frontend.regions import is_resampling
-from resample_ir.frontend.torch.description import Role
-from resample_ir.frontend.torch.export import export_model
+from resample_ir.frontend.torch.capture.example import subclass_of
+from resample_ir.frontend.torch.capture.modes import Modes
+from resample_ir.frontend.torch.description import Program, Role
+from resample_ir.frontend.torch.dynamo_graphs import Aliases, refuse_lasting_effects
+from resample_ir.frontend.torch.export import export_function
 from resample_ir.frontend.torch.live import describe
 from resample_ir.frontend.torch.program import import_program
 from resample_ir.ir.errors import ResampleError
@@ -21,6 +24,7 @@ from resample_ir.ir.ops.views import Detach
 from resample_ir.runtime.arguments import as_tuple
 from resample_ir.runtime.module import Module
 from resample_ir.runtime.recent import Recent
+from resample_ir.runtime.tracers import operator  # noqa: F401  # a saved trace may name it
 
 _MOST_IMPORTS = 32
 
@@ -42,6 +46,7 @@ def backend(
 class _Import(NamedTuple):
     module: Module | None  # None if PyTorch runs the graph, as it does one in which nothing resamples
     written: Sequence[int] = ()  # the tensors that the graph changes, as a batch norm does in training
+    aliases: Aliases | None = None
 
 
 class _Frame:
@@ -50,37 +55,33 @@ class _Frame:
     def __init__(self, traced: GraphModule, options: dict[str, Any]) -> None:
         self._traced, self._options = traced, options
         placeholders = traced.graph.find_nodes(op="placeholder")
-        examples = [node.meta["example_value"] for node in placeholders]
+        examples = [node.meta.get("example_value") for node in placeholders]
         # Dynamo passes a float that may change as a tensor, which the graph unwraps.
         self._tensors = [
             number
             for number, (node, example) in enumerate(zip(placeholders, examples, strict=True))
             if isinstance(example, torch.Tensor) and not (node.users and all(map(_unwraps, node.users)))
         ]
+        shapes = [() if (x := examples[number]).is_nested else x.shape for number in self._tensors]
         self._dynamic = [
-            {
-                axis: torch.export.Dim.AUTO
-                for axis, n in enumerate(examples[number].shape)
-                if not isinstance(n, int)
-            }
-            for number in self._tensors
+            {axis: torch.export.Dim.AUTO for axis, n in enumerate(shape) if not isinstance(n, int)}
+            for shape in shapes
         ]
-        axes = {
-            str(n): (k, axis) for k, i in enumerate(self._tensors) for axis, n in enumerate(examples[i].shape)
-        }
+        axes = {str(n): (k, axis) for k, shape in enumerate(shapes) for axis, n in enumerate(shape)}
         self._lengths = {
             number: axes[str(example)]
             for number, example in enumerate(examples)
             if isinstance(example, torch.SymInt) and str(example) in axes
         }
         self._numbers = [n for n in range(len(examples)) if n not in self._tensors and n not in self._lengths]
-        outputs: Any = traced.graph.output_node().args[0]
-        self._returns = [x.meta["example_value"] if isinstance(x, Node) else x for x in outputs]
         self._imports: Recent[list[_Import]] = Recent(_MOST_IMPORTS)  # by the numbers among the arguments
 
     def __call__(self, *arguments: Any) -> Any:
         tensors = [arguments[number] for number in self._tensors]
         numbers = tuple(x.item() if isinstance(x := arguments[n], torch.Tensor) else x for n in self._numbers)
+        if not all(isinstance(number, int | float) for number in numbers):
+            self._give_up(ResampleError("it takes an argument that is neither a tensor nor a number"))
+            return self._traced(*arguments)
         imports = self._imports.get(numbers) or self._imports.add(numbers, [])
         for known in imports:
             try:
@@ -88,28 +89,40 @@ class _Frame:
             except ResampleError:  # export may have fixed a size that Dynamo left open
                 continue
         new = self._import(tensors, dict(zip(self._numbers, numbers, strict=True)))
-        results = self._run(new, arguments, tensors)
+        try:
+            results = self._run(new, arguments, tensors)
+        except ResampleError as error:  # it is these values or this memory, so PyTorch may not object
+            self._give_up(error)
+            return self._traced(*arguments)
         imports[:] = [new, *imports[: _MOST_IMPORTS - 1]]
         return results
 
     def _run(self, imported: _Import, arguments: Sequence[Any], tensors: list[Any]) -> Any:
-        module, written = imported.module, imported.written
-        if module is None:
+        module, written, aliases = imported
+        if module is None or aliases is None:
+            return self._traced(*arguments)
+        if written and _shares_memory(tensors, written):
+            self._give_up(ResampleError("it writes to an input that shares memory with another"))
             return self._traced(*arguments)
         # Copies, since autograd may keep what it is given.
-        results = module(*(x.clone() if k in written else x for k, x in enumerate(tensors)))
-        remaining = iter(as_tuple(results))
-        for k in written:
-            tensors[k].copy_(next(remaining))
-        return tuple(
-            None if x is None else next(remaining) if isinstance(x, torch.Tensor) else next(remaining).item()
-            for x in self._returns
-        )
+        results = as_tuple(module(*(x.clone() if k in written else x for k, x in enumerate(tensors))))
+        for k, result in zip(written, results, strict=False):
+            tensors[k].copy_(result)
+        return aliases.outputs(arguments, results[len(written) :])
+
+    def _give_up(self, cause: ResampleError) -> None:
+        if self._options.get("strict"):
+            raise cause
+        warnings.warn(f"PyTorch runs this graph, since it cannot be compiled here: {cause}", stacklevel=2)
 
     def _import(self, tensors: list[Any], numbers: dict[int, Any]) -> _Import:
         training = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
         try:
-            graph, written = self._graph(tensors, numbers)
+            for kind in filter(None, map(subclass_of, tensors)):
+                raise ResampleError(f"it takes a {kind.__name__}, and a kernel gives only plain tensors")
+            refuse_lasting_effects(self._traced.graph)
+            aliases = Aliases(self._traced)
+            graph, written = self._graph(aliases.producing, tensors, numbers)
             for op in (node.op for node in graph.nodes):
                 if training and isinstance(op, Detach) and op.refusal:
                     raise ResampleError(op.refusal)
@@ -117,16 +130,16 @@ class _Frame:
             if not (resamples or self._options.get("strict")):
                 return _Import(None)
             target = "cuda" if any(tensor.is_cuda for tensor in tensors) else "cpu"
-            return _Import(api.compile(graph, target, **self._options), written)
+            return _Import(api.compile(graph, target, **self._options), written, aliases)
         except ResampleError as error:
-            if not training or self._options.get("strict"):
-                raise
-            warnings.warn(f"PyTorch runs this graph, since it cannot be trained here: {error}", stacklevel=3)
+            self._give_up(error)
             return _Import(None)
 
-    def _graph(self, tensors: list[Any], numbers: dict[int, Any]) -> tuple[Graph, Sequence[int]]:
+    def _graph(
+        self, traced: torch.fx.Graph, tensors: list[Any], numbers: dict[int, Any]
+    ) -> tuple[Graph, Sequence[int]]:
         """Its first outputs are the new values of the tensors that it writes to, which are numbered too."""
-        graph = copy.deepcopy(self._traced.graph)
+        graph = copy.deepcopy(traced)
         placeholders = graph.find_nodes(op="placeholder")
         for number in numbers:
             for user in list(filter(_unwraps, placeholders[number].users)):
@@ -141,13 +154,33 @@ class _Frame:
             results = function(*(given[number] for number in range(len(placeholders))))
             return *(inputs[k] for k in written), *results
 
-        program = describe(export_model(frame, (tensors,), (self._dynamic,)))
-        if program.written:
-            inputs = [source for source in program.sources if source.role is Role.INPUT]
-            written += map(inputs.index, program.written)
-            program = describe(export_model(frame, (tensors,), (self._dynamic,)))
+        def exported() -> Program:
+            # New objects, since export takes a tensor that is given twice for a single input.
+            arguments = ([x.clone() if x.is_inference() else x.detach() for x in tensors],)
+            return describe(export_function(frame, (arguments, {}), (self._dynamic,), modes))
+
+        modes = Modes.current()._replace(grad=True, inference=False)
+        with modes.set_aside():
+            program = exported()
+            if program.written:
+                inputs = [source for source in program.sources if source.role is Role.INPUT]
+                if not all(source in inputs for source in program.written):
+                    raise ResampleError("it writes to a tensor that is not among its inputs")
+                written += map(inputs.index, program.written)
+                program = exported()
         return import_program(program), written
 
 
 def _unwraps(node: Node) -> bool:
     return node.op == "call_method" and node.target == "item"
+
+
+def _shares_memory(tensors: Sequence[Any], written: Sequence[int]) -> bool:
+    """Dynamo does not guard against it. Two storages may lie over one NumPy array, so it goes by address."""
+    storages = [x.untyped_storage() for x in tensors]
+    spans = [(x.data_ptr(), x.data_ptr() + x.nbytes()) for x in storages]
+    return any(
+        other != k and start < spans[k][1] and spans[k][0] < stop
+        for k in written
+        for other, (start, stop) in enumerate(spans)
+    )

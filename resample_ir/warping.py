@@ -3,11 +3,10 @@
 import math
 import operator
 import sys
-import warnings
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from numbers import Integral, Real
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -16,12 +15,21 @@ from resample_ir.frontend.channels_last import axes_needed, looks_channels_last
 from resample_ir.frontend.warps import Transform, Warp, coordinate_dtype, warp_graph
 from resample_ir.ir.emitter import normalize_axis
 from resample_ir.ir.errors import ResampleError, located
-from resample_ir.ir.hosts import has_tangent, is_on_device, is_torch, requires_grad, to_numpy, to_torch
+from resample_ir.ir.hosts import (
+    has_tangent,
+    is_being_traced,
+    is_on_device,
+    is_torch,
+    requires_grad,
+    to_numpy,
+    to_torch,
+)
 from resample_ir.ir.indexing import Border
 from resample_ir.ir.recipes import Filter
 from resample_ir.ir.types import DType, format_shape
-from resample_ir.runtime.cuda.arrays import AnyArray, DeviceArray, described, with_leading_axes
+from resample_ir.runtime.cuda.arrays import AnyArray, described, with_leading_axes
 from resample_ir.runtime.module import Module
+from resample_ir.runtime.tracers import one_step_for_dynamo
 
 _Choice = TypeVar("_Choice")
 
@@ -41,6 +49,7 @@ _MOST_MODULES = 64
 _LARGEST_ENTRY = 1e280  # of a matrix, so that no position overflows
 
 
+@one_step_for_dynamo
 def warp(
     x: Any,
     matrix: Any = None,
@@ -70,50 +79,100 @@ def warp(
     """
     with located("warp"):
         name, given = _only_one(matrix=matrix, flow=flow, grid=grid)
+        is_traced = is_being_traced() and any(map(is_torch, (x, given, fill)))
+        if not is_torch(x):
+            _refuse_followed({name: given, "fill": fill}, is_traced, "x is not a tensor; make it one")
+        if is_torch(fill) and (is_traced or _is_differentiated(fill)):
+            return _with_fill_as_data(
+                x, fill, {name: given, "size": size, "axes": axes, "mode": mode, "padding": padding}
+            )
         with located("x"):
-            image = described(x)
-            dtype, on_device = DType.of(image.dtype), isinstance(image, DeviceArray)
+            image = _outline(x, is_traced)
+            dtype, on_device = DType.of(image.dtype), is_on_device(x)
         if axes is None and not is_torch(x) and looks_channels_last(image.shape):
             raise axes_needed(image.shape, 2)
         with located("axes"):
             axes = _axes((-2, -1) if axes is None else axes, image.ndim)
         with located("size"):
-            size = None if size is None else _size(size, len(axes))
+            checked_size = None if size is None else _size(size, len(axes), is_traced)
         with located("mode"):
             filter = _filter(mode, dtype, len(axes))
         with located("padding"):
             border = _chosen(padding, _PADDINGS, "a padding")
         with located("fill"):
-            fill = _fill(fill, dtype, border)
+            fill = _fill(_tracers().constant(fill) if is_traced else fill, dtype, border)
         with located(name):
-            values, source = _numbers(given, on_device), tuple(image.shape[axis] for axis in axes)
-            lengths = size or source
+            values, source = _numbers(given, on_device, is_traced), tuple(image.shape[axis] for axis in axes)
+            lengths = checked_size or source
             if name == "matrix":
                 transform, batch = _matrix_kind(values, len(axes)), values.shape[:-2]
-                reach = _matrix_reach(values, lengths, border)
+                reaches = _matrix_reaches(values, lengths, border)
             else:
                 transform, batch = Transform(name), values.shape[: -1 - len(axes)]
-                _check_field(values, len(axes), lengths if transform is Transform.FLOW else size)
-                reach = _unread_reach(values, border)
-            precision = coordinate_dtype(dtype, filter, max(reach, *source, *lengths))
-            operands = [_plain_matrix(values, precision), np.array(lengths)] if name == "matrix" else [values]
-            image, axes = _paired(image, axes, batch)
-            transform_dtype = DType.of(operands[0].dtype)
+                _check_field(values, len(axes), lengths if transform is Transform.FLOW else checked_size)
+                reaches = [_unread_reach(values, border)]
+            precision = coordinate_dtype(dtype, filter, (*reaches, *source, *lengths))
+            values = _plain_matrix(values, precision) if name == "matrix" else values
+            added = _added_axes(image.shape[: min(axes)], batch)
+        paired, transform_dtype = tuple(axis + added for axis in axes), DType.of(values.dtype)
         recipe = Warp(
-            dtype, image.ndim, axes, transform, transform_dtype, precision, len(batch), filter, border, fill
+            dtype,
+            image.ndim + added,
+            paired,
+            transform,
+            transform_dtype,
+            precision,
+            len(batch),
+            filter,
+            border,
+            fill,
         )
+        is_followed = is_traced or _is_differentiated(x) or _is_differentiated(given)
+        if is_followed and is_torch(given):  # the tensor itself, in the type of the array that was checked
+            values = given.to(getattr(sys.modules["torch"], transform_dtype.numpy.name))
+        if is_traced:
+            sizes = [_tracers().Lengths([x.shape[axis] for axis in axes] if size is None else size)]
+            return _tracers().traced_call(
+                warp_graph(recipe), [x[(None,) * added], values, *sizes[: name == "matrix"]], {}
+            )
         module = (_gpu_warp if on_device else compiled_warp)(recipe)
-        if is_torch(x) and any(requires_grad(y) or has_tangent(y) for y in (x, given)):
-            # The tensors themselves, in the shape and type of the arrays that were checked.
-            if is_torch(given):
-                operands[0] = given.to(getattr(sys.modules["torch"], transform_dtype.numpy.name))
-            return module(x[(None,) * (image.ndim - x.ndim)], *operands)
-        result = module(image, *operands)
-    if requires_grad(given) and sys.modules["torch"].is_grad_enabled():
-        warnings.warn(
-            f"the {name} requires grad, but x is not a tensor, so the result has none", stacklevel=2
-        )
+        operands = [values, np.array(lengths)] if name == "matrix" else [values]
+        if is_followed:
+            return module(x[(None,) * added], *operands)
+        result = module(with_leading_axes(image, added), *operands)
     return to_torch(result) if is_torch(x) and not on_device else result
+
+
+def _with_fill_as_data(x: Any, fill: Any, arguments: dict[str, Any]) -> Any:
+    """A fill is compiled in. One that autograd or a tracer follows is added by its share of each pixel."""
+    with located("fill"):
+        if not x.is_floating_point():
+            _refuse_followed({"it": fill}, True, "x holds integers; give a Python number")
+        if fill.ndim:
+            raise ResampleError(f"expected one number, not shape {format_shape(fill.shape)}")
+    share = warp(x.new_zeros(()).expand(x.shape), fill=1, **arguments)
+    # An infinite fill must not reach the pixels that have no share of it.
+    return warp(x, **arguments) + sys.modules["torch"].where(share != 0, fill.to(x), 0) * share
+
+
+def _is_differentiated(value: Any) -> bool:
+    return has_tangent(value) or (requires_grad(value) and sys.modules["torch"].is_grad_enabled())
+
+
+def _refuse_followed(arguments: Mapping[str, Any], is_traced: bool, cause: str) -> None:
+    for name, value in arguments.items():
+        if _is_differentiated(value) or (is_traced and is_torch(value)):
+            raise ResampleError(f"{name} is a tensor that autograd or a tracer follows, but {cause}")
+
+
+def _tracers() -> Any:
+    from resample_ir.runtime.tracers import calls
+
+    return calls
+
+
+def _outline(array: Any, is_traced: bool) -> AnyArray:
+    return cast(AnyArray, _tracers().Outline.of(array)) if is_traced and is_torch(array) else described(array)
 
 
 @lru_cache(maxsize=_MOST_MODULES)
@@ -153,8 +212,11 @@ def _axes(given: Any, rank: int) -> tuple[int, ...]:
     return axes
 
 
-def _size(given: Any, count: int) -> tuple[int, ...]:
-    size = _whole_numbers(given)
+def _size(given: Any, count: int, is_traced: bool) -> tuple[int, ...]:
+    if is_traced and isinstance(given, list | tuple) and any(map(_tracers().is_symbolic, given)):
+        size = tuple(map(_tracers().for_checking, given))
+    else:
+        size = _whole_numbers(_tracers().constant(given) if is_traced else given)
     if len(size) != count or not all(0 <= length < 2**31 for length in size):
         raise ResampleError(f"expected {count} lengths from 0 to 2**31 - 1, one for each axis, not {given!r}")
     return size
@@ -171,8 +233,6 @@ def _fill(given: Any, dtype: DType, border: Border) -> float:
     value = (
         to_numpy(given).tolist() if isinstance(given, np.ndarray | np.generic) or is_torch(given) else given
     )
-    if requires_grad(given) and sys.modules["torch"].is_grad_enabled():
-        warnings.warn("the fill requires grad, but gets no gradient", stacklevel=3)
     if not isinstance(value, Real):
         raise ResampleError(f"expected one number, not {given!r}")
     fill = int(value) if isinstance(value, Integral) else float(value)
@@ -182,11 +242,14 @@ def _fill(given: Any, dtype: DType, border: Border) -> float:
     return math.nan if math.isnan(fill) else fill  # the cache finds a NaN only by identity
 
 
-def _numbers(given: Any, image_on_device: bool) -> AnyArray:
+def _numbers(given: Any, image_on_device: bool, is_traced: bool) -> AnyArray:
     if not image_on_device and is_on_device(given):
         raise ResampleError("it is on a GPU and x is not; move one of them")
     try:
-        values = np.array(given) if isinstance(given, list | tuple) else described(given)
+        if isinstance(given, list | tuple):
+            values: AnyArray = np.array(_tracers().constant(given) if is_traced else given)
+        else:
+            values = _outline(given, is_traced)
     except (ValueError, TypeError, RuntimeError) as error:
         raise ResampleError(f"expected an array, or nested lists of one length: {error}") from None
     if values.dtype.kind not in "iuf" and values.dtype != DType.BF16.numpy:
@@ -203,14 +266,14 @@ def _matrix_kind(matrix: AnyArray, count: int) -> Transform:
     raise ResampleError(f"{count} axes take {choices}, not {format_shape(matrix.shape)}; check axes=")
 
 
-def _matrix_reach(matrix: AnyArray, size: tuple[int, ...], border: Border) -> float:
-    """The largest term in the sums that give a position."""
-    if isinstance(matrix, DeviceArray):
-        return _unread_reach(matrix, border)  # looking would wait for the GPU, and any position is safe
-    magnitudes = np.abs(matrix, dtype=np.float64)
-    if not magnitudes.max(initial=0) <= _LARGEST_ENTRY:
+def _matrix_reaches(matrix: AnyArray, size: tuple[int, ...], border: Border) -> list[float]:
+    """The largest terms in the sums that give a position."""
+    if not isinstance(matrix, np.ndarray):  # it is on a GPU or being traced, and any position is safe
+        return [_unread_reach(matrix, border)]
+    columns = np.abs(matrix, dtype=np.float64).reshape(-1, len(size) + 1).max(axis=0, initial=0).tolist()
+    if not all(largest <= _LARGEST_ENTRY for largest in columns):
         raise ResampleError(f"it holds a number that is not finite, or is beyond {_LARGEST_ENTRY}")
-    return float((magnitudes * (*size[::-1], 1)).max(initial=0))
+    return [largest * length for largest, length in zip(columns, (*size[::-1], 1), strict=True)]
 
 
 def _unread_reach(transform: AnyArray, border: Border) -> float:
@@ -221,7 +284,7 @@ def _unread_reach(transform: AnyArray, border: Border) -> float:
 
 def _plain_matrix(matrix: AnyArray, dtype: DType) -> AnyArray:
     """In one type and layout, so that every way to write a matrix shares one module."""
-    return matrix if isinstance(matrix, DeviceArray) else np.ascontiguousarray(matrix, dtype.numpy)
+    return np.ascontiguousarray(matrix, dtype.numpy) if isinstance(matrix, np.ndarray) else matrix
 
 
 def _check_field(field: AnyArray, count: int, size: tuple[int, ...] | None) -> None:
@@ -236,17 +299,14 @@ def _check_field(field: AnyArray, count: int, size: tuple[int, ...] | None) -> N
         )
 
 
-def _paired(
-    image: AnyArray, axes: tuple[int, ...], batch: tuple[int, ...]
-) -> tuple[AnyArray, tuple[int, ...]]:
-    """The image, with a first axis for each of the batch's, and its warped axes."""
-    leading = image.shape[: min(axes)]
+def _added_axes(leading: tuple[int, ...], batch: tuple[int, ...]) -> int:
+    """How many the image gains in front, so that its first axes pair with those of the batch."""
     if not leading:
-        return with_leading_axes(image, len(batch)), tuple(axis + len(batch) for axis in axes)
+        return len(batch)
     clashes = any(b != n and 1 not in (b, n) for b, n in zip(batch, leading, strict=False))
     if clashes or len(batch) > len(leading):
         raise ResampleError(
             f"its batch, {format_shape(batch)}, does not pair with the first axes of x, "
             f"{format_shape(leading)}; to warp all of x by each, pass x[None]"
         )
-    return image, axes
+    return 0

@@ -1,8 +1,8 @@
 """The PyTorch frontend.
 
-A model, through `export` and `live`, and a `.pt2` file, through `saved`, both become a `description`, which
-`program` walks. Only `export`, `tracing`, `shape_rules`, `live` and `replay` talk to torch. The rest see
-operator names, Python values and IR values, so they work where torch is not installed.
+A model, through `capture`, `export` and `live`, and a `.pt2` file, through `saved`, both become a
+`description`, which `program` walks. From there on, files see only operator names, Python values and IR
+values, so they work where torch is not installed.
 """
 
 from pathlib import Path
@@ -24,17 +24,32 @@ from resample_ir.frontend.torch import (  # noqa: F401
     aten_saved,
     aten_sizes,
     aten_views,
+    own_operator,
 )
+from resample_ir.frontend.traced import TracedGraph
+from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Graph
 
 
 def import_model(model: Any, example_inputs: Any = None, dynamic_shapes: Any = None) -> Graph:
     """Import an `nn.Module`, a function, an `fx.GraphModule` or an `ExportedProgram`."""
-    from resample_ir.frontend.torch.export import export_model
+    from torch.export import ExportedProgram
+
+    from resample_ir.frontend.torch.capture.example import Example
+    from resample_ir.frontend.torch.capture.model import LiveModel
+    from resample_ir.frontend.torch.export import export_program
     from resample_ir.frontend.torch.live import describe
     from resample_ir.frontend.torch.program import import_program
 
-    return import_program(describe(export_model(model, example_inputs, dynamic_shapes)))
+    if isinstance(model, ExportedProgram):
+        if dynamic_shapes is not None:
+            raise ResampleError("an exported program has its shapes; give dynamic_shapes to torch.export")
+        return import_program(describe(export_program(model)))
+    if not callable(model):
+        raise ResampleError(
+            f"expected an nn.Module, a function or an ExportedProgram, not {type(model).__name__}"
+        )
+    return TracedGraph.of(LiveModel(model, Example.of(example_inputs, model), dynamic_shapes).current_trace())
 
 
 def import_archive(data: bytes, path: Path) -> Graph:

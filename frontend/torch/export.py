@@ -8,31 +8,48 @@ import os
 import re
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from operator import attrgetter
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch.export import ExportedProgram
-from torch.utils._pytree import tree_map
+from torch.export.graph_signature import InputKind
 
+from resample_ir.frontend.torch.capture.modes import Modes
 from resample_ir.frontend.torch.description import WRITE_MEETS_NO_GRAD
 from resample_ir.frontend.torch.shape_rules import symbolic_shape_rules
-from resample_ir.frontend.torch.stopped_gradients import no_grad_results_detached, writes_without_grad
-from resample_ir.frontend.torch.tracing import idle_dropouts_as_aliases, traced
+from resample_ir.frontend.torch.stopped_gradients import (
+    no_grad_results_detached,
+    writes_depend_on_layout,
+    writes_without_grad,
+)
+from resample_ir.frontend.torch.tracing import Watcher, idle_dropouts_as_aliases, writes
 from resample_ir.ir.errors import ResampleError
-from resample_ir.ir.hosts import requires_grad, to_torch
-from resample_ir.ir.names import quote
+
+_CUSTOM_FUNCTION = (
+    "the model calls a torch.autograd.Function or enters inference mode, which tracing cannot follow"
+)
+_HOOKED_TENSOR = "the model puts a hook on a gradient, or retains one, which tracing cannot follow"
+
+
+class LiveTensor(NamedTuple):
+    """One that the graph reads from the model in each call."""
+
+    key: str
+    tensor: torch.Tensor
+    read: Callable[[], Any]
+    is_own: bool = True  # a parameter or a buffer, under the name that the model gives it
 
 
 @dataclass(frozen=True)
 class Exported:
     name: str
     program: ExportedProgram
-    reader: Callable[[str], Callable[[], Any]]  # for a parameter's or buffer's name, what fetches it
+    live: Mapping[str, LiveTensor]  # by the program's name for each
     gradient_refusal: str  # why the program's gradient would not be the model's, if so
+    depends_on_layout: bool = False
 
 
 _tracing = threading.RLock()
@@ -46,55 +63,89 @@ def _unlock_in_child() -> None:
 os.register_at_fork(after_in_child=_unlock_in_child)
 
 
-def export_model(model: Any, example_inputs: Any, dynamic_shapes: Any) -> Exported:
-    with _tracing:  # export changes torch's global state, and so do our shape rules
-        return _exported(model, example_inputs, dynamic_shapes)
+def one_at_a_time() -> contextlib.AbstractContextManager[Any]:
+    """Export changes torch's global state, and so do our shape rules."""
+    return _tracing
 
 
-def _exported(model: Any, example_inputs: Any, dynamic_shapes: Any) -> Exported:
-    if isinstance(model, ExportedProgram):
-        if dynamic_shapes is not None:
-            raise ResampleError("an exported program has its shapes; give dynamic_shapes to torch.export")
-        with _quietly(), symbolic_shape_rules():
-            return Exported(
-                "program",
-                _functional(model),
-                lambda key: _program_reader(model, key),
-                _gradient_refusal(model),
-            )
-    if not callable(model):
-        raise ResampleError(
-            f"expected an nn.Module, a function or an ExportedProgram, not {type(model).__name__}"
-        )
-    with torch.inference_mode(False):
-        arguments, named = _examples(example_inputs)
-    module = model if isinstance(model, torch.nn.Module) else _as_module(model)
-    # With autograd on, whatever the caller's mode, so that the model's own `no_grad` blocks show.
-    with _quietly(), symbolic_shape_rules(), _attributes_restored(module), torch.inference_mode(False):
-        program, assigned, has_custom_function, trained = traced(
-            lambda: torch.export.export(module, arguments, named, dynamic_shapes=dynamic_shapes, strict=False)
-        )
-        refusal = _gradient_refusal(program, has_custom_function)
+def export_program(program: ExportedProgram) -> Exported:
+    live = {}
+    for spec in program.graph_signature.input_specs:
+        if spec.kind in (InputKind.PARAMETER, InputKind.BUFFER):
+            key = str(spec.target)
+            # A buffer that is not persistent is kept among the constants.
+            tensors: Any = program.state_dict if key in program.state_dict else program.constants
+            live[key] = LiveTensor(key, tensors[key], partial(tensors.__getitem__, key))
+    with one_at_a_time(), _quietly(), symbolic_shape_rules(), Modes.current().set_aside():
+        refusal = WRITE_MEETS_NO_GRAD if writes_without_grad(program) else ""
+        return Exported("program", _functional(program), live, refusal)
+
+
+def export_function(
+    function: Callable[..., Any],
+    arguments: tuple[tuple[Any, ...], dict[str, Any]],
+    dynamic_shapes: Any,
+    modes: Modes,
+    live: Sequence[LiveTensor] = (),
+) -> Exported:
+    """`function` may be a module. Export never sees it, and so never swaps its tensors for fake ones."""
+    by_name = {f"live_{number}": x for number, x in enumerate(live)}
+
+    def export(watcher: Watcher) -> ExportedProgram:
+        root = _root(function, by_name, watcher, modes)
+        with modes.autograd():
+            return torch.export.export(root, *arguments, dynamic_shapes=dynamic_shapes, strict=False)
+
+    with one_at_a_time(), _quietly(), symbolic_shape_rules(), modes.set_aside():
+        program = export(watcher := Watcher(records_contiguous=True))
+        if watcher.recorded and any(map(writes, program.graph.nodes)):
+            # A write can tell the clone from the alias that it stands for.
+            program = export(Watcher())
+        refusal = _gradient_refusal(program, watcher)
+        depends_on_layout = watcher.saw_layout or writes_depend_on_layout(program)
         program = _functional(program)
-    if assigned:
-        warnings.warn(f"the model assigns self.{assigned[0]}; the graph repeats its first call", stacklevel=5)
-    closed_over = trained.keys() - set(map(id, (*module.parameters(), *module.buffers())))
-    attributes = (x for part in module.modules() for x in vars(part).values())
-    if torch.is_grad_enabled() and (closed_over or any(map(requires_grad, attributes))):
-        warnings.warn(
-            "a tensor that requires grad is neither an input nor a parameter, so it becomes a constant and "
-            "gets no gradient; import the nn.Module that owns it, or import under torch.no_grad()",
-            stacklevel=5,
-        )
-    name = getattr(model, "__name__", type(model).__name__).strip("<>")
-    return Exported(name, program, lambda key: _module_reader(module, key), refusal)
+    # What TorchScript reads does not pass the watcher, so export has made constants of it.
+    constants = [(key, x) for key, x in program.constants.items() if isinstance(x, torch.Tensor)]
+    by_name |= {key: x for key, constant in constants for x in live if _is_same(constant, x.tensor)}
+    name = getattr(function, "__name__", type(function).__name__).strip("<>")
+    return Exported(name, program, by_name, refusal, depends_on_layout)
 
 
-def _gradient_refusal(program: ExportedProgram, has_custom_function: bool = False) -> str:
-    if has_custom_function:
-        return (
-            "the model calls a torch.autograd.Function or enters inference mode, which tracing cannot follow"
-        )
+def _is_same(a: torch.Tensor, b: torch.Tensor) -> bool:
+    return (
+        a.dtype is b.dtype
+        and a.layout is b.layout is torch.strided
+        and a.device == b.device
+        and a.is_set_to(b)
+    )
+
+
+def _root(
+    function: Callable[..., Any], live: Mapping[str, LiveTensor], watcher: Watcher, modes: Modes
+) -> torch.nn.Module:
+    """A module that has the `live` tensors as parameters, and the function's own argument names."""
+    root = torch.nn.Module()
+    for name, x in live.items():
+        root.register_parameter(name, torch.nn.Parameter(x.tensor.detach(), x.tensor.requires_grad))
+
+    def forward(*inputs: Any, **named: Any) -> Any:
+        watcher.stand_ins = {id(x.tensor): getattr(root, name) for name, x in live.items()}
+        with modes.autocasting(), watcher:
+            return watcher.replaced(function(*inputs, **named))
+
+    with contextlib.suppress(ValueError):  # a builtin has no signature
+        vars(forward)["__signature__"] = signature_of(function)
+    root.forward = forward
+    return root
+
+
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    return inspect.signature(function.forward if isinstance(function, torch.nn.Module) else function)
+
+
+def _gradient_refusal(program: ExportedProgram, watcher: Watcher) -> str:
+    if watcher.saw_custom_function or watcher.saw_hook:
+        return _CUSTOM_FUNCTION if watcher.saw_custom_function else _HOOKED_TENSOR
     return WRITE_MEETS_NO_GRAD if writes_without_grad(program) else ""
 
 
@@ -127,78 +178,6 @@ def _upsampling_kept() -> Iterator[None]:
         for op, kernels in saved.items():
             op.py_kernels.update(kernels)
             op._dispatch_cache.clear()
-
-
-def _module_reader(module: torch.nn.Module, key: str) -> Callable[[], Any]:
-    fetch = attrgetter(key)
-
-    def read() -> Any:
-        try:
-            return fetch(module)
-        except AttributeError:
-            raise ResampleError(f"the model no longer has {quote(key)}; import it again") from None
-
-    return read
-
-
-def _program_reader(program: ExportedProgram, key: str) -> Callable[[], Any]:
-    # A buffer that is not persistent is kept among the constants.
-    tensors = program.state_dict if key in program.state_dict else program.constants
-    return lambda: tensors[key]
-
-
-def _examples(example_inputs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    """Positional and named arguments."""
-    if example_inputs is None:
-        raise ResampleError("give example inputs; only an ExportedProgram needs none")
-    if isinstance(example_inputs, Mapping):
-        return (), tree_map(_example, dict(example_inputs))
-    arguments = tuple(example_inputs) if isinstance(example_inputs, tuple | list) else (example_inputs,)
-    return tree_map(_example, arguments), {}
-
-
-def _example(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
-        return to_torch(value.copy(order="K"))
-    # A new object each time: export takes one tensor that is given twice for a single input.
-    if not isinstance(value, torch.Tensor):
-        return value
-    return value.clone() if value.is_inference() else value.detach()
-
-
-def _as_module(function: Callable[..., Any]) -> torch.nn.Module:
-    """A module whose `forward` has the function's own argument names."""
-    module = torch.nn.Module()
-    owner = getattr(function, "__self__", None)
-    if isinstance(owner, torch.nn.Module):  # a method, which reads its owner's parameters
-        for table in ("_parameters", "_buffers", "_non_persistent_buffers_set", "_modules"):
-            vars(module)[table] = vars(owner)[table]
-
-    def forward(*inputs: Any, **named: Any) -> Any:
-        return function(*inputs, **named)
-
-    with contextlib.suppress(ValueError):  # a builtin has no signature
-        vars(forward)["__signature__"] = inspect.signature(function)
-    module.forward = forward
-    return module
-
-
-@contextlib.contextmanager
-def _attributes_restored(model: torch.nn.Module) -> Iterator[None]:
-    """Export runs `forward`, and leaves behind new attributes and writes to plain tensor attributes."""
-    saved = [(vars(module), dict(vars(module))) for module in model.modules()]
-    for attributes, original in saved:
-        # A library may hook the model on its first call, and remember that in an attribute.
-        attributes.update(
-            {k: x.copy() for k, x in original.items() if k.startswith("_forward_") and isinstance(x, dict)}
-        )
-        attributes.update({k: x.detach().clone() for k, x in original.items() if type(x) is torch.Tensor})
-    try:
-        yield
-    finally:
-        for attributes, original in saved:
-            attributes.clear()
-            attributes.update(original)
 
 
 @contextlib.contextmanager

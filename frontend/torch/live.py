@@ -36,7 +36,6 @@ _ROLES = {
     InputKind.BUFFER: Role.BUFFER,
     InputKind.CONSTANT_TENSOR: Role.CONSTANT,
 }
-_STATE = (InputKind.PARAMETER, InputKind.BUFFER)
 _TORCH = Path(torch.__file__).parent
 # Where torch works out the strides of results, and where it retraces a finished graph.
 _STRIDE_INFERENCE = ("_prims_common", "nn/modules/module.py")
@@ -49,16 +48,16 @@ _size_text = lru_cache(maxsize=1024)(sympy.srepr)
 def describe(exported: Exported) -> Program:
     program, signature = exported.program, exported.program.graph_signature
     examples = {node.name: node.meta.get("val") for node in program.graph.find_nodes(op="placeholder")}
-    names = _input_names(program)
+    names = _input_names(exported)
     sources = [_source(exported, spec, names, examples[spec.arg.name]) for spec in signature.input_specs]
     by_name = {source.name: source for source in sources}
-    by_key = {source.key: source for source in sources}
+    by_target = {spec.target: source for spec, source in zip(signature.input_specs, sources, strict=True)}
     outputs, written = [], []
     for spec, result in zip(signature.output_specs, program.graph.output_node().args[0], strict=True):
         if spec.kind is OutputKind.USER_INPUT_MUTATION:
             written.append(by_name[str(spec.target)])
         elif spec.kind in (OutputKind.BUFFER_MUTATION, OutputKind.PARAMETER_MUTATION):
-            written.append(by_key[str(spec.target)])
+            written.append(by_target[spec.target])
         else:
             outputs.append(_argument(result))
     tensors = (examples[name] for name in names if isinstance(examples[name], torch.Tensor))
@@ -88,22 +87,26 @@ def _places(spec: Any) -> list[interface.Place]:
     return [tuple(map(step, path)) for path, _ in pytree.tree_leaves_with_path(structure)]
 
 
-def _input_names(program: ExportedProgram) -> dict[str, str]:
+def _input_names(exported: Exported) -> dict[str, str]:
+    program = exported.program
     specs, signature = program.graph_signature.input_specs, program.module_call_graph[0].signature
     return interface.input_names(
         [spec.arg.name for spec in specs if spec.kind is InputKind.USER_INPUT],
         _places(program.call_spec.in_spec),
         signature.forward_arg_names if signature else None,
-        [str(spec.target) for spec in specs if spec.kind in _STATE],
+        [x.key for x in exported.live.values() if x.is_own],
     )
 
 
 def _source(exported: Exported, spec: InputSpec, names: dict[str, str], value: Any) -> Source:
     name, role = spec.arg.name, _ROLES.get(spec.kind, Role.OBJECT)
     key = spec.target or names.get(name, name)
-    if spec.kind in _STATE:
-        live = exported.reader(key)
-        return Source(name, role, key, _example(value), lambda: to_numpy(live()), live)
+    if live := exported.live.get(spec.target or ""):
+        key, read = live.key, live.read
+        while key in names.values():
+            key += "_"
+        role = Role.PARAMETER if role is Role.CONSTANT else role
+        return Source(name, role, key, _example(value), lambda: to_numpy(read()), read)
     if role is Role.CONSTANT:
         return Source(name, role, key, _example(value), lambda: to_numpy(exported.program.constants[key]))
     return Source(name, role, key, _example(value))

@@ -61,6 +61,7 @@ class _Importer:
         self.converted: dict[str, Sequence[Node]] = {}
         self.emit = Emitter()
         self.values: dict[str, Any] = {}  # a name is missing if it was refused and has no stand-in
+        self.params: dict[str, Value] = {}
         self.refusals = [_mutation(source) for source in program.written]
         with located("dynamic shapes"):
             self.dimensions = Dimensions(program)
@@ -95,7 +96,9 @@ class _Importer:
             raise ResampleError("it is not a tensor, so the model has side effects or uses a custom class")
         if source.role is Role.CONSTANT:
             return self.emit.constant(source.read())
-        return self.emit.add(Param(source.key, Tensor.of(source.read()), source.live))
+        if source.key not in self.params:  # TorchScript may have given it a second placeholder
+            self.params[source.key] = self.emit.add(Param(source.key, Tensor.of(source.read()), source.live))
+        return self.params[source.key]
 
     def _input(self, name: str, example: Any) -> Any:
         if isinstance(example, Size):

@@ -11,6 +11,7 @@ from torch.fx import Node
 from resample_ir.frontend.torch.tracing import writes
 
 aten = torch.ops.aten
+_VIEW_OR_COPY = (aten.reshape, aten.reshape_as, aten.flatten, aten.ravel, aten.contiguous)
 
 
 def _is_no_grad_block(node: Node) -> bool:
@@ -39,6 +40,12 @@ def writes_without_grad(program: ExportedProgram) -> bool:
             if stopped:
                 return True
     return False
+
+
+def writes_depend_on_layout(program: ExportedProgram) -> bool:
+    """Whether a write goes through an operator that gives a view for some strides and a copy for others."""
+    targets = (view.target for node in program.graph.nodes if writes(node) for view in _views(node))
+    return any(getattr(target, "overloadpacket", None) in _VIEW_OR_COPY for target in targets)
 
 
 def _views(node: Node) -> Iterator[Node]:

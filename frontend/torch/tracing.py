@@ -1,65 +1,48 @@
 """Running `torch.export` without losing what it would drop in silence."""
 
 import contextlib
-import re
-import warnings
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
 import torch
 from torch.export import ExportedProgram
 from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_map_only
 
 from resample_ir.frontend.torch.description import DROPOUTS
 from resample_ir.ir.errors import ResampleError
 
+_HOOKING = (torch.Tensor.register_hook, torch.Tensor.retain_grad, torch.Tensor.grad_fn.__get__)  # type: ignore[union-attr]
+_ASKING_ABOUT_LAYOUT = (torch.Tensor.is_contiguous, torch.Tensor.stride)
 
-class _Watcher(TorchFunctionMode):
-    def __init__(self, records_contiguous: bool) -> None:
+
+class Watcher(TorchFunctionMode):
+    """It sees each call that a model makes into torch, and gives those the `stand_ins` for real tensors."""
+
+    def __init__(self, records_contiguous: bool = False) -> None:
         super().__init__()
         self.records_contiguous, self.recorded = records_contiguous, False
-        self.saw_custom_function = False
-        self.trained: dict[int, torch.Tensor] = {}
+        self.stand_ins: dict[int, torch.Tensor] = {}  # by the id of the real one
+        self.saw_custom_function = self.saw_hook = self.saw_layout = False
+
+    def replaced(self, tree: Any) -> Any:
+        return tree_map_only(torch.Tensor, lambda x: self.stand_ins.get(id(x), x), tree)
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
+        args, kwargs = self.replaced((args, kwargs or {})) if self.stand_ins else (args, kwargs or {})
         # Only inference mode and the forward of a `torch.autograd.Function` turn this off.
         self.saw_custom_function |= not torch._C._is_fwd_grad_enabled()
-        for x in (*args, *kwargs.values()):
-            if type(x) in (torch.Tensor, torch.nn.Parameter) and x.requires_grad:
-                self.trained[id(x)] = x
+        self.saw_hook |= func in _HOOKING
+        self.saw_layout |= func in _ASKING_ABOUT_LAYOUT
         if func == torch._C.TensorBase.__dict__["data"].__set__:
-            raise ResampleError("it assigns to a tensor's .data, which tracing cannot see; assign the tensor")
+            raise ResampleError(
+                "the model assigns to a tensor's .data, which tracing cannot see; assign the tensor"
+            )
         if func is torch.Tensor.contiguous and self.records_contiguous:
             # On an example that has the format already, the call would leave no node.
             self.recorded = True
             return args[0].clone(memory_format=kwargs.get("memory_format", torch.contiguous_format))
         return func(*args, **kwargs)
-
-
-class Trace(NamedTuple):
-    program: ExportedProgram
-    assigned: list[str]  # the attributes that the model assigned tensors to but did not read
-    has_custom_function: bool
-    trained: dict[int, torch.Tensor]  # by id, the real tensors that were used and require grad
-
-
-def traced(export: Callable[[], ExportedProgram]) -> Trace:
-    with warnings.catch_warnings(record=True) as caught, _Watcher(records_contiguous=True) as watcher:
-        warnings.simplefilter("always")
-        program = export()
-    if watcher.recorded and any(map(writes, program.graph.nodes)):
-        # A write can tell the clone from the alias that it stands for.
-        with _Watcher(records_contiguous=False):
-            program = export()
-    messages = (
-        str(warning.message) for warning in caught if "assigned during export" in str(warning.message)
-    )
-    assigned = [name for message in messages for name in re.findall(r"self\.(\w+(?:\.\w+)*)", message)]
-    for name in assigned:
-        if name in program.constants:
-            raise ResampleError(f"it keeps state in self.{name}; pass that in and return the new value")
-    return Trace(program, assigned, watcher.saw_custom_function, watcher.trained)
 
 
 def writes(node: torch.fx.Node) -> bool:

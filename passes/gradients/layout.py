@@ -6,7 +6,6 @@ from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim
 from resample_ir.ir.graph import Node, Value
 from resample_ir.ir.indexing import Border, Remap
-from resample_ir.ir.ops.adjoints import Spread
 from resample_ir.ir.ops.piecewise import Concat, Pad
 from resample_ir.ir.ops.pointwise import Equal
 from resample_ir.ir.ops.sample import Gather
@@ -14,6 +13,7 @@ from resample_ir.ir.ops.scatter import Scatter
 from resample_ir.ir.ops.taps import Blur, BlurredAxis
 from resample_ir.ir.ops.views import Contiguous, Detach, Expand, Reshape, Slice, Transpose, element_count
 from resample_ir.ir.types import Tensor
+from resample_ir.passes.gradients.spreading import spread
 from resample_ir.passes.gradients.tape import Shares, Tape, rule
 
 
@@ -68,7 +68,7 @@ def _padded(t: Tape, g: Value, x: Value, axis: int, before: Dim) -> Value:
 
 def _unmapped(t: Tape, g: Value, x: Value, axis: int, remap: Remap) -> Value:
     """An index map is a blur with one tap."""
-    return t.add(Spread(Blur((BlurredAxis(axis, Tensor.of(np.ones(1)), before=(remap,)),)), x.shape), g)
+    return spread(t, Blur((BlurredAxis(axis, Tensor.of(np.ones(1)), before=(remap,)),)), g, x)
 
 
 @rule(Concat)

@@ -17,6 +17,7 @@ from resample_ir.ir.ops.separable import Separable
 from resample_ir.ir.ops.views import Transpose
 from resample_ir.ir.recipes import Combine, Filter
 from resample_ir.passes.gradients.layout import untransposed
+from resample_ir.passes.gradients.spreading import spread
 from resample_ir.passes.gradients.tape import Shares, Tape, rule
 
 
@@ -26,11 +27,13 @@ def _separable(t: Tape, op: Separable, node: Node, g: Value) -> Shares:
     if isinstance(op, Pool) and op.combine is Combine.MAX:
         yield x, _to_maxima(t, op, x, g)
     else:
-        yield x, t.add(Spread(op, x.shape), g)
+        yield x, spread(t, op, g, x)
 
 
 @rule(Spread)
 def _spread(t: Tape, op: Spread, node: Node, g: Value) -> Shares:
+    if op.unweighted:
+        raise ResampleError("it counts taps, and has no gradient")
     linear = replace(op.of, fill=0) if isinstance(op.of, Interpolate) and op.of.fill else op.of
     yield node.operands[0], t.expand(t.add(linear, g), node.operands[0].shape)
 

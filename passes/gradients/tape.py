@@ -41,6 +41,18 @@ def varying_values(graph: Graph, sources: Iterable[Value]) -> set[Value]:
     return varying
 
 
+def contributing_values(graph: Graph, outputs: Iterable[Value]) -> set[Value]:
+    """The floats that a gradient can flow back to. A refusal may hide a flow to any input."""
+    reached = {output for output in outputs if output.dtype.is_float}
+    for node in reversed(graph.nodes):
+        if not reached.isdisjoint(node.results):
+            sources = (
+                (graph.inputs if node.op.refusal else ()) if isinstance(node.op, Detach) else node.operands
+            )
+            reached.update(x for x in sources if x.dtype.is_float)
+    return reached
+
+
 class Tape(Emitter):
     """It starts with the nodes of the forward pass. Cotangents of f16 and bf16 values are f32."""
 

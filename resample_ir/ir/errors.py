@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
 
 
 class ResampleError(Exception):
@@ -16,6 +18,16 @@ def located(place: str) -> Iterator[None]:
     except ResampleError as error:
         lines = (line if line.startswith(" ") else f"{place}: {line}" for line in str(error).splitlines())
         raise ResampleError("\n".join(lines)) from error.__cause__
+
+
+def as_path(path: Any) -> Path:
+    try:
+        file = Path(path)
+    except TypeError:
+        raise ResampleError(f"expected a path as a str or a Path, not {type(path).__name__}") from None
+    if "\0" in str(file):
+        raise ResampleError("a path cannot hold a null character")
+    return file
 
 
 @contextmanager

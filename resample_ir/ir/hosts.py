@@ -1,7 +1,6 @@
 """Sharing memory between NumPy and the arrays of a host framework, which is never imported from here."""
 
 import sys
-import warnings
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,6 @@ from resample_ir.ir.types import Array, DType
 
 _NUMPY_TYPES = np.ndarray | np.generic
 _BF16 = DType.BF16.numpy
-_MASK_IGNORED = "an array's mask is ignored, so the values under it are used; choose them with .filled()"
 
 
 def is_torch(value: Any) -> bool:
@@ -21,6 +19,17 @@ def is_torch(value: Any) -> bool:
 
 def requires_grad(value: Any) -> bool:
     return getattr(value, "requires_grad", False) is True
+
+
+def is_being_traced() -> bool:
+    """Whether something records PyTorch's operators now, and so would miss the work of a kernel."""
+    torch = sys.modules.get("torch")
+    return torch is not None and bool(
+        torch.compiler.is_dynamo_compiling()
+        or torch._C._len_torch_dispatch_stack()
+        or torch._C._is_tracing()
+        or (torch._C._len_torch_function_stack() and torch._ops._len_torch_dispatch_stack_pre_dispatch())
+    )
 
 
 def in_forward_mode() -> bool:
@@ -50,7 +59,10 @@ def host_view(value: Any) -> Array:
     if not is_torch(value):
         if isinstance(value, _NUMPY_TYPES):
             if type(value) is not np.ndarray and np.ma.is_masked(value):
-                warnings.warn(_MASK_IGNORED, stacklevel=2)
+                raise ResampleError(
+                    "the array has masked elements, and a kernel would use the values under the mask; "
+                    "choose them with .filled(value), or pass .data"
+                )
             return np.asarray(value)
         if is_on_device(value):
             raise ResampleError('the array is on a GPU; compile with target="cuda", or copy it to the host')

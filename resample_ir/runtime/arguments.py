@@ -1,7 +1,6 @@
 """What the interpreter and compiled modules share: how a call's arguments and results are passed."""
 
 import sys
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -74,27 +73,35 @@ class Signature:
         complete = not named and len(positional) == self.required
         return list(positional) if complete else self._ordered(positional, named)
 
+    def values_with_params(self, positional: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
+        defaults = (x.live() if x.live else x.value.array for x in self.params.values())
+        return [*self.values(positional, named), *map(named.get, self.params, defaults)]
+
     def tracked(self, positional: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
         """The value of each of `inputs`, if autograd is following any of them. Otherwise none.
 
         With no tensor among the caller's arguments, the results are NumPy's and nothing can be followed.
         """
         given = (*positional, *named.values()) if named else positional
-        if in_forward_mode() and any(map(has_tangent, given)):
-            warnings.warn("an input has a forward-mode tangent, but the results get none", stacklevel=3)
+        if in_forward_mode() and any(map(has_tangent, values := self.values_with_params(positional, named))):
+            return values
         if not (self._has_live_params or any(map(requires_grad, given))):
             return []
         if not (any(map(is_torch, given)) and sys.modules["torch"].is_grad_enabled()):
             return []
-        defaults = (x.live() if x.live else x.value.array for x in self.params.values())
-        values = [*self.values(positional, named), *map(named.get, self.params, defaults)]
+        values = self.values_with_params(positional, named)
         return values if any(map(requires_grad, values)) else []
 
-    def warn_if_tracked(self, positional: Sequence[Any], named: Mapping[str, Any], why: str) -> None:
-        for name, value in zip(self.names, self.tracked(positional, named), strict=False):
-            if requires_grad(value):
-                warnings.warn(f"input {quote(name)} requires grad, but {why}", stacklevel=3)
-                return
+    def refuse_tracked_out(self, positional: Sequence[Any], named: Mapping[str, Any], out: Any) -> None:
+        """Autograd cannot follow a write to `out`. PyTorch's own functions refuse it too."""
+        outs = out if isinstance(out, tuple | list) else [out]
+        for number, value in enumerate((*outs, *self.tracked(positional, named)), -len(outs)):
+            if has_tangent(value) or (requires_grad(value) and sys.modules["torch"].is_grad_enabled()):
+                place = "out" if number < 0 else f"input {quote(self.names[number])}"
+                raise ResampleError(
+                    f"{place} takes part in autograd, which cannot follow a result that is written to out; "
+                    "drop out=, or call under torch.no_grad()"
+                )
 
     def _array(self, name: str, value: Any) -> Array:
         try:

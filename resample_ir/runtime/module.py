@@ -1,19 +1,23 @@
 """A compiled module."""
 
+import itertools
+import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
 from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
 
 from resample_ir.backends.llvm.jit import find_target, is_foreign
 from resample_ir.frontend.saved import Saved, write_saved
+from resample_ir.frontend.traced import TracedGraph, as_it_stands, untraced
 from resample_ir.ir.caching import cached_property
-from resample_ir.ir.errors import ResampleError, located
+from resample_ir.ir.errors import ResampleError, as_path, located
 from resample_ir.ir.expr import Bindings
 from resample_ir.ir.graph import Graph, Node, Stage
+from resample_ir.ir.hosts import is_being_traced, is_torch
 from resample_ir.ir.names import quote
-from resample_ir.ir.ops.extern import refuse_externs
+from resample_ir.ir.ops.extern import has_externs, refuse_externs
 from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.target import Target
 from resample_ir.ir.types import Array
@@ -22,6 +26,7 @@ from resample_ir.runtime import dumps
 from resample_ir.runtime.arguments import note_written, returned
 from resample_ir.runtime.executable import Executable
 from resample_ir.runtime.files import write_atomically
+from resample_ir.runtime.follower import Follower
 from resample_ir.runtime.planner import Planner, Preview
 from resample_ir.runtime.recent import Recent
 from resample_ir.runtime.results import given_results
@@ -31,7 +36,9 @@ if TYPE_CHECKING:
     from resample_ir.runtime.autograd import Gradients
 
 _MOST_PLANS = 128
-OUT_HAS_NO_GRADIENT = "a result that is written to out has none"
+STRICT_ADVICE = "without strict, the model's framework would run that part"
+_numbers = itertools.count()
+_by_number: "WeakValueDictionary[int, Module]" = WeakValueDictionary()
 
 
 class Module:
@@ -39,7 +46,8 @@ class Module:
 
     The first call with new sizes or strides makes a plan, and compiles any code that the plan is the
     first to need. `out=` takes the array, or the tuple of arrays, to write the results to. Results take
-    part in torch's autograd when an input or a parameter requires grad.
+    part in torch's autograd when an input or a parameter requires grad. A module that was made from a live
+    model checks before each call that its trace still holds, and traces the model again if not.
     """
 
     _TARGET = "cpu"
@@ -50,16 +58,21 @@ class Module:
         self._prepare(graph, arch, threads, strict)
         self._target = find_target(arch)
         # A module of this kind, with these options, for any graph.
-        self._make: Callable[[Graph], Module] = partial(Module, arch=arch, threads=threads, strict=strict)
+        self._make: Callable[[Graph], Module] = partial(cpu_module, arch=arch, threads=threads, strict=strict)
 
     def _prepare(self, graph: Graph, arch: str | None, threads: int | None, strict: bool) -> None:
         """What does not depend on the target."""
         if not self._RUNS_EXTERNS:
             refuse_externs(graph, "only for target cpu can the model's framework run that part")
         self._graph, self._arch, self._given_threads, self._strict = graph, arch, threads, strict
-        self._planner = Planner(graph, threads or default_threads())
+        self._planner = Planner(untraced(graph), threads or default_threads())
         self._signature, self._shape_inputs = self._planner.signature, self._planner.shape_inputs
         self._plans: Recent[Any] = Recent(_MOST_PLANS)
+        self._number = next(_numbers)
+        _by_number[self._number] = self
+        self._follower = None
+        if isinstance(graph, TracedGraph):
+            self._follower = Follower(graph, self._call, lambda other: self._make(other)._call)
 
     @property
     def graph(self) -> Graph:
@@ -79,9 +92,38 @@ class Module:
         return (*map(str, dict.fromkeys([*self._planner.stages, Stage.TILE])), *self._CODE_STAGES)
 
     def __call__(self, /, *inputs: Any, out: Any = None, **named_inputs: Any) -> Any:
+        if is_being_traced():
+            return self._call_under_tracer(inputs, named_inputs, out)
+        if self._follower:
+            return self._follower.run(inputs, named_inputs, out)
+        return self._call(inputs, named_inputs, out)
+
+    def _call_under_tracer(self, inputs: Sequence[Any], named_inputs: Mapping[str, Any], out: Any) -> Any:
+        """A tracer could not check a trace of ours, so it is shown the live model if there is one."""
+        from resample_ir.runtime.tracers import calls, dynamo
+
+        follower, in_dynamo = self._follower, sys.modules["torch"].compiler.is_dynamo_compiling()
+        if in_dynamo and dynamo.may_break_graph():
+            return dynamo.between_graphs(self, *inputs, out=out, **named_inputs)
+        values = self._signature.values(inputs, named_inputs)
+        if not any(is_torch(x) for x in values):
+            return (follower.run if follower else self._call)(inputs, named_inputs, out)
+        if out is not None:
+            raise ResampleError("a tracer cannot follow a result that is written to out; drop out=")
+        is_plain_call = all(is_torch(x) for x in values) and len(inputs) + len(named_inputs) == len(values)
+        if follower and is_plain_call and not follower.graph.derivations:
+            return returned(follower.graph.model.eager_results(values), torch=False)
+        if in_dynamo:
+            return dynamo.numbered_module(self._number, *inputs, **named_inputs)
+        if follower and not (follower.graph.trace and follower.graph.trace.holds(())):
+            raise ResampleError("the model has changed since it was imported; import it again before tracing")
+        return calls.traced_call(self._planner.graph, inputs, named_inputs, self._arch, self._given_threads)
+
+    def _call(self, inputs: Sequence[Any], named_inputs: Mapping[str, Any], out: Any) -> Any:
+        """Run the graph that was compiled."""
         signature = self._signature
         if out is not None:
-            signature.warn_if_tracked(inputs, named_inputs, OUT_HAS_NO_GRADIENT)
+            signature.refuse_tracked_out(inputs, named_inputs, out)
             return self._call_into(out, inputs, named_inputs)
         if not named_inputs and (arrays := signature.plain_tensors(inputs)):
             torch = True
@@ -105,13 +147,13 @@ class Module:
 
     def _tracked(self, values: Sequence[Any]) -> Sequence[Any]:
         """The results for each input and param, as tensors that autograd follows."""
-        return self._gradients.tracked(self, values)
+        return self._gradients.tracked(lambda *inputs, **params: self._call(inputs, params, None), values)
 
     @cached_property
     def _gradients(self) -> "Gradients":
         from resample_ir.runtime.autograd import Gradients
 
-        return Gradients(self._graph, self._make)
+        return Gradients(self._planner.graph, self._make)
 
     def __str__(self) -> str:
         count = len(self.kernels)
@@ -122,11 +164,11 @@ class Module:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a `.rirm` file for `load_module`: the graph, its weights as they are now, and the options."""
-        with located(str(path)):
-            data = write_saved(
-                Saved(self._graph, self._TARGET, self._arch, self._given_threads, self._strict)
-            )
-        write_atomically({Path(path): data})
+        file = as_path(path)
+        with located(str(file)):
+            graph = as_it_stands(self._graph)
+            data = write_saved(Saved(graph, self._TARGET, self._arch, self._given_threads, self._strict))
+        write_atomically({file: data})
 
     def dump(self, stage: str, shapes: Mapping[str, Any] | None = None) -> str:
         """The text of one of `stages`.
@@ -134,11 +176,11 @@ class Module:
         Those from `tile` on depend on the inputs. `shapes` gives, by name, a shape or an array for each
         that differs from the example. An input whose values set shapes needs an array.
         """
-        if stage not in self.stages:
+        if not isinstance(stage, str) or stage not in self.stages:
             raise ResampleError(f'this module has no stage "{stage}"; use {", ".join(self.stages)}')
         if stage not in (Stage.TILE, *self._CODE_STAGES):
             return str(self._planner.stages[Stage(stage)])
-        preview = self._preview(shapes or {})
+        preview = self._preview({} if shapes is None else shapes)
         return str(preview.graph) if stage == Stage.TILE else dumps.listing(preview.plan(), stage)
 
     def _preview(self, shapes: Mapping[str, Any]) -> Preview:
@@ -166,6 +208,18 @@ class Module:
         executable = Executable(self._planner.plan(arrays, outs, self._target), self._planner.threads)
         self._plans.add(key, executable)
         return executable
+
+
+def cpu_module(graph: Graph, arch: str | None, threads: int | None, strict: bool = False) -> Module:
+    from resample_ir.runtime.split_module import SplitModule
+
+    if strict:
+        refuse_externs(graph, STRICT_ADVICE)
+    return SplitModule(graph, arch, threads) if has_externs(graph) else Module(graph, arch, threads, strict)
+
+
+def module_numbered(number: int) -> Module:
+    return _by_number[number]
 
 
 # For the report and the profiler. As methods they would be public.

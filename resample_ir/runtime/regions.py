@@ -11,13 +11,14 @@ import numpy as np
 from resample_ir.ir.caching import cached_property
 from resample_ir.ir.expr import Bindings, Symbol
 from resample_ir.ir.graph import Graph, Value
-from resample_ir.ir.hosts import to_numpy
+from resample_ir.ir.hosts import is_torch, to_numpy, to_torch
 from resample_ir.ir.ops.extern import Extern, found_lengths
 from resample_ir.ir.ops.sources import Param
+from resample_ir.ir.ops.views import Detach
 from resample_ir.ir.specialize import bind, shape_elements, specialize
 from resample_ir.ir.types import Array, fixed
 from resample_ir.passes.split import Region, checks, split
-from resample_ir.runtime.arguments import as_tensors, as_tuple
+from resample_ir.runtime.arguments import Signature, as_tensors, as_tuple
 from resample_ir.runtime.frameworks import FRAMEWORKS, Host, RegionCall, host_for
 from resample_ir.runtime.recent import Recent
 
@@ -128,6 +129,12 @@ class Regions:
         return self._sizes.add(key, _Sizes(bindings))
 
 
+def trains_by_regions(graph: Graph) -> bool:
+    ops = [node.op for node in graph.nodes]
+    refused = any(isinstance(op, Detach) and op.refusal for op in ops)
+    return not refused and all(op.dialect == "aten" for op in ops if isinstance(op, Extern))
+
+
 class TrackedRegions(Regions):
     """They run on torch tensors, which autograd follows through every region. All the externs are aten's."""
 
@@ -139,8 +146,11 @@ class TrackedRegions(Regions):
 
         return TrackedAtenHost(region)
 
-    def run(self, arrays: Sequence[Any], params: Mapping[str, Any]) -> list[Any]:
-        """`params` has them all."""
+    def run_tracked(self, signature: Signature, given: Sequence[Any]) -> list[Any]:
+        """`given` has a value for each input and param."""
+        tensors = [x if is_torch(x) else to_torch(np.array(x)) for x in given]
+        arrays = tensors[: signature.required]
+        params = dict(zip(signature.params, tensors[signature.required :], strict=True))
         values, _ = self._run(arrays, list(map(to_numpy, arrays)), params)
         taken, results = {x.untyped_storage().data_ptr() for x in (*arrays, *params.values())}, []
         for result in (values[x] for x in self._graph.outputs):  # a framework's may be a view of anything

@@ -1,7 +1,7 @@
 """A module for a whole network, whose other operators run in the framework that it came from."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,14 +10,12 @@ import numpy as np
 from resample_ir.ir.caching import cached_property
 from resample_ir.ir.expr import Bindings
 from resample_ir.ir.graph import Graph
-from resample_ir.ir.hosts import is_torch, to_torch
 from resample_ir.ir.names import quote
 from resample_ir.ir.ops.extern import Extern, found_lengths
-from resample_ir.ir.ops.views import Detach
 from resample_ir.ir.types import Array, DType, TensorType
 from resample_ir.runtime.arguments import note_written, returned
-from resample_ir.runtime.module import OUT_HAS_NO_GRADIENT, Module
-from resample_ir.runtime.regions import Regions, TrackedRegions, summary
+from resample_ir.runtime.module import Module
+from resample_ir.runtime.regions import Regions, TrackedRegions, summary, trains_by_regions
 from resample_ir.runtime.results import check_result, given_results
 
 _log = logging.getLogger("resample_ir")
@@ -28,7 +26,6 @@ class SplitModule(Module):
 
     def __init__(self, graph: Graph, arch: str | None, threads: int | None) -> None:
         super().__init__(graph, arch, threads)
-        self._make = partial(SplitModule, arch=arch, threads=threads)
         self._compile_region = partial(Module, arch=arch, threads=threads)
         self._regions = Regions(self._planner.fused, self._compile_region, self._planner.threads)
         externs = sum(isinstance(node.op, Extern) for node in self._planner.fused.nodes)
@@ -38,14 +35,14 @@ class SplitModule(Module):
             externs,
         )
 
-    def __call__(self, /, *inputs: Any, out: Any = None, **named_inputs: Any) -> Any:
+    def _call(self, inputs: Sequence[Any], named_inputs: Mapping[str, Any], out: Any) -> Any:
         arrays, torch = self._signature.arrays(inputs, named_inputs, with_params=False)
         params = self._signature.replaced_params(named_inputs)
         if out is None:
             if values := self._signature.tracked(inputs, named_inputs):
                 return returned(self._tracked(values), torch=False)
             return returned(self._regions.run(arrays, params), torch)
-        self._signature.warn_if_tracked(inputs, named_inputs, OUT_HAS_NO_GRADIENT)
+        self._signature.refuse_tracked_out(inputs, named_inputs, out)
         outs = out if isinstance(out, tuple | list) else [out]
         targets = given_results(outs, len(self._graph.outputs), arrays)
         results = self._regions.run(arrays, params)
@@ -58,23 +55,14 @@ class SplitModule(Module):
 
     def _tracked(self, values: Sequence[Any]) -> Sequence[Any]:
         """PyTorch differentiates its own regions. onnxruntime cannot, so backward refuses those by name."""
-        if not self._trains_by_regions:
-            return super()._tracked(values)
-        tensors = [x if is_torch(x) else to_torch(np.array(x)) for x in values]
-        count = self._signature.required
-        params = dict(zip(self._signature.params, tensors[count:], strict=True))
-        return self._training_regions.run(tensors[:count], params)
+        regions = self._training_regions
+        return regions.run_tracked(self._signature, values) if regions else super()._tracked(values)
 
     @cached_property
-    def _trains_by_regions(self) -> bool:
-        ops = [node.op for node in self._graph.nodes]
-        refused = any(isinstance(op, Detach) and op.refusal for op in ops)
-        return not refused and all(op.dialect == "aten" for op in ops if isinstance(op, Extern))
-
-    @cached_property
-    def _training_regions(self) -> TrackedRegions:
+    def _training_regions(self) -> TrackedRegions | None:
         """Cut from the graph as it was imported, which is the stage that can be differentiated."""
-        return TrackedRegions(self._graph, self._compile_region)
+        graph = self._planner.graph
+        return TrackedRegions(graph, self._compile_region) if trains_by_regions(graph) else None
 
     def _preview_bindings(self, stand_ins: Sequence[Array]) -> Bindings:
         """Lengths that only a run finds come from one on zeros."""

@@ -1,6 +1,6 @@
 """The transposes of resampling, which carry gradients. Each holds the op that it transposes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ class Spread(Separable):
 
     of: Separable
     shape: Shape
+    unweighted: bool = False  # every tap weighs 1, so ones give a count of each position's readers
 
     @property
     def axes(self) -> tuple[Any, ...]:  # type: ignore[override]
@@ -39,7 +40,10 @@ class Spread(Separable):
 
     def tables(self, shape: tuple[int, ...]) -> dict[int, TapTable]:
         lengths = tuple(map(fixed, self.shape))
-        return {axis: _transposed(table, lengths[axis]) for axis, table in self.of.tables(lengths).items()}
+        tables = {axis: _transposed(table, lengths[axis]) for axis, table in self.of.tables(lengths).items()}
+        if self.unweighted:
+            return {axis: replace(x, weights=(x.weights != 0) * 1.0) for axis, x in tables.items()}
+        return tables
 
 
 def _transposed(table: TapTable, length: int) -> TapTable:

@@ -1,7 +1,7 @@
 """A module whose kernels run on an NVIDIA GPU."""
 
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import partial
 from typing import Any, cast
 
@@ -18,7 +18,7 @@ from resample_ir.runtime.cuda.device import Device, find_device
 from resample_ir.runtime.cuda.executable import CudaExecutable
 from resample_ir.runtime.cuda.queue import Queue
 from resample_ir.runtime.memory import allocator
-from resample_ir.runtime.module import OUT_HAS_NO_GRADIENT, Module
+from resample_ir.runtime.module import Module
 
 _OLDEST = "sm_75"
 
@@ -39,9 +39,9 @@ class CudaModule(Module):
         if arch is not None:
             find_target(arch)
 
-    def __call__(self, /, *inputs: Any, out: Any = None, **named_inputs: Any) -> Any:
+    def _call(self, inputs: Sequence[Any], named_inputs: Mapping[str, Any], out: Any) -> Any:
         if out is not None:
-            self._signature.warn_if_tracked(inputs, named_inputs, OUT_HAS_NO_GRADIENT)
+            self._signature.refuse_tracked_out(inputs, named_inputs, out)
         elif values := self._signature.tracked(inputs, named_inputs):
             return returned(self._tracked(values), torch=False)
         outs = listed_outs(out, len(self._graph.outputs))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 from resample_ir.ir.attributes import substituted
@@ -75,7 +76,7 @@ class AtenHost:
                 elif param.live:
                     values[value] = param.live()
             kept = {output: values[base].untyped_storage().data_ptr() for output, base in self._bases.items()}
-            with torch.no_grad():
+            with torch.no_grad(), _without_autocast():
                 for step in steps:
                     _run(step, values)
                 for output, address in kept.items():
@@ -103,11 +104,17 @@ class TrackedAtenHost(AtenHost):
         def call(tensors: Sequence[Any], params: Mapping[str, Any]) -> Sequence[Any]:
             values = sources | dict(zip(region.inputs, tensors, strict=True))
             values |= {value: params[param.key] for value, param in self._params.items()}
-            for step in steps:
-                _run(step, values)
+            with _without_autocast():
+                for step in steps:
+                    _run(step, values)
             return [values[output] for output in region.outputs]
 
         return call
+
+
+def _without_autocast() -> AbstractContextManager[Any]:
+    """The graph holds its own casts, and the regions around these operators expect its types."""
+    return torch.autocast("cpu", enabled=False) if torch.is_autocast_enabled("cpu") else nullcontext()
 
 
 def _operator(op: Extern) -> Any:

@@ -1,0 +1,115 @@
+"""The arguments that a model is traced on."""
+
+import contextlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils import _pytree as pytree
+
+from resample_ir.frontend.torch.export import signature_of
+from resample_ir.ir.errors import ResampleError
+from resample_ir.ir.hosts import as_tensor, host_view, is_on_device
+
+PLAIN_TYPES = frozenset({torch.Tensor, torch.nn.Parameter, np.ndarray})
+
+
+@dataclass(frozen=True)
+class Example:
+    """Its tensors are its own, and are the graph's inputs in their order."""
+
+    leaves: tuple[Any, ...]
+    structure: pytree.TreeSpec  # of the positional and the named arguments
+
+    @staticmethod
+    def of(given: Any, model: Callable[..., Any]) -> "Example":
+        if given is None:
+            raise ResampleError("give example inputs; only an ExportedProgram needs none")
+        if isinstance(given, Mapping):
+            arguments: Any = (), _in_signature_order(given, model)
+        else:
+            arguments = tuple(given) if isinstance(given, tuple | list) else (given,), {}
+        leaves, structure = pytree.tree_flatten(arguments)
+        is_array = (isinstance(leaf, torch.Tensor | np.ndarray) for leaf in leaves)
+        return Example(
+            tuple(copied(x) if yes else x for x, yes in zip(leaves, is_array, strict=True)), structure
+        )
+
+    @property
+    def tensors(self) -> list[torch.Tensor]:
+        return [leaf for leaf in self.leaves if isinstance(leaf, torch.Tensor)]
+
+    @property
+    def arguments(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        positional, named = pytree.tree_unflatten(self.leaves, self.structure)
+        return positional, named
+
+    def holding(self, tensors: Sequence[Any]) -> "Example":
+        remaining = iter(tensors)
+        return replace(
+            self, leaves=tuple(next(remaining) if isinstance(x, torch.Tensor) else x for x in self.leaves)
+        )
+
+    def mapped(self, change: Callable[[torch.Tensor], Any]) -> "Example":
+        return self.holding(list(map(change, self.tensors)))
+
+    def telling(self) -> "Example":
+        """With noise in place of any tensor that is the same throughout, on which most faults would hide."""
+        noise = torch.Generator().manual_seed(0)
+
+        def varied(x: torch.Tensor) -> torch.Tensor:
+            values = plain(x).detach()
+            is_image = values.is_floating_point() or values.dtype is torch.uint8
+            if not is_image or values.is_meta or values.layout is not torch.strided or values.numel() < 2:
+                return x
+            if not (values == values[(0,) * values.ndim]).all():
+                return x
+            unit = torch.rand(values.shape, generator=noise)
+            return dressed_as(
+                torch.empty_like(values).copy_(unit if x.is_floating_point() else 255 * unit), x
+            )
+
+        return self.mapped(varied)
+
+
+def _in_signature_order(named: Mapping[str, Any], model: Callable[..., Any]) -> dict[str, Any]:
+    order: list[str] = []
+    with contextlib.suppress(ValueError):  # a builtin has no signature
+        order += signature_of(model).parameters
+    return {name: named[name] for name in (*order, *named) if name in named}
+
+
+def subclass_of(value: Any) -> type | None:
+    """The class of a tensor that may be more than its values."""
+    return type(value) if isinstance(value, torch.Tensor) and type(value) not in PLAIN_TYPES else None
+
+
+def plain(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.as_subclass(torch.Tensor) if subclass_of(tensor) else tensor
+
+
+def copied(value: Any, device: torch.device | None = None) -> torch.Tensor:
+    """A tensor of the same class and strides, with no history."""
+    with torch.inference_mode(False):
+        if isinstance(value, torch.Tensor):
+            values = plain(value).detach()
+        else:
+            values = torch.as_tensor(value) if is_on_device(value) else as_tensor(host_view(value))
+        if values.layout is not torch.strided or values.is_nested or not values.numel():
+            return dressed_as(values.to(device, copy=True), value)
+        shape, strides = values.shape, values.stride()
+        span = 1 + sum((length - 1) * stride for length, stride in zip(shape, strides, strict=True))
+        memory = values.as_strided((span,), (1,)).to(device, copy=True)
+        return dressed_as(memory.as_strided(shape, strides).detach(), value)
+
+
+def dressed_as(values: torch.Tensor, other: Any) -> torch.Tensor:
+    """`values`, with the class and attributes of `other`, and requiring grad if that does."""
+    if kind := subclass_of(other):
+        values = values.as_subclass(kind)
+        values.__dict__.update(vars(other))
+    if getattr(other, "requires_grad", False):
+        values.requires_grad = True
+    return values

@@ -1,0 +1,150 @@
+"""The check that a model is still as it was traced. It runs before every call, so it is one expression.
+
+    not c0() and type(inputs[0]) in c1 and (c2[c3] is c4 or c5(c2[c3], c4)) and not len(c2[c6]) and ...
+
+Every object and key is a variable, so no text of the model's becomes code.
+"""
+
+import copy
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from types import CellType, ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from resample_ir.frontend.torch.capture.example import plain, subclass_of
+from resample_ir.frontend.torch.capture.holders import Attributes, Namespace, Slot
+from resample_ir.frontend.torch.capture.modes import Modes, autocast_types
+from resample_ir.frontend.torch.capture.reach import ATOMS, Reach
+from resample_ir.ir.hosts import host_view
+
+_MOST_COMPARED_BYTES = (
+    4096  # up to here, comparing a tensor's values costs about what reading its version does
+)
+
+
+class Condition(NamedTuple):
+    subject: str  # what has changed when it fails
+    template: str  # Python, in which `{n}` is object `n`
+    objects: tuple[Any, ...]
+
+
+def compiled(conditions: Iterable[Condition]) -> Callable[[Sequence[Any]], bool]:
+    variables: dict[int, tuple[str, Any]] = {}
+
+    def variable(value: Any) -> str:
+        return variables.setdefault(id(value), (f"c{len(variables)}", value))[0]
+
+    test = " and ".join(f"({x.template.format(*map(variable, x.objects))})" for x in conditions) or "True"
+    # What has been deleted, or replaced by a thing of another kind, raises.
+    source = f"def holds(inputs):\n try: return {test}\n except Exception: return False"
+    namespace = dict(variables.values())
+    exec(source, namespace)
+    holds: Callable[[Sequence[Any]], bool] = namespace["holds"]
+    return holds
+
+
+def on_modes(modes: Modes, with_grad: bool) -> Iterator[Condition]:
+    if modes.autocast:
+        yield Condition("autocast", "{0}() == {1}", (autocast_types, modes.autocast))
+    else:
+        yield Condition("autocast", "not {0}()", (torch._C._is_any_autocast_enabled,))
+    yield Condition("the default dtype", "{0}() is {1}", (torch.get_default_dtype, modes.default_dtype))
+    if with_grad:
+        yield Condition("grad mode", "{0}() is {1}", (torch.is_grad_enabled, modes.grad))
+        yield Condition("inference mode", "{0}() is {1}", (torch.is_inference_mode_enabled, modes.inference))
+
+
+def on_state(reach: Reach, caches: Collection[Slot], rebindable: Collection[Slot]) -> Iterator[Condition]:
+    """Every slot that the model may have read holds the same, or else a tensor of the same type.
+
+    The model fills its `caches` itself, so they may hold anything.
+    """
+    filled = {slot.holder for slot in caches}
+    growing = {slot.holder for slot in caches if slot.key not in slot.holder.before}
+    # An empty container is checked through its slot, which takes one test and not two.
+    empty = {
+        id(x.container) for x in reach.holders if not (isinstance(x, Namespace) or x.before or x in filled)
+    }
+    empty &= {id(slot.before) for slot in reach.slots() if slot not in caches}
+    for holder in reach.holders:
+        container, slots = (
+            holder.container,
+            [x for key in holder.used if (x := Slot(holder, key)) not in caches],
+        )
+        if isinstance(holder, Namespace):
+            yield from _on_new_names(holder, slots)
+        elif holder not in filled and all(isinstance(x, ATOMS) for x in holder.before.values()):
+            if id(container) not in empty:
+                yield Condition(holder.path, "{0} == {1}", (container, copy.copy(container)))
+            continue
+        elif holder not in growing and isinstance(container, dict) and len(container) > 1:
+            yield Condition(holder.path, "[*{0}] == {1}", (container, [*container]))
+        elif holder not in growing:
+            yield Condition(holder.path, "len({0}) == {1}", (container, len(container)))
+        for slot in slots:
+            if (
+                slot.key in holder.before
+                and not isinstance(container, set)
+                and not isinstance(slot.before, ModuleType)
+            ):
+                yield _on_slot(slot, id(slot.before) in empty, slot in rebindable)
+
+
+def _on_new_names(holder: Namespace, slots: Sequence[Slot]) -> Iterator[Condition]:
+    """A new attribute may hide that of the class, or be found by a `hasattr`."""
+    absent = frozenset(slot.key for slot in slots if slot.key not in holder.before)
+    if absent and not isinstance(holder, Attributes):
+        objects = holder.container, len(holder.before), absent
+        yield Condition(f"the attributes of {holder.path}", "len({0}) == {1} or {2}.isdisjoint({0})", objects)
+
+
+def _on_slot(slot: Slot, is_empty: bool, is_rebindable: bool) -> Condition:
+    container, value, read = slot.holder.container, slot.before, "{0}[{1}]"
+    if isinstance(container, type):
+        container = vars(container)
+    elif isinstance(container, CellType):
+        read = "{0}.cell_contents"
+    elif isinstance(slot.holder, Attributes):
+        read = "getattr({0}, {1})"
+    if is_empty:
+        return Condition(slot.path, f"not len({read})", (container, slot.key))
+    if is_rebindable or isinstance(value, (*ATOMS, tuple)):
+        objects = container, slot.key, value, _has_the_type_of if is_rebindable else _equal
+        return Condition(slot.path, f"{read} is {{2}} or {{3}}({read}, {{2}})", objects)
+    return Condition(slot.path, f"{read} is {{2}}", (container, slot.key, value))
+
+
+def _has_the_type_of(a: Any, b: torch.Tensor) -> bool:
+    return subclass_of(a) is subclass_of(b) and a.dtype is b.dtype and a.shape == b.shape
+
+
+def _equal(a: Any, b: Any) -> bool:
+    if type(a) is not type(b):
+        return False
+    if isinstance(a, tuple):
+        return len(a) == len(b) and all(map(_equal, a, b))
+    return a is b or (isinstance(a, ATOMS) and repr(a) == repr(b))
+
+
+def on_values(path: str, array: Any) -> Condition:
+    """A tensor or a NumPy array that is folded into the graph has not changed.
+
+    A write through `.data`, through NumPy or in inference mode leaves a tensor's version as it was.
+    """
+    if isinstance(array, np.ndarray):
+        return Condition(path, "{0}.tobytes() == {1}", (array, array.tobytes()))
+    same_memory = "{0}.data_ptr() == {1} and not {0}.requires_grad"
+    if array.is_cpu and (array.nbytes <= _MOST_COMPARED_BYTES or array.is_inference()):
+        view = (
+            host_view(plain(array).detach().reshape(-1).view(torch.uint8)) if array.is_contiguous() else None
+        )
+        if view is not None:
+            objects = array, array.data_ptr(), view, view.tobytes()
+            return Condition(path, same_memory + " and {2}.tobytes() == {3}", objects)
+    if array.is_inference():
+        return Condition(path, same_memory + " and {0}.equal({2})", (array, array.data_ptr(), array.clone()))
+    return Condition(
+        path, same_memory + " and {0}._version == {2}", (array, array.data_ptr(), array._version)
+    )

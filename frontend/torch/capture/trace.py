@@ -1,0 +1,144 @@
+"""One trace of a live model: rehearsed, exported, imported, and checked against the rehearsal."""
+
+import contextlib
+from collections.abc import Callable, Container, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch.export import ExportedProgram
+from torch.export.graph_signature import InputKind
+
+from resample_ir.frontend.torch.capture import guard
+from resample_ir.frontend.torch.capture.accesses import Accesses
+from resample_ir.frontend.torch.capture.example import Example, copied, plain, subclass_of
+from resample_ir.frontend.torch.capture.generators import torch_draws_undone
+from resample_ir.frontend.torch.capture.inputs import Senses
+from resample_ir.frontend.torch.capture.modes import Modes
+from resample_ir.frontend.torch.capture.rehearsal import EagerError, Rehearsal
+from resample_ir.frontend.torch.capture.results import difference, flattened
+from resample_ir.frontend.torch.capture.tensors import Tensors
+from resample_ir.frontend.torch.capture.tiny import refusing_lost_branches
+from resample_ir.frontend.torch.export import Exported, export_function
+from resample_ir.frontend.torch.live import describe
+from resample_ir.frontend.torch.program import import_program
+from resample_ir.ir.errors import ResampleError
+from resample_ir.ir.graph import Graph
+
+_HOOKED_LAYER = "the model has a backward hook, which tracing cannot follow"
+_TRACED_WITHOUT_GRAD = "the model asks about autograd, and was traced without it; import it with grad enabled"
+
+
+@dataclass(frozen=True)
+class Captured:
+    graph: Graph
+    conditions: tuple[guard.Condition, ...]  # on the model and on PyTorch's modes
+    senses: Senses
+    result_classes: tuple[type | None, ...]
+    folded: frozenset[str]  # the paths of the tensors that are constants
+
+
+def capture(
+    function: Callable[..., Any], example: Example, dynamic_shapes: Any, changing: Container[str]
+) -> Captured:
+    """Of the model as it stands, in the current modes."""
+    modes = Modes.current()
+    rehearsal, failure = Rehearsal(function, modes), None
+    with modes.set_aside():
+        try:
+            example, expected = _rehearsed(rehearsal, example)
+        except EagerError as error:  # export or a converter may be able to name the cause better
+            expected, failure = [], error
+        tensors = Tensors(function, rehearsal, changing)
+        exported = _exported(function, example, dynamic_shapes, tensors, rehearsal, modes)
+        graph = import_program(describe(exported))
+        if failure:
+            raise failure
+
+        def differs_on(probe: Example) -> bool:
+            try:
+                return bool(_departure(exported.program, probe, rehearsal.results(probe), rehearsal))
+            except EagerError:
+                return False
+
+        if problem := _departure(exported.program, example, expected, rehearsal):
+            raise _unfaithful(example, problem)
+        graph = refusing_lost_branches(graph, example, differs_on)
+        conditions = (*guard.on_modes(modes, rehearsal.asks_about_grad), *tensors.conditions())
+    senses = Senses(rehearsal.asks_about_grad, exported.depends_on_layout)
+    return Captured(graph, conditions, senses, result_classes(expected), tensors.folded)
+
+
+def result_classes(results: list[Any]) -> tuple[type | None, ...]:
+    """The attributes of a subclass would be those of the example, so only one without any is kept."""
+    return tuple(subclass_of(x) if subclass_of(x) and not vars(x) else None for x in results)
+
+
+def _rehearsed(rehearsal: Rehearsal, example: Example) -> tuple[Example, list[Any]]:
+    telling = example.telling()
+    if any(a is not b for a, b in zip(telling.tensors, example.tensors, strict=True)):
+        with contextlib.suppress(EagerError):
+            return telling, rehearsal.steady_results(telling)
+    return example, rehearsal.steady_results(example)
+
+
+def _exported(
+    function: Callable[..., Any],
+    example: Example,
+    dynamic_shapes: Any,
+    tensors: Tensors,
+    rehearsal: Rehearsal,
+    modes: Modes,
+) -> Exported:
+    heeds_grad = rehearsal.asks_about_grad
+    # Otherwise autograd is on, whatever the caller's mode, so that the model's own `no_grad` blocks show.
+    modes = modes if heeds_grad else modes._replace(grad=True, inference=False)
+    example = example.mapped(
+        lambda x: copied(plain(x).detach()).requires_grad_(heeds_grad and x.requires_grad)
+    )
+    with rehearsal.undone(), _memos_kept_real(rehearsal.reach.memoized):
+        exported = export_function(function, example.arguments, dynamic_shapes, modes, tensors.live)
+    if any(map(_has_backward_hooks, rehearsal.reach.layers_run)):
+        return replace(exported, gradient_refusal=_HOOKED_LAYER)
+    return exported if modes.grad else replace(exported, gradient_refusal=_TRACED_WITHOUT_GRAD)
+
+
+def _has_backward_hooks(layer: Any) -> bool:
+    return any((*layer._get_backward_hooks(), layer._get_backward_pre_hooks()))
+
+
+@contextlib.contextmanager
+def _memos_kept_real(memoized: list[Any]) -> Iterator[None]:
+    """The rehearsal has filled an `lru_cache`. What the trace still adds to it may hold fake tensors."""
+    misses = {function: function.cache_info().misses for function in memoized}
+    try:
+        yield
+    finally:
+        for function, count in misses.items():
+            if function.cache_info().misses != count:
+                function.cache_clear()
+
+
+def _departure(program: ExportedProgram, example: Example, expected: list[Any], rehearsal: Rehearsal) -> str:
+    """How the program, as PyTorch runs it, differs from the model. Empty if it does not."""
+    stored, given = {**program.state_dict, **program.constants}, iter(example.mapped(plain).leaves)
+    specs = program.graph_signature.input_specs
+    operands = [next(given) if x.kind is InputKind.USER_INPUT else stored[str(x.target)] for x in specs]
+    try:
+        with torch.no_grad(), torch_draws_undone(example.tensors), Accesses():
+            results = flattened(torch.fx.Interpreter(program.graph_module).run(*operands))
+    except Exception as error:
+        return f"it fails with {type(error).__name__}: {next(iter(str(error).splitlines()), '')}"
+    return difference(results, expected, in_values=not rehearsal.accesses.is_random)
+
+
+def _unfaithful(example: Example, problem: str) -> ResampleError:
+    if kinds := dict.fromkeys(kind.__name__ for x in example.tensors if (kind := subclass_of(x))):
+        return ResampleError(
+            f"the model treats a {' or '.join(kinds)} differently from a plain tensor, which is all that a "
+            f"trace sees ({problem}); give it plain tensors, and name the operation that you want"
+        )
+    return ResampleError(
+        f"the trace differs from the model on the example ({problem}), so the model can tell that it is "
+        "being traced, or keeps state where a trace cannot follow"
+    )

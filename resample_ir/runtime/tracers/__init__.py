@@ -1,0 +1,29 @@
+"""Calls under PyTorch's tracers, which see only operators: they would take a kernel's result for a constant.
+
+The modules of this package import torch, so they are imported only once a tracer is at work.
+"""
+
+import sys
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def one_step_for_dynamo(function: Function) -> Function:
+    """For a public function of an array `x`, into whose Python `torch.compile` would otherwise go."""
+    name = function.__name__
+
+    @wraps(function)
+    def call(x: Any, *arguments: Any, **named: Any) -> Any:
+        torch = sys.modules.get("torch")
+        if torch is None or not torch.compiler.is_dynamo_compiling():
+            return function(x, *arguments, **named)
+        from resample_ir.runtime.tracers import dynamo
+
+        if isinstance(x, torch.Tensor):
+            return dynamo.public_function(name, x, *arguments, **named)
+        return dynamo.between_graphs(function, x, *arguments, **named)
+
+    return cast(Function, call)
