@@ -7,11 +7,13 @@ from collections import Counter, deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeAlias
 
 from resample_ir.cli import terminal
 from resample_ir.cli.batch_plan import Batch, Job
+from resample_ir.cli.files import InputFolders, identity
+from resample_ir.cli.images.origin import origins_of
 from resample_ir.cli.inputs import read_inputs
 from resample_ir.cli.models import Model
 from resample_ir.cli.outputs import encode_outputs
@@ -21,15 +23,10 @@ from resample_ir.runtime.files import write_atomically
 from resample_ir.runtime.threads import default_threads
 
 _MOST_WORKERS = 8  # each holds a decoded image and its result
+_Encoded: TypeAlias = dict[Path, bytes]
 
 
-@dataclass
-class _Encoded:
-    files: dict[Path, bytes] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
-
-
-def run_batch(model: Model, batch: Batch) -> int:
+def run_batch(model: Model, batch: Batch, overwrite: bool) -> int:
     """The exit status."""
     with located(str(model.path)):
         worker = _Worker(model, batch)
@@ -38,7 +35,7 @@ def run_batch(model: Model, batch: Batch) -> int:
         listed = ", ".join(f"{count} {kind}" for kind, count in sorted(kinds.items()))
         terminal.tell("note", f"files that are neither images nor arrays are skipped: {listed}")
     batch.folder.mkdir(parents=True, exist_ok=True)
-    writer, failures, done = _Writer(batch.inputs), list[str](), 0
+    writer, failures, done = _Writer(batch, overwrite), list[str](), 0
     started = _started(worker.encode, batch.jobs, min(model.threads or default_threads(), _MOST_WORKERS))
     try:
         with terminal.progress(len(batch.jobs)) as advance, closing(started):
@@ -87,7 +84,7 @@ def _started(
 
 class _Worker:
     def __init__(self, model: Model, batch: Batch) -> None:
-        self._graph, self._module, self._shared = model.graph, model.compile(), batch.shared
+        self._graph, self._module, self._batch = model.graph, model.compile(), batch
         self._turn = threading.Lock()  # one call already has every core
 
     def encode(self, job: Job) -> _Encoded:
@@ -98,36 +95,33 @@ class _Worker:
                 raise ResampleError(
                     f"{path}: {'cannot list it' if path.is_dir() else 'it is not a regular file'}"
                 )
-        arrays = read_inputs(job.sources, self._shared, self._graph)
+        given = read_inputs(job.sources, self._batch.shared, self._graph)
         with self._turn:
-            results = as_tuple(self._module(*arrays))
-        encoded = _Encoded()
+            results = as_tuple(self._module(*given.arrays.values()))
+        encoded = {}
         shares = [results] if len(job.outputs) == 1 else [(result,) for result in results]
-        for path, share in zip(job.outputs, shares, strict=True):
+        for number, (path, share) in enumerate(zip(job.outputs, shares, strict=True)):
+            origins = origins_of(self._graph.outputs[number], self._graph, given.origins)
+            if self._batch.is_format_open and path.suffix == ".png" and any(x.needs_tiff for x in origins):
+                path = path.with_suffix(".tif")
             try:
-                encoded.files[path] = encode_outputs(share, self._graph, path, encoded.warnings.append)
+                encoded[path] = encode_outputs(share, self._graph, path, origins)
             except ResampleError as error:
                 raise ResampleError(f"{path}: {error} (--format chooses the kind of file)") from None
         return encoded
 
 
 class _Writer:
-    """Knows files by identity, so that neither a link nor a file system that ignores case misleads it."""
-
-    def __init__(self, inputs: Sequence[Path]) -> None:
-        self._kept = {_identity(path): f"the input {path}" for path in inputs if os.path.exists(path)}  # noqa: PTH110
+    def __init__(self, batch: Batch, overwrite: bool) -> None:
+        inputs = filter(os.path.exists, [batch.model, *batch.inputs])
+        self._kept = {identity(path): f"the input {path}" for path in inputs}
+        self._input_folders = InputFolders([] if overwrite else batch.inputs)
 
     def write(self, job: Job, encoded: _Encoded) -> None:
-        for path in encoded.files:
-            if path.exists() and (victim := self._kept.get(_identity(path))):
+        for path in encoded:
+            if path.exists() and (victim := self._kept.get(identity(path))):
                 raise ResampleError(f"writing {path} would overwrite {victim}")
+            self._input_folders.check_spared(path)
             path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(encoded.files)
-        self._kept |= {_identity(path): f"the result of {job.sources[0].path}" for path in encoded.files}
-        for warning in encoded.warnings:
-            terminal.tell("warning", _named(job, warning))
-
-
-def _identity(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_dev, status.st_ino
+        write_atomically(encoded)
+        self._kept |= {identity(path): f"the result of {job.sources[0].path}" for path in encoded}

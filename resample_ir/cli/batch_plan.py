@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from resample_ir.cli.folders import list_files
-from resample_ir.cli.inputs import Source, read_given
+from resample_ir.cli.inputs import Given, Source, read_given, read_sources
 from resample_ir.cli.models import Model
 from resample_ir.cli.options import takes
 from resample_ir.cli.outputs import output_names
@@ -29,10 +29,12 @@ class Job:
 @dataclass(frozen=True)
 class Batch:
     jobs: Sequence[Job]
-    shared: Mapping[str, Array]  # the inputs that are the same for every job
+    shared: Given  # the inputs that are the same for every job
     folder: Path
-    inputs: Sequence[Path]  # every file that may not be overwritten
+    model: Path
+    inputs: Sequence[Path]  # the arguments, and every file that they stand for
     skipped: Sequence[Path]
+    is_format_open: bool  # whether a job may write TIFF in place of a PNG that could not hold its image
 
 
 def plan_batch(
@@ -52,14 +54,14 @@ def plan_batch(
         Job(sources, _outputs(folder / name, suffix, model.graph, sources[0]))
         for sources, name in zip(paired, _distinct([streams[0][first] for first, *_ in paired]), strict=True)
     ]
-    inputs = [model.path, *(source.path for source in sources), *(x for each in listings for x in each.files)]
+    inputs = [*(source.path for source in sources), *(x for each in listings for x in each.files)]
     skipped = [path for listing in listings for path in listing.skipped]
-    return Batch([*jobs, *unpaired], shared, folder, inputs, skipped)
+    return Batch([*jobs, *unpaired], shared, folder, model.path, inputs, skipped, suffix is None)
 
 
 def _sorted_out(
     sources: Sequence[Source], values: Mapping[str, Array], graph: Graph
-) -> tuple[list[_Group], dict[str, Array]]:
+) -> tuple[list[_Group], Given]:
     """The arguments that change from job to job, and the arrays of those that do not."""
     if not sources:
         raise ResampleError("a folder of outputs needs input files to name them after; give -o a file")
@@ -92,7 +94,7 @@ def _sorted_out(
     if not groups:  # a batch of one
         first = fixed.pop(next(n for n, x in enumerate(fixed) if x.path == sources[0].path))
         groups.append((first.input, [first]))
-    return groups, read_given(fixed, values, graph)
+    return groups, read_sources(fixed, Given(values), graph)
 
 
 def _holds_archives(source: Source) -> bool:

@@ -1,5 +1,6 @@
 """`resample-ir compile`."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +11,8 @@ from resample_ir.cli.files import check_destination, check_suffix
 from resample_ir.cli.models import open_model
 from resample_ir.ir.errors import ResampleError, located
 
+_OUR_HEADER = re.compile(rb'/\* The model ".*", exported by resample-ir for Linux on ')
+
 
 def compile(
     path: options.ModelPath,
@@ -19,6 +22,7 @@ def compile(
             "--output", "-o", metavar="FILE", help="A .rirm, or a .o, which gets a C header (.h) beside it."
         ),
     ],
+    overwrite: options.Overwrite = False,
     shape: options.Shapes = None,
     value: options.Values = None,
     target: options.Target = None,
@@ -54,7 +58,13 @@ def compile(
         return
     if model.target != "cpu":
         raise ResampleError(f"{output}: an object file is for --target cpu; write a .rirm")
-    check_destination(output.with_suffix(".h"), [path])
+    header = output.with_suffix(".h")
+    check_destination(header, [path])
+    if header.exists() and not overwrite and not _OUR_HEADER.match(header.read_bytes()):
+        raise ResampleError(
+            f"{header}: it exists, and resample-ir did not write it; "
+            "choose another name for the object file, or give --overwrite to replace it"
+        )
     shapes = options.parse_shapes(shape, model.graph) | options.parse_values(value, model.graph)
     from resample_ir.runtime.c_export import export_object
 

@@ -10,7 +10,7 @@ import typer
 
 from resample_ir import api
 from resample_ir.cli import options, terminal
-from resample_ir.cli.files import check_destination
+from resample_ir.cli.files import InputFolders, check_destination
 from resample_ir.cli.models import Model, open_model
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.graph import Stage
@@ -47,6 +47,7 @@ def dump(
             metavar="FILE", help="Write one web page instead: the graph, each kernel, and every stage."
         ),
     ] = None,
+    overwrite: options.Overwrite = False,
     grad: Annotated[
         bool, typer.Option("--grad", help="Show the backward pass: from cotangents to the inputs' gradients.")
     ] = False,
@@ -76,7 +77,7 @@ def dump(
     if html:
         _write_page(model, shapes, html)
     else:
-        _dump_stage(model, shapes, stage or Dump.IMPORT, output)
+        _dump_stage(model, shapes, stage or Dump.IMPORT, output, overwrite)
 
 
 def _write_page(model: Model, shapes: Mapping[str, Any], output: Path) -> None:
@@ -88,7 +89,9 @@ def _write_page(model: Model, shapes: Mapping[str, Any], output: Path) -> None:
     write_atomically({output: page.encode()})
 
 
-def _dump_stage(model: Model, shapes: Mapping[str, Any], stage: Dump, output: Path | None) -> None:
+def _dump_stage(
+    model: Model, shapes: Mapping[str, Any], stage: Dump, output: Path | None, overwrite: bool
+) -> None:
     graph, path = model.graph, model.path
     has_options = (model.target, model.arch, model.strict) != ("cpu", None, False)
     texts: dict[Dump, str]
@@ -108,4 +111,6 @@ def _dump_stage(model: Model, shapes: Mapping[str, Any], stage: Dump, output: Pa
     files = {output / each.file_name if stage is Dump.ALL else output: text for each, text in texts.items()}
     for file in files:
         check_destination(file, [path])
+        if stage is Dump.ALL and not overwrite:
+            InputFolders([path]).check_spared(file)
     write_atomically({file: text.encode() for file, text in files.items()})

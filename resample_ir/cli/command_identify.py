@@ -9,6 +9,7 @@ import typer
 from resample_ir.cli import terminal
 
 if TYPE_CHECKING:
+    from resample_ir.cli.images.pair import Reading
     from resample_ir.identifying import Candidate
 
 
@@ -37,7 +38,7 @@ def identify(
     best = candidates[0]
     lines = [*_ranking(candidates), "", identifying.verdict(candidates), *reading.remarks]
     if best.match is not identifying.Match.NONE:
-        lines += ["", *_program(reading.code, best.call)]
+        lines += ["", *_program(reading, best.call)]
     terminal.write("".join(f"{terminal.printable(line)}\n" for line in lines))
     if best.match is identifying.Match.NONE:
         raise typer.Exit(terminal.DIFFERS)
@@ -51,8 +52,8 @@ def _ranking(candidates: Sequence["Candidate"]) -> Iterator[str]:
         yield from (row("", "", "", "", f"= {equivalent.source}") for equivalent in x.equivalents)
 
 
-def _program(reading: str, call: str) -> list[str]:
-    code = [f"before = {reading}", f"after = {call}"]
+def _program(reading: "Reading", call: str) -> list[str]:
+    code = [f"before = {reading.code}", f"after = {call}"]
     pillow = [name for name in ("Image", "ImageOps") if any(f"{name}." in line for line in code)]
     imports = ["import io"] * ("io." in call) + ["import numpy as np", "import resample_ir as rir"]
-    return [*imports, *[f"from PIL import {', '.join(pillow)}"] * bool(pillow), *code]
+    return [*imports, *[f"from PIL import {', '.join(pillow)}"] * bool(pillow), *reading.imports, *code]

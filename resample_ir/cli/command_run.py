@@ -1,17 +1,17 @@
 """`resample-ir run`."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from resample_ir.cli import options, terminal
+from resample_ir.cli import options
 from resample_ir.cli.batch import run_batch
 from resample_ir.cli.batch_plan import plan_batch
 from resample_ir.cli.files import check_destination
-from resample_ir.cli.inputs import Source, parse_sources, read_inputs
+from resample_ir.cli.images.origin import origins_of
+from resample_ir.cli.inputs import Given, Source, parse_sources, read_inputs
 from resample_ir.cli.models import Model, open_model
 from resample_ir.cli.outputs import SUFFIXES, check_format, encode_outputs
 from resample_ir.ir.errors import ResampleError, located
@@ -47,9 +47,11 @@ def run(
         typer.Option(
             metavar="SUFFIX",
             help=f"What to write into a folder: {', '.join(_FORMATS)}. "
-            "Default: png for images, npy for arrays, and npz for several outputs.",
+            "Default: png for images (tif if png cannot hold them), npy for arrays, "
+            "and npz for several outputs.",
         ),
     ] = None,
+    overwrite: options.Overwrite = False,
     value: options.Values = None,
     target: options.Target = None,
     arch: options.Arch = None,
@@ -59,13 +61,14 @@ def run(
     """Compile a model and run it on arrays or images: one, or a whole folder.
 
     An image is turned upright and given the layout (HWC or CHW, with or without a batch axis) and the
-    channels of its input. Integer tensors hold pixel values as they are; in float tensors, both in and
-    out, 0 is black and 1 is white. What does not fit an image, such as a normalized tensor, needs .npy.
+    channels of its input. In float tensors, both in and out, 0 is black and 1 is white. An output image
+    has the depth, the colour profile and the palette of its input. What does not fit an image, such as a
+    normalized tensor, needs .npy.
 
     With a folder (subfolders included), a glob or a list of files, the model runs once for each file and
     writes a file of that name into the output folder. Folders for different inputs are paired by file name,
     and a single file serves every run. A file that fails is listed at the end, and the exit status is 1.
-    No input is ever overwritten.
+    No input is ever overwritten, and a file beside the inputs only with --overwrite.
 
     Example: `resample-ir run model.onnx photo.jpg -o small.png`
 
@@ -77,7 +80,7 @@ def run(
     many = next((source for source in sources if source.is_many), None)
     if output.endswith("/") or destination.is_dir() or (many and destination.suffix.lower() not in SUFFIXES):
         batch = plan_batch(model, sources, values, destination, _suffix(format))
-        raise typer.Exit(run_batch(model, batch))
+        raise typer.Exit(run_batch(model, batch, overwrite))
     if many:
         raise ResampleError(f"{output}: {many.path} needs a folder to write to, such as -o out/")
     if format is not None:
@@ -95,9 +98,10 @@ def _suffix(format: str | None) -> str | None:
 def _run_once(model: Model, sources: Sequence[Source], values: Mapping[str, Array], output: Path) -> None:
     check_format(output, model.graph)
     check_destination(output, [model.path, *(source.path for source in sources)])
-    arrays = read_inputs(sources, values, model.graph)
+    given = read_inputs(sources, Given(values), model.graph)
     with located(str(model.path)):
-        results = as_tuple(model.compile()(*arrays))
+        results = as_tuple(model.compile()(*given.arrays.values()))
+    origins = origins_of(model.graph.outputs[0], model.graph, given.origins)
     with located(str(output)):
-        data = encode_outputs(results, model.graph, output, partial(terminal.tell, "warning"))
+        data = encode_outputs(results, model.graph, output, origins)
     write_atomically({output: data})

@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 from pathlib import Path
 
+from resample_ir.cli.images.formats import ONLY_READ
 from resample_ir.cli.inputs import is_glob, matches
 from resample_ir.cli.outputs import SUFFIXES
 from resample_ir.ir.errors import ResampleError
 
-_READABLE = (*SUFFIXES, ".gif")
+_READABLE = (*SUFFIXES, *ONLY_READ)
 
 
 @dataclass

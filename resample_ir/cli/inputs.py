@@ -5,12 +5,13 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from tokenize import TokenError
 
 import numpy as np
 
+from resample_ir.cli.images.origin import Origin
 from resample_ir.cli.options import split_name, takes
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.graph import Graph, Input
@@ -30,6 +31,12 @@ class Source:
     @property
     def is_many(self) -> bool:
         return self.path.is_dir() or is_glob(self.path)
+
+
+@dataclass(frozen=True)
+class Given:
+    arrays: Mapping[str, Array]  # by input name
+    origins: Mapping[str, Origin] = field(default_factory=dict)  # of those that were images
 
 
 def is_glob(path: Path) -> bool:
@@ -52,18 +59,22 @@ def parse_sources(arguments: Sequence[str], graph: Graph) -> list[Source]:
     return sources
 
 
-def read_inputs(sources: Sequence[Source], values: Mapping[str, Array], graph: Graph) -> list[Array]:
+def read_inputs(sources: Sequence[Source], known: Given, graph: Graph) -> Given:
     """An array for every input, in order."""
-    arrays = read_given(sources, values, graph)
+    given = read_sources(sources, known, graph)
     for value in graph.inputs:
-        if value.name not in arrays:
+        if value.name not in given.arrays:
             raise ResampleError(f"input {quote(value.name)} is missing; {takes(graph)}")
-    return list(arrays.values())
+    return given
 
 
 def read_given(sources: Sequence[Source], values: Mapping[str, Array], graph: Graph) -> dict[str, Array]:
+    return dict(read_sources(sources, Given(values), graph).arrays)
+
+
+def read_sources(sources: Sequence[Source], known: Given, graph: Graph) -> Given:
     """What is named goes to its input. The other files go to the remaining inputs, in order."""
-    arrays, names = dict(values), [value.name for value in graph.inputs]
+    arrays, origins, names = dict(known.arrays), dict(known.origins), [value.name for value in graph.inputs]
     for source in sorted(sources, key=lambda source: source.input is None and not source.is_archive):
         with located(str(source.path)):
             if source.path.is_dir() or (is_glob(source.path) and any(matches(source.path))):
@@ -71,7 +82,9 @@ def read_given(sources: Sequence[Source], values: Mapping[str, Array], graph: Gr
             if source.is_archive:
                 found = _read_archive(source)
             elif value := source.input or next((x for x in graph.inputs if x.name not in arrays), None):
-                found = {value.name: _read_file(source.path, value)}
+                array, origin = _read_file(source.path, value)
+                found = {value.name: array}
+                origins |= {value.name: origin} if origin else {}
             else:
                 raise ResampleError(f"no input is left for this file; {takes(graph)}")
             for name in found:
@@ -80,7 +93,8 @@ def read_given(sources: Sequence[Source], values: Mapping[str, Array], graph: Gr
                 if name in arrays:
                     raise ResampleError(f"input {quote(name)} is given twice")
         arrays |= found
-    return {x.name: _in_memory_type(arrays[x.name], x.dtype) for x in graph.inputs if x.name in arrays}
+    arrays = {x.name: _in_memory_type(arrays[x.name], x.dtype) for x in graph.inputs if x.name in arrays}
+    return Given(arrays, origins)
 
 
 def read_npy(path: Path) -> Array:
@@ -88,9 +102,9 @@ def read_npy(path: Path) -> Array:
         return np.lib.format.read_array(file, allow_pickle=False)
 
 
-def _read_file(path: Path, value: Input) -> Array:
+def _read_file(path: Path, value: Input) -> tuple[Array, Origin | None]:
     if path.suffix.lower() == ".npy":
-        return read_npy(path)
+        return read_npy(path), None
     from resample_ir.cli.images.reading import read_image  # Pillow loads only when it is needed
 
     return read_image(path, value)

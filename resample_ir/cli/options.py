@@ -63,6 +63,13 @@ Strict = Annotated[
         help="Refuse a model of which a part would run in its own framework.",
     ),
 ]
+Overwrite = Annotated[
+    bool,
+    typer.Option(
+        "--overwrite",
+        help="Also replace files that you did not name: those beside the inputs, or a header of your own.",
+    ),
+]
 Against = Annotated[
     Path | None,
     typer.Option(

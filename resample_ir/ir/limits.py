@@ -1,4 +1,4 @@
-"""How large a model may be. An environment variable adjusts each limit; docs/limits.md lists them."""
+"""How large a model or an image may be. An environment variable sets each limit; see docs/limits.md."""
 
 import os
 import re
@@ -35,6 +35,7 @@ NODES = Limit("RESAMPLE_IR_MAX_NODES", 250_000)
 FILE_BYTES = Limit("RESAMPLE_IR_MAX_FILE_BYTES", 2**34)
 TENSOR_BYTES = Limit("RESAMPLE_IR_MAX_TENSOR_BYTES", 2**46)
 TABLE_TAPS = Limit("RESAMPLE_IR_MAX_TABLE_TAPS", 2**28)
+IMAGE_PIXELS = Limit("RESAMPLE_IR_MAX_IMAGE_PIXELS", 2**28)
 EXPANSION = Limit("RESAMPLE_IR_MAX_EXPANSION", 20)  # what a file unpacks to, as a multiple of its size
 EXPRESSION_TERMS = Limit("RESAMPLE_IR_MAX_EXPRESSION_TERMS", 100_000)
 # What walks these two recurses.

@@ -16,6 +16,8 @@ def write_atomically(contents: Mapping[Path, bytes]) -> None:
             target = Path(os.path.realpath(path))  # a symbolic link stays one
             if target.exists() and not target.is_file():
                 raise ResampleError(f"{path}: it exists and is not a regular file")
+            if target in drafts:
+                raise ResampleError(f"{path}: it is a link to another output, or another output is one to it")
             drafts[target] = target.with_name(f".{uuid.uuid4().hex}.part")
             drafts[target].write_bytes(data)
             if target.exists():

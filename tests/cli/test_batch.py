@@ -231,11 +231,10 @@ def test_several_outputs_go_to_an_archive_or_a_file_each(name, part):
         np.testing.assert_equal(dict(archive), {name: ~A, "output_1": A})
 
 
-def test_a_warning_or_a_refused_result_names_its_file():
+def test_a_refused_result_names_its_file():
     write_model("%x: f32[h, w]", "return %x")
-    save({"in/a.npy": np.float32([[1.1]]), "in/b.npy": np.float32([[9]])})
-    warning, error, _ = invoke("run m.rir in -o out --format png").stderr.splitlines()
-    assert warning.startswith("warning: in/a.npy: the result runs from 1.1")
+    save({"in/a.npy": np.float32([[1]]), "in/b.npy": np.float32([[9]])})
+    error, _ = invoke("run m.rir in -o out --format png").stderr.splitlines()
     assert error.startswith("error: in/b.npy: out/b.png: the result runs from 9")
     assert "--format" in error
 

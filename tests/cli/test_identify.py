@@ -1,10 +1,13 @@
 """`identify`, on files that Pillow has resized."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
 from tests.cli.command import fail, invoke, succeed
+from tests.cli.image_files import tiff
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (40, 48, 4), np.uint8)
 PICTURE, SIZE = Image.fromarray(PIXELS[..., :3]), (29, 17)
@@ -69,3 +72,9 @@ def test_refusals(after, message):
     PICTURE.save("before.png")
     np.save("floats.npy", np.float32(PICTURE))
     assert message in fail(f"identify before.png {after}")
+
+
+def test_the_program_reads_a_file_that_pillow_would_misread():
+    deep = PIXELS[..., 0] * np.uint16(251)
+    Path("before.tif").write_bytes(tiff(deep, photometric=0))
+    identified(Image.fromarray(~deep[::2, ::2]), "before.tif")

@@ -1,15 +1,11 @@
-"""The rules of docs/cli.md for images, through a model that returns its input."""
-
-import struct
-import zlib
-from pathlib import Path
+"""The rules of docs/images.md, through a model that returns its input."""
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from resample_ir.ir.types import Tensor
-from tests.cli.command import fail, invoke, succeed, write_model
+from tests.cli.command import fail, succeed
+from tests.cli.image_files import write_array, write_identity
 
 RGBA = np.random.default_rng(0).integers(0, 256, (5, 6, 4), np.uint8)
 RGB, GREY = RGBA[..., :3], RGBA[..., 0]
@@ -20,12 +16,7 @@ READ = "run m.rir in.png -o out.npy"
 
 def prepare_input(pixels, type, name="in.png", **options):
     (pixels if isinstance(pixels, Image.Image) else Image.fromarray(pixels)).save(name, **options)
-    write_model(f"%x: {type}", "return %x")
-
-
-def prepare_output(result):
-    np.save("in.npy", result)
-    write_model(f"%x: {Tensor.of(result).type}", "return %x")
+    write_identity(type)
 
 
 def assert_read(expected, command=READ):
@@ -51,6 +42,10 @@ def assert_read(expected, command=READ):
         (GREY, "u8[h, w, 3]", np.dstack([GREY] * 3)),
         (np.dstack([GREY] * 3), "u8[h, w]", GREY),
         (DEEP, "u16[h, w]", DEEP),
+        (DEEP, "i32[h, w]", DEEP.astype(np.int32)),
+        (np.uint16([[128, 129, 65535]]), "u8[h, w, 3]", np.uint8([[[0] * 3, [1] * 3, [255] * 3]])),
+        (RGB, "u16[h, w, 3]", RGB * np.uint16(257)),
+        (GREY, "u16[h, w]", GREY.astype(np.uint16)),
         (DEEP, "f64[h, w]", DEEP / 65535),
         (MASK, "bool[h, w]", MASK),
     ],
@@ -71,6 +66,9 @@ def test_an_image_is_matched_to_its_input(pixels, type, expected):
         (RGB, "u8[1, h, w]", "it takes grey, but the image has colour"),
         (RGBA, "u8[h, w, 3]", "the image has transparent pixels"),
         (DEEP, "u8[h, w]", "which u8 cannot hold"),
+        (DEEP >> 9, "u8[h, w]", "uint16 samples, which u8 cannot hold"),
+        (DEEP >> 9, "i16[h, w]", "uint16 samples, which i16 cannot hold"),
+        (GREY, "i8[h, w]", "which i8 cannot hold"),
         (GREY, "bool[h, w]", "not just black and white"),
     ],
 )
@@ -101,30 +99,12 @@ def test_an_image_is_turned_upright(name):
     assert_read(np.rot90(RGB, -1), f"run m.rir {name} -o out.npy")
 
 
-def test_a_damaged_tag_is_a_message():
+def test_a_damaged_tag_does_not_hide_the_orientation():
     exif = Image.Exif()
     exif[274], exif[270] = 6, "a description"
-    # The text becomes the tag for a resolution, which Pillow cannot write back after turning the image.
+    # The text becomes the tag for a resolution, which must be a number.
     prepare_input(RGB, "u8[h, w, 3]", exif=exif.tobytes().replace(b"\x01\x0e", b"\x01\x1a"))
-    assert "in.png: cannot decode the image" in fail(READ)
-
-
-def png_chunk(kind, data):
-    return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
-
-
-def test_files_that_would_be_misread_are_refused():
-    prepare_input(RGB, "f32[h, w, 3]", save_all=True, append_images=[Image.fromarray(~RGB)])
-    assert "it has 2 frames" in fail(READ)
-    prepare_input(Image.new("CMYK", (6, 5)), "f32[h, w, 3]", format="TIFF")
-    assert "mode CMYK" in fail(READ)
-    prepare_input(RGB, "f32[h, w, 3]")
-    whole = Path("in.png").read_bytes()
-    Path("in.png").write_bytes(whole[:-40])
-    assert "in.png: cannot decode the image" in fail(READ)
-    header = png_chunk(b"IHDR", struct.pack(">IIBBBBB", 1, 1, 16, 2, 0, 0, 0))  # one pixel of 16-bit RGB
-    Path("in.png").write_bytes(whole[:8] + header + png_chunk(b"IDAT", zlib.compress(bytes(7))) + whole[-12:])
-    assert "16-bit colour" in fail(READ)
+    assert_read(np.rot90(RGB, -1))
 
 
 @pytest.mark.parametrize(
@@ -139,26 +119,17 @@ def test_files_that_would_be_misread_are_refused():
         (GREY[None].astype(np.int64), "out.png", GREY),
         (DEEP[None].astype(np.int64), "out.png", DEEP),
         (GREY.astype(np.uint16), "out.tif", GREY.astype(np.uint16)),
+        (np.int64([[-1, 70000]]), "out.tif", np.int32([[-1, 70000]])),
+        (np.float32([[-0.1, 0.2, 1.0001, 1.1]]), "out.png", np.uint8([[0, 51, 255, 255]])),
         (MASK, "out.png", OPAQUE * MASK),
         (OPAQUE, "out.jpg", OPAQUE),
     ],
 )
 def test_a_result_becomes_an_image(result, name, expected):
-    prepare_output(result)
+    write_array(result)
     succeed(f"run m.rir in.npy -o {name}")
     with Image.open(name) as image:
         np.testing.assert_array_equal(np.asarray(image), expected, strict=True)
-
-
-def test_overshoot_is_clipped_with_a_warning():
-    prepare_output(np.float32([[-0.1, 0.2, 1.0001, 1.1]]))
-    result = invoke("run m.rir in.npy -o out.png")
-    assert result.exit_code == 0
-    assert (
-        result.stderr == "warning: the result runs from -0.1 to 1.1; 2 of 4 values were clipped to 0 to 1\n"
-    )
-    with Image.open("out.png") as image:
-        assert np.asarray(image).tolist() == [[0, 51, 255, 255]]
 
 
 @pytest.mark.parametrize(
@@ -167,17 +138,17 @@ def test_overshoot_is_clipped_with_a_warning():
         (np.float32([[-1, 1]]), "out.png", "runs from -1 to 1, but a float image is 0 to 1"),
         (np.float32([[0, 255]]), "out.png", "runs from 0 to 255, but a float image is 0 to 1"),
         (np.float32([[0, np.nan]]), "out.png", "runs from nan"),
-        (np.int64([[-1, 1]]), "out.png", "runs from -1 to 1, but an image is 0 to 65535"),
+        (np.int64([[-1, 1]]), "out.png", "runs from -1 to 1, but PNG holds 0 to 65535"),
         (np.stack([RGB, RGB]), "out.png", "which is not one image"),
         (RGB[:0], "out.png", "which is not one image"),
         (np.zeros((21, 5, 6), np.uint8), "out.png", "no axis of 1 to 4 channels"),
         (RGB[:4], "out.png", "could be HWC or CHW"),
-        (RGB.astype(np.uint16), "out.png", "only grey images can be written with 16 bits"),
+        (RGB.astype(np.uint16), "out.webp", "WebP has no 16-bit pixels"),
         (RGBA, "out.jpg", "JPEG has no alpha"),
         (DEEP, "out.bmp", "BMP has no 16-bit pixels"),
         (GREY.astype(np.int64), "out.jpg", "JPEG would change the i64 values"),
     ],
 )
 def test_a_result_that_an_image_would_misstate_is_refused(result, name, message):
-    prepare_output(result)
+    write_array(result)
     assert message in fail(f"run m.rir in.npy -o {name}")

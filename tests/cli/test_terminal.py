@@ -69,7 +69,7 @@ def test_start_up_loads_no_framework():
     assert printed.startswith("resample-ir ")
     loaded = {line.split("|")[-1].strip() for line in imports.splitlines()}
     assert "numpy" in loaded
-    assert not loaded & {"torch", "onnx", "onnxruntime", "PIL"}
+    assert not loaded & {"torch", "onnx", "onnxruntime", "PIL", "imagecodecs", "tifffile"}
 
 
 @pytest.mark.parametrize("command", ["convert", "dump", "run", "verify", "bench", "compile", "identify"])

@@ -42,15 +42,19 @@ PROPERTIES = ["graph", "kernels", "stages"]
 # The arguments in order, then the flags. Brackets mark an optional argument, and "!" a required flag.
 _TARGET = "--target --arch --threads"
 COMMANDS = {
-    "run": f"path [inputs...] --output/-o! --format --value {_TARGET} --strict/--no-strict",
+    "run": f"path [inputs...] --output/-o! --format --overwrite --value {_TARGET} --strict/--no-strict",
     "verify": f"path [inputs...] --shape --value --against --diff {_TARGET} --strict/--no-strict",
     "bench": f"path [inputs...] --shape --value --against --seconds --json {_TARGET}",
-    "dump": f"path --stage --output/-o --html --grad --shape --value {_TARGET} --strict/--no-strict",
+    "dump": f"path --stage --output/-o --html --overwrite --grad --shape --value {_TARGET} "
+    "--strict/--no-strict",
     "convert": "path --output/-o!",
-    "compile": f"path --output/-o! --shape --value {_TARGET} --strict/--no-strict",
+    "compile": f"path --output/-o! --overwrite --shape --value {_TARGET} --strict/--no-strict",
     "identify": "before after",
 }
-LIMITS = "RANK NODES NESTING FILE_BYTES EXPANSION TENSOR_BYTES TABLE_TAPS EXPRESSION_DEPTH EXPRESSION_TERMS"
+LIMITS = (
+    "RANK NODES NESTING FILE_BYTES EXPANSION TENSOR_BYTES TABLE_TAPS EXPRESSION_DEPTH EXPRESSION_TERMS "
+    "IMAGE_PIXELS"
+)
 
 
 def test_the_public_names():

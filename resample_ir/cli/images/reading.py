@@ -1,81 +1,49 @@
-"""An image file as the tensor that an input takes. No conversion here may lose part of the picture."""
+"""An image file as the tensor that an input takes. No conversion here may misstate the picture."""
 
-import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
 
-from resample_ir.cli.images.formats import FORMATS, channel_axes
+from resample_ir.cli.images.decoding import decode_image
+from resample_ir.cli.images.formats import CHANNEL_COUNTS, channel_axes
+from resample_ir.cli.images.origin import Origin, colours_among
+from resample_ir.cli.images.picture import Picture
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.expr import Expr
 from resample_ir.ir.graph import Input
 from resample_ir.ir.names import quote
 from resample_ir.ir.types import Array, DType
 
-_READABLE = sorted({"GIF", *(format.name for format in FORMATS.values())})
 
-
-def read_image(path: Path, value: Input) -> Array:
-    pixels = decode_image(path)
+def read_image(path: Path, value: Input) -> tuple[Array, Origin]:
+    picture = decode_image(path).upright()
     with located(f"input {quote(value.name)} is {value.type}"):
         if value.rank == 2:
-            return _with_dtype(_with_channels(pixels, 1), value.dtype)[..., 0]
+            pixels, origin = _matched(picture, 1, value.dtype)
+            return pixels[..., 0], origin
         if value.rank not in (3, 4):
             raise ResampleError("an image has 2, 3 or 4 axes; give a .npy file")
-        axis = _channel_axis(value, pixels.shape[:2])
-        if isinstance(count := value.shape[axis], int):
-            pixels = _with_channels(pixels, count)
-        tensor = np.moveaxis(_with_dtype(pixels, value.dtype), -1, axis)
-        return tensor[None] if value.rank == 4 else tensor
+        axis = _channel_axis(value, picture)
+        count = value.shape[axis]
+        pixels, origin = _matched(picture, count if isinstance(count, int) else None, value.dtype)
+        tensor = np.moveaxis(pixels, -1, axis)
+        return tensor[None] if value.rank == 4 else tensor, origin
 
 
-def decode_image(path: Path, upright: bool = True) -> Array:
-    """HWC pixels, as u8 or u16."""
-    with path.open("rb") as file:
-        try:
-            with Image.open(file, formats=_READABLE) as image:
-                _check_whole(image)
-                return np.atleast_3d(_pixels(ImageOps.exif_transpose(image) if upright else image))
-        except UnidentifiedImageError:
-            raise ResampleError(f"it is not .npy, .npz or an image in {', '.join(_READABLE)}") from None
-        except (ResampleError, MemoryError):
-            raise
-        except Exception as error:  # on damaged tags Pillow fails with whatever it runs into
-            raise ResampleError(f"cannot decode the image: {error}") from None
+def _channel_axis(value: Input, picture: Picture) -> int:
+    *size, channels = picture.samples.shape
 
-
-def _check_whole(image: Image.Image) -> None:
-    """Refuse the files that Pillow would read only a part of."""
-    frames = getattr(image, "n_frames", 1)
-    if frames > 1 and image.format != "MPO":  # a camera's JPEG, whose other frames are previews
-        raise ResampleError(f"it has {frames} frames; save one of them, or give a .npy file")
-    stored_as = " ".join(str(tile.args) for tile in getattr(image, "tile", ()))
-    if re.search(r";16[BLN]", stored_as) and not image.mode.startswith("I;16"):
-        raise ResampleError("16-bit colour or alpha would be read as 8-bit; give a .npy file")
-
-
-def _pixels(image: Image.Image) -> Array:
-    if image.mode.startswith("I;16"):
-        grey = np.asarray(image).astype(np.uint16)
-        if not image.has_transparency_data:
-            return grey
-        return np.dstack([grey, np.where(grey == image.info["transparency"], 0, 65535).astype(np.uint16)])
-    if image.mode not in ("1", "L", "LA", "P", "PA", "RGB", "RGBA"):
-        raise ResampleError(f"its pixels are in mode {image.mode}; save it as grey or RGB, or as .npy")
-    colour = "L" if image.mode in ("1", "L", "LA") else "RGB"
-    return np.asarray(image.convert(f"{colour}A" if image.has_transparency_data else colour))
-
-
-def _channel_axis(value: Input, size: tuple[int, ...]) -> int:
     def has_room(axis: int) -> bool:
         plane = value.shape[-2:] if axis == -3 else value.shape[-3:-1]
         return all(isinstance(dim, Expr) or dim == length for dim, length in zip(plane, size, strict=True))
 
-    candidates = channel_axes(value.shape) or channel_axes(value.example or value.shape)
+    counts = (*CHANNEL_COUNTS, channels)
+    candidates = channel_axes(value.shape, counts) or channel_axes(value.example or value.shape, counts)
     fitting = list(filter(has_room, candidates))
     if not candidates:
-        raise ResampleError("no axis of length 1 to 4 tells HWC from CHW; give a .npy file")
+        lengths = "1 to 4" + f", or {channels}," * (channels > 4)
+        raise ResampleError(f"no axis of length {lengths} tells HWC from CHW; give a .npy file")
     if not fitting:
         raise ResampleError(f"the image is {size[0]} high and {size[1]} wide, which does not fit")
     if len(fitting) > 1:
@@ -83,11 +51,36 @@ def _channel_axis(value: Input, size: tuple[int, ...]) -> int:
     return fitting[0]
 
 
-def _with_channels(pixels: Array, count: int) -> Array:
-    colour = pixels[..., : 1 if pixels.shape[-1] < 3 else 3]
-    opaque = np.full_like(pixels[..., :1], np.iinfo(pixels.dtype).max)
+def _matched(picture: Picture, count: int | None, dtype: DType) -> tuple[Array, Origin]:
+    """HWC pixels. A `count` of None takes the channels that the file has."""
+    if picture.labels and count == 1 and not dtype.is_float and dtype is not DType.BOOL:
+        indices = picture.labels.indices[..., None]
+        origin = Origin(indices.dtype, 1, palette=picture.labels.palette, numbers_in=dtype)
+        return _as_numbers(indices, dtype), origin
+    if count not in (None, picture.samples.shape[-1]):
+        picture = replace(picture, samples=_with_channels(picture, count))
+    channels = picture.samples.shape[-1]
+    origin = Origin(picture.dtype, channels, picture.profile, bands=picture.bands)
+    if dtype.is_float:
+        return _as_floats(picture, dtype), origin
+    if dtype is DType.BOOL:
+        if not np.isin(picture.samples, (0, picture.white)).all():
+            raise ResampleError("it takes a mask, but the image is not just black and white")
+        return picture.samples.astype(np.bool_), origin
+    # Grey samples and bands may be labels or measurements, which scaling would ruin. Colours are neither.
+    if dtype in (DType.U8, DType.U16) and channels >= 3 and not picture.bands:
+        return _as_levels(picture, dtype), origin
+    return _as_numbers(picture.scaled_to(picture.dtype), dtype), replace(origin, numbers_in=dtype)
+
+
+def _with_channels(picture: Picture, count: int) -> Array:
+    pixels = picture.samples
+    if picture.bands:
+        raise ResampleError(f"it takes {count} of the image's {pixels.shape[-1]} bands; give a .npy file")
+    colour = pixels[..., : colours_among(pixels.shape[-1])]
+    opaque = np.broadcast_to(pixels.dtype.type(picture.white), (*pixels.shape[:2], 1))
     alpha = opaque if pixels.shape[-1] % 2 else pixels[..., -1:]
-    if count < 3 and (colour != colour[..., :1]).any():
+    if count < 3 and (colour[..., 1:] != colour[..., :1]).any():
         raise ResampleError("it takes grey, but the image has colour; convert the image first")
     if count % 2 and (alpha != opaque).any():
         raise ResampleError("it takes no alpha, but the image has transparent pixels; flatten it first")
@@ -95,13 +88,32 @@ def _with_channels(pixels: Array, count: int) -> Array:
     return np.concatenate([colour] if count % 2 else [colour, alpha], axis=-1)
 
 
-def _with_dtype(pixels: Array, dtype: DType) -> Array:
-    white = np.iinfo(pixels.dtype).max
-    if dtype.is_float:
-        return np.asarray(pixels.astype(dtype.computed_as.numpy) / white, dtype.numpy)
-    if dtype is DType.BOOL:
-        if not np.isin(pixels, (0, white)).all():
-            raise ResampleError("it takes a mask, but the image is not just black and white")
-    elif pixels.max() > np.iinfo(dtype.numpy).max:
-        raise ResampleError(f"the image has values up to {pixels.max()}, which {dtype} cannot hold")
-    return pixels.astype(dtype.numpy, copy=False)
+def _as_floats(picture: Picture, dtype: DType) -> Array:
+    with np.errstate(over="ignore"):
+        floats = picture.scaled_to(dtype.computed_as.numpy).astype(dtype.numpy, copy=False)
+    if picture.dtype.kind == "f" and (np.isinf(floats) & np.isfinite(picture.samples)).any():
+        raise ResampleError(f"the image has values that {dtype} cannot hold")
+    return floats
+
+
+def _as_levels(picture: Picture, dtype: DType) -> Array:
+    if picture.dtype.kind != "u":
+        low, high = picture.samples.min(), picture.samples.max()
+        if not 0 <= low <= high <= picture.white:
+            raise ResampleError(
+                f"the image runs from {low:.6g} to {high:.6g}, but {dtype} holds only "
+                f"black to white, which is 0 to {picture.white} there"
+            )
+    return picture.scaled_to(dtype.numpy)
+
+
+def _as_numbers(numbers: Array, dtype: DType) -> Array:
+    if not np.can_cast(numbers.dtype, dtype.numpy):
+        if numbers.dtype != np.uint8:
+            raise ResampleError(
+                f"the image has {numbers.dtype} samples, which {dtype} cannot hold; "
+                "convert the image, or give the model a wider type"
+            )
+        if numbers.max() > dtype.limits[1]:
+            raise ResampleError(f"the image has values up to {numbers.max()}, which {dtype} cannot hold")
+    return numbers.astype(dtype.numpy, copy=False)

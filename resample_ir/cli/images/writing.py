@@ -1,39 +1,47 @@
-"""A result as an image file, unless the file would misstate it."""
+"""A result as an image file, unless the file would misstate it or lose what its source had."""
 
-import io
-from collections.abc import Callable
+from collections.abc import Sequence
 
 import numpy as np
-from PIL import Image
 
+from resample_ir.cli.images.colour import look_alike, profile_for
+from resample_ir.cli.images.encoding import encode_picture
 from resample_ir.cli.images.formats import Format, channel_axes
+from resample_ir.cli.images.levels import levels_of
+from resample_ir.cli.images.origin import Origin, colours_among
+from resample_ir.cli.images.picture import Labels, Picture
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.types import Array, DType, format_shape
 
-# Cubic filters ring beyond 0 and 1 by less than this. A normalized tensor goes farther.
-_MOST_OVERSHOOT = 0.5
+
+def encode_image(result: Array, format: Format, origins: Sequence[Origin]) -> bytes:
+    """`origins` are those of the images that the result is computed from."""
+    dtype, pixels = DType.of(result.dtype), _as_hwc(result, origins)
+    channels = pixels.shape[-1]
+    bands = next((x.bands for x in origins if x.bands and x.channels == channels), ())
+    colours = colours_among(channels, bands)
+    # A mask or a flow beside a photo has no say in how the photo is stored.
+    alike = [x for x in origins if x.colours == colours]
+    palette = None if dtype.is_float or dtype is DType.BOOL or channels > 1 else _palette(alike)
+    if format.lossy and (palette is not None or not (dtype.is_float or dtype is DType.U8)):
+        values = f"{dtype} values" if palette is None else "labels"
+        raise ResampleError(f"{format.name} would change the {values} of the result; write .png")
+    if bands and channels != 3 and not format.has_bands:
+        raise ResampleError(f"{format.name} cannot hold {channels} bands; write .tif")
+    if channels > colours and not bands and not format.has_alpha:
+        raise ResampleError(f"{format.name} has no alpha; write .png")
+    samples = levels_of(pixels, format, alike or origins)
+    if palette is not None and 0 <= samples.min() <= samples.max() < len(palette):
+        return encode_picture(Picture.of(samples, labels=Labels(samples[..., 0], palette)), format)
+    if colours == 1 and channels < 3 and not format.has_grey:
+        samples, colours = samples[..., [0, 0, 0, 1][: channels + 2]], 3
+    if not format.has_bands:
+        colours, bands = colours_among(samples.shape[-1]), ()
+    profile = None if dtype is DType.BOOL else _profile(samples[..., :colours], format, alike)
+    return encode_picture(Picture.of(samples, profile=profile, bands=bands), format)
 
 
-def encode_image(result: Array, format: Format, warn: Callable[[str], None]) -> bytes:
-    dtype, pixels = DType.of(result.dtype), _as_hwc(result)
-    if format.lossy and not dtype.is_float and dtype is not DType.U8:
-        raise ResampleError(f"{format.name} would change the {dtype} values of the result; write .png")
-    pixels = _from_floats(pixels, warn) if dtype.is_float else _from_integers(pixels)
-    is_grey = pixels.shape[-1] == 1
-    if pixels.dtype == np.uint16 and not is_grey:
-        raise ResampleError("only grey images can be written with 16 bits; write .npy")
-    image = Image.fromarray(pixels[..., 0] if is_grey else pixels)
-    if image.mode not in format.modes:
-        raise ResampleError(f"{format.name} has no {'16-bit pixels' if is_grey else 'alpha'}; write .png")
-    buffer = io.BytesIO()
-    try:
-        image.save(buffer, format.name, **format.options)
-    except (OSError, ValueError) as error:  # each format has a largest size
-        raise ResampleError(f"cannot encode the image: {error}") from None
-    return buffer.getvalue()
-
-
-def _as_hwc(result: Array) -> Array:
+def _as_hwc(result: Array, origins: Sequence[Origin]) -> Array:
     its_shape = f"the result has shape {format_shape(result.shape)}"
     if result.ndim == 4 and len(result) == 1:
         result = result[0]
@@ -41,7 +49,7 @@ def _as_hwc(result: Array) -> Array:
         raise ResampleError(f"{its_shape}, which is not one image; write .npy")
     if result.ndim == 2:
         return result[..., None]
-    match channel_axes(result.shape):
+    match channel_axes(result.shape) or channel_axes(result.shape, [x.channels for x in origins]):
         case [axis]:
             return np.moveaxis(result, axis, -1)
         case []:
@@ -49,21 +57,19 @@ def _as_hwc(result: Array) -> Array:
     raise ResampleError(f"{its_shape}, which could be HWC or CHW; write .npy")
 
 
-def _from_floats(pixels: Array, warn: Callable[[str], None]) -> Array:
-    low, high = pixels.min(), pixels.max()
-    runs = f"the result runs from {low:.3g} to {high:.3g}"
-    if not (low >= -_MOST_OVERSHOOT and high <= 1 + _MOST_OVERSHOOT):  # so NaN is refused too
-        raise ResampleError(f"{runs}, but a float image is 0 to 1; write .npy, or cast to uint8 in the model")
-    levels: Array = np.rint(pixels.astype(np.float32) * 255)
-    if clipped := np.count_nonzero((levels < 0) | (levels > 255)):
-        warn(f"{runs}; {clipped} of {levels.size} values were clipped to 0 to 1")
-    return levels.clip(0, 255).astype(np.uint8)
+def _palette(origins: Sequence[Origin]) -> Array | None:
+    """Where a grey picture takes part too, the result may be that picture, and not labels."""
+    return origins[0].palette if origins and all(x.palette is not None for x in origins) else None
 
 
-def _from_integers(pixels: Array) -> Array:
-    if pixels.dtype == np.bool_:
-        return np.where(pixels, 255, 0).astype(np.uint8)
-    low, high = int(pixels.min()), int(pixels.max())
-    if low < 0 or high > 65535:
-        raise ResampleError(f"the result runs from {low} to {high}, but an image is 0 to 65535; write .npy")
-    return pixels.astype(np.uint16 if high > 255 or pixels.dtype == np.uint16 else np.uint8)
+def _profile(colours: Array, format: Format, origins: Sequence[Origin]) -> bytes | None:
+    profiles = [profile_for(x.profile, colours.shape[-1]) for x in origins if x.profile]
+    if not profiles:
+        return None
+    if not all(look_alike(colours, profiles[0], other) for other in profiles[1:]):
+        raise ResampleError("the input images have different colour profiles; convert them to one first")
+    if format.has_profile:
+        return profiles[0]
+    if not look_alike(colours, profiles[0], None):
+        raise ResampleError(f"{format.name} cannot hold the input's colour profile; write .png")
+    return None
