@@ -329,8 +329,9 @@ def test_the_limit_is_ours_and_not_pillows(format, monkeypatch):
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 1)
     monkeypatch.setitem(vars(limits.IMAGE_PIXELS), "value", 30)
     assert tensor_of(data, "u8[h, w, 3]").shape == (5, 6, 3)
-    monkeypatch.setitem(vars(limits.IMAGE_PIXELS), "value", 29)
-    assert "RESAMPLE_IR_MAX_IMAGE_PIXELS" in refusal(data)
+    for limit in (29, 1):
+        monkeypatch.setitem(vars(limits.IMAGE_PIXELS), "value", limit)
+        assert "RESAMPLE_IR_MAX_IMAGE_PIXELS" in refusal(data)
 
 
 def test_the_libraries_remarks_are_not_shown():

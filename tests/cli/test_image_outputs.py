@@ -6,6 +6,7 @@ import zlib
 from pathlib import Path
 
 import cv2
+import imagecodecs
 import numpy as np
 import pytest
 import tifffile
@@ -158,6 +159,40 @@ def test_grey_keeps_its_tone_curve_as_rgb_and_back(samples, profile, type, name,
     light = GREY / 255
     expected = np.where(light > 0.0031308, 1.055 * light ** (1 / 2.4) - 0.055, 12.92 * light) * 255
     np.testing.assert_allclose(np.asarray(shown), np.dstack([expected] * 3), rtol=0, atol=1)
+
+
+def first_pixel_in_srgb(name):
+    with Image.open(name) as image:
+        return ImageCms.profileToProfile(image, io.BytesIO(profile_of(name)), io.BytesIO(SRGB)).getpixel(
+            (0, 0)
+        )
+
+
+P3_RED = np.full((8, 8, 3), (234, 51, 35), np.uint8)  # sRGB's red, in Display P3
+P3_POINTS = struct.pack(">8I", 31270, 32900, 68000, 32000, 26500, 69000, 15000, 6000)
+
+
+@pytest.mark.parametrize(
+    ("data", "expected"),
+    [
+        (png(np.full_like(P3_RED, 55), 8, gAMA=struct.pack(">I", 100000)), (128, 128, 128)),
+        (png(P3_RED, 8, cHRM=P3_POINTS), (255, 0, 0)),
+        (png(P3_RED, 8, cICP=bytes([12, 13, 0, 1])), (255, 0, 0)),
+        (imagecodecs.avif_encode(P3_RED, 100, primaries=12, transfer=13, numthreads=1), (255, 0, 0)),
+    ],
+    ids=["gAMA", "cHRM", "cICP", "nclx"],
+)
+def test_a_colour_space_given_by_numbers_becomes_a_profile(data, expected):
+    succeed(through(data, "u8[h, w, 3]", "out.png"))
+    # Near zero, sRGB's curve makes several levels of the half level that P3_RED is rounded by.
+    np.testing.assert_allclose(first_pixel_in_srgb("out.png"), expected, rtol=0, atol=4)
+
+
+def test_srgb_needs_no_profile_and_hdr_has_none():
+    succeed(through(png(RGB, 8, gAMA=struct.pack(">I", 45455)), "u8[h, w, 3]", "out.png"))
+    assert profile_of("out.png") is None
+    assert "HDR" in fail(through(png(DEEP, 16, cICP=bytes([9, 16, 0, 1])), "u16[h, w, 3]", "out.png"))
+    succeed("run m.rir in.img -o out.npy")
 
 
 def test_a_result_in_other_channels_has_no_profile():

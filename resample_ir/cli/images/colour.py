@@ -1,5 +1,7 @@
 """Colour spaces, and the ICC profiles that describe them."""
 
+import struct
+
 import imagecodecs
 import numpy as np
 
@@ -10,7 +12,7 @@ from resample_ir.ir.types import Array
 _SPACE, _DATE = slice(16, 20), slice(24, 36)  # in a profile's header
 _COLOURS = {b"GRAY": 1, b"RGB ": 3}
 _NAMES = {1: "gray", 3: "rgb"}
-_D65, _SRGB_PRIMARIES = (0.3127, 0.329, 1), (0.64, 0.33, 1, 0.3, 0.6, 1, 0.15, 0.06, 1)  # as xyY
+SRGB_POINTS = (0.3127, 0.329, 0.64, 0.33, 0.3, 0.6, 0.15, 0.06)  # x and y of white, red, green and blue
 _MOST_COMPARED = 512  # pixels along each side
 _SAME_COLOUR = 2  # in 8-bit levels. The makers of sRGB profiles round their tables differently
 
@@ -51,15 +53,20 @@ def profile_for(profile: bytes, colours: int) -> bytes:
         return profile
     ramp = np.linspace(0, 1, 1024, dtype=np.float32)[None, :, None].repeat(own, axis=-1)
     linear = imagecodecs.cms_profile("gray", gamma=1.0)
-    curve = _transformed(ramp, profile, _NAMES[own], linear, "gray").ravel().clip(0, 1)
+    return made_profile(colours, _transformed(ramp, profile, _NAMES[own], linear, "gray").ravel().clip(0, 1))
+
+
+def made_profile(colours: int, curve: Array, points: tuple[float, ...] = SRGB_POINTS) -> bytes:
+    """`curve` is the light at even steps from black to white."""
+    white, *primaries = ((x, y, 1) for x, y in zip(points[::2], points[1::2], strict=True))
     made = imagecodecs.cms_profile(
         _NAMES[colours],
-        whitepoint=_D65,
-        primaries=_SRGB_PRIMARIES,
+        whitepoint=white,
+        primaries=[number for primary in primaries for number in primary],
         transferfunction=np.rint(curve * 65535).astype(np.uint16),
     )
     # The clock would make each run's file differ from the last.
-    return made[: _DATE.start] + profile[_DATE] + made[_DATE.stop :]
+    return made[: _DATE.start] + struct.pack(">6H", 2000, 1, 1, 0, 0, 0) + made[_DATE.stop :]
 
 
 def look_alike(colours: Array, first: bytes, second: bytes | None) -> bool:

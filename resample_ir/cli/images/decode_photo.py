@@ -19,6 +19,7 @@ from PIL.PngImagePlugin import PngImageFile
 from PIL.WebPImagePlugin import WebPImageFile
 
 from resample_ir.cli.images.colour import rgb_of_inks
+from resample_ir.cli.images.colour_tags import fits_a_profile, profile_of_codes, profile_of_gamma
 from resample_ir.cli.images.picture import Picture, check_frames, check_size, labels_of
 from resample_ir.ir import limits
 from resample_ir.ir.errors import ResampleError
@@ -33,6 +34,15 @@ _HIGH_BIT_DEPTH, _TWELVE_BIT = 0x40, 0x20  # in the third byte of AVIF's av1C bo
 
 def png(data: bytes) -> Picture:
     image = _open(PngImageFile, data)
+    picture = _png_pixels(image, data)
+    if codes := re.search(rb"\0\0\0\x04cICP(.)(.)", data, re.DOTALL):
+        return _with_codes(picture, codes)
+    if picture.profile or "srgb" in image.info:
+        return picture
+    return replace(picture, profile=profile_of_gamma(image.info.get("gamma"), image.info.get("chromaticity")))
+
+
+def _png_pixels(image: Image.Image, data: bytes) -> Picture:
     if image.mode == "P":
         palette = np.array(image.getpalette(), np.uint8).reshape(-1, 3)
         picture = _described(image, _eight_bits(image))
@@ -52,6 +62,8 @@ def avif(data: bytes) -> Picture:
     if b"\0\0\0\x28clap" in data:
         raise ResampleError("it is stored with a crop (a clap box), which is not read; save it as PNG")
     picture = _described(image, imagecodecs.avif_decode(data, 0))
+    if codes := re.search(rb"colrnclx\0(.)\0(.)", data, re.DOTALL):
+        picture = _with_codes(picture, codes)
     if picture.dtype == np.uint8:
         return picture
     # Neither library tells 10 bits from 12.
@@ -93,10 +105,22 @@ def _open(kind: Callable[[io.BytesIO], Image.Image], data: bytes) -> Image.Image
     # it skips, and this filter is for good because a temporary one would not be safe among threads.
     Image.MAX_IMAGE_PIXELS = limits.IMAGE_PIXELS.value
     warnings.filterwarnings("ignore", module=r"PIL\.")
-    image = kind(io.BytesIO(data))
+    try:
+        image = kind(io.BytesIO(data))
+    except Image.DecompressionBombError:
+        raise limits.IMAGE_PIXELS.exceeded("it has too many pixels") from None
     check_size(image.height, image.width)
     check_frames(getattr(image, "n_frames", 1))
     return image
+
+
+def _with_codes(picture: Picture, codes: re.Match[bytes]) -> Picture:
+    primaries, transfer = ord(codes[1]), ord(codes[2])
+    if picture.profile:
+        return picture
+    if not fits_a_profile(primaries, transfer):
+        return replace(picture, is_beyond_profiles=True)
+    return replace(picture, profile=profile_of_codes(primaries, transfer))
 
 
 def _eight_bits(image: Image.Image) -> Array:

@@ -18,6 +18,7 @@ class Origin:
     palette: Array | None = None  # if the tensor holds its indices
     bands: tuple[int, ...] = ()  # as in a picture
     numbers_in: DType | None = None  # the tensor's type, if it holds the file's numbers without scaling
+    is_beyond_profiles: bool = False  # as in a picture
 
     @property
     def colours(self) -> int:

@@ -36,6 +36,7 @@ class Picture:
     orientation: int = 1
     labels: Labels | None = None
     bands: tuple[int, ...] = ()  # TIFF's ExtraSamples, where they are anything but one alpha
+    is_beyond_profiles: bool = False  # its colour space is one that no ICC profile describes, as HDR is
 
     @classmethod
     def of(cls, samples: Array, **details: Any) -> Self:

@@ -60,7 +60,13 @@ def _matched(picture: Picture, count: int | None, dtype: DType) -> tuple[Array, 
     if count not in (None, picture.samples.shape[-1]):
         picture = replace(picture, samples=_with_channels(picture, count))
     channels = picture.samples.shape[-1]
-    origin = Origin(picture.dtype, channels, picture.profile, bands=picture.bands)
+    origin = Origin(
+        picture.dtype,
+        channels,
+        picture.profile,
+        bands=picture.bands,
+        is_beyond_profiles=picture.is_beyond_profiles,
+    )
     if dtype.is_float:
         return _as_floats(picture, dtype), origin
     if dtype is DType.BOOL:

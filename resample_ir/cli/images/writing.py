@@ -63,6 +63,10 @@ def _palette(origins: Sequence[Origin]) -> Array | None:
 
 
 def _profile(colours: Array, format: Format, origins: Sequence[Origin]) -> bytes | None:
+    if any(x.is_beyond_profiles for x in origins):
+        raise ResampleError(
+            "the input is in HDR or another colour space that no profile describes; write .npy"
+        )
     profiles = [profile_for(x.profile, colours.shape[-1]) for x in origins if x.profile]
     if not profiles:
         return None
