@@ -85,6 +85,14 @@ def distance(a: Array, b: Array) -> Array:
     return np.where(alike, 0, np.where(np.isnan(gap), np.inf, gap))
 
 
+def fraction_bits(values: Array, most: int) -> Array:
+    """How many binary places each value needs, up to `most`. A sum of few places is exact in any order."""
+    bits, wide = np.zeros(values.shape, np.int8), values.astype(np.float64)
+    for places in range(most):
+        bits += wide * 2**places % 1 != 0
+    return bits
+
+
 def _report(errors: Array, tolerance: float, result: Array, reference: Array) -> Report:
     largest = float(errors.max(initial=0))
     if largest <= tolerance:

@@ -4,6 +4,21 @@ from hypothesis import HealthCheck, settings
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
+# The libraries that give the expected values are held back along with our kernels. Each reads its own
+# variable once, so this must come before any of them is imported.
+LIBRARIES_HELD_TO = {
+    "x86-64-v3": {
+        "ATEN_CPU_CAPABILITY": "avx2",
+        "ONEDNN_MAX_CPU_ISA": "AVX2",
+        "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+        "OPENBLAS_CORETYPE": "Haswell",
+        "OPENCV_IPP": "avx2",
+        "OPENCV_CPU_DISABLE": "AVX512-SKX,AVX512-CLX",
+        "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+    },
+}
+os.environ.update(LIBRARIES_HELD_TO.get(os.environ.get("RESAMPLE_IR_MAX_ARCH"), {}))
+
 # Seeded, so that a failure repeats. HYPOTHESIS_PROFILE=long searches further, with fresh seeds.
 settings.register_profile(
     "default", derandomize=True, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)

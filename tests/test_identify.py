@@ -1,6 +1,10 @@
 """`identify` names the resize that a real library made, and its calls give what it says they do."""
 
 import io
+import json
+import os
+import subprocess
+import sys
 
 import cv2
 import numpy as np
@@ -12,6 +16,7 @@ import torch.nn.functional as F
 from PIL import Image, ImageFilter
 
 import resample_ir as rir
+from resample_ir.backends.llvm.jit import runnable_architectures
 from resample_ir.compare import tolerance
 from resample_ir.identifying import Match, identify, verdict
 from resample_ir.ir.types import DType
@@ -66,7 +71,7 @@ def leaders(candidates):
     """The sources that the verdict counts."""
     best = candidates[0]
     assert best.match is not Match.NONE
-    tied = [x for x in candidates if x is best or x.ties_with(best)]
+    tied = [x for x in candidates if x.leads]
     return [x.source for candidate in tied for x in (candidate, *candidate.equivalents)]
 
 
@@ -158,6 +163,59 @@ def test_bytes_through_floats(photo, white, back, words):
     margin = tolerance(DType.F32, before)
     decided = back(floats * white - margin) == back(floats * white + margin)
     assert np.array_equal(execute(candidates[0].call, before)[decided], after[decided])
+
+
+NAME_THE_LEADERS = """
+import json, sys, numpy as np
+from resample_ir.backends.llvm.jit import find_target
+from resample_ir.identifying import identify
+found = []
+for before, after in (np.load(path).values() for path in sys.argv[1:]):
+    leaders = [x for x in identify(before, after) if x.leads]
+    found.append([y.source for x in leaders for y in (x, *x.equivalents)])
+print(json.dumps([find_target(None).cpu, found]))
+"""
+
+
+def test_every_architecture_names_the_same_winner(photo, tmp_path):
+    harsh = (photo * 1.5 - 60).clip(0, 255).astype(np.uint8)
+    floats = pytorch(harsh / np.float32(255), SIZE, mode="bicubic", antialias=True)
+    torch_source = 'PyTorch interpolate(mode="bicubic", antialias=True, align_corners=False)'
+    pairs = {
+        f"{torch_source} [through float32, truncated]": (harsh, (floats * 255).clip(0, 255).astype(np.uint8)),
+        torch_source: (harsh / np.float32(255), floats),
+        "OpenCV INTER_CUBIC": (photo, cv2.resize(photo, SIZE[::-1], interpolation=cv2.INTER_CUBIC)),
+    }
+    paths = [tmp_path / f"{number}.npz" for number in range(len(pairs))]
+    for path, pair in zip(paths, pairs.values(), strict=True):
+        np.savez(path, *pair)
+    winners = set()
+    for arch in runnable_architectures():
+        environment = os.environ | {"RESAMPLE_IR_MAX_ARCH": arch, "PYTHONPATH": str(ROOT)}
+        printed = subprocess.check_output([sys.executable, "-c", NAME_THE_LEADERS, *paths], env=environment)
+        cpu, found = json.loads(printed)
+        assert cpu == arch.replace("aarch64", "generic")
+        assert all(source in sources for source, sources in zip(pairs, found, strict=True)), arch
+        winners.add(tuple(sources[0] for sources in found))
+    assert len(winners) == 1
+
+
+def test_an_exact_match_by_luck_does_not_displace_opencv(photo):
+    """OpenCV's cubic gives ONNX's very pixels on some processors, and not on others."""
+    after = rir.resize(photo, SIZE, axes=(0, 1), mode="cubic", like="onnx")
+    made_by_opencv = cv2.resize(photo, SIZE[::-1], interpolation=cv2.INTER_CUBIC)
+    assert np.abs(after.astype(int) - made_by_opencv).max() <= 1
+    candidates = identified(photo, after)
+    assert candidates[0].source == "OpenCV INTER_CUBIC"
+    assert 'ONNX Resize(mode="cubic")' in leaders(candidates)
+
+
+@pytest.mark.parametrize(("back", "words"), [(np.rint, "rounded"), (lambda x: x + 0.5, "with halves up")])
+def test_halves_that_float32_holds_exactly_tell_the_rounding(photo, back, words):
+    after = back(pytorch(photo.astype(np.float32), (362, 482), mode="bilinear")).astype(np.uint8)
+    candidates = identified(photo, after)
+    assert candidates[0].match is Match.EXACT
+    assert any(x.startswith("PyTorch") and x.endswith(f"{words}]") for x in leaders(candidates))
 
 
 @pytest.mark.parametrize(("scale", "text"), [(0.37, "0.37"), (2 / 3, "2/3"), ((0.5, 0.7), "(0.5, 0.7)")])

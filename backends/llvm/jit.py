@@ -13,6 +13,7 @@ import llvmlite.binding as llvm
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.target import Isa, Target
 
+CEILING_VARIABLE = "RESAMPLE_IR_MAX_ARCH"
 _X86, _ARM = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"
 _V2 = {"sse4.2", "popcnt"}
 _V3 = _V2 | {"avx2", "fma", "f16c", "bmi", "bmi2"}
@@ -38,14 +39,25 @@ _lock = kept_across_forks(threading.Lock())
 
 
 @cache
+def _ceiling() -> str | None:
+    """The architecture that the environment holds this processor to."""
+    name = os.environ.get(CEILING_VARIABLE) or None
+    if name is not None and name not in _ARCHITECTURES:
+        raise ResampleError(f"{CEILING_VARIABLE} is {name!a}; set it to one of {', '.join(_ARCHITECTURES)}")
+    return name
+
+
+@cache
 def runnable_architectures() -> tuple[str, ...]:
     machine = llvm.get_process_triple().replace("arm64", "aarch64").split("-")[0]
     features = {name for name, present in llvm.get_host_cpu_features().items() if present}
-    return tuple(
+    names = [
         name
         for name, (target, needed) in _ARCHITECTURES.items()
         if target.triple.startswith(machine) and needed <= features
-    )
+    ]
+    ceiling = _ceiling()
+    return tuple(names[: names.index(ceiling) + 1] if ceiling in names else names)
 
 
 @cache
@@ -57,10 +69,11 @@ def find_target(arch: str | None) -> Target:
         raise ResampleError(f'"{arch}" is not a CPU architecture; use {", ".join(_ARCHITECTURES)}')
     if not runnable_architectures():
         raise ResampleError(f"this processor is none of {', '.join(_ARCHITECTURES)}")
-    isa = _ARCHITECTURES[runnable_architectures()[-1]][0].isa
-    return Target(
-        llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), isa
-    )
+    best = runnable_architectures()[-1]
+    if best == _ceiling():
+        return find_target(best)
+    features = llvm.get_host_cpu_features().flatten()
+    return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features, find_target(best).isa)
 
 
 def is_foreign(arch: str | None) -> bool:

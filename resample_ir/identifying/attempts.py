@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from resample_ir.frontend.presets import Request
 from resample_ir.identifying.jpeg import Jpeg
 from resample_ir.identifying.presets import Preset, Scale, Size, format_scale
@@ -32,6 +34,13 @@ class Attempt:
         """All that follows the resize, up to saving."""
         pixels = self.route.leave(resized)
         return pixels[..., list(self.channels)] if self.channels else pixels
+
+    def from_ideal(self, ideal: Array) -> Array:
+        """The same, from the float64 resize of the image as it was given."""
+        route, dtype = self.route, self.route.resized_as
+        if dtype.kind == "u":  # through float32, so that the last bits of float64 decide no half
+            ideal = ideal.astype(np.float32).round().clip(0, route.top)
+        return self.finish((ideal / route.top if route.normalized else ideal).astype(dtype))
 
     def saved(self, pixels: Array) -> Array:
         return self.jpeg.apply(pixels) if self.jpeg else pixels

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
-TIE = 1.1  # between close matches, mean errors within this factor are luck in rounding
-_FEW_VALUES = 1e-3  # a library may differ from its own preset in this share, and from another in fewer
+FEW_VALUES = 1e-3  # a library may differ from its own preset in this share, and from another in fewer
 
 
 class Match(StrEnum):
@@ -31,10 +30,8 @@ class Candidate:
     differing: float  # the share of values, from 0 to 1
     match: Match
     equivalents: tuple[Equivalent, ...] = ()  # the other presets that give the very same pixels
-
-    def ties_with(self, best: "Candidate") -> bool:
-        as_near = self.mean_error <= best.mean_error * TIE or self.differing < _FEW_VALUES
-        return self.match is best.match is Match.CLOSE and as_near
+    leads: bool = False  # whether the images cannot tell it from the first
+    certain: bool = False  # whether it is exact on every processor
 
 
 def verdict(candidates: Sequence[Candidate]) -> str:
@@ -46,13 +43,14 @@ def verdict(candidates: Sequence[Candidate]) -> str:
             "converted in colour or resized twice."
         )
     # The list goes on until a preset fails. Among integers, an exact match still beats those one level off.
-    if worst.match is not Match.NONE and (best.match is Match.CLOSE or worst.max_error < 1):
+    if worst.match is not Match.NONE and (not best.certain or worst.max_error < 1):
         return "Every resize fits, so these images cannot tell. Use a picture with detail, in two sizes."
-    tied = [x for x in candidates[1:] if x.ties_with(best)]
+    tied = [x for x in candidates[1:] if x.leads and best.match is Match.CLOSE]
     count = len(tied) + sum(len(x.equivalents) for x in (best, *tied))
     others = f" So {'does 1 other preset' if count == 1 else f'do {count} other presets'}." * bool(count)
     if best.match is Match.EXACT:
-        near = [x for x in candidates if x.match is Match.CLOSE and x.differing < _FEW_VALUES]
+        near = [x for x in candidates if x.match is Match.CLOSE and (x.leads or x.differing < FEW_VALUES)]
         almost = f" A few values off: {', '.join(x.source for x in near)}." if near else ""
         return f"{best.source} gives exactly these pixels.{others}{almost}"
-    return f"{best.source} gives these pixels, but for rounding.{others}"
+    lucky = "".join(f" On this processor {x.source} is exact." for x in candidates if x.match is Match.EXACT)
+    return f"{best.source} gives these pixels, but for rounding.{others}{lucky}"

@@ -1,15 +1,15 @@
-"""Screening every attempt, and then running the best with the very code that their calls name."""
+"""Screening every attempt, judging the best in full, and running those with the code that their calls name."""
 
 import hashlib
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from typing import NamedTuple
 
 import numpy as np
 
 from resample_ir.compare import tolerance
 from resample_ir.identifying.attempts import Attempt
-from resample_ir.identifying.candidates import TIE, Candidate, Equivalent, Match
+from resample_ir.identifying.candidates import Candidate, Equivalent, Match
+from resample_ir.identifying.fits import JPEG_LEFT, Fit, fits, leading
 from resample_ir.identifying.jpeg import jpeg_settings
 from resample_ir.identifying.presets import Preset, presets, scales
 from resample_ir.identifying.routes import routes
@@ -22,20 +22,14 @@ _TYPES = ("uint8", "uint16", "float16", "float32", "float64")
 _FEWEST_CANDIDATES = 5
 _SLACK = 1.05  # estimates within this factor of each other may be in the wrong order
 _ROUNDING_SLACK = 0.1  # and so may those within this share of what rounding explains
-_JPEG_LEFT = 0.7  # saving as JPEG explains an error if it leaves less than this share of it
-
-
-class _Outcome(NamedTuple):
-    attempt: Attempt
-    candidate: Candidate
-    digest: bytes  # of its pixels
 
 
 def identify(before: Array, after: Array) -> list[Candidate]:
     """The resizes of `before` that come nearest to `after`, by mean error. Both are HW or HWC.
 
-    Of close matches that tie, the plainest and likeliest comes first. Each preset appears once, with the
-    scale and the route through floats that suit it best. `verdict` says what the list shows.
+    Those that the images cannot tell apart lead, the plainest and likeliest first. That order is the same on
+    every processor, while the figures are of this one's kernels. Each preset appears once, with the scale and
+    the route through floats that suit it best. `verdict` says what the list shows.
     """
     _check_images(before, after)
     screen, allowed = Screen(before, after), _rounding_error(before)
@@ -45,17 +39,17 @@ def identify(before: Array, after: Array) -> list[Candidate]:
         return estimate * _SLACK + allowed * _ROUNDING_SLACK
 
     least = {preset: min(errors.values()) for preset, errors in estimates.items()}
-    outcomes: dict[Preset, _Outcome] = {}
+    best: dict[Preset, Fit] = {}
     enough = np.inf
     for preset in sorted(least, key=least.__getitem__):
         if least[preset] > enough:
             break
         finalists = [x for x, error in estimates[preset].items() if error <= near(least[preset])]
-        outcomes[preset] = outcome = _best_outcome(finalists, before, after, allowed)
-        distinct = len({x.digest for x in outcomes.values()})
-        if distinct >= _FEWEST_CANDIDATES and outcome.candidate.match is Match.NONE:
+        best[preset] = fit = _best_fit(finalists, before, after, allowed)
+        distinct = len({np.float32(x.mean_error) for x in best.values()})
+        if distinct >= _FEWEST_CANDIDATES and not fit.close:
             enough = min(enough, near(least[preset]))
-    return _ranked([outcomes[preset] for preset in estimates if preset in outcomes])
+    return _ranked([best[preset] for preset in estimates if preset in best], before, after)
 
 
 def _check_images(before: Array, after: Array) -> None:
@@ -113,7 +107,7 @@ def _estimates(
         judges = [best, *(x for x in errors if not x.detours)]
         jpeg = min(settings, key=lambda jpeg: min(screen.error(replace(x, jpeg=jpeg)) for x in judges))
         saved = {y: screen.error(y) for y in (replace(x, jpeg=jpeg) for x in errors)}
-        if min(saved.values()) < errors[best] * _JPEG_LEFT:
+        if min(saved.values()) < errors[best] * JPEG_LEFT:
             errors = saved
     by_preset: dict[Preset, dict[Attempt, float]] = {}
     for attempt, error in errors.items():
@@ -121,41 +115,42 @@ def _estimates(
     return by_preset
 
 
-def _best_outcome(attempts: Sequence[Attempt], before: Array, after: Array, allowed: float) -> _Outcome:
+def _best_fit(attempts: Sequence[Attempt], before: Array, after: Array, allowed: float) -> Fit:
     """Of one preset's attempts, the plainest of those with about the least error."""
-    outcomes = []
-    for attempt in sorted(attempts, key=lambda x: x.detours):
-        outcomes.append(_outcome(attempt, before, after, allowed))
-        latest = outcomes[-1].candidate
-        if latest.match is Match.EXACT or (latest.match is Match.NONE and latest.mean_error > allowed):
+    found = []
+    for fit in fits(sorted(attempts, key=lambda x: x.detours), before, after, allowed):
+        found.append(fit)
+        if fit.unexplained == 0 or (not fit.close and fit.mean_error > allowed):
             break  # no other rounding can mend it
-    best = min((x.candidate for x in outcomes), key=lambda x: x.mean_error)
-    return next(
-        x for x in outcomes if x.candidate.mean_error <= best.mean_error * TIE or x.candidate.ties_with(best)
-    )
+    return next(iter(leading(found)), min(found, key=lambda x: x.mean_error))
 
 
-def _outcome(attempt: Attempt, before: Array, after: Array, allowed: float) -> _Outcome:
-    unsaved = attempt.finish(resize(attempt.route.enter(before), **asdict(attempt.request)))
-    pixels = np.ascontiguousarray(attempt.saved(unsaved))
-    errors = distances(pixels, after)
-    largest, mean = float(errors.max()), float(errors.mean(dtype=np.float64))
-    # JPEG magnifies a difference of one level, so there the measure is how much of its noise is explained.
-    close = mean < distances(unsaved, after).mean() * _JPEG_LEFT if attempt.jpeg else largest <= allowed
-    match = Match.EXACT if largest == 0 else Match.CLOSE if close else Match.NONE
-    differing = np.count_nonzero(errors) / errors.size
-    candidate = Candidate(attempt.call, attempt.source, largest, mean, float(differing), match)
-    return _Outcome(attempt, candidate, hashlib.sha256(pixels.data).digest())
-
-
-def _ranked(outcomes: Sequence[_Outcome]) -> list[Candidate]:
+def _ranked(found: Sequence[Fit], before: Array, after: Array) -> list[Candidate]:
+    leaders = leading(found)
+    others = sorted((x for x in found if x not in leaders), key=lambda x: (not x.close, x.attempt.detours))
     alike: dict[bytes, list[Candidate]] = {}
-    for outcome in sorted(outcomes, key=lambda x: x.attempt.detours):
-        alike.setdefault(outcome.digest, []).append(outcome.candidate)
+    for fit in (*leaders, *others):
+        attempt = fit.attempt
+        resized = resize(attempt.route.enter(before), **asdict(attempt.request))
+        pixels = np.ascontiguousarray(attempt.saved(attempt.finish(resized)))
+        candidate = _candidate(fit, distances(pixels, after), leads=fit in leaders)
+        alike.setdefault(hashlib.sha256(pixels.data).digest(), []).append(candidate)
     candidates = [
-        replace(first, equivalents=tuple(Equivalent(x.call, x.source) for x in others))
-        for first, *others in alike.values()
+        replace(first, equivalents=tuple(Equivalent(x.call, x.source) for x in rest))
+        for first, *rest in alike.values()
     ]
-    ranked = sorted(candidates, key=lambda x: (x.match is Match.NONE, x.mean_error))
-    leaders = [x for x in candidates if x.ties_with(ranked[0])]
-    return leaders + [x for x in ranked if x not in leaders]
+    return sorted(candidates, key=lambda x: () if x.leads else (x.match is Match.NONE, x.mean_error))
+
+
+def _candidate(fit: Fit, errors: Array, leads: bool) -> Candidate:
+    largest = float(errors.max())
+    return Candidate(
+        fit.attempt.call,
+        fit.attempt.source,
+        max_error=largest,
+        mean_error=float(errors.mean(dtype=np.float64)),
+        differing=float(np.count_nonzero(errors) / errors.size),
+        match=Match.EXACT if largest == 0 else Match.CLOSE if fit.close else Match.NONE,
+        leads=leads,
+        certain=fit.certain,
+    )
