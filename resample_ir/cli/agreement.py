@@ -1,39 +1,59 @@
-"""Whether a peer's results are ours, for a model of which only the inputs and results are known."""
+"""Whether a peer's results are ours, by the rules of `verify` but without its cost where they plainly are."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from resample_ir.compare import compare, tolerance
+from resample_ir.cli.peers import Peer, Verdict
+from resample_ir.cli.verifying.expectations import Expectation, flipped_by_chance
+from resample_ir.cli.verifying.slack import Rival
+from resample_ir.cli.verifying.verification import Comparison, compared, expected_outputs, with_answers
+from resample_ir.compare import tolerance
+from resample_ir.ir.errors import ResampleError
+from resample_ir.ir.graph import Graph
 from resample_ir.ir.types import Array, DType
-
-# An argmax, comparison or cast may fall either way where its operand is within rounding of a boundary.
-MOST_FLIPPED = 1e-4
 
 
 def check_agreement(
-    ours: Sequence[Array], theirs: Sequence[Array], inputs: Sequence[Array]
-) -> tuple[bool, str]:
+    graph: Graph, arrays: Sequence[Array], results: Sequence[Array], peer: Peer, answers: Sequence[Array]
+) -> tuple[Verdict, str]:
     """The verdict, and its grounds. In those, what is "expected" is the peer's."""
-    if len(ours) != len(theirs):
-        return False, f"the number of outputs is {len(theirs)}, not {len(ours)}"
-    # Which axes are resized is not known here, so all those of the largest input count.
-    lengths = max(inputs, key=np.size).shape if inputs else ()
-    grounds = []
-    for number, (result, reference) in enumerate(zip(ours, theirs, strict=True)):
-        agrees, ground = _check_result(result, reference, lengths)
-        grounds.append(f"output {number}: {ground}" if len(ours) > 1 else ground)
-        if not agrees:
-            return False, grounds[-1]
-    return True, "; ".join(grounds)
+    plain = None
+    if len(answers) == len(results):
+        plain = compared(peer.name, graph, results, list(map(_within_last_digits, answers)))
+    agreed = plain if plain and plain.verdict is Verdict.AGREES else None
+    if agreed and not any(map(_may_hide_nan, results)):
+        return agreed.verdict, _grounds(agreed)
+    try:
+        ours = compared("interpreter", graph, results, expected_outputs(graph, arrays, Rival.OURS))
+        if agreed and not any(x.expected.void.any() for x in ours.outcomes):
+            return agreed.verdict, _grounds(agreed)
+        comparison = with_answers(graph, arrays, ours.outcomes, peer, answers)
+    except (ResampleError, MemoryError) as error:  # the interpreter stores what the kernels never do
+        return Verdict.INCONCLUSIVE, f"the interpreter could not judge them: {error}"
+    return comparison.verdict, _grounds(comparison)
 
 
-def _check_result(result: Array, reference: Array, lengths: tuple[int, ...]) -> tuple[bool, str]:
-    dtype = DType.of(result.dtype)
-    # The scale is the result's, since the model may normalize what it resizes.
-    report = compare(result, reference, tolerance(dtype, result, other_coordinates=lengths, onnxruntime=True))
-    if not report and not dtype.is_float and np.isfinite(report.largest_error):
-        flipped = np.count_nonzero(result != reference)
-        if flipped <= MOST_FLIPPED * result.size:
-            return True, f"all but {flipped} of {result.size} values are equal"
-    return bool(report), str(report)
+def _within_last_digits(answer: Array) -> Expectation:
+    """The tolerance of one op, on each value's own size or else the usual one."""
+    dtype, sizes = DType.of(answer.dtype), np.nan_to_num(np.abs(answer.astype(np.float64)), posinf=0)
+    relative = tolerance(dtype, np.ones(1), onnxruntime=True)
+    slack = relative * np.maximum(sizes, np.median(sizes) if sizes.size else 0)
+    return Expectation(answer, np.asarray(slack), strays=flipped_by_chance(answer))
+
+
+def _may_hide_nan(result: Array) -> bool:
+    """A cast or an argmax makes one number of them all, which most values then are."""
+    if DType.of(result.dtype).is_float or not result.size:
+        return False
+    return bool(np.mean(result == np.median(result)) > 0.5)
+
+
+def _grounds(comparison: Comparison) -> str:
+    several = len(comparison.outcomes) > 1
+    grounds = [
+        f"output {number}: " * several + "; ".join([x.finding, *x.remarks])
+        for number, x in enumerate(comparison.outcomes)
+        if x.verdict is comparison.verdict
+    ]
+    return "; ".join(grounds) or comparison.remark

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated
 
-import numpy as np
 import typer
 
 from resample_ir.cli import options, terminal
@@ -13,17 +12,16 @@ from resample_ir.cli.inputs import parse_sources, read_given
 from resample_ir.cli.models import open_model
 from resample_ir.cli.peers import Verdict, check_against
 from resample_ir.cli.random_inputs import random_inputs
-from resample_ir.cli.verifying.verification import Comparison, Outcome, verify_model
-from resample_ir.compare import distance
+from resample_ir.cli.verifying.verification import Comparison, verify_model
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.names import quote
 from resample_ir.ir.types import Array, DType, TensorType
 from resample_ir.runtime.files import write_atomically
 
-_MOST_UNCHECKED = 0.01  # the share of an output that near ties may take without a remark
 _HEADINGS = {
     Verdict.AGREES: "agrees",
     Verdict.DIFFERS: "DIFFERS",
+    Verdict.INCONCLUSIVE: "INCONCLUSIVE",
     Verdict.FAILS: "not compared, since it fails",
     Verdict.MISSING: "not compared, since it is not installed",
     Verdict.NONE: "not compared",
@@ -52,7 +50,8 @@ def verify(
 
     The framework is onnxruntime or PyTorch, if it is installed. Each output's largest error is printed, and
     where one is more than rounding explains, so is the first node of the model that diverges. The exit status
-    is 0 if all that was compared agrees, 3 if something differs, and 1 for an error.
+    is 0 if all agrees, 3 if something differs, and 1 for an error. It is 4 if the check is inconclusive: an
+    output is empty, mostly NaN or mostly unchecked on these inputs, or the framework could not run the model.
 
     An input without a file gets seeded random data. If the model leaves its sizes open, give --shape. An
     input that holds indices, or whose values set shapes, needs a file or --value.
@@ -76,10 +75,13 @@ def verify(
     terminal.write("".join(f"{terminal.printable(line)}\n" for line in lines))
     if diff is not None:
         _draw(comparisons, diff)
-    if any(comparison.verdict is Verdict.DIFFERS for comparison in comparisons):
+    verdicts = {comparison.verdict for comparison in comparisons}
+    if Verdict.DIFFERS in verdicts:
         raise typer.Exit(terminal.DIFFERS)
-    if against is not None and comparisons[-1].verdict is not Verdict.AGREES:
+    if against is not None and verdicts & {Verdict.FAILS, Verdict.MISSING}:
         raise ResampleError(f"--against: {against}: it could not be run")
+    if verdicts - {Verdict.AGREES, Verdict.NONE}:
+        raise typer.Exit(terminal.INCONCLUSIVE)
 
 
 def _type(array: Array) -> TensorType:
@@ -89,38 +91,10 @@ def _type(array: Array) -> TensorType:
 def _lines(comparison: Comparison) -> Iterator[str]:
     yield f"{comparison.reference}: {_HEADINGS[comparison.verdict]}"
     for outcome in comparison.outcomes:
-        yield f"  output {quote(outcome.name)}, {_type(outcome.result)}: {_finding(outcome)}"
-        if (share := _unchecked_share(outcome)) > _MOST_UNCHECKED:
-            yield f"    {share:.0%} of it is unchecked: on these inputs, rounding could give it any value"
+        yield f"  output {quote(outcome.name)}, {_type(outcome.result)}: {outcome.finding}"
+        yield from (f"    {remark}" for remark in outcome.remarks)
     if comparison.remark:
         yield f"  {comparison.remark}"
-
-
-def _unchecked_share(outcome: Outcome) -> float:
-    return float(np.isinf(outcome.expected.slack).mean()) if outcome.expected.slack.size else 0
-
-
-def _finding(outcome: Outcome) -> str:
-    report, result, expected = outcome.report, outcome.result, outcome.expected
-    if not expected.fits(result):
-        return str(report)
-    if not report:
-        return f"the largest error is {report.largest_error:.3g}; {report}"
-    if report.largest_error == 0:
-        return "equal"
-    errors = distance(result, expected.value)
-    unbounded = np.broadcast_to(np.isinf(expected.slack), result.shape)
-    free = (errors > expected.slack) | (unbounded & (errors > 0))
-    parts = [f"the largest error is {report.largest_error:.3g}"]
-    if not free.any():
-        parts = [str(report)]
-    elif errors[~free].any():
-        parts.append(f"but for near ties it is {errors[~free].max():.3g}, within {report.tolerance:.3g}")
-    if free.any():
-        parts.append(f"{np.count_nonzero(free)} of {result.size} values fall the other way at a near tie")
-    elif not DType.of(result.dtype).is_float:
-        parts.append(f"{np.count_nonzero(errors)} of {result.size} values are not equal")
-    return "; ".join(parts)
 
 
 def _draw(comparisons: Sequence[Comparison], path: Path) -> None:

@@ -25,6 +25,7 @@ NO_PEER = "this file has no source framework; to compare, give --against with th
 class Verdict(StrEnum):
     AGREES = "agrees"
     DIFFERS = "differs"
+    INCONCLUSIVE = "inconclusive"
     FAILS = "fails"
     MISSING = "missing"
     NONE = "none"

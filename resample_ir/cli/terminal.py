@@ -13,6 +13,7 @@ import typer
 from resample_ir.ir.errors import ResampleError
 
 DIFFERS = 3  # the exit status when a comparison was made, and came out badly
+INCONCLUSIVE = 4  # and when it showed nothing either way
 USER_ERRORS = ResampleError, OSError, MemoryError
 _MOST_LINES, _LONGEST_LINE = 40, 2000  # of an error
 _LEXERS = {"llvm": "llvm", "asm": "gas", "ptx": "ptx"}

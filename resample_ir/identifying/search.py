@@ -1,4 +1,4 @@
-"""Screening every attempt, judging the best in full, and running those with the code that their calls name."""
+"""Screening every attempt, judging the best in full, and running those as their calls name them."""
 
 import hashlib
 from collections.abc import Sequence

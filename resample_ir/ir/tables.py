@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -289,8 +289,13 @@ def _resampled(recipe: Recipe, axis: Axis, length: int) -> TapTable:
 @lru_cache(maxsize=32)
 def tap_table(recipe: Recipe, axis: Axis, length: int) -> TapTable:
     """The table of `axis` for a source of `length`, with the index maps on both sides folded in."""
+    return with_index_maps(partial(_resampled, recipe, axis), axis, length)
+
+
+def with_index_maps(resampled: Callable[[int], TapTable], axis: Axis, length: int) -> TapTable:
+    """`resampled` gives the table between the maps, for the length that it reads."""
     lengths = [length, *(fixed(remap.size) for remap in axis.before)]
-    table = _resampled(recipe, axis, lengths.pop())
+    table = resampled(lengths.pop())
     for remap in reversed(axis.before):
         table = replace(table, indices=remap.positions(lengths.pop())[table.indices])
     for remap in axis.after:

@@ -12,6 +12,7 @@ import pytest
 
 from resample_ir.cli.benching import measurement
 from tests.cli.command import REPEAT, ROOT, fail, invoke, succeed, write_model
+from tests.cli.lookalikes import LOOKALIKES, VOID, write_lookalikes, write_void
 
 QUICK = "--seconds 0.01 --threads 1"
 DOUBLE = 'y = Resize <mode = "linear"> (x, , scales)'
@@ -91,6 +92,29 @@ def test_no_speedup_without_the_same_answer(body, verdict, detail):
     assert (peer["verdict"], peer["speedup"]) == (verdict, None)
     assert detail in peer["detail"]
     assert detail in succeed(f"bench m.onnx --against other.onnx {QUICK}")
+
+
+def peer_of(arguments):
+    return json.loads(invoke(f"bench {arguments} {QUICK} --json").stdout)["peer"]
+
+
+@pytest.mark.parametrize("case", LOOKALIKES)
+def test_no_speedup_over_a_model_that_only_looks_alike(case):
+    verdict = {3: "differs", 4: "inconclusive"}[write_lookalikes(case)]
+    peer = peer_of("m.onnx x.npy --against other.onnx")
+    assert (peer["verdict"], peer["speedup"]) == (verdict, None)
+    assert (peer_of("m.onnx x.npy")["verdict"] == "agrees") == LOOKALIKES[case].agrees_with_itself
+
+
+@pytest.mark.parametrize("case", VOID)
+def test_no_speedup_on_nan(case):
+    write_void(case)
+    assert "no speed-up is claimed, since the comparison is inconclusive" in succeed(f"bench m.onnx {QUICK}")
+
+
+def test_no_speedup_on_an_empty_result():
+    write_onnx("m.onnx", "y = Neg (x)", "float[n] x", "float[n] y")
+    assert peer_of("m.onnx --shape x=0")["verdict"] == "inconclusive"
 
 
 @pytest.mark.parametrize(("flipped", "verdict"), [(2, "agrees"), (3, "differs")])

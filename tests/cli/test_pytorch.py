@@ -133,4 +133,6 @@ def test_a_split_model_is_saved_but_not_exported():
 
 def test_without_pytorch_it_says_so(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
-    assert "torch: not compared, since it is not installed" in succeed("verify whole.pt2")
+    result = invoke("verify whole.pt2")
+    assert result.exit_code == 4
+    assert "torch: not compared, since it is not installed" in result.stdout

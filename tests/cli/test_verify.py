@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from random import Random
 
@@ -14,6 +15,7 @@ from resample_ir.ir.types import DType
 from resample_ir.runtime.module import Module
 from tests.cli.command import fail, invoke, succeed, write_model
 from tests.cli.faults import miscompile, write_onnx
+from tests.cli.lookalikes import LOOKALIKES, VOID, write_lookalikes, write_void
 from tests.compiler.random_graphs import RandomGraph
 
 RANDOM = np.random.default_rng(0)
@@ -37,6 +39,12 @@ def write_chain(path="m.onnx", body=CHAIN):
 def differences(command):
     result = invoke(command)
     assert (result.exit_code, result.stderr) == (3, "")
+    return result.stdout
+
+
+def doubts(command):
+    result = invoke(command)
+    assert (result.exit_code, result.stderr) == (4, "")
     return result.stdout
 
 
@@ -199,6 +207,8 @@ def test_what_rounding_leaves_unchecked_is_said():
     write_model("%x: f32[4], %y: f32[4]", *lines)
     np.savez("in.npz", x=np.zeros(4, np.float32), y=np.float32([1.000001, 2, 3, 4]))
     assert "25% of it is unchecked" in succeed("verify m.rir in.npz")
+    np.savez("in.npz", x=np.zeros(4, np.float32), y=np.float32([1.000001] * 3 + [4]))
+    assert "75% of it is unchecked" in doubts("verify m.rir in.npz")
     np.savez("in.npz", x=np.zeros(4, np.float32), y=np.float32([5, 2, 3, 4]))
     assert "unchecked" not in succeed("verify m.rir in.npz")
 
@@ -214,6 +224,68 @@ def test_ties_are_exact_where_float32_is():
         body = f'y = Resize <nearest_mode = "{mode}"> (x, , scales)'
         write_onnx(path, "float[8] x", "float[4] y", body, "float[1] scales = {0.5}")
     assert "4 of 4 values are off" in differences("verify m.onnx --against other.onnx")
+
+
+@pytest.mark.parametrize("case", LOOKALIKES)
+def test_a_model_that_only_looks_alike_does_not_agree(case):
+    status = write_lookalikes(case)
+    assert invoke("verify m.onnx x.npy --against other.onnx").exit_code == status
+
+
+@pytest.mark.parametrize("case", [name for name, case in LOOKALIKES.items() if case.agrees_with_itself])
+def test_the_same_models_agree_with_themselves(case):
+    write_lookalikes(case)
+    assert verdicts(succeed("verify m.onnx x.npy")) == ["interpreter: agrees", "onnxruntime: agrees"]
+
+
+@pytest.mark.parametrize("case", VOID)
+def test_an_output_that_is_or_comes_of_nan_is_inconclusive(case):
+    write_void(case)
+    printed = doubts("verify m.onnx")
+    assert verdicts(printed) == ["interpreter: INCONCLUSIVE", "onnxruntime: INCONCLUSIVE"]
+    assert "100% of it is unchecked: on these inputs, it is NaN or infinite" in printed
+
+
+COORDINATE_MODES = ["half_pixel", "asymmetric", "align_corners", "half_pixel_symmetric", "tf_crop_and_resize"]
+
+
+@pytest.mark.parametrize("coordinates", COORDINATE_MODES)
+def test_the_ties_that_onnxruntime_moves_are_foreseen(coordinates):
+    np.save("x.npy", np.arange(90 * 66, dtype=np.float32).reshape(90, 66) % 97)
+    constants = "float[4] roi = {0.1, -0.2, 0.9, 1.2}, float[2] scales = {%s}, int64[2] sizes = {%s}"
+    rules, moved = ["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"], 0
+    for rule, (scales, sizes) in product(rules, [("1.2, 0.3", "213, 44"), ("0.6, 0.33333334", "63, 79")]):
+        for lengths in ("scales", ", sizes"):
+            attributes = f'nearest_mode = "{rule}", coordinate_transformation_mode = "{coordinates}"'
+            body = f"y = Resize <{attributes}> (x, roi, {lengths})"
+            write_onnx("m.onnx", "float[90, 66] x", "float[h, w] y", body, constants % (scales, sizes))
+            moved += "fall the other way" in succeed("verify m.onnx x.npy")
+    assert moved or coordinates == "align_corners"  # which divides whole numbers, so its ties stay
+
+
+def test_index_maps_that_were_folded_into_a_nearest_resize_are_followed():
+    body = """a = Slice (x, one, end) b = Resize <nearest_mode = "floor", coordinate_transformation_mode =
+        "asymmetric"> (a, , scales) y = Pad <mode = "reflect"> (b, pads)"""
+    constants = "int64[1] one = {1}, int64[1] end = {90}, float[1] scales = {1.2}, int64[2] pads = {2, 3}"
+    write_onnx("m.onnx", "float[91] x", "float[n] y", body, constants)
+    succeed("dump m.onnx --stage fuse -o m.rir")
+    assert "after = [" in Path("m.rir").read_text()
+    assert "fall the other way" in succeed("verify m.rir --against m.onnx")
+
+
+def test_only_a_tied_position_may_win_a_tie(monkeypatch):
+    lines = "%0 = exp %x : f32[3, 3]", "%1 = argmax %0 {axis = 0} : i64[1, 3]"
+    write_model("%x: f32[3, 3]", *lines, "%2 = cast %1 {to = u8} : u8[1, 3]", "return %2")
+    np.save("x.npy", np.float32([[1, 1, 1], [0, 0, 2], [1, 0, 0]]))
+    for first, status in ((2, 0), (1, 3), (7, 3)):
+        spoil_results(monkeypatch, lambda y, first=first: np.uint8([[first, 0, 1]]))
+        assert invoke("verify m.rir x.npy").exit_code == status
+
+
+def test_a_flat_output_agrees():
+    write_onnx("m.onnx", "float[1, 5, 50, 70] x", "float[n, c, h, w] a", LINEAR, CONSTANTS)
+    np.save("x.npy", np.full((1, 5, 50, 70), 0.3, np.float32))
+    assert verdicts(succeed("verify m.onnx x.npy")) == ["interpreter: agrees", "onnxruntime: agrees"]
 
 
 def test_a_rounding_mode_is_not_rounding_error(monkeypatch):
@@ -267,7 +339,16 @@ def test_it_says_when_there_is_no_framework_to_compare_with(monkeypatch):
     succeed("convert m.onnx -o m.rir")
     assert "framework: not compared\n  this file has no source framework" in succeed("verify m.rir")
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    assert "not installed\n  to compare, run: pip install onnxruntime" in succeed("verify m.onnx")
+    assert "not installed\n  to compare, run: pip install onnxruntime" in doubts("verify m.onnx")
+
+
+def test_a_model_that_its_own_framework_cannot_run_is_inconclusive():
+    body = 'y = Resize <mode = "cubic"> (x, , scales)'
+    write_onnx("m.onnx", "float[8] x", "float[16] y", body, "float[1] scales = {2}")
+    assert verdicts(doubts("verify m.onnx")) == [
+        "interpreter: agrees",
+        "onnxruntime: not compared, since it fails",
+    ]
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -279,9 +360,13 @@ def test_random_graphs_agree(seed):
     assert "interpreter: agrees" in succeed("verify m.rir x.npz")
 
 
-def test_an_empty_output_agrees():
-    write_model("%x: f32[n]", "%0 = exp %x : f32[n]", "return %0")
-    assert "f32[0]: equal" in succeed("verify m.rir --shape x=0")
+def test_an_empty_output_is_inconclusive_unless_it_is_always_empty_beside_others():
+    write_model("%x: f32[n], %y: f32[3]", "%0 = exp %x : f32[n]", "return %0, %y")
+    assert "f32[0]: equal\n    it is empty" in doubts("verify m.rir --shape x=0")
+    write_model("%x: f32[0], %y: f32[3]", "return %x")
+    assert "interpreter: INCONCLUSIVE" in doubts("verify m.rir")
+    write_model("%x: f32[0], %y: f32[3]", "return %x, %y")
+    assert "interpreter: agrees" in succeed("verify m.rir")
 
 
 @pytest.mark.parametrize(

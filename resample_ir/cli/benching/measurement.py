@@ -13,7 +13,7 @@ from resample_ir.cli.benching.split import frameworks_of, split_kernel_runs
 from resample_ir.cli.benching.timing import Steps, time_in_turns
 from resample_ir.cli.models import Model
 from resample_ir.cli.peers import NO_PEER, PeerCall, Verdict, failure, find_peer, torch_threads
-from resample_ir.ir.graph import Node
+from resample_ir.ir.graph import Graph, Node
 from resample_ir.ir.types import Array
 from resample_ir.runtime.arguments import as_tuple
 from resample_ir.runtime.profile import kernel_runs
@@ -54,7 +54,7 @@ def measure(model: Model, inputs: Mapping[str, Array], peer_model: Path, seconds
     first_call_seconds = time.perf_counter() - start
 
     threads, frameworks = model.threads or default_threads(), frameworks_of(model.graph)
-    peer, peer_call = _enter_peer(peer_model, inputs, results, threads)
+    peer, peer_call = _enter_peer(model.graph, peer_model, inputs, results, threads)
     runs = split_kernel_runs(model, arrays) if frameworks else kernel_runs(module, arrays)
     entrants: dict[str, Steps] = {"call": [lambda: module(*arrays)]}
     if peer_call:
@@ -75,7 +75,7 @@ def measure(model: Model, inputs: Mapping[str, Array], peer_model: Path, seconds
 
 
 def _enter_peer(
-    model: Path, inputs: Mapping[str, Array], results: Sequence[Array], threads: int
+    graph: Graph, model: Path, inputs: Mapping[str, Array], results: Sequence[Array], threads: int
 ) -> tuple[PeerOutcome, PeerCall | None]:
     """How the peer's answer compares with `results`, and its call if it gave one."""
     peer = find_peer(model)
@@ -86,8 +86,9 @@ def _enter_peer(
         answers = list(map(np.asarray, call()))
     except Exception as error:  # each framework fails in its own way, and our times still stand
         return PeerOutcome(peer.name, *failure(peer, error)), None
-    agrees, grounds = check_agreement(results, answers, list(inputs.values()))
-    return PeerOutcome(peer.name, Verdict.AGREES if agrees else Verdict.DIFFERS, grounds), call
+    return PeerOutcome(
+        peer.name, *check_agreement(graph, list(inputs.values()), results, peer, answers)
+    ), call
 
 
 def _copies(total_bytes: int, pool: ThreadPoolExecutor, threads: int) -> Steps:

@@ -74,6 +74,7 @@ def _peer_remark(peer: Record) -> str:
     opening = {
         Verdict.AGREES: f"speed-up {peer['speedup'] or 0:.2f}x; the answers agree: ",
         Verdict.DIFFERS: "no speed-up is claimed, since the answers differ: ",
+        Verdict.INCONCLUSIVE: "no speed-up is claimed, since the comparison is inconclusive: ",
         Verdict.FAILS: "it fails: ",
         Verdict.MISSING: "it is not installed; ",
         Verdict.NONE: "",

@@ -16,7 +16,7 @@ _FAINTEST, _BRIGHTEST = 128, 255  # for red. Grey stays below
 def difference_png(result: Array, expected: Expectation) -> bytes:
     """Black where the two are equal, grey within the slack and red beyond it. Brighter is farther."""
     errors = distance(result, expected.value)
-    beyond = errors > expected.slack
+    beyond = expected.errors(result) > expected.room(result)
     within, wrong = _plane(np.where(beyond, 0, errors)), _plane(np.where(beyond, errors, 0))
     grey = np.where(wrong > 0, 0, np.ceil(_shares(within) * (_FAINTEST - 1)))
     red = np.where(wrong > 0, _FAINTEST + _shares(wrong) * (_BRIGHTEST - _FAINTEST), grey)

@@ -1,13 +1,21 @@
 """The interpreter's value of each node, with how far from it a right answer may be."""
 
 from collections.abc import Container, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import reduce
 
 import numpy as np
 
 from resample_ir import api
-from resample_ir.cli.agreement import MOST_FLIPPED
-from resample_ir.cli.verifying.slack import EXACT, Estimate, Rival, carried_slack, own_slack
+from resample_ir.cli.verifying.slack import (
+    EXACT,
+    Estimate,
+    Rival,
+    as_computed_by,
+    carried_slack,
+    contenders,
+    own_slack,
+)
 from resample_ir.compare import Report, compare, distance, tolerance
 from resample_ir.ir.attributes import substituted
 from resample_ir.ir.errors import ResampleError, located
@@ -17,12 +25,17 @@ from resample_ir.ir.interpreter import run_op
 from resample_ir.ir.ops.extern import Extern
 from resample_ir.ir.ops.interpolate import Interpolate
 from resample_ir.ir.ops.kernel import Kernel
-from resample_ir.ir.ops.pointwise import Cast
+from resample_ir.ir.ops.pointwise import Cast, Less, LessEqual, Pointwise
+from resample_ir.ir.ops.reductions import Extremum
 from resample_ir.ir.ops.sources import Param
+from resample_ir.ir.ops.views import View
 from resample_ir.ir.recipes import Filter
 from resample_ir.ir.specialize import bind, shape_elements
 from resample_ir.ir.types import Array, DType, TensorType
 from resample_ir.runtime.arguments import as_tuple
+
+# An argmax, comparison or cast may fall either way where its operand is within rounding of a boundary.
+_MOST_FLIPPED = 1e-4
 
 
 @dataclass(frozen=True)
@@ -32,30 +45,47 @@ class Expectation(Estimate):
 
     shadow: Array | None = None
     strays: int = 0  # how many values a near tie within those operators may move freely
+    choices: Sequence[Array] = ()  # after an argmax, the only values that its near ties can give
+    void: Array = field(default_factory=lambda: np.zeros((), bool))  # the values that a NaN has decided
+    departure: Array = field(default_factory=lambda: EXACT)  # how far a framework is off by its own rules
 
     def fits(self, result: Array) -> bool:
         return (result.dtype, result.shape) == (self.value.dtype, self.value.shape)
 
     def about(self, answer: Array) -> "Expectation":
         """As much room, around a framework's value in place of the interpreter's."""
-        return (
-            Expectation(answer, self.slack, None, self.strays)
-            if self.fits(answer)
-            else Expectation(answer, EXACT)
-        )
+        if not self.fits(answer):
+            return Expectation(answer, EXACT)
+        return replace(self, value=answer, slack=self.room(answer), shadow=None)
+
+    def room(self, result: Array) -> Array:
+        """The slack, but none for a value that no near tie can give."""
+        if not self.choices:
+            return np.broadcast_to(self.slack, result.shape)
+        return np.where(np.any([x == result for x in self.choices], axis=0), self.slack, 0)
+
+    def errors(self, result: Array) -> Array:
+        """As much of each as the framework's own rules leave to explain."""
+        errors = distance(result, self.value)
+        return np.subtract(errors, self.departure, out=np.zeros(errors.shape), where=errors > self.departure)
 
     def check(self, result: Array) -> Report:
         """The tolerance in the report is that of the element that is most off."""
         exactly = compare(result, self.value)
         if not self.fits(result) or not result.size:
             return exactly
-        errors, slack = distance(result, self.value), np.broadcast_to(self.slack, result.shape)
+        errors, slack = self.errors(result), self.room(result)
         beyond = errors > slack
         if np.count_nonzero(beyond) <= self.strays:
             worst = np.where(beyond | np.isinf(slack), -1, errors).argmax()
             return Report(exactly.largest_error, float(slack.flat[worst]))
         report = compare(np.where(beyond, result, self.value), self.value, float(slack[beyond].min()))
         return Report(exactly.largest_error, report.tolerance, report.problem)
+
+
+def flipped_by_chance(result: Array) -> int:
+    """How many values may differ freely where nothing shows which are at near ties."""
+    return 0 if DType.of(result.dtype).is_float else int(_MOST_FLIPPED * result.size)
 
 
 def expectations(
@@ -95,7 +125,7 @@ class _Interpreter:
         if isinstance(node.op, Kernel):
             return [self.run(node.op.body, operands, ())[node.op.body.outputs[0]]]
         op = node.op if isinstance(node.op, Param) else substituted(node.op, self._bindings)
-        values = [x.value for x in operands]
+        op, values = as_computed_by(self._rival, op), [x.value for x in operands]
         results, found = _evaluated(op, values), []
         shadows = self._shadows(op, operands, results)
         for declared, result, shadow in zip(node.results, results, shadows, strict=True):
@@ -106,17 +136,17 @@ class _Interpreter:
             if isinstance(op, Extern):
                 slack = own + _drift(values, result, shadow)
             else:
-                slack = own + carried_slack(op, operands, result, self._rival)
+                slack = own + carried_slack(op, operands, result)
             if isinstance(op, Cast) and op.to.numpy.kind in "iu" and node.origin in self._rounded_otherwise:
                 own = np.asarray(tolerance(DType.U8, result, other_coordinates=result.shape), np.float64)
                 slack = np.maximum(slack, own) if own.any() else slack
             slack = np.where(np.isnan(slack), np.inf, slack)
-            if shadow is None:
-                found.append(Expectation(result, slack))
-            else:
-                found.append(
-                    Expectation(result, slack, self._shaken(shadow, own), _strays(result, slack, shadow))
-                )
+            choices = _choices(op, operands, result) if slack.any() else ()
+            expected = Expectation(result, slack, choices=choices, void=_void(op, operands))
+            if shadow is not None:
+                strays = int(np.count_nonzero(distance(shadow, result) > slack)) + flipped_by_chance(result)
+                expected = replace(expected, shadow=self._shaken(shadow, own), strays=strays)
+            found.append(expected)
         return found
 
     def _shadows(
@@ -145,9 +175,28 @@ def _drift(operands: Sequence[Array], result: Array, shadow: Array | None) -> fl
     return float(errors.max(initial=0, where=np.isfinite(errors)))
 
 
-def _strays(result: Array, slack: Array, shadow: Array) -> int:
-    by_chance = 0 if DType.of(result.dtype).is_float else MOST_FLIPPED * result.size
-    return int(np.count_nonzero(distance(shadow, result) > slack) + by_chance)
+def _choices(op: Op, operands: Sequence[Expectation], result: Array) -> Sequence[Array]:
+    match op:
+        case Extremum(position=True):
+            return contenders(op, operands[0], result)
+        case View() | Cast():
+            return [run_op(op, [choice])[0] for choice in operands[0].choices]
+    return ()
+
+
+def _void(op: Op, operands: Sequence[Expectation]) -> Array:
+    """An argmax, a cast or a comparison makes an ordinary value of a NaN."""
+    voids = [x.void for x in operands]
+    match op:
+        case Extremum(position=True):
+            return np.asarray((voids[0] | np.isnan(operands[0].value)).any(op.axis, keepdims=True))
+        case View() if voids[0].any():
+            return run_op(op, [np.broadcast_to(voids[0], operands[0].value.shape)])[0]
+        case Cast():
+            voids.append(~np.isfinite(operands[0].value))
+        case Less() | LessEqual():
+            voids += [np.isnan(x.value) for x in operands]
+    return np.asarray(reduce(np.logical_or, voids) if isinstance(op, Pointwise) else False)
 
 
 def _evaluated(op: Op, operands: Sequence[Array]) -> Sequence[Array]:

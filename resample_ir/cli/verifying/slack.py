@@ -5,7 +5,7 @@ or an argmax decides at a near tie. So the comparator's tolerances enter op by o
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import reduce
 from itertools import product
@@ -14,24 +14,27 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from resample_ir.compare import distance, tolerance
+from resample_ir.cli.verifying.onnxruntime_nearest import OnnxruntimeNearest
+from resample_ir.compare import distance, fraction_bits, tolerance
 from resample_ir.ir.coordinates import Coordinates
 from resample_ir.ir.graph import Op
 from resample_ir.ir.interpreter import run_op
 from resample_ir.ir.ops import pointwise as ops
 from resample_ir.ir.ops.extern import Extern
 from resample_ir.ir.ops.interpolate import Interpolate
+from resample_ir.ir.ops.pool import Pool
 from resample_ir.ir.ops.reductions import Extremum, ReduceSum
 from resample_ir.ir.ops.sample import Sample, SampleBins, Sampler
 from resample_ir.ir.ops.scatter import Scatter
 from resample_ir.ir.ops.separable import Separable
 from resample_ir.ir.ops.sources import Linspace
-from resample_ir.ir.recipes import Combine, Filter
+from resample_ir.ir.ops.views import View
+from resample_ir.ir.recipes import Combine, Coord, Filter
 from resample_ir.ir.tables import TapTable
 from resample_ir.ir.types import Array, DType
 
 EXACT = np.zeros(())
-_COORDINATE_ERROR = 2**-22  # of an axis's length, in float32
+_F32_BITS = 24
 _CUBIC_GAIN = 1.5  # above the sum of the magnitudes of one axis's weights
 
 
@@ -61,6 +64,13 @@ class Estimate:
         return np.where(self.slack > 0, np.asarray(wide).astype(self.value.dtype), self.value)
 
 
+def as_computed_by(rival: Rival, op: Op) -> Op:
+    """The op with the rival's own rounding, where that is known and picks other pixels."""
+    if rival is Rival.ONNXRUNTIME and isinstance(op, Interpolate) and op.filter is Filter.NEAREST:
+        return OnnxruntimeNearest(**op.attributes())
+    return op
+
+
 def own_slack(op: Op, operands: Sequence[Array], result: Array, rival: Rival) -> Array:
     """What the op itself may be off by, on exact operands."""
     dtype = DType.of(result.dtype)
@@ -72,9 +82,11 @@ def own_slack(op: Op, operands: Sequence[Array], result: Array, rival: Rival) ->
         )
 
     match op:
-        case Interpolate(filter=Filter.NEAREST) if rival is Rival.ONNXRUNTIME:
-            return _neighbours_at_ties(op, operands[0], result)
+        case OnnxruntimeNearest():
+            return _farthest(replace(op, snaps=False), [operands], result)
         case _ if not dtype.is_float:
+            return EXACT
+        case Interpolate(filter=Filter.LINEAR) | Pool(combine=Combine.SUM) if _sums_exactly(op, operands[0]):
             return EXACT
         case Separable(combine=Combine.SUM):
             axes = [axis for axis, table in op.tables(operands[0].shape).items() if not table.selects]
@@ -110,26 +122,24 @@ def _last_places(op: Op, operands: Sequence[Array], result: Array, rival: Rival)
     return np.where(exact, 0, 2 * float(limits.eps) * size + float(limits.smallest_subnormal))
 
 
-def _neighbours_at_ties(op: Interpolate, source: Array, result: Array) -> Array:
-    """onnxruntime finds its pixel in float32, which is exact only for a scale that is a power of two."""
-    low = high = source.astype(np.float64)
-    tables = op.tables(source.shape)
-    for axis in op.axes:
-        length, choices = source.shape[axis.axis], [tables[axis.axis].indices[:, 0]]
-        if not (axis.copy or axis.before or axis.after or result.size == 0):
-            line = Coordinates.of(axis, length)
-            if (line.step.numerator * line.step.denominator).bit_count() != 1 or axis.roi:
-                near = (line.positions() + side * length * _COORDINATE_ERROR for side in (-1, 1))
-                choices += [line.nearest(x).clip(0, length - 1).astype(np.int64) for x in near]
-        low = reduce(np.minimum, (low.take(at, axis.axis) for at in choices))
-        high = reduce(np.maximum, (high.take(at, axis.axis) for at in choices))
-    return distance(high, low)
+def _sums_exactly(op: Interpolate | Pool, source: Array) -> bool:
+    """Whether float32 holds each coordinate, weight and sum, as when whole numbers are doubled or halved."""
+    if source.itemsize < 4 or not source.size or (source % 1).any():
+        return False
+    if isinstance(op, Interpolate):
+        plain = all(x.coord in (Coord.HALF_PIXEL, Coord.ASYMMETRIC) for x in op.axes)
+        steps = (Coordinates.of(x, source.shape[x.axis]).step for x in op.axes)
+        if op.antialias or not plain or any((x.numerator * x.denominator).bit_count() != 1 for x in steps):
+            return False
+    tables = op.tables(source.shape).values()
+    bits = sum(int(fraction_bits(x.weights, _F32_BITS).max(initial=0)) for x in tables)
+    return float(np.abs(source).max()) < 2.0 ** (_F32_BITS - 1 - bits)
 
 
-def carried_slack(op: Op, operands: Sequence[Estimate], result: Array, rival: Rival) -> Array:
+def carried_slack(op: Op, operands: Sequence[Estimate], result: Array) -> Array:
     """What the slack of the operands becomes."""
     if isinstance(op, Sampler):
-        return _through_sampler(op, operands, result, rival)
+        return _through_sampler(op, operands, result)
     if not any(x.slack.any() for x in operands):
         return EXACT
     first = operands[0]
@@ -143,9 +153,10 @@ def carried_slack(op: Op, operands: Sequence[Estimate], result: Array, rival: Ri
             tables = op.tables(first.value.shape)
             return _near_ties(*(_best_two_in_windows(first.moved(side), tables) for side in (-1, 1)))
         case Extremum(position=True):
-            sign = 1 if op.largest else -1
-            ends = (sign * first.moved(sign * side).astype(np.float64) for side in (-1, 1))
+            ends = _score_ends(op, first)
             return np.expand_dims(_near_ties(*(np.sort(np.moveaxis(x, op.axis, -1)) for x in ends)), op.axis)
+        case View():
+            return run_op(op, [np.broadcast_to(first.slack, first.value.shape)])[0]
         case ops.Bounded():
             return first.slack
         case ops.Pointwise():
@@ -188,6 +199,23 @@ def _best_two_in_windows(x: Array, tables: dict[int, TapTable]) -> Array:
     return best
 
 
+def _score_ends(op: Extremum, scores: Estimate) -> list[Array]:
+    """The lowest and the highest that each could be, negated if the least wins."""
+    sign = 1 if op.largest else -1
+    return [sign * scores.moved(sign * side).astype(np.float64) for side in (-1, 1)]
+
+
+def contenders(op: Extremum, scores: Estimate, result: Array) -> list[Array]:
+    """Arrays like `result`. At each place they hold between them every position that could win there."""
+    lows, highs = _score_ends(op, scores)
+    left, found = highs >= lows.max(op.axis, keepdims=True), [result]
+    while left.any():
+        first = left.argmax(op.axis, keepdims=True)
+        found.append(np.where(left.any(op.axis, keepdims=True), first, result))
+        np.put_along_axis(left, first, False, op.axis)
+    return found
+
+
 def _near_ties(lows: Array, highs: Array) -> Array:
     """Of scores that are sorted along the last axis: any position is right where two could be the best."""
     if highs.shape[-1] < 2:
@@ -214,11 +242,8 @@ def _through_pointwise(op: ops.Pointwise, operands: Sequence[Estimate], result: 
     return np.where(np.isinf(both), np.inf, slack)
 
 
-def _through_sampler(op: Sampler, operands: Sequence[Estimate], result: Array, rival: Rival) -> Array:
+def _through_sampler(op: Sampler, operands: Sequence[Estimate], result: Array) -> Array:
     image, *coordinates = operands
-    if isinstance(op, Sample) and not op.weighted and rival is not Rival.OURS:
-        margins = (image.value.shape[axis] * _COORDINATE_ERROR for axis in op.sampled_axes)
-        coordinates = [Estimate(x.value, x.slack + m) for x, m in zip(coordinates, margins, strict=True)]
     values, slack = [x.value for x in coordinates], EXACT
     if any(x.slack.any() for x in coordinates):
         # Within half a pixel the corners reach every pixel that could be read.

@@ -2,18 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from resample_ir.cli.models import Model
 from resample_ir.cli.outputs import output_names
-from resample_ir.cli.peers import NO_PEER, Verdict, failure, find_peer
+from resample_ir.cli.peers import NO_PEER, Peer, Verdict, failure, find_peer
 from resample_ir.cli.verifying import divergence
+from resample_ir.cli.verifying.evidence import Evidence
 from resample_ir.cli.verifying.expectations import Expectation, expectations
 from resample_ir.cli.verifying.slack import EXACT, Rival
 from resample_ir.compare import Report, distance
-from resample_ir.ir.types import Array
+from resample_ir.ir.graph import Graph
+from resample_ir.ir.types import Array, DType
 from resample_ir.runtime.arguments import as_tuple
 from resample_ir.runtime.threads import default_threads
 
@@ -26,12 +29,52 @@ class Outcome:
     result: Array
     expected: Expectation
     report: Report
+    vacuous: bool  # whether it is empty, unless it always is and other outputs are not
 
     @property
     def rounding(self) -> Array:
         """As much of each error as is allowed."""
         fits = self.expected.fits(self.result)
         return np.minimum(distance(self.result, self.expected.value), self.expected.slack) if fits else EXACT
+
+    @cached_property
+    def _evidence(self) -> Evidence:
+        return Evidence(self.result, self.expected)
+
+    @property
+    def verdict(self) -> Verdict:
+        if not self.report:
+            return Verdict.DIFFERS
+        return Verdict.AGREES if self._evidence and not self.vacuous else Verdict.INCONCLUSIVE
+
+    @property
+    def remarks(self) -> list[str]:
+        """What was left unchecked."""
+        if not self.report:
+            return []
+        return ["it is empty, so no value is checked"] if self.vacuous else self._evidence.remarks
+
+    @property
+    def finding(self) -> str:
+        report, result, expected = self.report, self.result, self.expected
+        if not expected.fits(result):
+            return str(report)
+        if not report:
+            return f"the largest error is {report.largest_error:.3g}; {report}"
+        if report.largest_error == 0:
+            return "equal"
+        errors = distance(result, expected.value)
+        free = (errors > expected.slack) | (np.isinf(expected.slack) & (errors > 0))
+        parts = [f"the largest error is {report.largest_error:.3g}"]
+        if not free.any():
+            parts = [str(report)]
+        elif errors[~free].any():
+            parts.append(f"but for near ties it is {errors[~free].max():.3g}, within {report.tolerance:.3g}")
+        if free.any():
+            parts.append(f"{np.count_nonzero(free)} of {result.size} values fall the other way at a near tie")
+        elif not DType.of(result.dtype).is_float:
+            parts.append(f"{np.count_nonzero(errors)} of {result.size} values are not equal")
+        return "; ".join(parts)
 
 
 @dataclass(frozen=True)
@@ -48,7 +91,7 @@ def verify_model(
     """With the interpreter, and with the framework. `inputs` are in the graph's order."""
     arrays = list(inputs.values())
     results = as_tuple(model.compile()(*arrays))
-    ours = _compared("interpreter", model, results, _expected(model, arrays, Rival.OURS))
+    ours = compared("interpreter", model.graph, results, expected_outputs(model.graph, arrays, Rival.OURS))
     for output, outcome in zip(model.graph.outputs, ours.outcomes, strict=True):
         if not outcome.report:
             found = divergence.in_compiled_code(model, arrays, output)
@@ -70,15 +113,8 @@ def _with_framework(
     except Exception as error:  # each framework fails in its own way
         verdict, cause = failure(peer, error)
         return Comparison(peer.name, verdict, remark=cause)
-    results = [outcome.result for outcome in ours]
-    if len(answers) != len(results):
-        counts = f"the number of outputs is {len(answers)}, not {len(results)}"
-        return Comparison(peer.name, Verdict.DIFFERS, remark=counts)
-    rows = zip(_expected(model, arrays, peer.rival), ours, answers, strict=True)
-    # The two may lie on opposite sides of the interpreter's value.
-    expected = [replace(x, slack=x.slack + our.rounding).about(answer) for x, our, answer in rows]
-    comparison = _compared(peer.name, model, results, expected)
-    if comparison.verdict is Verdict.AGREES:
+    comparison = with_answers(model.graph, arrays, ours, peer, answers)
+    if comparison.verdict is not Verdict.DIFFERS or not comparison.outcomes:
         return comparison
     try:
         theirs = peer.node_results(path, inputs)
@@ -92,19 +128,47 @@ def _with_framework(
     )
 
 
-def _expected(model: Model, arrays: Sequence[Array], rival: Rival) -> list[Expectation]:
-    known = expectations(model.graph, arrays, rival, ())
-    return [known[output] for output in model.graph.outputs]
-
-
-def _compared(
-    reference: str, model: Model, results: Sequence[Array], expected: Sequence[Expectation]
+def with_answers(
+    graph: Graph, arrays: Sequence[Array], ours: Sequence[Outcome], peer: Peer, answers: Sequence[Array]
 ) -> Comparison:
-    rows = zip(output_names(model.graph), results, expected, strict=True)
-    outcomes = [Outcome(name, result, wanted, wanted.check(result)) for name, result, wanted in rows]
-    return Comparison(
-        reference, Verdict.AGREES if all(x.report for x in outcomes) else Verdict.DIFFERS, outcomes
+    """Compare the peer's `answers` with the results that were compared with the interpreter in `ours`."""
+    if len(answers) != len(ours):
+        counts = f"the number of outputs is {len(answers)}, not {len(ours)}"
+        return Comparison(peer.name, Verdict.DIFFERS, remark=counts)
+    expected = list(map(_about_answer, expected_outputs(graph, arrays, peer.rival), ours, answers))
+    return compared(peer.name, graph, [x.result for x in ours], expected)
+
+
+def _about_answer(theirs: Expectation, ours: Outcome, answer: Array) -> Expectation:
+    """`theirs` is the interpreter's value under the framework's rounding."""
+    about = theirs.about(answer)
+    if not (theirs.fits(answer) and ours.expected.fits(answer)):
+        return about
+    as_foreseen = distance(answer, theirs.value) <= about.slack
+    return replace(
+        about,
+        slack=about.slack + ours.rounding,  # the two may lie on opposite sides of the interpreter's value
+        choices=about.choices and [*about.choices, *ours.expected.choices, ours.expected.value],
+        departure=np.where(as_foreseen, distance(theirs.value, ours.expected.value), 0),
     )
+
+
+def expected_outputs(graph: Graph, arrays: Sequence[Array], rival: Rival) -> list[Expectation]:
+    known = expectations(graph, arrays, rival, ())
+    return [known[output] for output in graph.outputs]
+
+
+def compared(
+    reference: str, graph: Graph, results: Sequence[Array], expected: Sequence[Expectation]
+) -> Comparison:
+    any_values = any(x.size for x in results)
+    outcomes = [
+        Outcome(name, x, wanted, wanted.check(x), not x.size and not (0 in output.shape and any_values))
+        for name, output, x, wanted in zip(output_names(graph), graph.outputs, results, expected, strict=True)
+    ]
+    verdicts = {x.verdict for x in outcomes}
+    worst = next((x for x in (Verdict.DIFFERS, Verdict.INCONCLUSIVE) if x in verdicts), Verdict.AGREES)
+    return Comparison(reference, worst, outcomes)
 
 
 def _remark(found: divergence.Divergence | None, otherwise: str) -> str:
