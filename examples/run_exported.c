@@ -23,7 +23,9 @@ int main(void) {
     }
     rir_preprocess_destroy(context);
 
-    if (status != RIR_OK) {
+    if (status == RIR_BAD_PROCESSOR) {
+        fputs("this processor cannot run the model; export it with a lower --arch\n", stderr);
+    } else if (status != RIR_OK) {
         fprintf(stderr, "the model failed with status %d\n", (int)status);
     } else if (fflush(stdout) != 0 || ferror(stdout) || ferror(stdin)) {
         perror("cannot read or write a frame");

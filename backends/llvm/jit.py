@@ -13,10 +13,10 @@ import llvmlite.binding as llvm
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.target import Isa, Target
 
-CEILING_VARIABLE = "RESAMPLE_IR_MAX_ARCH"
+_CEILING_VARIABLE = "RESAMPLE_IR_MAX_ARCH"
 _X86, _ARM = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"
-_V2 = {"sse4.2", "popcnt"}
-_V3 = _V2 | {"avx2", "fma", "f16c", "bmi", "bmi2"}
+_V2 = {"cx16", "popcnt", "sahf", "sse3", "sse4.1", "sse4.2", "ssse3"}
+_V3 = _V2 | {"avx", "avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe"}
 _V4 = _V3 | {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"}
 # From the least capable to the most, each with the features that a host needs to run it.
 _ARCHITECTURES: dict[str, tuple[Target, set[str]]] = {
@@ -41,9 +41,9 @@ _lock = kept_across_forks(threading.Lock())
 @cache
 def _ceiling() -> str | None:
     """The architecture that the environment holds this processor to."""
-    name = os.environ.get(CEILING_VARIABLE) or None
+    name = os.environ.get(_CEILING_VARIABLE) or None
     if name is not None and name not in _ARCHITECTURES:
-        raise ResampleError(f"{CEILING_VARIABLE} is {name!a}; set it to one of {', '.join(_ARCHITECTURES)}")
+        raise ResampleError(f"{_CEILING_VARIABLE} is {name!a}; set it to one of {', '.join(_ARCHITECTURES)}")
     return name
 
 
@@ -74,6 +74,12 @@ def find_target(arch: str | None) -> Target:
         return find_target(best)
     features = llvm.get_host_cpu_features().flatten()
     return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features, find_target(best).isa)
+
+
+def features_of(target: Target) -> set[str]:
+    """Those that its code may use."""
+    _, of_its_level = _ARCHITECTURES.get(target.cpu, (target, set[str]()))
+    return of_its_level | {flag[1:] for flag in target.features.split(",") if flag.startswith("+")}
 
 
 def is_foreign(arch: str | None) -> bool:

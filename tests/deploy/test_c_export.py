@@ -114,7 +114,7 @@ def test_contexts_statuses_and_threads(arch, language, tmp_path):
 
 
 @pytest.mark.parametrize("arch", ARCHITECTURES)
-def test_an_object_needs_only_libc_and_has_three_names_and_no_variables(arch, tmp_path):
+def test_an_object_needs_only_libc_and_has_three_names_and_one_word_of_state(arch, tmp_path):
     def function(e, x):
         for op in Op.registry.values():
             x = e.add(op(), x) if issubclass(op, FloatFunction) else x
@@ -127,7 +127,10 @@ def test_an_object_needs_only_libc_and_has_three_names_and_no_variables(arch, tm
     assert {"pthread_create"} <= symbols(path, "-u") <= LIBC
     assert symbols(path, "-g", "--defined-only") == {f"rir_timer_{x}" for x in ("create", "run", "destroy")}
     sections = set(re.findall(r"\] (\.\S+)", output_of("readelf", "-SW", path).decode()))
-    assert sections & {".text", ".data", ".bss"} == {".text"}
+    assert sections & {".text", ".data"} == {".text"}
+    variables = re.findall(r"\w+ (\w+) [bBdD] (\S+)", output_of("nm", "-S", path).decode())
+    written = [(int(size, 16), name) for size, name in variables if not name.startswith("data")]
+    assert written == ([] if arch == "aarch64" else [(4, "rir_timer.processor")])
 
 
 def test_weights_are_built_into_a_shared_library_as_they_were(tmp_path):

@@ -1,4 +1,4 @@
-"""The three functions that a header declares, in LLVM. They keep no state outside a context."""
+"""The three functions that a header declares, in LLVM. Outside a context they keep one word of state."""
 
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ from resample_ir.ir.target import CACHE_LINE
 from resample_ir.ir.types import DType
 from resample_ir.runtime.c_export.interface import Status
 from resample_ir.runtime.c_export.pinning import Pinned
+from resample_ir.runtime.c_export.processor import processor_suits
 
 # A context is one block: the pool's state, these fields, the workspace, and then each helper's pthread_t.
 _HELPERS, _PROCESS, _IN_USE = range(pool.STATE_BYTES, pool.STATE_BYTES + 24, 8)
@@ -46,6 +47,7 @@ class _Emitter:
         _fail_if(_is_null(result), Status.BAD_ARGUMENT)
         result.store(b.integer(0))
         _fail_if(asked < 0, Status.BAD_ARGUMENT)
+        _fail_if(~processor_suits(b, self._prefix), Status.BAD_PROCESSOR)
         default = self._pinned.threads
         usual = b.integer(min(default, self._most_threads)) if default else _usable_cores(b)
         threads = asked.eq(0).select(usual, asked.to(DType.I64)).at_most(self._most_threads)
@@ -95,6 +97,7 @@ class _Emitter:
         for parameter, array in zip(parameters, arrays, strict=True):
             (buffers + 8 * parameter.buffer).store_pointer(array)
         self._check_arrays(buffers)
+        _fail_if(~processor_suits(b, self._prefix), Status.BAD_PROCESSOR)
         entry = buffers + 8 * plan.workspace
         holds_context, threads = Variable(b.constant(DType.BOOL, False)), Variable(b.integer(1))
         with b.when(~_is_null(context)):

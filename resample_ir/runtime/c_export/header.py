@@ -33,6 +33,7 @@ _MEANINGS = {
     Status.REFUSED: "the model does not accept a value in an input; the outputs are unspecified",
     Status.NO_MEMORY: "the workspace could not be allocated",
     Status.NO_THREADS: "a thread could not be started; ask for fewer",
+    Status.BAD_PROCESSOR: "the processor or its operating system lacks instructions that the model needs",
 }
 _MOST_SHOWN_VALUES = 16
 _HEADER = Template("""\
@@ -48,6 +49,10 @@ _HEADER = Template("""\
 typedef enum rir_status {
 $statuses
 } rir_status;
+#  define RIR_BAD_PROCESSOR RIR_BAD_PROCESSOR
+#endif
+#ifndef RIR_BAD_PROCESSOR /* the enum came from the header of an earlier release */
+#  define RIR_BAD_PROCESSOR ((rir_status)$bad_processor)
 #endif
 
 /* Element [i, j, ...] of an array is at index i * STRIDES[0] + j * STRIDES[1] + ...
@@ -101,6 +106,7 @@ def header_text(pinned: Pinned, prefix: str) -> str:
         name=_commented(pinned.name),
         processor=pinned.arch or f"the processor that exported it ({plan.target.cpu})",
         statuses="\n".join(map(_status, Status)),
+        bad_processor=Status.BAD_PROCESSOR.value,
         arrays="\n\n".join(arrays),
         workspace=f"{plan.workspace_bytes:,}",
         scratch=f"{max((piece.launch.scratch_bytes for piece in plan.pieces), default=0):,}",

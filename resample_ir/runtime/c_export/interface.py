@@ -12,13 +12,14 @@ _LONGEST_NAME = 48
 
 
 class Status(IntEnum):
-    """Headers from different releases share one enum, so these never change."""
+    """Headers from different releases share one enum, so these keep their numbers."""
 
     OK = 0
     BAD_ARGUMENT = 1
     REFUSED = 2
     NO_MEMORY = 3
     NO_THREADS = 4
+    BAD_PROCESSOR = 5
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from resample_ir.ir.target import CACHE_LINE
 from resample_ir.ir.types import Array
 from resample_ir.runtime.c_export.entry_points import Tables, emit_entry_points
 from resample_ir.runtime.c_export.pinning import Pinned
+from resample_ir.runtime.c_export.processor import instruction_modules, keep_to_baseline
 
 _WORD = ir.IntType(64)
 
@@ -48,6 +49,8 @@ def object_code(pinned: Pinned, prefix: str) -> bytes:
         parameters=data.record([x for p in (*pinned.outputs, *pinned.inputs) for x in (p.buffer, p.span)]),
     )
     exported = emit_entry_points(data.module, pinned, prefix, tables)
+    keep_to_baseline(data.module, plan.target)
+    codes += [Code(x, plan.target, to_link=True) for x in instruction_modules(prefix, plan.target)]
     return Code(data.module, plan.target, to_link=True).object_file(codes, exported)
 
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from resample_ir.backends.llvm.jit import find_target
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.graph import Graph, Input
 from resample_ir.ir.names import quote
 from resample_ir.ir.ops.extern import refuse_externs
 from resample_ir.ir.types import Array, DType, TensorType
 from resample_ir.runtime.c_export.interface import Parameter, identifiers
+from resample_ir.runtime.c_export.processor import exported_target
 from resample_ir.runtime.plan import Plan
 from resample_ir.runtime.planner import Planner
 
@@ -46,7 +46,7 @@ def pin(graph: Graph, arch: str | None, threads: int | None, shapes: Mapping[str
     for number in fixed:
         arrays[number] = np.array(arrays[number], order="K")
     passed = [number for number in range(len(arrays)) if number not in fixed]
-    plan = planner.plan(arrays, (), find_target(arch))
+    plan = planner.plan(arrays, (), exported_target(arch))
 
     inputs = [
         _input(names[number], identifier, number, arrays[number])
