@@ -282,8 +282,17 @@ def test_only_a_tied_position_may_win_a_tie(monkeypatch):
         assert invoke("verify m.rir x.npy").exit_code == status
 
 
+def test_a_wrong_constant_does_not_hide_in_a_wide_tolerance(monkeypatch):
+    lines = "%0 = add %x, %big : f32[50]", "%1 = sub %0, %big : f32[50]", "return %1"
+    write_model("%x: f32[50], %big: f32[]", *lines)
+    spoil_results(monkeypatch, lambda y: np.full_like(y, 0.5))
+    assert "interpreter: INCONCLUSIVE" in doubts("verify m.rir --value big=4e6")
+
+
 def test_a_flat_output_agrees():
-    write_onnx("m.onnx", "float[1, 5, 50, 70] x", "float[n, c, h, w] a", LINEAR, CONSTANTS)
+    write_onnx(
+        "m.onnx", "float[1, 5, 50, 70] x", "float[n, c, h, w] a", LINEAR.replace("linear", "cubic"), CONSTANTS
+    )
     np.save("x.npy", np.full((1, 5, 50, 70), 0.3, np.float32))
     assert verdicts(succeed("verify m.onnx x.npy")) == ["interpreter: agrees", "onnxruntime: agrees"]
 

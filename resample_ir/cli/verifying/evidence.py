@@ -25,7 +25,8 @@ class Evidence:
         slack = np.broadcast_to(expected.slack, result.shape)
         void = expected.void | ~np.isfinite(expected.value)
         unbounded = np.isinf(slack) & (not expected.choices)
-        signal = _signal(expected.value)
+        # A framework may put more noise on a flat result than we do, and that noise is no signal.
+        signal = _signal(result if _is_flat(result) else expected.value)
         wide = (slack >= signal * _WIDE) | (errors > slack)  # a value beyond its slack has passed as a stray
         excused = wide & (errors > np.maximum(signal * _NEGLIGIBLE, _last_place(expected.value)))
         self._excused = np.count_nonzero(excused)
@@ -60,9 +61,13 @@ def _signal(values: Array) -> Array:
     finite = np.isfinite(wide)
     centre = np.median(wide[finite]) if finite.any() else 0
     deviations = np.where(finite, distance(wide, np.asarray(centre)), 0)
-    flat = (deviations <= 2 * _last_place(values)).all()
-    usual = abs(centre) if flat else np.median(deviations[deviations > 0])
+    usual = abs(centre) if _is_flat(values) else np.median(deviations[deviations > 0])
     return np.asarray(np.maximum(deviations, usual))
+
+
+def _is_flat(values: Array) -> bool:
+    finite = values[np.isfinite(values)]
+    return not finite.size or bool(np.ptp(finite.astype(np.float64)) <= 4 * _last_place(finite).max())
 
 
 def _last_place(values: Array) -> Array:
