@@ -8,11 +8,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from resample_ir.compare import fraction_bits
-from resample_ir.frontend.presets import Request, resized
-from resample_ir.ir.emitter import Emitter
-from resample_ir.ir.ops.separable import Separable
+from resample_ir.frontend.presets import Request
+from resample_ir.identifying.steps import Steps
 from resample_ir.ir.tables import TapTable
-from resample_ir.ir.types import Array, DType, TensorType
+from resample_ir.ir.types import Array
 
 Patch: TypeAlias = tuple[slice, slice]
 
@@ -24,28 +23,25 @@ class Ideal:
     """The resize that `request` means for pixels of `dtype`, applied to `image`."""
 
     def __init__(self, image: Array, request: Request, dtype: np.dtype[Any]) -> None:
-        emit = Emitter()
-        x = emit.input("x", TensorType(DType.of(dtype), image.shape))
-        self._image, self._shape = image, resized(emit, x, request).type.sizes
-        self._tables = next((x.op.tables(image.shape) for x in emit.nodes if isinstance(x.op, Separable)), {})
+        self._image, self._steps = image, Steps(request, dtype, image.shape)
 
     def pixels(self, patch: Patch = (slice(None), slice(None))) -> Array:
         window, parts = list(patch), {}
-        for axis, table in self._tables.items():
+        for axis, table in self._steps.tables.items():
             parts[axis] = part = table.rows(np.arange(len(table))[patch[axis]])
             window[axis] = slice(part.first.min(), part.last.max() + 1)
-        x = self._image[tuple(window)]
+        x = self._steps.before_passes(self._image[tuple(window)])
         for axis, part in parts.items():
-            x = np.moveaxis(_filtered(np.moveaxis(x, axis, 0), part), 0, axis)
-        return x.astype(np.float64, copy=False)
+            x = self._steps.after_pass(np.moveaxis(_filtered(np.moveaxis(x, axis, 0), part), 0, axis), part)
+        return self._steps.after_passes(x).astype(np.float64, copy=False)
 
     def rounded_in_f32(self, pixel_bits: int) -> Array:
         """Which pixels of the result a kernel may round, where the source's have `pixel_bits`."""
-        bits = np.zeros(self._shape[:2], np.int8)
-        for axis, table in self._tables.items():
+        bits = np.zeros(self._steps.shape[:2], np.int8)
+        for axis, table in self._steps.tables.items():
             bits += np.expand_dims(fraction_bits(table.weights, _F32_BITS).max(axis=1), 1 - axis)
         rounded = (bits > 0) & (bits >= _F32_BITS - pixel_bits)
-        return rounded.reshape(bits.shape + (1,) * (len(self._shape) - 2))
+        return rounded.reshape(bits.shape + (1,) * (len(self._steps.shape) - 2))
 
 
 def _filtered(x: Array, table: TapTable) -> Array:
@@ -62,4 +58,4 @@ def _filtered(x: Array, table: TapTable) -> Array:
         slots = np.arange(len(indices))[:, None], indices - first
         np.add.at(matrix, slots, table.weights[block] / 2**table.shift)
         result[block] = np.tensordot(matrix, x[first:stop].astype(np.float64, copy=False), 1)
-    return np.floor(result + 0.5).clip(0, 255) if table.rounds else result
+    return result
