@@ -52,7 +52,8 @@ def resize(
     A CUDA tensor or a CuPy array is resized on its GPU.
     """
     with located("resize"):
-        is_traced, lengths = is_torch(x) and is_being_traced(), list[Any]()
+        is_traced = is_torch(x) and is_being_traced()
+        lengths: list[Any] = []
         if is_traced:
             from resample_ir.runtime.tracers import calls
 
@@ -130,7 +131,9 @@ def _numbers(name: str, value: Any, whole: bool) -> Any:
     def number(item: Any) -> int | float | Element:
         if type(item) is Element:
             return item
-        is_number = isinstance(item, Integral if whole else Real) and not isinstance(item, bool)
+        is_number = type(item) is int or (
+            isinstance(item, Integral if whole else Real) and not isinstance(item, bool)
+        )
         if not is_number:
             wanted = "a whole number" if whole else "a number"
             raise ResampleError(f"{name} must be {wanted}, or one for each axis, not {value!r}")

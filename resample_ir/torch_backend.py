@@ -10,7 +10,7 @@ from torch.fx import GraphModule, Node
 
 from resample_ir import api
 from resample_ir.frontend.regions import is_resampling
-from resample_ir.frontend.torch.capture.example import subclass_of
+from resample_ir.frontend.torch.capture.example import copied, subclass_of
 from resample_ir.frontend.torch.capture.modes import Modes
 from resample_ir.frontend.torch.description import Program, Role
 from resample_ir.frontend.torch.dynamo_graphs import Aliases, refuse_lasting_effects
@@ -155,8 +155,8 @@ class _Frame:
             return *(inputs[k] for k in written), *results
 
         def exported() -> Program:
-            # New objects, since export takes a tensor that is given twice for a single input.
-            arguments = ([x.clone() if x.is_inference() else x.detach() for x in tensors],)
+            # Copies, so that the graph does not depend on which of them share memory in this call.
+            arguments = ([copied(x.detach()) for x in tensors],)
             return describe(export_function(frame, (arguments, {}), (self._dynamic,), modes))
 
         modes = Modes.current()._replace(grad=True, inference=False)

@@ -358,7 +358,7 @@ def test_the_result_is_the_kind_of_array_that_the_image_is():
     assert isinstance(result, torch.Tensor)
     assert_close(result.numpy(), scipy_sample(x, grid), x)
     assert isinstance(rir.warp(x, torch.eye(3)), np.ndarray)
-    with pytest.warns(UserWarning, match="requires grad, but x is not a tensor"):
+    with pytest.raises(rir.ResampleError, match=r"matrix is a tensor that autograd .* x is not a tensor"):
         rir.warp(x, torch.eye(3, requires_grad=True))
 
 

@@ -1,7 +1,8 @@
 """Comparisons, logic, and the operators that choose between values."""
 
 import math
-from functools import partial
+from functools import cache, partial
+from importlib import metadata
 
 from resample_ir.frontend.torch.promotion import (
     Operand,
@@ -100,7 +101,14 @@ def _clamped(
 @converts("clamp", "clamp.Tensor", "clip", "clip.Tensor", "clamp_min", "clamp_min.Tensor")
 def clamp(emit: Emitter, x: Value, low: Operand | None = None, high: Operand | None = None) -> Value:
     dtype = result_dtype(x, *(bound for bound in (low, high) if bound is not None))
-    return _clamped(emit, x, low, high, dtype, tie=1.0)
+    tie = 0.5 if isinstance(low, Value) or isinstance(high, Value) else 0.0
+    return _clamped(emit, x, low, high, dtype, 1.0 if _bounds_pass_gradients() else tie)
+
+
+@cache
+def _bounds_pass_gradients() -> bool:
+    """They do in PyTorch 2.13. Since then a number passes none, and a tensor half."""
+    return any(x.version.startswith("2.13.") for x in metadata.distributions(name="torch"))
 
 
 @converts("clamp_max", "clamp_max.Tensor")

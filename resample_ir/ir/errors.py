@@ -10,14 +10,19 @@ class ResampleError(Exception):
     """Bad input. Each line of the message names a place and a cause."""
 
 
-@contextmanager
-def located(place: str) -> Iterator[None]:
+class located:  # noqa: N801 (it is used like a function, and a class is quicker to enter than a generator)
     """Prefix `place` to the errors raised inside. An indented line continues the one above it."""
-    try:
-        yield
-    except ResampleError as error:
-        lines = (line if line.startswith(" ") else f"{place}: {line}" for line in str(error).splitlines())
-        raise ResampleError("\n".join(lines)) from error.__cause__
+
+    def __init__(self, place: str) -> None:
+        self._place = place
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, ResampleError):
+            lines = (x if x.startswith(" ") else f"{self._place}: {x}" for x in str(error).splitlines())
+            raise ResampleError("\n".join(lines)) from error.__cause__
 
 
 def as_path(path: Any) -> Path:

@@ -23,12 +23,15 @@ def requires_grad(value: Any) -> bool:
 
 def is_being_traced() -> bool:
     """Whether something records PyTorch's operators now, and so would miss the work of a kernel."""
-    torch = sys.modules.get("torch")
-    return torch is not None and bool(
-        torch.compiler.is_dynamo_compiling()
-        or torch._C._len_torch_dispatch_stack()
-        or torch._C._is_tracing()
-        or (torch._C._len_torch_function_stack() and torch._ops._len_torch_dispatch_stack_pre_dispatch())
+    if (torch := sys.modules.get("torch")) is None:
+        return False
+    if torch.compiler.is_dynamo_compiling():
+        return True
+    native = torch._C
+    if native._len_torch_dispatch_stack() or native._is_tracing():
+        return True
+    return native._len_torch_function_stack() > 0 and bool(
+        torch._ops._len_torch_dispatch_stack_pre_dispatch()
     )
 
 

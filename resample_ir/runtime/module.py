@@ -68,6 +68,7 @@ class Module:
         self._planner = Planner(untraced(graph), threads or default_threads())
         self._signature, self._shape_inputs = self._planner.signature, self._planner.shape_inputs
         self._plans: Recent[Any] = Recent(_MOST_PLANS)
+        self._latest: tuple[Hashable, Executable] | None = None
         self._number = next(_numbers)
         _by_number[self._number] = self
         self._follower = None
@@ -200,14 +201,18 @@ class Module:
         for number in self._shape_inputs:
             parts.append(arrays[number].tobytes())
         key = tuple(parts)
-        executable: Executable | None = self._plans.get(key)
-        if executable:
-            return executable
+        latest = self._latest  # comparing with it is quicker than hashing
+        if latest is None or latest[0] != key:
+            latest = self._latest = (
+                key,
+                self._plans.get(key) or self._plans.add(key, self._planned(arrays, outs)),
+            )
+        return latest[1]
+
+    def _planned(self, arrays: Sequence[Array], outs: Sequence[Array]) -> Executable:
         if is_foreign(self._arch):
             raise ResampleError(f"this processor cannot run {self._arch} code; the module can only be dumped")
-        executable = Executable(self._planner.plan(arrays, outs, self._target), self._planner.threads)
-        self._plans.add(key, executable)
-        return executable
+        return Executable(self._planner.plan(arrays, outs, self._target), self._planner.threads)
 
 
 def cpu_module(graph: Graph, arch: str | None, threads: int | None, strict: bool = False) -> Module:

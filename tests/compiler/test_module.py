@@ -98,10 +98,9 @@ def test_awkward_memory_is_read_in_place():
     "function", [rir.compile(UP), lambda x: rir.evaluate(UP, x), lambda x: rir.resize(x, (18, 50))]
 )
 def test_a_mask_is_not_dropped_in_silence(function):
-    with pytest.warns(UserWarning, match="mask is ignored"):
-        result = function(np.ma.masked_greater(X, X.mean()))
-    np.testing.assert_array_equal(result, function(X))
-    np.testing.assert_array_equal(result, function(np.ma.masked_invalid(X)))  # nothing is masked
+    with pytest.raises(rir.ResampleError, match="has masked elements"):
+        function(np.ma.masked_greater(X, X.mean()))
+    np.testing.assert_array_equal(function(X), function(np.ma.masked_invalid(X)))  # nothing is masked
 
 
 def test_offsets_past_32_bits():

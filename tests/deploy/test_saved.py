@@ -67,12 +67,16 @@ def test_a_file_holds_the_weights_as_they_were_when_it_was_saved(kind, path):
     assert_close(loaded(image(), mask=torch.zeros(12, 20)), model(image()))
 
 
-def test_a_weight_that_has_changed_its_type_is_refused(path):
+def test_a_weight_that_has_changed_its_type_is_traced_again_or_refused(path):
     model = Vignette()
-    module = rir.compile(rir.from_torch(model, (image(),)))
+    program = torch.export.export(model, (image(),))
+    module, of_program = rir.compile(rir.from_torch(model, (image(),))), rir.compile(rir.from_torch(program))
     model.double()
+    module.save(path)
+    torch.testing.assert_close(rir.load_module(path)(image()), model(image()))
+    program.state_dict["mask"] = model.mask
     with pytest.raises(rir.ResampleError, match=r'm.rirm: .*"mask" was f32\[12, 20\] and is now f64'):
-        module.save(path)
+        of_program.save(path)
 
 
 @pytest.mark.parametrize(

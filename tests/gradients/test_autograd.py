@@ -2,7 +2,7 @@
 
 import copy
 import runpy
-import warnings
+from functools import partial
 
 import onnx.parser
 import pytest
@@ -10,6 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 from torch.autograd import forward_ad
+from torch.utils._pytree import tree_leaves
+from torch.utils.checkpoint import checkpoint
 
 import resample_ir as rir
 from benchmarks.library_models import Kornia
@@ -19,13 +21,9 @@ from resample_ir.torch_backend import backend
 from tests.cli.command import succeed
 from tests.gpu.conftest import stand_in  # noqa: F401
 from tests.support import ROOT
-from tests.torch_frontend.eager import noise
+from tests.torch_frontend.eager import compiled, gradient, noise, up
 
 X = noise(2, 3, 6, 8)
-
-
-def up(x):
-    return F.interpolate(x, scale_factor=2.0, mode="bilinear")
 
 
 class Gain(nn.Module):
@@ -79,15 +77,15 @@ def test_the_back_end_trains_a_network_with_a_batch_norm(dynamic, monkeypatch):
 
 def test_backward_compiles_on_first_use_and_only_what_is_asked(monkeypatch):
     module = rir.compile(rir.from_torch(lambda x, y: (up(x) * up(y), x.argmax(1), y.exp()), (X, X)))
-    compiled, prepare = [], rir.Module._prepare
-    monkeypatch.setattr(rir.Module, "_prepare", lambda self, *a: compiled.append(a[0]) or prepare(self, *a))
+    made, prepare = [], rir.Module._prepare
+    monkeypatch.setattr(rir.Module, "_prepare", lambda self, *a: made.append(a[0]) or prepare(self, *a))
     x = X.clone().requires_grad_()
     product, labels, _ = module(x, X)
-    assert not compiled
+    assert not made
     assert not labels.requires_grad
     for _ in range(2):
         product.sum().backward(retain_graph=True)
-    (graph,) = compiled
+    (graph,) = made
     assert ([value.name for value in graph.inputs], graph.output_names) == (["x", "y", "d_0"], ("d_x",))
 
 
@@ -206,12 +204,85 @@ def test_a_result_requires_grad_only_if_eagers_does():
     assert [y.requires_grad for y in module(X.clone().requires_grad_(), X)] == [True, False, False]
 
 
-@pytest.mark.filterwarnings("error:a tensor that requires")
-def test_a_closed_over_parameter_draws_a_warning():
-    rir.from_torch(gain := Gain(), X)
-    rir.from_torch(gain.forward, X)
-    with pytest.warns(UserWarning, match="becomes a constant and gets no gradient"):
-        rir.from_torch(lambda x: gain(x), X)
+def test_a_closed_over_module_trains():
+    assert_trains_like_eager(Gain(), lambda model: rir.compile(rir.from_torch(lambda x: model(x), X)))
+
+
+class TwoHeads(Gain):
+    def __init__(self, layer):
+        super().__init__()
+        self.layer = layer
+
+    def forward(self, x, y):
+        return up(self.layer(x)) * self.gain + up(y.detach()), up(self.field * y)
+
+
+@pytest.mark.parametrize("layer", [nn.Identity(), nn.Conv2d(3, 3, 1)], ids=["whole", "split"])
+@pytest.mark.parametrize("head", [0, 1])
+def test_what_the_loss_does_not_use_gets_no_gradient(layer, head):
+    model, inputs = TwoHeads(layer), [X.clone().requires_grad_() for _ in range(2)]
+    sources, module = [*inputs, *model.parameters()], compiled(model, *inputs)
+    ours, theirs = (
+        torch.autograd.grad(run(*inputs)[head].sum(), sources, allow_unused=True) for run in (module, model)
+    )
+    assert None in theirs
+    torch.testing.assert_close(ours, theirs)
+
+
+def hooks_a_tensor(x):
+    y = up(x)
+    if y.requires_grad:
+        y.register_hook(lambda g: g.clamp(-0.1, 0.1))
+    return y * 3
+
+
+def test_a_hook_on_a_gradient_is_refused_whenever_it_appears():
+    layer = nn.Upsample(scale_factor=2.0)
+    modules = compiled(hooks_a_tensor, X), compiled(layer, X)
+    layer.register_full_backward_hook(lambda layer, into, out: (-into[0],))
+    for module, model in zip(modules, (hooks_a_tensor, layer), strict=True):
+        torch.testing.assert_close(module(X), model(X))
+        with pytest.raises(rir.ResampleError, match="hook"):
+            gradient(module, X)
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+@pytest.mark.parametrize("kind", [Gain, Network])
+def test_inside_a_checkpoint(kind, reentrant):
+    module, slopes = compiled(model := kind(), X), []
+    for run in (lambda x: rir.resize(module(x), scale=2), lambda x: up(model(x))):
+        x = X.clone().requires_grad_()
+        checkpoint(lambda x, run=run: run(x).sin(), x, use_reentrant=reentrant).sum().backward()
+        slopes.append(x.grad)
+    torch.testing.assert_close(*slopes)
+
+
+@pytest.mark.parametrize("dynamic", [None, [{2: torch.export.Dim.AUTO, 3: torch.export.Dim.AUTO}]])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: F.interpolate(x, size=(3, 4)),
+        lambda x: F.interpolate(x, size=(2, 2), mode="bilinear", align_corners=True),
+        lambda x: x[:, :, ::2, 1::3],
+        lambda x: x[..., [0, 5, 2]],
+        lambda x: F.avg_pool2d(x, 2, 3),
+    ],
+    ids=["nearest", "linear", "slice", "take", "pool"],
+)
+def test_an_infinite_cotangent_spares_the_pixels_that_are_skipped(function, dynamic):
+    x = X.clone().requires_grad_()
+    (weights,) = torch.autograd.grad(function(x).sum(), x)
+    y = compiled(function, X, dynamic=dynamic)(x)
+    (slopes,) = torch.autograd.grad(y, x, torch.full_like(y, torch.inf))
+    assert slopes.equal(torch.where(weights > 0, torch.inf, 0))
+
+
+def test_a_fill_gets_its_gradient():
+    fill, matrix = torch.tensor(0.25, requires_grad=True), [[1, 0, 1.5], [0, 1, 0]]
+    y = rir.warp(X, matrix, fill=fill)
+    torch.testing.assert_close(y, rir.warp(X, matrix, fill=0.25))
+    y.sum().backward()
+    assert fill.grad == 1.5 * X[..., 0].numel()  # each row ends in a column and a half of fill
 
 
 def test_the_back_end_then_leaves_the_graph_to_pytorch():
@@ -240,12 +311,21 @@ def test_an_op_without_a_gradient_is_refused_by_name(body, message):
         y.sum().backward()
 
 
-def test_a_result_that_cannot_carry_a_gradient_draws_a_warning():
-    graph = rir.from_torch(Gain(), X)
-    with pytest.warns(UserWarning, match='"gain" requires grad, but a result that is written to out'):
-        rir.compile(graph)(X, out=up(X))
-    with pytest.warns(UserWarning, match="the interpreter's result has none"):
-        rir.evaluate(graph, X)
+@pytest.mark.parametrize("kind", [Gain, Network])
+def test_out_is_refused_where_autograd_would_miss_the_write(kind):
+    module = compiled(model := kind(), X)
+    out = torch.empty_like(expected := model(X))
+    with pytest.raises(rir.ResampleError, match=r'input ".*" takes part in autograd'):
+        module(X, out=out)
+    with torch.no_grad():
+        torch.testing.assert_close(module(X, out=out), expected)
+    with pytest.raises(rir.ResampleError, match="out takes part in autograd"):
+        module(X.numpy(), out=expected * 1)
+
+
+@pytest.mark.parametrize("kind", [Gain, Network])
+def test_the_interpreter_trains_too(kind):
+    assert_trains_like_eager(kind(), lambda model: partial(rir.evaluate, rir.from_torch(model, X)))
 
 
 def test_dump_shows_the_backward_pass_at_any_size(tmp_path):
@@ -261,15 +341,31 @@ def test_the_example_recovers_a_3d_transform():
     torch.testing.assert_close(example["train"](), example["TRUTH"], atol=0.01, rtol=0)
 
 
-@pytest.mark.parametrize(
-    "function",
-    [lambda x: rir.resize(x, scale=2), lambda x: rir.warp(x, [[1, 0, 1], [0, 1, 0]])],
-    ids=["resize", "warp"],
-)
-def test_a_forward_mode_tangent_is_not_dropped_in_silence(function):
+def tangents(function):
     with forward_ad.dual_level():
-        with warnings.catch_warnings(action="error"):
-            expected = function(X)
-        dual = forward_ad.make_dual(X, X)
-        with pytest.warns(UserWarning, match="forward-mode tangent"):
-            assert function(dual).equal(expected)
+        results = function(forward_ad.make_dual(X, noise(*X.shape, seed=2)))
+        return [forward_ad.unpack_dual(y).tangent for y in tree_leaves(results)]
+
+
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad])
+@pytest.mark.parametrize(
+    "model",
+    [Gain(), Network(), lambda x: (F.max_pool2d(up(x).tanh(), 3), x.argmax(1))],
+    ids=["whole", "split", "two"],
+)
+def test_a_forward_mode_tangent_is_carried(model, mode):
+    module = compiled(model, X)
+    with mode():
+        torch.testing.assert_close(tangents(module), tangents(model))
+
+
+def test_resize_and_warp_carry_tangents():
+    torch.testing.assert_close(tangents(lambda x: rir.resize(x, scale=2)), tangents(up))
+    shifted = tangents(lambda x: rir.warp(x, [[1, 0, 1], [0, 1, 0]]))
+    torch.testing.assert_close(shifted, tangents(lambda x: F.pad(x, (-1, 1))))
+
+
+def test_a_tangent_is_refused_where_a_gradient_is_stopped():
+    module = compiled(Stopping(), X)
+    with pytest.raises(rir.ResampleError, match="forward-mode tangent cannot be followed"):
+        tangents(module)

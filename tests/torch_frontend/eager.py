@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+import torch.nn.functional as F
 from torch.utils._pytree import tree_leaves
 
 import resample_ir as rir
@@ -69,3 +70,16 @@ def assert_refuses_call(runs, inputs, message):
     for run in runs.values():
         with pytest.raises(rir.ResampleError, match=message):
             run(*inputs)
+
+
+def up(x):
+    return F.interpolate(x, scale_factor=2.0, mode="bilinear")
+
+
+def compiled(model, *inputs, dynamic=None, **options):
+    return rir.compile(rir.from_torch(model, inputs, dynamic), **options)
+
+
+def gradient(function, x):
+    x = x.clone().requires_grad_()
+    return torch.autograd.grad(function(x).square().sum(), x)[0]

@@ -4,18 +4,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
-import torch.nn.functional as F
 from torch import nn
 
 import resample_ir as rir
 from tests.support import runners
-from tests.torch_frontend.eager import assert_matches_eager, assert_runs_give, noise
+from tests.torch_frontend.eager import assert_matches_eager, assert_runs_give, noise, up
 
 X = noise(2, 3, 5, 6)
-
-
-def up(x):
-    return F.interpolate(x, scale_factor=2, mode="bilinear")
 
 
 class Residual(nn.Module):
@@ -62,10 +57,9 @@ class Averaging(nn.Module):
 
 
 def test_state_in_an_attribute_is_not_frozen_silently():
-    with pytest.raises(rir.ResampleError, match=r"keeps state in self\.past"):
-        rir.from_torch(Averaging(torch.zeros(2, 3, 10, 12)), X)
-    with pytest.warns(UserWarning, match=r"assigns self\.past"):
-        rir.from_torch(Averaging(None), X)
+    for past in (torch.zeros(2, 3, 10, 12), None):
+        with pytest.raises(rir.ResampleError, match=r"keeps state in self\.past"):
+            rir.from_torch(Averaging(past), X)
 
 
 def test_assigning_data_is_refused():

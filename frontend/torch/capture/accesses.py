@@ -30,7 +30,7 @@ class Accesses(TorchDispatchMode):
         self.read: WeakValueDictionary[int, torch.Tensor] = WeakValueDictionary()
         self.written: list[torch.Tensor] = []  # the model's own. Those writes went to copies
         self.remembered: list[torch.Tensor] = []  # what one call made of its inputs and a later one read
-        self.is_random = False
+        self.is_random, self.last_operator = False, ""
 
     def begin_call(self, inputs: Sequence[torch.Tensor]) -> None:
         self._call += 1
@@ -53,7 +53,7 @@ class Accesses(TorchDispatchMode):
             self.written += own
             spared = {id(x): x.clone() for x in own}
             args, kwargs = tree_map_only(torch.Tensor, lambda x: spared.get(id(x), x), (args, kwargs))
-        name = func.overloadpacket.__name__
+        name = self.last_operator = func.overloadpacket.__name__
         if func.is_view or name.endswith("_like") or name.startswith("new_"):
             values_read = []
         elif func.overloadpacket in _OVERWRITING or "out" in kwargs:

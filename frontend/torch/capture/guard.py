@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch.utils.hooks import RemovableHandle
 
 from resample_ir.frontend.torch.capture.example import plain, subclass_of
-from resample_ir.frontend.torch.capture.holders import Attributes, Namespace, Slot
+from resample_ir.frontend.torch.capture.holders import ABSENT, Attributes, Holder, Namespace, Slot
 from resample_ir.frontend.torch.capture.modes import Modes, autocast_types
-from resample_ir.frontend.torch.capture.reach import ATOMS, Reach
+from resample_ir.frontend.torch.capture.reach import ATOMS, HOOK_TABLES, Author, Reach, author_of
 from resample_ir.ir.hosts import host_view
 
 _MOST_COMPARED_BYTES = (
@@ -68,34 +69,62 @@ def on_state(reach: Reach, caches: Collection[Slot], rebindable: Collection[Slot
         id(x.container) for x in reach.holders if not (isinstance(x, Namespace) or x.before or x in filled)
     }
     empty &= {id(slot.before) for slot in reach.slots() if slot not in caches}
+    hookless = []
     for holder in reach.holders:
-        container, slots = (
-            holder.container,
-            [x for key in holder.used if (x := Slot(holder, key)) not in caches],
-        )
+        slots = [x for key in holder.used if (x := Slot(holder, key)) not in caches]
         if isinstance(holder, Namespace):
             yield from _on_new_names(holder, slots)
         elif holder not in filled and all(isinstance(x, ATOMS) for x in holder.before.values()):
-            if id(container) not in empty:
-                yield Condition(holder.path, "{0} == {1}", (container, copy.copy(container)))
+            if id(holder.container) not in empty:
+                yield Condition(holder.path, "{0} == {1}", (holder.container, copy.copy(holder.container)))
             continue
-        elif holder not in growing and isinstance(container, dict) and len(container) > 1:
-            yield Condition(holder.path, "[*{0}] == {1}", (container, [*container]))
         elif holder not in growing:
-            yield Condition(holder.path, "len({0}) == {1}", (container, len(container)))
-        for slot in slots:
-            if (
-                slot.key in holder.before
-                and not isinstance(container, set)
-                and not isinstance(slot.before, ModuleType)
-            ):
+            yield _on_keys(holder)
+        for slot in filter(_may_change, slots):
+            if id(slot.before) in empty and slot.key in HOOK_TABLES:
+                hookless.append(slot.before)
+            else:
                 yield _on_slot(slot, id(slot.before) in empty, slot in rebindable)
+    if hookless:
+        yield Condition(
+            "a hook", "{0}.next_id == {1}.hooks_made or {1}()", (RemovableHandle, _Hookless(hookless))
+        )
+
+
+class _Hookless:
+    """Whether tables of hooks are still empty. They need a look only once PyTorch has made another hook."""
+
+    def __init__(self, tables: Sequence[Any]) -> None:
+        self._tables, self.hooks_made = tables, RemovableHandle.next_id
+
+    def __call__(self) -> bool:
+        hooks_made = RemovableHandle.next_id
+        if any(self._tables):
+            return False
+        self.hooks_made = hooks_made
+        return True
+
+
+def _may_change(slot: Slot) -> bool:
+    """Nobody rebinds an imported module, or a method of a library's class."""
+    container, value = slot.holder.container, slot.before
+    if value is ABSENT or isinstance(value, ModuleType) or isinstance(container, set):
+        return False
+    is_method = isinstance(container, type) and hasattr(value, "__get__")
+    return not is_method or author_of(container.__module__) is Author.USER
+
+
+def _on_keys(holder: Holder) -> Condition:
+    container = holder.container
+    if isinstance(container, dict | set):
+        return Condition(holder.path, "[*{0}] == {1}", (container, [*container]))
+    return Condition(holder.path, "len({0}) == {1}", (container, len(container)))
 
 
 def _on_new_names(holder: Namespace, slots: Sequence[Slot]) -> Iterator[Condition]:
-    """A new attribute may hide that of the class, or be found by a `hasattr`."""
-    absent = frozenset(slot.key for slot in slots if slot.key not in holder.before)
-    if absent and not isinstance(holder, Attributes):
+    """A new attribute may hide that of the class, or be found by a `hasattr`. Globals have no path."""
+    absent = frozenset(slot.key for slot in slots if slot.before is ABSENT)
+    if absent and holder.path and not isinstance(holder, Attributes):
         objects = holder.container, len(holder.before), absent
         yield Condition(f"the attributes of {holder.path}", "len({0}) == {1} or {2}.isdisjoint({0})", objects)
 

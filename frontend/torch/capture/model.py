@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 
 from resample_ir.frontend.torch.capture import guard
@@ -15,7 +16,7 @@ from resample_ir.frontend.torch.capture.inputs import Traits
 from resample_ir.frontend.torch.capture.modes import Modes
 from resample_ir.frontend.torch.capture.rehearsal import EagerError, Rehearsal
 from resample_ir.frontend.torch.capture.results import difference, flattened
-from resample_ir.frontend.torch.capture.tiny import TinyAxes, dynamic_but_for, tiny_axes
+from resample_ir.frontend.torch.capture.tiny import TinyAxes, dynamic_but_for, tiny_axes, would_take_twos
 from resample_ir.frontend.torch.capture.trace import Captured, capture, result_classes
 from resample_ir.frontend.torch.export import one_at_a_time
 from resample_ir.ir.errors import ResampleError, located
@@ -24,6 +25,9 @@ from resample_ir.ir.names import quote
 from resample_ir.ir.ops.extern import has_externs
 
 _MOST_TRACES = 16
+_CONTIGUOUS = (
+    "(x.is_contiguous() if type(x := inputs[#]) is {4} else type(x) is {5} and x.flags.c_contiguous)"
+)
 _log = logging.getLogger("resample_ir")
 
 
@@ -42,13 +46,13 @@ class Trace:
         senses, count = self.captured.senses, len(self.graph.inputs)
         traits = senses.traits(self.example.tensors, count)
         test = "{0}(inputs, {1}) == {2}"
-        if all(x == Traits(None, False, None) for x in traits) and not any(senses):
-            test = (
-                " and ".join(["True", *(f"type(inputs[{k}]) in {{3}}" for k in range(count))]) + f" or {test}"
-            )
-        yield guard.Condition("the inputs", test, (senses.traits, count, traits, PLAIN_TYPES))
-        objects = self.model.traced_apart, self.model.apart, self.tiny
-        yield guard.Condition("the lengths", "({1}(inputs) if {0} else ()) == {2}", objects)
+        if count and not senses.grad and all(x == Traits(None, False, None) for x in traits):
+            usual = _CONTIGUOUS if senses.layout else "type(inputs[#]) in {3}"
+            test = " and ".join(usual.replace("#", str(k)) for k in range(count)) + f" or {test}"
+        objects = senses.traits, count, traits, PLAIN_TYPES, torch.Tensor, np.ndarray
+        yield guard.Condition("the inputs", test, objects)
+        test = "{1}(inputs) == {2}" if self.tiny else "not ({0} and {1}(inputs))"
+        yield guard.Condition("the lengths", test, (self.model.traced_apart, self.model.apart, self.tiny))
 
 
 class LiveModel:
@@ -80,7 +84,7 @@ class LiveModel:
         """One for `inputs` that a trace has refused, if that may be for their lengths of 0 and 1."""
         assert self._first is not None
         tiny = tiny_axes(self._first, inputs)
-        if not tiny or tiny in self.traced_apart or not self._has_the_types(inputs):
+        if not tiny or tiny in self.traced_apart or not would_take_twos(self._first, inputs):
             return None
         with one_at_a_time():
             try:
@@ -101,15 +105,6 @@ class LiveModel:
 
     def _fitting(self, inputs: Sequence[Any]) -> Trace | None:
         return next((trace for trace in self._traces if trace.fits(inputs)), None)
-
-    def _has_the_types(self, inputs: Sequence[Any]) -> bool:
-        assert self._first is not None
-        return all(
-            str(getattr(given, "dtype", "")).removeprefix("torch.") == value.dtype.numpy.name
-            and len(given.shape) == value.rank
-            and all(n == dim for n, dim in zip(given.shape, value.shape, strict=True) if isinstance(dim, int))
-            for value, given in zip(self._first.inputs, inputs, strict=False)
-        )
 
     def _new_trace_for(self, inputs: Sequence[Any]) -> Trace:
         if tiny := self.apart(inputs):

@@ -30,11 +30,13 @@ ATOMS = (type(None), int, float, complex, str, bytes, range, enum.Enum, np.gener
 _MEMOIZED = type(functools.cache(len))
 _MODULE_CALL = torch.nn.Module._call_impl.__code__
 _GLOBAL_HOOKS = [name for name in _MODULE_CALL.co_names if name.startswith("_global_")]
+HOOK_TABLES = {*_GLOBAL_HOOKS, *(name for name in vars(torch.nn.Module()) if "_hooks" in name)}
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 # The attributes through which a callable leads to others.
 _WRAPPERS: dict[type, tuple[str, ...]] = {
     types.MethodType: ("__self__", "__func__"),
     types.BuiltinMethodType: ("__self__",),
+    types.MethodWrapperType: ("__self__",),
     functools.partial: ("func", "args", "keywords"),
     property: ("fget",),
     functools.cached_property: ("func",),
@@ -52,7 +54,7 @@ class Author(enum.Enum):
 
 
 @functools.cache
-def _author(module_name: str) -> Author:
+def author_of(module_name: str) -> Author:
     package, file = (
         module_name.partition(".")[0],
         getattr(sys.modules.get(module_name), "__file__", None) or "",
@@ -93,7 +95,7 @@ class Reach:
         self._waiting: dict[types.CodeType, list[types.FunctionType]] = defaultdict(list)
         self._namespaces: list[tuple[Holder, set[str]]] = []  # each with the names that apply to it
         self._by_container: dict[int, Holder] = {}
-        self._visit(model, "self" if isinstance(getattr(model, "__self__", model), torch.nn.Module) else "")
+        self._visit(model, "self")
 
     def watching(self) -> contextlib.AbstractContextManager[None]:
         return calls_seen_by(self._enter)
@@ -119,7 +121,7 @@ class Reach:
         if code not in self._ran:
             self._ran.add(code)
             self.ran_random |= frame.f_globals is vars(random)
-            self._note(frame, _author(str(frame.f_globals.get("__name__"))))
+            self._note(frame, author_of(str(frame.f_globals.get("__name__"))))
             for function in self._waiting.pop(code, ()):
                 self._visit_function(function)
 
@@ -185,11 +187,13 @@ class Reach:
             else:
                 self._waiting[value.__code__].append(value)
         elif type(value) in _WRAPPERS:
+            if isinstance(value, types.BuiltinMethodType):  # which the model may know by another name
+                self.names.add(value.__name__)
             self.memoized += [value] if isinstance(value, _MEMOIZED) else []
             for attribute in _WRAPPERS[type(value)]:
                 self._visit(getattr(value, attribute), path)
         elif isinstance(value, types.ModuleType):
-            if _author(value.__name__) is Author.USER:
+            if author_of(value.__name__) is Author.USER:
                 self._add_namespace(Namespace(path, vars(value)), is_torchs=False)
         elif isinstance(value, type):
             self._visit_class(value)
@@ -204,7 +208,7 @@ class Reach:
         self._visit(function.__kwdefaults__, function.__name__)
 
     def _visit_class(self, kind: type) -> None:
-        if _author(kind.__module__) in (Author.USER, Author.LIBRARY):
+        if author_of(kind.__module__) in (Author.USER, Author.LIBRARY):
             self._add_namespace(Attributes(kind.__name__, kind), issubclass(kind, torch.nn.Module))
             for base in kind.__bases__:
                 self._visit(base, "")
@@ -216,11 +220,11 @@ class Reach:
             self._add_namespace(ModuleNamespace(path, attributes), is_torchs=True)
         elif attributes and isinstance(graph := attributes.get("_graph"), TracedGraph):
             self._visit(graph.model.function, path)  # a compiled module, which stands for its model
-        elif _author(kind.__module__) is not Author.MACHINERY or kind in (
+        elif author_of(kind.__module__) is not Author.MACHINERY or kind in (
             types.SimpleNamespace,
             argparse.Namespace,
         ):
-            is_torchs = _author(kind.__module__) is Author.LAYERS
+            is_torchs = author_of(kind.__module__) is Author.LAYERS
             if attributes is not None:
                 self._add_namespace(Namespace(path, attributes), is_torchs)
             members = (x for base in kind.__mro__ for x in vars(base).values())

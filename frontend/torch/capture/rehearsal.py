@@ -5,6 +5,7 @@ answers that the trace is held to. Afterwards the model's state and the random g
 """
 
 import contextlib
+import itertools
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -71,8 +72,10 @@ class Rehearsal:
             later = (self._call(example) for _ in range(_CALLS_TO_EXPOSE_CHANCE * reach.ran_random))
             if difference(second, first) or any(difference(results, first) for results in later):
                 raise _keeps_state(reach.written())
+            kept = list(filter(self._holds_results, reach.written()))
             for holder, was in contents.items():
                 self._refuse_drift(holder, was, example)
+            self._refuse_onlookers(kept, example, first)
             return first
 
     @contextlib.contextmanager
@@ -144,16 +147,35 @@ class Rehearsal:
         for slot in holder.changes(was):
             if self._holds_results(slot):
                 if slot.key not in was:
-                    raise ResampleError(
-                        f"the model collects tensors in {holder.path}, which a compiled call would not do; "
-                        "return them"
-                    )
+                    raise _collects(holder.path)
             elif slot.key in was and _is_another_number(now.get(slot.key), was[slot.key]):
                 holder.put(slot.key, _Tally())
                 try:
                     self._call(example)
                 except EagerError:
                     raise _keeps_state([slot]) from None
+
+    def _refuse_onlookers(self, kept: Sequence[Slot], example: Example, results: Sequence[Any]) -> None:
+        """Hooks that keep tensors which no result needs must be keeping them for the caller."""
+        tables = [
+            x for layer in self.reach.layers_run for x in (layer._forward_hooks, layer._forward_pre_hooks)
+        ]
+        if not (kept and any(tables)):
+            return
+        self.caches.update(self.reach.written())
+        self.reach.restore()
+        for table in tables:
+            table.clear()
+        for slot in kept:
+            if slot.key in slot.holder.before:
+                slot.holder.put(slot.key, None)
+        try:
+            with contextlib.suppress(EagerError):
+                if not difference(self._call(example), results):
+                    for slot in itertools.filterfalse(self._holds_results, kept):
+                        raise _collects(slot.path)
+        finally:
+            self.reach.restore()  # now, so that the hooks are not taken for a cache
 
 
 class _Tally:
@@ -173,6 +195,12 @@ def _is_another_number(a: Any, b: Any) -> bool:
     if isinstance(a, torch.Tensor) and isinstance(b, torch.Tensor):
         return bool(difference([a], [b]))
     return all(isinstance(x, int | float | np.number) for x in (a, b)) and bool(a != b)
+
+
+def _collects(place: str) -> ResampleError:
+    return ResampleError(
+        f"the model collects tensors in {place}, which a compiled call would not do; return them"
+    )
 
 
 def _keeps_state(slots: Sequence[Slot]) -> ResampleError:

@@ -56,10 +56,13 @@ class Tensors:
 
 
 def _own(function: Callable[..., Any]) -> Iterator[LiveTensor]:
-    """Those of a module, or of the module that a method belongs to."""
+    """Those of a module, or of the module that a method belongs to. Of two names, export takes the last."""
     owner = getattr(function, "__self__", function)
     if isinstance(owner, torch.nn.Module):
-        for key, tensor in (*owner.named_parameters(), *owner.named_buffers()):
+        for key, tensor in (
+            *owner.named_parameters(remove_duplicate=False),
+            *owner.named_buffers(remove_duplicate=False),
+        ):
             if not torch.nn.parameter.is_lazy(tensor):
                 yield LiveTensor(key, tensor, _refusing(key, attrgetter(key), owner))
 

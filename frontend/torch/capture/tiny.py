@@ -11,6 +11,7 @@ import torch
 from torch.utils._pytree import tree_map
 
 from resample_ir.frontend.torch.capture.example import Example, dressed_as, plain
+from resample_ir.ir.attributes import substituted
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Expr, Symbol, apply
 from resample_ir.ir.graph import Graph, Node
@@ -30,6 +31,24 @@ def tiny_axes(graph: Graph, inputs: Sequence[Any]) -> TinyAxes:
         for axis, (dim, length) in enumerate(zip(value.shape, getattr(given, "shape", ()), strict=False))
         if length < 2 and isinstance(dim, Expr)
     )
+
+
+def would_take_twos(graph: Graph, inputs: Sequence[Any]) -> bool:
+    """Whether `graph` takes the types and shapes of `inputs`, once each such length is raised to 2."""
+    shapes = [list(getattr(x, "shape", ())) for x in inputs[: len(graph.inputs)]]
+    lengths: dict[Expr, int] = {}
+    for value, given, shape in zip(graph.inputs, inputs, shapes, strict=False):
+        if (
+            str(getattr(given, "dtype", "")).removeprefix("torch.") != value.dtype.numpy.name
+            or len(shape) != value.rank
+        ):
+            return False
+        lengths |= {dim: n for dim, n in zip(value.shape, shape, strict=True) if isinstance(dim, Symbol)}
+    try:
+        specialize(graph, {symbol: max(length, 2) for symbol, length in lengths.items()})
+    except ResampleError:
+        return False
+    return [list(substituted(x.type, lengths).shape) for x in graph.inputs] == shapes
 
 
 def dynamic_but_for(tiny: TinyAxes, graph: Graph, example: Example) -> Any:

@@ -24,6 +24,7 @@ from resample_ir.frontend.torch.live import describe
 from resample_ir.frontend.torch.program import import_program
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Graph
+from resample_ir.ir.ops.extern import Extern
 
 _HOOKED_LAYER = "the model has a backward hook, which tracing cannot follow"
 _TRACED_WITHOUT_GRAD = "the model asks about autograd, and was traced without it; import it with grad enabled"
@@ -49,11 +50,13 @@ def capture(
             example, expected = _rehearsed(rehearsal, example)
         except EagerError as error:  # export or a converter may be able to name the cause better
             expected, failure = [], error
+        else:
+            _refuse_special_subclasses(rehearsal, example, expected)
         tensors = Tensors(function, rehearsal, changing)
         exported = _exported(function, example, dynamic_shapes, tensors, rehearsal, modes)
         graph = import_program(describe(exported))
         if failure:
-            raise failure
+            raise _explained(failure, graph, rehearsal.accesses.last_operator) from failure.__cause__
 
         def differs_on(probe: Example) -> bool:
             try:
@@ -62,7 +65,10 @@ def capture(
                 return False
 
         if problem := _departure(exported.program, example, expected, rehearsal):
-            raise _unfaithful(example, problem)
+            raise ResampleError(
+                f"the trace differs from the model on the example ({problem}), so the model can tell that "
+                "it is being traced, or keeps state where a trace cannot follow"
+            )
         graph = refusing_lost_branches(graph, example, differs_on)
         conditions = (*guard.on_modes(modes, rehearsal.asks_about_grad), *tensors.conditions())
     senses = Senses(rehearsal.asks_about_grad, exported.depends_on_layout)
@@ -132,13 +138,24 @@ def _departure(program: ExportedProgram, example: Example, expected: list[Any], 
     return difference(results, expected, in_values=not rehearsal.accesses.is_random)
 
 
-def _unfaithful(example: Example, problem: str) -> ResampleError:
-    if kinds := dict.fromkeys(kind.__name__ for x in example.tensors if (kind := subclass_of(x))):
-        return ResampleError(
+def _refuse_special_subclasses(rehearsal: Rehearsal, example: Example, expected: list[Any]) -> None:
+    if not (kinds := dict.fromkeys(kind.__name__ for x in example.tensors if (kind := subclass_of(x)))):
+        return
+    try:
+        problem = difference(rehearsal.results(example.mapped(plain)), expected)
+    except EagerError:
+        problem = "it fails on one"
+    if problem:
+        raise ResampleError(
             f"the model treats a {' or '.join(kinds)} differently from a plain tensor, which is all that a "
             f"trace sees ({problem}); give it plain tensors, and name the operation that you want"
         )
-    return ResampleError(
-        f"the trace differs from the model on the example ({problem}), so the model can tell that it is "
-        "being traced, or keeps state where a trace cannot follow"
-    )
+
+
+def _explained(failure: EagerError, graph: Graph, operator: str) -> EagerError:
+    """With what a converter had against the operator at which the model stopped."""
+    externs = ((node, node.op) for node in graph.nodes if isinstance(node.op, Extern))
+    causes = [
+        f"{x.place}: {op.cause}" for x, op in externs if op.cause and op.operator.startswith(f"{operator}.")
+    ]
+    return EagerError("\n".join([str(failure), *causes[:1]]))
