@@ -20,6 +20,8 @@ from resample_ir.runtime.cuda.arrays import DeviceArray, described
 from resample_ir.runtime.cuda.module import CudaModule
 from resample_ir.runtime.module import Module
 from resample_ir.runtime.tracers import one_step_for_dynamo
+from resample_ir.runtime.tracers.arguments import Lengths, Outline, constant, is_symbolic
+from resample_ir.runtime.tracers.calls import traced_call
 
 _MOST_MODULES = 64
 _LARGEST_NUMBER = 2**63  # beyond any axis, and far from overflowing a float
@@ -55,16 +57,12 @@ def resize(
         is_traced = is_torch(x) and is_being_traced()
         lengths: list[Any] = []
         if is_traced:
-            from resample_ir.runtime.tracers import calls
-
             with located("size"):
                 size = _traced_size(size, lengths)
             with located("scale"):
-                scale = calls.constant(scale)
-        array, chosen_axes = (
-            calls.Outline.of(x) if is_traced else described(x),
-            _numbers("axes", axes, whole=True),
-        )
+                scale = constant(scale)
+        array = Outline.of(x) if is_traced else described(x)
+        chosen_axes = _numbers("axes", axes, whole=True)
         request = Request(
             _numbers("size", size, whole=True),
             _numbers("scale", scale, whole=False),
@@ -83,7 +81,7 @@ def resize(
             request = replace(request, alpha=True)
         if is_traced:
             graph = resize_graph(request, dtype, array.ndim, len(lengths))
-            return calls.traced_call(graph, [x, calls.Lengths(lengths)] if lengths else [x], {})
+            return traced_call(graph, [x, Lengths(lengths)] if lengths else [x], {})
         return _module(request, dtype, array.ndim, isinstance(array, DeviceArray))(x)
 
 
@@ -104,12 +102,10 @@ def _module(request: Request, dtype: DType, rank: int, on_device: bool) -> Modul
 
 def _traced_size(size: Any, lengths: list[Any]) -> Any:
     """A length that the tracer follows is added to `lengths`, and becomes an element of the input "size"."""
-    from resample_ir.runtime.tracers import calls
-
     if isinstance(size, list | tuple):
         return [_traced_size(length, lengths) for length in size]
-    if not calls.is_symbolic(size):
-        return calls.constant(size)
+    if not is_symbolic(size):
+        return constant(size)
     lengths.append(size)
     return Element("size", len(lengths) - 1)
 

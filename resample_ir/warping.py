@@ -30,6 +30,8 @@ from resample_ir.ir.types import DType, format_shape
 from resample_ir.runtime.cuda.arrays import AnyArray, described, with_leading_axes
 from resample_ir.runtime.module import Module
 from resample_ir.runtime.tracers import one_step_for_dynamo
+from resample_ir.runtime.tracers.arguments import Lengths, Outline, constant, for_checking, is_symbolic
+from resample_ir.runtime.tracers.calls import traced_call
 
 _Choice = TypeVar("_Choice")
 
@@ -100,7 +102,7 @@ def warp(
         with located("padding"):
             border = _chosen(padding, _PADDINGS, "a padding")
         with located("fill"):
-            fill = _fill(_tracers().constant(fill) if is_traced else fill, dtype, border)
+            fill = _fill(constant(fill) if is_traced else fill, dtype, border)
         with located(name):
             values, source = _numbers(given, on_device, is_traced), tuple(image.shape[axis] for axis in axes)
             lengths = checked_size or source
@@ -127,20 +129,28 @@ def warp(
             border,
             fill,
         )
-        is_followed = is_traced or _is_differentiated(x) or _is_differentiated(given)
-        if is_followed and is_torch(given):  # the tensor itself, in the type of the array that was checked
+        if not (is_traced or _is_differentiated(x) or _is_differentiated(given)):
+            result = _run(recipe, on_device, with_leading_axes(image, added), values, lengths)
+            return to_torch(result) if is_torch(x) and not on_device else result
+        if is_torch(given):  # the tensor itself, in the type of the array that was checked
             values = given.to(getattr(sys.modules["torch"], transform_dtype.numpy.name))
-        if is_traced:
-            sizes = [_tracers().Lengths([x.shape[axis] for axis in axes] if size is None else size)]
-            return _tracers().traced_call(
-                warp_graph(recipe), [x[(None,) * added], values, *sizes[: name == "matrix"]], {}
-            )
-        module = (_gpu_warp if on_device else compiled_warp)(recipe)
-        operands = [values, np.array(lengths)] if name == "matrix" else [values]
-        if is_followed:
-            return module(x[(None,) * added], *operands)
-        result = module(with_leading_axes(image, added), *operands)
-    return to_torch(result) if is_torch(x) and not on_device else result
+        if not is_traced:
+            return _run(recipe, on_device, x[(None,) * added], values, lengths)
+        sizes = (
+            [Lengths([x.shape[axis] for axis in axes] if size is None else size)]
+            if transform.is_matrix
+            else []
+        )
+        return traced_call(warp_graph(recipe), [x[(None,) * added], values, *sizes], {})
+
+
+def _run(recipe: Warp, on_device: bool, image: Any, transform: Any, lengths: Sequence[int]) -> Any:
+    module = (_gpu_warp if on_device else compiled_warp)(recipe)
+    return (
+        module(image, transform, np.array(lengths))
+        if recipe.transform.is_matrix
+        else module(image, transform)
+    )
 
 
 def _with_fill_as_data(x: Any, fill: Any, arguments: dict[str, Any]) -> Any:
@@ -165,14 +175,8 @@ def _refuse_followed(arguments: Mapping[str, Any], is_traced: bool, cause: str) 
             raise ResampleError(f"{name} is a tensor that autograd or a tracer follows, but {cause}")
 
 
-def _tracers() -> Any:
-    from resample_ir.runtime.tracers import calls
-
-    return calls
-
-
 def _outline(array: Any, is_traced: bool) -> AnyArray:
-    return cast(AnyArray, _tracers().Outline.of(array)) if is_traced and is_torch(array) else described(array)
+    return cast(AnyArray, Outline.of(array)) if is_traced and is_torch(array) else described(array)
 
 
 @lru_cache(maxsize=_MOST_MODULES)
@@ -213,10 +217,10 @@ def _axes(given: Any, rank: int) -> tuple[int, ...]:
 
 
 def _size(given: Any, count: int, is_traced: bool) -> tuple[int, ...]:
-    if is_traced and isinstance(given, list | tuple) and any(map(_tracers().is_symbolic, given)):
-        size = tuple(map(_tracers().for_checking, given))
+    if is_traced and isinstance(given, list | tuple) and any(map(is_symbolic, given)):
+        size = tuple(map(for_checking, given))
     else:
-        size = _whole_numbers(_tracers().constant(given) if is_traced else given)
+        size = _whole_numbers(constant(given) if is_traced else given)
     if len(size) != count or not all(0 <= length < 2**31 for length in size):
         raise ResampleError(f"expected {count} lengths from 0 to 2**31 - 1, one for each axis, not {given!r}")
     return size
@@ -247,7 +251,7 @@ def _numbers(given: Any, image_on_device: bool, is_traced: bool) -> AnyArray:
         raise ResampleError("it is on a GPU and x is not; move one of them")
     try:
         if isinstance(given, list | tuple):
-            values: AnyArray = np.array(_tracers().constant(given) if is_traced else given)
+            values: AnyArray = np.array(constant(given) if is_traced else given)
         else:
             values = _outline(given, is_traced)
     except (ValueError, TypeError, RuntimeError) as error:

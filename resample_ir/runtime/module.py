@@ -31,6 +31,7 @@ from resample_ir.runtime.planner import Planner, Preview
 from resample_ir.runtime.recent import Recent
 from resample_ir.runtime.results import given_results
 from resample_ir.runtime.threads import default_threads
+from resample_ir.runtime.tracers.calls import traced_call
 
 if TYPE_CHECKING:
     from resample_ir.runtime.autograd import Gradients
@@ -101,7 +102,7 @@ class Module:
 
     def _call_under_tracer(self, inputs: Sequence[Any], named_inputs: Mapping[str, Any], out: Any) -> Any:
         """A tracer could not check a trace of ours, so it is shown the live model if there is one."""
-        from resample_ir.runtime.tracers import calls, dynamo
+        from resample_ir.runtime.tracers import dynamo
 
         follower, in_dynamo = self._follower, sys.modules["torch"].compiler.is_dynamo_compiling()
         if in_dynamo and dynamo.may_break_graph():
@@ -118,7 +119,7 @@ class Module:
             return dynamo.numbered_module(self._number, *inputs, **named_inputs)
         if follower and not (follower.graph.trace and follower.graph.trace.holds(())):
             raise ResampleError("the model has changed since it was imported; import it again before tracing")
-        return calls.traced_call(self._planner.graph, inputs, named_inputs, self._arch, self._given_threads)
+        return traced_call(self._planner.graph, inputs, named_inputs, self._arch, self._given_threads)
 
     def _call(self, inputs: Sequence[Any], named_inputs: Mapping[str, Any], out: Any) -> Any:
         """Run the graph that was compiled."""

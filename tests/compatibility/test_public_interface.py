@@ -1,4 +1,4 @@
-"""What has been released. A line here may gain a name, or an argument with a default, but never lose one."""
+"""What has been released. A change here that a documented program can notice needs a step in CHANGELOG.md."""
 
 import inspect
 import tomllib

@@ -1,6 +1,6 @@
 """Calls under PyTorch's tracers, which see only operators: they would take a kernel's result for a constant.
 
-The modules of this package import torch, so they are imported only once a tracer is at work.
+`operator` and `dynamo` import torch, so they are imported only once a tracer is at work.
 """
 
 import sys

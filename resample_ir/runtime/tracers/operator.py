@@ -15,9 +15,10 @@ from resample_ir.runtime.arguments import as_tensors
 from resample_ir.runtime.autograd import Gradients
 from resample_ir.runtime.cuda.module import CudaModule
 from resample_ir.runtime.module import Module, cpu_module
+from resample_ir.runtime.tracers.arguments import fixed_number
 
 _MOST_GRAPHS = 64
-_FIXING: dict[type, Callable[[Any], Any]] = {torch.SymInt: int, torch.SymFloat: float, torch.SymBool: bool}
+_PLAIN_OR_SYMBOLIC = (int, float, torch.SymInt, torch.SymFloat, torch.SymBool)
 # What keeps PyTorch's sizes symbolic. Any other function fixes its operands, which PyTorch then guards.
 _ON_SYMBOLS: dict[str, Callable[..., Any]] = {
     **{name: FUNCTIONS[name][1] for name in ("+", "-", "*", "//", "%", "==", "!=", "<", "<=", "round")},
@@ -72,16 +73,12 @@ def _results_without_values(text: str, inputs: list[Tensor], arch: str, threads:
 def _length(dim: Any, lengths: Mapping[Expr, Any]) -> Any:
     if isinstance(dim, Call):
         operands = [_length(x, lengths) for x in dim.arguments]
-        if dim.function in _ON_SYMBOLS and all(isinstance(x, (int, float, *_FIXING)) for x in operands):
+        if dim.function in _ON_SYMBOLS and all(isinstance(x, _PLAIN_OR_SYMBOLIC) for x in operands):
             return _ON_SYMBOLS[dim.function](*operands)
         return FUNCTIONS[dim.function][1](*map(fixed_number, operands))
     if isinstance(dim, Expr) and dim not in lengths:
         raise ResampleError(f"the shape of a result depends on {dim}, which a tracer cannot know beforehand")
     return lengths[dim] if isinstance(dim, Expr) else dim
-
-
-def fixed_number(number: Any) -> Any:
-    return _FIXING[type(number)](number) if type(number) in _FIXING else number
 
 
 def _remember(ctx: Any, inputs: Sequence[Any], output: Sequence[Tensor]) -> None:
