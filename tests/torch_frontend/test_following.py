@@ -125,7 +125,7 @@ def test_what_the_model_does_not_read_costs_no_trace(retraces):
 
 @pytest.mark.parametrize("length", [1, 2000], ids=["small", "large"])
 def test_a_tensor_that_keeps_changing_becomes_a_param(length, retraces):
-    offset = torch.zeros(length, 1, 1, 1)
+    offset = torch.zeros(length)
     module = compiled(lambda x: up(x) + offset[0], X)
     for step in range(1, 3):
         offset.add_(step)
@@ -156,6 +156,13 @@ def test_weights_behind_a_function_train_and_load():
             run(X).square().mean().backward()
             optimizer.step()
     assert_close(layer.state_dict(), twin.state_dict())
+
+
+def test_a_frozen_teacher_behind_a_function_follows_its_moving_average():
+    teacher = nn.Conv2d(3, 64, 3, bias=False).requires_grad_(False)
+    module = compiled(lambda x: up(teacher(x)), X)
+    teacher.weight.data.mul_(0.5)
+    assert_close(module(X), up(teacher(X)))
 
 
 def test_a_tensor_that_comes_to_require_grad_gets_one():
@@ -263,6 +270,7 @@ BRANCHES = {
     "n > 1": (lambda x: up(x) - up(x).mean(0) if x.shape[0] > 1 else up(x), (1, 3, 8, 10)),
     "n == 0": (lambda x: up(x).sum(0) if x.shape[0] != 0 else up(x).sum(0) - 1, (0, 3, 8, 10)),
     "h == w == 1": (lambda x: -up(x) if x.shape[2] == 1 and x.shape[3] == 1 else up(x), (4, 3, 1, 1)),
+    "n == 1 and w > 50": (lambda x: -up(x) if x.shape[0] == 1 and x.shape[3] > 50 else up(x), (1, 3, 8, 60)),
     "squeeze": (lambda x: up(x).squeeze(), (1, 3, 8, 10)),
 }
 EVERY_LENGTH = [{0: Dim.DYNAMIC, 2: Dim.DYNAMIC, 3: Dim.DYNAMIC}]
@@ -289,6 +297,13 @@ def test_a_batch_of_one_that_takes_the_same_branch_needs_no_model(retraces, tmp_
     for run in (module, rir.load_module(tmp_path / "m.rirm")):
         assert_close(run(X[:1]), model(X[:1]))
     assert not retraces()
+
+
+def test_a_batch_of_one_is_refused_only_on_the_branch_that_was_lost():
+    model, _ = BRANCHES["n == 1 and w > 50"]
+    stored = rir.compile(rir.parse(str(rir.from_torch(model, X, EVERY_LENGTH))))
+    for x in (noise(1, 3, 5, 50), noise(2, 3, 5, 51)):
+        assert_close(stored(x), model(x))
 
 
 class Wrapper(nn.Module):

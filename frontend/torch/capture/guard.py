@@ -20,9 +20,10 @@ from resample_ir.frontend.torch.capture.modes import Modes, autocast_types
 from resample_ir.frontend.torch.capture.reach import ATOMS, HOOK_TABLES, Author, Reach, author_of
 from resample_ir.ir.hosts import host_view
 
-_MOST_COMPARED_BYTES = (
+MOST_COMPARED_BYTES = (
     4096  # up to here, comparing a tensor's values costs about what reading its version does
 )
+_MOST_FILTER_TAPS = 4096
 
 
 class Condition(NamedTuple):
@@ -157,6 +158,11 @@ def _equal(a: Any, b: Any) -> bool:
     return a is b or (isinstance(a, ATOMS) and repr(a) == repr(b))
 
 
+def is_filter(tensor: torch.Tensor) -> bool:
+    """Whether it is shaped like the filter of a blur, which is compiled only as a constant."""
+    return tensor.ndim > 2 and tensor.shape[1] == 1 and tensor.shape[1:].numel() <= _MOST_FILTER_TAPS
+
+
 def on_values(path: str, array: Any) -> Condition:
     """A tensor or a NumPy array that is folded into the graph has not changed.
 
@@ -165,7 +171,8 @@ def on_values(path: str, array: Any) -> Condition:
     if isinstance(array, np.ndarray):
         return Condition(path, "{0}.tobytes() == {1}", (array, array.tobytes()))
     same_memory = "{0}.data_ptr() == {1} and not {0}.requires_grad"
-    if array.is_cpu and (array.nbytes <= _MOST_COMPARED_BYTES or array.is_inference()):
+    is_cheap = array.nbytes <= MOST_COMPARED_BYTES or is_filter(array)
+    if array.is_cpu and (is_cheap or array.is_inference()):
         view = (
             host_view(plain(array).detach().reshape(-1).view(torch.uint8)) if array.is_contiguous() else None
         )

@@ -25,11 +25,14 @@ class Tensors:
             self._slots[id(slot.before)].append(slot)
         self._live = {id(x.tensor): x for x in _own(function)}
         self._folded: list[tuple[str, Any]] = []
+        weights = {id(x) for layer in rehearsal.reach.layers_run for x in _large_weights(layer)}
         unnamed = {key: ("tensor", x) for key, x in rehearsal.accesses.read.items()}
         for key, (path, array) in (unnamed | rehearsal.reach.arrays).items():
             if key in self._live:
                 continue
-            if isinstance(array, torch.Tensor) and (array.requires_grad or path in changing):
+            if isinstance(array, torch.Tensor) and (
+                array.requires_grad or path in changing or key in weights
+            ):
                 self._live[key] = LiveTensor(self._unused(path), array, self._reader(array), is_own=False)
             else:
                 self._folded.append((path, array))
@@ -65,6 +68,13 @@ def _own(function: Callable[..., Any]) -> Iterator[LiveTensor]:
         ):
             if not torch.nn.parameter.is_lazy(tensor):
                 yield LiveTensor(key, tensor, _refusing(key, attrgetter(key), owner))
+
+
+def _large_weights(layer: torch.nn.Module) -> Iterator[torch.Tensor]:
+    """A moving average or a batch norm updates these with no sign in their version."""
+    for x in (*layer.parameters(recurse=False), *layer.buffers(recurse=False)):
+        if x.is_floating_point() and x.nbytes > guard.MOST_COMPARED_BYTES and not guard.is_filter(x):
+            yield x
 
 
 def _refusing(key: str, fetch: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:

@@ -1,23 +1,25 @@
 """Dynamic lengths of 0 and 1. Export assumes that there are none, so it loses a test such as `if n > 1`."""
 
-from collections.abc import Callable, Iterator, Sequence
+import contextlib
+import sys
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
 from itertools import combinations
-from operator import or_
-from typing import Any, TypeAlias
+from operator import and_, or_
+from typing import Any, NamedTuple, TypeAlias
 
 import torch
 from torch.utils._pytree import tree_map
 
 from resample_ir.frontend.torch.capture.example import Example, dressed_as, plain
+from resample_ir.frontend.torch.capture.reach import Author, author_of
 from resample_ir.ir.attributes import substituted
 from resample_ir.ir.errors import ResampleError
-from resample_ir.ir.expr import Expr, Symbol, apply
-from resample_ir.ir.graph import Graph, Node
+from resample_ir.ir.expr import Dim, Expr, Symbol, apply, equal, substitute
+from resample_ir.ir.graph import Graph, Node, Value
 from resample_ir.ir.ops.sources import Require
 from resample_ir.ir.specialize import specialize
-from resample_ir.ir.types import fixed
 
 TinyAxes: TypeAlias = tuple[tuple[int, int, int], ...]  # each an input's number, an axis and its length
 
@@ -66,25 +68,74 @@ def dynamic_but_for(tiny: TinyAxes, graph: Graph, example: Example) -> Any:
     return (*positional, *named.values())
 
 
-def refusing_lost_branches(graph: Graph, example: Example, differs: Callable[[Example], bool]) -> Graph:
-    """`graph`, with a requirement against each set of such lengths at which the model `differs`."""
-    lengths: dict[Expr, int] = {
-        dim: length
-        for value, tensor in zip(graph.inputs, example.tensors, strict=True)
-        for dim, length in zip(value.shape, tensor.shape, strict=True)
-        if isinstance(dim, Symbol)
-    }
-    for probe in _probes(list(lengths)):
+@contextlib.contextmanager
+def noting_tests_for_one(tested: set[Any]) -> Iterator[None]:
+    """Add to `tested` each of export's symbols on which the model decides in a way that a 1 would change."""
+    decide = torch.SymBool.__bool__
+
+    def noted(condition: torch.SymBool) -> bool:
+        outcome, test = bool(decide(condition)), condition.node.expr
+        if author_of(str(sys._getframe(1).f_globals.get("__name__"))) in (Author.USER, Author.LIBRARY):
+            tested.update(x for x in test.free_symbols if test.subs(x, 1) == (not outcome))
+        return outcome
+
+    torch.SymBool.__bool__ = noted  # type: ignore[method-assign, assignment]
+    try:
+        yield
+    finally:
+        torch.SymBool.__bool__ = decide  # type: ignore[method-assign]
+
+
+class Probing(NamedTuple):
+    """It holds a trace to its model at such lengths."""
+
+    example: Example
+    differs: Callable[[Example], bool]  # whether the two give different results
+    imported: Callable[[Example, Any], Graph]  # the model's graph for an example and its dynamic shapes
+    tested: Container[tuple[int, int]]  # the inputs' axes that the model compares with 1
+
+    def refusing_lost_branches(self, graph: Graph) -> Graph:
+        """`graph`, with requirements against the sizes at which it is not the model."""
+        shapes = [x.shape for x in self.example.tensors]
+        axes: dict[Expr, tuple[int, int]] = {
+            dim: place for place, dim in reversed(_lengths(graph).items()) if isinstance(dim, Symbol)
+        }
+        lengths: dict[Expr, int] = {dim: shapes[number][axis] for dim, (number, axis) in axes.items()}
+        nodes = []
+        for probe in _probes(list(lengths)):
+            try:
+                inputs = specialize(graph, {**lengths, **probe}).inputs
+            except ResampleError:
+                continue
+            example = self.example.holding(list(map(_narrowed, self.example.tensors, inputs)))
+            is_tested = all(length == 1 and axes[symbol] in self.tested for symbol, length in probe.items())
+            agrees = not self.differs(example) and (not is_tested or self._where_it_holds(graph, example))
+            if agrees is not True:
+                where = " and ".join(f"{symbol} is {length}" for symbol, length in probe.items())
+                that = reduce(or_, (apply("!=", symbol, length) for symbol, length in probe.items())) | agrees
+                message = f"the model takes another branch where {where}; export it again at this size"
+                nodes.append(Node(Require(that, message), (), ()))
+        return replace(graph, nodes=(*nodes, *graph.nodes))
+
+    def _where_it_holds(self, graph: Graph, example: Example) -> Any:
+        """The sizes at which the model acts as on `example`: not all, after `n == 1 and w > 512`."""
         try:
-            shapes = [x.shape for x in specialize(graph, {**lengths, **probe}).inputs]
+            other = self.imported(example, dynamic_but_for(tiny_axes(graph, example.tensors), graph, example))
         except ResampleError:
-            continue
-        if differs(example.holding(list(map(_narrowed, example.tensors, shapes)))):
-            where = " and ".join(f"{symbol} is {length}" for symbol, length in probe.items())
-            that = reduce(or_, (apply("!=", symbol, length) for symbol, length in probe.items()))
-            message = f"the model takes another branch where {where}; export it again at this size"
-            graph = replace(graph, nodes=(Node(Require(that, message), (), ()), *graph.nodes))
-    return graph
+            return False
+        ours, theirs = _lengths(graph), _lengths(other)
+        renamed: dict[Expr, Any] = {
+            dim: ours[place] for place, dim in theirs.items() if isinstance(dim, Symbol)
+        }
+        conditions = [equal(ours[place], substitute(dim, renamed)) for place, dim in theirs.items()]
+        conditions += (substitute(x.op.that, renamed) for x in other.nodes if isinstance(x.op, Require))
+        known = {x.op.that for x in graph.nodes if isinstance(x.op, Require)}
+        known |= {equal(ours[number, axis], n) for number, axis, n in tiny_axes(graph, example.tensors)}
+        return reduce(and_, (x for x in dict.fromkeys(conditions) if x not in known), True)
+
+
+def _lengths(graph: Graph) -> dict[tuple[int, int], Dim]:
+    return {(number, axis): dim for number, x in enumerate(graph.inputs) for axis, dim in enumerate(x.shape)}
 
 
 def _probes(symbols: Sequence[Expr]) -> Iterator[dict[Expr, int]]:
@@ -93,5 +144,5 @@ def _probes(symbols: Sequence[Expr]) -> Iterator[dict[Expr, int]]:
     yield from (dict.fromkeys(chosen, 1) for count in counts for chosen in combinations(symbols, count))
 
 
-def _narrowed(tensor: torch.Tensor, shape: Sequence[Any]) -> torch.Tensor:
-    return dressed_as(plain(tensor).detach()[tuple(slice(fixed(n)) for n in shape)].clone(), tensor)
+def _narrowed(tensor: torch.Tensor, like: Value) -> torch.Tensor:
+    return dressed_as(plain(tensor).detach()[tuple(map(slice, like.type.sizes))].clone(), tensor)

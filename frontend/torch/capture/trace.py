@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -18,7 +19,7 @@ from resample_ir.frontend.torch.capture.modes import Modes
 from resample_ir.frontend.torch.capture.rehearsal import EagerError, Rehearsal
 from resample_ir.frontend.torch.capture.results import difference, flattened
 from resample_ir.frontend.torch.capture.tensors import Tensors
-from resample_ir.frontend.torch.capture.tiny import refusing_lost_branches
+from resample_ir.frontend.torch.capture.tiny import Probing, noting_tests_for_one
 from resample_ir.frontend.torch.export import Exported, export_function
 from resample_ir.frontend.torch.live import describe
 from resample_ir.frontend.torch.program import import_program
@@ -53,7 +54,9 @@ def capture(
         else:
             _refuse_special_subclasses(rehearsal, example, expected)
         tensors = Tensors(function, rehearsal, changing)
-        exported = _exported(function, example, dynamic_shapes, tensors, rehearsal, modes)
+        export = partial(_exported, function, tensors, rehearsal, modes)
+        with noting_tests_for_one(tested := set[Any]()):
+            exported = export(example, dynamic_shapes)
         graph = import_program(describe(exported))
         if failure:
             raise _explained(failure, graph, rehearsal.accesses.last_operator) from failure.__cause__
@@ -69,7 +72,12 @@ def capture(
                 f"the trace differs from the model on the example ({problem}), so the model can tell that "
                 "it is being traced, or keeps state where a trace cannot follow"
             )
-        graph = refusing_lost_branches(graph, example, differs_on)
+        graph = Probing(
+            example,
+            differs_on,
+            lambda probe, shapes: import_program(describe(export(probe, shapes))),
+            _axes_with(tested, exported.program),
+        ).refusing_lost_branches(graph)
         conditions = (*guard.on_modes(modes, rehearsal.asks_about_grad), *tensors.conditions())
     senses = Senses(rehearsal.asks_about_grad, exported.depends_on_layout)
     return Captured(graph, conditions, senses, result_classes(expected), tensors.folded)
@@ -90,11 +98,11 @@ def _rehearsed(rehearsal: Rehearsal, example: Example) -> tuple[Example, list[An
 
 def _exported(
     function: Callable[..., Any],
-    example: Example,
-    dynamic_shapes: Any,
     tensors: Tensors,
     rehearsal: Rehearsal,
     modes: Modes,
+    example: Example,
+    dynamic_shapes: Any,
 ) -> Exported:
     heeds_grad = rehearsal.asks_about_grad
     # Otherwise autograd is on, whatever the caller's mode, so that the model's own `no_grad` blocks show.
@@ -107,6 +115,18 @@ def _exported(
     if any(map(_has_backward_hooks, rehearsal.reach.layers_run)):
         return replace(exported, gradient_refusal=_HOOKED_LAYER)
     return exported if modes.grad else replace(exported, gradient_refusal=_TRACED_WITHOUT_GRAD)
+
+
+def _axes_with(symbols: set[Any], program: ExportedProgram) -> set[tuple[int, int]]:
+    """Each as the number of an input and of its axis."""
+    names = program.graph_signature.user_inputs
+    values = (x.meta.get("val") for x in program.graph.find_nodes(op="placeholder") if x.name in names)
+    return {
+        (number, axis)
+        for number, tensor in enumerate(x for x in values if isinstance(x, torch.Tensor))
+        for axis, length in enumerate(tensor.shape)
+        if isinstance(length, torch.SymInt) and length.node.expr in symbols
+    }
 
 
 def _has_backward_hooks(layer: Any) -> bool:
