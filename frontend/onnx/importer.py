@@ -16,6 +16,7 @@ from resample_ir.frontend.onnx.literals import default_type, operand_type
 from resample_ir.frontend.onnx.node import BlockedError, Converter, OnnxNode
 from resample_ir.frontend.onnx.ordering import execution_order
 from resample_ir.frontend.onnx.presets import OWN_OPS
+from resample_ir.frontend.onnx.same_padding import padded_beforehand
 from resample_ir.frontend.onnx.schemas import DEFAULT_DOMAINS, find_schema, schema_problems
 from resample_ir.frontend.onnx.subgraphs import captured, nested_graphs, rename
 from resample_ir.frontend.onnx.table import CONVERTERS
@@ -224,6 +225,8 @@ class _Importer:
             raise BlockedError
         if cause or self.has_overgrown(Conversion(proto, operands, results, self.emit.nodes[first:])):
             del self.emit.nodes[first:]
+            proto, operands = padded_beforehand(self.emit, proto, operands)
+            first = len(self.emit.nodes)
             types = self.extern_types(proto, operands, cause if converter else "", () if cause else results)
             results = self.emit.add_node(as_extern(proto, self.opset, types, cause), *operands).results
             self.is_split = True

@@ -38,7 +38,7 @@ def _explicit_pads(node: OnnxNode, count: int) -> list[tuple[Dim, Dim]]:
     return list(zip(pads[:count], pads[count:], strict=True))
 
 
-def _same_pads(length: Dim, span: int, stride: int, odd_one_first: bool, crops: bool) -> tuple[Dim, Dim]:
+def same_pads(length: Dim, span: int, stride: int, odd_one_first: bool, crops: bool) -> tuple[Dim, Dim]:
     """The padding that `ceil(length / stride)` windows fill. A negative total splits as in onnxruntime."""
     total = (length - 1) // stride * stride + span - length
     if span < stride and not crops:
@@ -69,7 +69,7 @@ def sliding_windows(
             raise ResampleError(f'it takes pads or auto_pad "{auto_pad}", not both')
         if auto_pad.startswith("SAME"):
             span = dilation * (taps - 1) + 1
-            pads = _same_pads(x.shape[axis], span, stride, auto_pad == "SAME_LOWER", crops)
+            pads = same_pads(x.shape[axis], span, stride, auto_pad == "SAME_LOWER", crops)
         windows.append(sliding_window(emit, x, axis, taps, stride, dilation, pads, ceil_mode))
     return tuple(windows)
 

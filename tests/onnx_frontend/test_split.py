@@ -13,7 +13,7 @@ from onnx import TensorProto, helper
 import resample_ir as rir
 from resample_ir.ir.ops.extern import found_lengths
 from tests.compiler.helpers import exit_code
-from tests.onnx_frontend.models import check_model, f32, i64, noise, refusal, runtime, text_model
+from tests.onnx_frontend.models import check_model, f32, i64, noise, reference, refusal, runtime, text_model
 
 IMAGE = "float[n, 3, h, w] x"
 CALLS = [{"x": noise(*shape)} for shape in [(1, 3, 12, 10), (2, 3, 9, 17)]]
@@ -91,6 +91,16 @@ def test_the_lengths_after_a_transposed_convolution_with_same_padding(inputs, st
     attributes = f'strides = {strides}, output_padding = {extra}, auto_pad = "SAME_UPPER"'
     body = f"a = ConvTranspose <{attributes}> (x, weights) s = Shape (a) y = Resize (a, , twice)"
     agreeing(body, CALLS[0], inputs=inputs, outputs="y, s")
+
+
+@pytest.mark.parametrize("auto_pad", ["SAME_UPPER", "SAME_LOWER"])
+@pytest.mark.parametrize("inputs", [IMAGE, "float[1, 3, 14, 16] x"])
+@pytest.mark.parametrize("strides", ["[7, 8]", "[1, 8]"])
+def test_a_learned_convolutions_same_padding_is_never_negative(strides, inputs, auto_pad):
+    convolution = f'Conv <strides = {strides}, auto_pad = "{auto_pad}">'
+    model = model_of(f"a = Relu (x) b = {convolution} (a, weights) y = Relu (b)", inputs)
+    sides = range(8, 16) if inputs == IMAGE else [14]
+    check_model(model, reference, *({"x": noise(1, 3, side, side + 2)} for side in sides), tolerance=2e-5)
 
 
 def test_lengths_that_depend_on_the_data_size_later_kernels():
