@@ -5,6 +5,7 @@ from resample_ir.ir.types import format_shape
 
 _MOST_COLOURS = 4
 _PIXELS_PER_BAND = 8  # a longer last axis holds bands if both sides are this many times as long
+_PIXELS_PER_LIBRARY_BAND = 2  # an image library's own arrays are HWC, so there it takes less
 
 
 def looks_channels_last(shape: tuple[int, ...], image_library: bool = False) -> bool:
@@ -13,7 +14,8 @@ def looks_channels_last(shape: tuple[int, ...], image_library: bool = False) -> 
         return False
     height, width, channels = shape[-3:]
     if channels > _MOST_COLOURS:
-        return channels * _PIXELS_PER_BAND <= min(height, width)
+        pixels_per_band = _PIXELS_PER_LIBRARY_BAND if image_library else _PIXELS_PER_BAND
+        return channels * pixels_per_band <= min(height, width)
     # Small square planes are feature maps, and a batch that has few channels first is NCHW.
     if len(shape) == 3:
         return image_library or width != channels

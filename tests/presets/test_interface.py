@@ -47,6 +47,7 @@ def test_which_axes_are_resized(options, shape):
         (noise((48, 64, 6)), {"size": 24}, (0, 1)),
         (noise((1, 64, 3)), {"size": 24}, (0, 1)),
         (noise((2, 48, 64, 3)), {"scale": (2, 1)}, (1, 2)),
+        (noise((100, 100, 31)), {"size": 24, "like": "opencv"}, (0, 1)),
         (noise((8, 9, 10, 1)), {"scale": 2, "mode": "trilinear"}, (0, 1, 2)),
         (noise((4, 4, 4)), {"size": 2, "like": "pillow"}, (0, 1)),
         (torch.zeros(48, 64, 3), {"size": 24, "like": "opencv"}, (0, 1)),
@@ -69,6 +70,7 @@ def test_channels_last_needs_axes(x, options, meant):
         (torch.rand(2, 64, 4, 4), "opencv"),
         (noise((2, 64, 4, 4)), "torch"),
         (noise((2, 3, 9, 2)), "torch"),
+        (noise((1, 64, 64, 31)), "torch"),
     ],
 )
 def test_small_planes_need_no_axes(x, like):
