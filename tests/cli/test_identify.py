@@ -7,7 +7,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from tests.cli.command import fail, invoke, succeed
-from tests.cli.image_files import tiff
+from tests.cli.image_files import noise, png, tiff
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (40, 48, 4), np.uint8)
 PICTURE, SIZE = Image.fromarray(PIXELS[..., :3]), (29, 17)
@@ -78,3 +78,14 @@ def test_the_program_reads_a_file_that_pillow_would_misread():
     deep = PIXELS[..., 0] * np.uint16(251)
     Path("before.tif").write_bytes(tiff(deep, photometric=0))
     identified(Image.fromarray(~deep[::2, ::2]), "before.tif")
+
+
+@pytest.mark.parametrize("name", ["before.png", "before.tif"])
+def test_the_program_reads_deep_colour_with_a_public_library(name):
+    deep = noise(40, 48, 3, most=65535)
+    Path(name).write_bytes(png(deep, 16) if name.endswith(".png") else tiff(deep, planar=2))
+    np.save("after.npy", deep[::2, ::2])
+    program, variables = succeed(f"identify {name} after.npy").split("\n\n")[-1], {}
+    exec(program, variables)
+    np.testing.assert_array_equal(variables["after"], deep[::2, ::2], strict=True)
+    assert "resample_ir." not in program

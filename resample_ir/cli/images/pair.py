@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -46,7 +47,7 @@ def read_pair(before: Path, after: Path) -> tuple[list[Reading], Array]:
 
 
 def read_pixels(path: str | Path, upright: bool = True) -> Array:
-    """HW or HWC. The programs that `identify` prints call this for the files that Pillow reads otherwise."""
+    """HW or HWC. The programs that `identify` prints call this for the files that no library reads so."""
     picture = decode_image(Path(path))
     return _pixels(picture.upright() if upright else picture)
 
@@ -65,6 +66,7 @@ def _like(resized: Array, pixels: Array, path: Path, upright: bool) -> Reading:
     own = _MODES.get(pixels.shape[2:]) if pixels.dtype == np.uint8 else None
     mode = own and _MODES.get(resized.shape[2:], own)
     remarks = (f"The image was converted from {own} to {mode} first.",) * (mode != own)
+    unconverted = pixels
     if mode:
         pixels = np.asarray(Image.fromarray(pixels).convert(mode))
     if _pillow_gives(pixels, path, upright, mode):
@@ -72,9 +74,21 @@ def _like(resized: Array, pixels: Array, path: Path, upright: bool) -> Reading:
         image = f"ImageOps.exif_transpose({image})" if upright else image
         arguments = f"{image}.convert({mode!r})" if mode else f"{image}, np.{pixels.dtype}"
         return Reading(pixels, f"np.asarray({arguments})", remarks)
-    code = f"read_pixels({str(path)!r}, upright={upright})"
+    code, needed = _reader(unconverted, path, upright)
     code = code if mode == own else f"np.asarray(Image.fromarray({code}).convert({mode!r}))"
-    return Reading(pixels, code, remarks, (f"from {__name__} import read_pixels",))
+    return Reading(pixels, code, remarks, (needed,))
+
+
+def _reader(pixels: Array, path: Path, upright: bool) -> tuple[str, str]:
+    """The Python that gives `pixels`, and its import. Ours is the last resort, since it is not public."""
+    library = "tifffile" if path.suffix.lower() in (".tif", ".tiff") else "imagecodecs"
+    with suppress(Exception):  # it fails in any way on what it does not know
+        stored, code = import_module(library).imread(path), f"{library}.imread({str(path)!r})"
+        for array, spelled in (stored, code), (np.moveaxis(stored, 0, -1), f"np.moveaxis({code}, 0, -1)"):
+            if array.dtype == pixels.dtype and np.array_equal(array, pixels):
+                return spelled, f"import {library}"
+    needed = f"from {__name__} import read_pixels  # internal, so another release may lack it"
+    return f"read_pixels({str(path)!r}, upright={upright})", needed
 
 
 def _pillow_gives(pixels: Array, path: Path, upright: bool, mode: str | None) -> bool:
