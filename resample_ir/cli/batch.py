@@ -8,16 +8,18 @@ from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from resample_ir.cli import terminal
 from resample_ir.cli.batch_plan import Batch, Job
 from resample_ir.cli.files import InputFolders, identity
 from resample_ir.cli.images.origin import origins_of
+from resample_ir.cli.images.saturation import Saturation
 from resample_ir.cli.inputs import read_inputs
 from resample_ir.cli.models import Model
 from resample_ir.cli.outputs import encode_outputs
 from resample_ir.ir.errors import ResampleError, located
+from resample_ir.ir.types import Array
 from resample_ir.runtime.arguments import as_tuple
 from resample_ir.runtime.files import write_atomically
 from resample_ir.runtime.threads import default_threads
@@ -26,10 +28,10 @@ _MOST_WORKERS = 8  # each holds a decoded image and its result
 _Encoded: TypeAlias = dict[Path, bytes]
 
 
-def run_batch(model: Model, batch: Batch, overwrite: bool) -> int:
+def run_batch(model: Model, batch: Batch, overwrite: bool, clip: bool) -> int:
     """The exit status."""
     with located(str(model.path)):
-        worker = _Worker(model, batch)
+        worker = _Worker(model, batch, clip)
     if batch.skipped:
         kinds = Counter(path.suffix.lower() or "without a suffix" for path in batch.skipped)
         listed = ", ".join(f"{count} {kind}" for kind, count in sorted(kinds.items()))
@@ -83,8 +85,8 @@ def _started(
 
 
 class _Worker:
-    def __init__(self, model: Model, batch: Batch) -> None:
-        self._graph, self._module, self._batch = model.graph, model.compile(), batch
+    def __init__(self, model: Model, batch: Batch, clip: bool) -> None:
+        self._graph, self._module, self._batch, self._clip = model.graph, model.compile(), batch, clip
         self._turn = threading.Lock()  # one call already has every core
 
     def encode(self, job: Job) -> _Encoded:
@@ -96,19 +98,23 @@ class _Worker:
                     f"{path}: {'cannot list it' if path.is_dir() else 'it is not a regular file'}"
                 )
         given = read_inputs(job.sources, self._batch.shared, self._graph)
-        with self._turn:
-            results = as_tuple(self._module(*given.arrays.values()))
+        results = as_tuple(self._call(*given.arrays.values()))
         encoded = {}
         shares = [results] if len(job.outputs) == 1 else [(result,) for result in results]
         for number, (path, share) in enumerate(zip(job.outputs, shares, strict=True)):
             origins = origins_of(self._graph.outputs[number], self._graph, given.origins)
             if self._batch.is_format_open and path.suffix == ".png" and any(x.needs_tiff for x in origins):
                 path = path.with_suffix(".tif")
+            saturation = Saturation.of(self._call, self._graph, given, number, self._clip)
             try:
-                encoded[path] = encode_outputs(share, self._graph, path, origins)
+                encoded[path] = encode_outputs(share, self._graph, path, origins, saturation)
             except ResampleError as error:
                 raise ResampleError(f"{path}: {error} (--format chooses the kind of file)") from None
         return encoded
+
+    def _call(self, *arrays: Array) -> Any:
+        with self._turn:
+            return self._module(*arrays)
 
 
 class _Writer:

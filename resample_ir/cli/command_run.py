@@ -11,6 +11,7 @@ from resample_ir.cli.batch import run_batch
 from resample_ir.cli.batch_plan import plan_batch
 from resample_ir.cli.files import check_destination
 from resample_ir.cli.images.origin import origins_of
+from resample_ir.cli.images.saturation import Saturation
 from resample_ir.cli.inputs import Given, Source, parse_sources, read_inputs
 from resample_ir.cli.models import Model, open_model
 from resample_ir.cli.outputs import SUFFIXES, check_format, encode_outputs
@@ -52,6 +53,9 @@ def run(
         ),
     ] = None,
     overwrite: options.Overwrite = False,
+    clip: Annotated[
+        bool, typer.Option("--clip", help="Let floats beyond black or white saturate in an output image.")
+    ] = False,
     value: options.Values = None,
     target: options.Target = None,
     arch: options.Arch = None,
@@ -80,12 +84,12 @@ def run(
     many = next((source for source in sources if source.is_many), None)
     if output.endswith("/") or destination.is_dir() or (many and destination.suffix.lower() not in SUFFIXES):
         batch = plan_batch(model, sources, values, destination, _suffix(format))
-        raise typer.Exit(run_batch(model, batch, overwrite))
+        raise typer.Exit(run_batch(model, batch, overwrite, clip))
     if many:
         raise ResampleError(f"{output}: {many.path} needs a folder to write to, such as -o out/")
     if format is not None:
         raise ResampleError("--format is for a folder, such as -o out/; a file's name gives its format")
-    _run_once(model, sources, values, destination)
+    _run_once(model, sources, values, destination, clip)
 
 
 def _suffix(format: str | None) -> str | None:
@@ -95,13 +99,17 @@ def _suffix(format: str | None) -> str | None:
     return suffix
 
 
-def _run_once(model: Model, sources: Sequence[Source], values: Mapping[str, Array], output: Path) -> None:
+def _run_once(
+    model: Model, sources: Sequence[Source], values: Mapping[str, Array], output: Path, clip: bool
+) -> None:
     check_format(output, model.graph)
     check_destination(output, [model.path, *(source.path for source in sources)])
     given = read_inputs(sources, Given(values), model.graph)
     with located(str(model.path)):
-        results = as_tuple(model.compile()(*given.arrays.values()))
+        module = model.compile()
+        results = as_tuple(module(*given.arrays.values()))
     origins = origins_of(model.graph.outputs[0], model.graph, given.origins)
+    saturation = Saturation.of(module, model.graph, given, 0, clip)
     with located(str(output)):
-        data = encode_outputs(results, model.graph, output, origins)
+        data = encode_outputs(results, model.graph, output, origins, saturation)
     write_atomically({output: data})

@@ -10,6 +10,7 @@ import numpy as np
 from resample_ir.cli.files import check_suffix
 from resample_ir.cli.images.formats import FORMATS
 from resample_ir.cli.images.origin import Origin
+from resample_ir.cli.images.saturation import Saturation
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Graph
 from resample_ir.ir.types import Array, DType
@@ -23,8 +24,10 @@ def check_format(path: Path, graph: Graph) -> None:
         raise ResampleError(f"{path}: the model has {len(graph.outputs)} outputs; write them to a .npz file")
 
 
-def encode_outputs(results: Sequence[Array], graph: Graph, path: Path, origins: Sequence[Origin]) -> bytes:
-    """`origins` are those of the first result, for when it becomes an image."""
+def encode_outputs(
+    results: Sequence[Array], graph: Graph, path: Path, origins: Sequence[Origin], saturation: Saturation
+) -> bytes:
+    """`origins` and `saturation` are those of the first result, for when it becomes an image."""
     # NumPy's format has no bf16, and f32 holds it exactly.
     results = [x.astype(np.float32) if x.dtype == DType.BF16.numpy else x for x in results]
     match path.suffix.lower():
@@ -34,7 +37,7 @@ def encode_outputs(results: Sequence[Array], graph: Graph, path: Path, origins: 
             return _npz(dict(zip(output_names(graph), results, strict=True)))
     from resample_ir.cli.images.writing import encode_image  # Pillow loads only when it is needed
 
-    return encode_image(results[0], FORMATS[path.suffix.lower()], origins)
+    return encode_image(results[0], FORMATS[path.suffix.lower()], origins, saturation)
 
 
 def output_names(graph: Graph) -> Sequence[str]:

@@ -342,3 +342,8 @@ def test_the_libraries_remarks_are_not_shown():
     write_identity("u8[h, w, 3]")
     process = start("run m.rir in -o out", stdout=subprocess.PIPE, stderr=subprocess.PIPE)
     assert process.communicate() == (b"2 of 2 written to out\n", b"")
+
+
+def test_a_binary_netpbm_header_may_end_in_crlf():
+    assert_shows(b"P6\r\n6 5\r\n255\r\n" + noise(5, 6, 3).tobytes(), noise(5, 6, 3) / 255)
+    assert_shows(b"P5\r2 1\r255\r\n\x33", np.array([[10, 51]]) / 255)

@@ -1,6 +1,7 @@
 """An output image keeps the depth, the profile, the palette and the bands of the image that it came from."""
 
 import io
+import json
 import struct
 import zlib
 from pathlib import Path
@@ -51,10 +52,19 @@ def test_sixteen_bits_in_give_sixteen_out(samples, dtype, name):
     assert_holds(name, samples)
 
 
-@pytest.mark.parametrize("dtype", ["f32", "u16"])
-def test_twelve_bits_fill_sixteen(dtype):
-    succeed(through(tiff(np.uint16([[0, 1365, 4095]]), 12), f"{dtype}[h, w]", "out.png"))
-    assert_holds("out.png", np.uint16([[0, 21845, 65535]]))
+@pytest.mark.parametrize(("type", "channels"), [("f32[h, w]", 1), ("u16[h, w, 3]", 3)])
+def test_twelve_bits_fill_sixteen(type, channels):
+    succeed(through(tiff(np.uint16([[0, 1365, 4095]] * 5).repeat(2, 1), 12), type, "out.png"))
+    assert_holds("out.png", np.dstack([np.uint16([[0, 21845, 65535]] * 5).repeat(2, 1)] * channels).squeeze())
+
+
+@pytest.mark.parametrize("dtype", ["u16", "i32"])
+def test_twelve_bits_of_grey_keep_their_numbers_in_an_integer_input(dtype):
+    counts = noise(5, 6, most=4095)
+    succeed(through(tiff(counts, 12), f"{dtype}[h, w]", "out.tif"))
+    assert_holds("out.tif", counts)
+    succeed(through(tiff(counts, 12), f"{dtype}[h, w, 2]", "out.npy"))
+    assert (np.load("out.npy")[..., 1] == 65535).all()
 
 
 def test_only_a_lossy_format_gives_up_the_low_bits():
@@ -236,3 +246,59 @@ def test_the_ringing_around_one_point_saturates(mode, dark):
 def test_shifted_values_are_not_taken_for_ringing(shift):
     write_array(np.linspace(0, 1, 30, dtype=np.float32).reshape(5, 6) + np.float32(shift))
     assert "but a float image is 0 to 1" in fail("run m.rir in.npy -o out.png")
+
+
+def write_graded(mode, gain, shift, is_planar):
+    """A model that enlarges in.png and grades each channel. Returns the floats that OpenCV makes."""
+    pixels = noise(12, 14, 3)
+    pixels[:4, :4], pixels[:4, 4:8] = 0, 255
+    Image.fromarray(pixels).save("in.png")
+    each = (3, 1, 1) if is_planar else (3,)
+    resize = {"scale": 2, "axes": [1, 2] if is_planar else [0, 1], "mode": mode, "like": "opencv"}
+    document = {
+        "inputs": [{"name": "x", "shape": [3, "h", "w"] if is_planar else ["h", "w", 3]}],
+        "constants": {"gain": np.reshape(gain, each).tolist(), "shift": shift},
+        "nodes": [
+            {"op": "PresetResize", "inputs": ["x"], "outputs": ["large"], "attributes": resize},
+            {"op": "Mul", "inputs": ["large", "gain"], "outputs": ["scaled"]},
+            {"op": "Add", "inputs": ["scaled", "shift"], "outputs": ["y"]},
+        ],
+        "outputs": ["y"],
+    }
+    Path("m.json").write_text(json.dumps(document))
+    filter = cv2.INTER_CUBIC if mode == "cubic" else cv2.INTER_LINEAR
+    return cv2.resize(pixels / np.float32(255), None, fx=2, fy=2, interpolation=filter) * gain + shift
+
+
+def assert_saturated(name, floats):
+    assert floats.min() < -0.02 or floats.max() > 1.02
+    np.testing.assert_allclose(Image.open(name), floats.clip(0, 1) * 255, rtol=0, atol=0.51)
+
+
+@pytest.mark.parametrize("is_planar", [True, False])
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+@pytest.mark.parametrize(("gain", "shift"), [([1.1] * 3, 0.0), ([1.0, 1.0, 1.1], 0.0), ([1.0] * 3, -0.05)])
+def test_a_gain_or_a_shift_saturates_only_when_asked(gain, shift, mode, is_planar):
+    floats = write_graded(mode, gain, shift, is_planar)
+    assert "or give --clip" in fail("run m.json in.png -o out.png")
+    succeed("run m.json in.png -o out.png --clip")
+    assert_saturated("out.png", floats)
+
+
+@pytest.mark.parametrize("is_planar", [True, False])
+def test_a_folder_tells_ringing_from_a_gain_too(is_planar):
+    floats = write_graded("cubic", [1.0] * 3, 0.0, is_planar)
+    succeed("run m.json in.png -o out/")
+    assert_saturated("out/in.png", floats)
+    floats = write_graded("cubic", [1.1] * 3, 0.0, is_planar)
+    assert "or give --clip" in fail("run m.json in.png -o out/")
+    succeed("run m.json in.png -o out/ --clip")
+    assert_saturated("out/in.png", floats)
+
+
+def test_clip_takes_any_value_but_nan():
+    write_array(np.float32([[-np.inf, -3, 0.2, 3e38]]))
+    succeed("run m.rir in.npy -o out.png --clip")
+    assert_holds("out.png", np.uint8([[0, 0, 51, 255]]))
+    write_array(np.float32([[0, np.nan]]))
+    assert "runs from nan" in fail("run m.rir in.npy -o out.png --clip")

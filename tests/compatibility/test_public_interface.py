@@ -42,7 +42,8 @@ PROPERTIES = ["graph", "kernels", "stages"]
 # The arguments in order, then the flags. Brackets mark an optional argument, and "!" a required flag.
 _TARGET = "--target --arch --threads"
 COMMANDS = {
-    "run": f"path [inputs...] --output/-o! --format --overwrite --value {_TARGET} --strict/--no-strict",
+    "run": f"path [inputs...] --output/-o! --format --overwrite --clip --value {_TARGET} "
+    "--strict/--no-strict",
     "verify": f"path [inputs...] --shape --value --against --diff {_TARGET} --strict/--no-strict",
     "bench": f"path [inputs...] --shape --value --against --seconds --json {_TARGET}",
     "dump": f"path --stage --output/-o --html --overwrite --grad --shape --value {_TARGET} "

@@ -28,10 +28,13 @@ def netpbm(data: bytes) -> Picture:
         text = re.sub(_COMMENT, b"", body)
         numbers = re.findall(rb"\S", text) if is_bilevel else text.split()
         samples = _exactly(np.array(numbers, np.bytes_).astype(np.int64), height, width * channels)
-    elif is_bilevel:
-        samples = np.unpackbits(_binary(body, dtype, height, -(-width // 8)), axis=1, count=width)
     else:
-        samples = _binary(body, dtype, height, width * channels)
+        columns = -(-width // 8) if is_bilevel else width * channels
+        # One blank ends the header, but a program on Windows writes CRLF. The length tells that from a pixel.
+        if data.startswith(b"\r\n", header.end() - 1) and len(body) > height * columns * dtype.itemsize:
+            body = body[1:]
+        samples = _binary(body, dtype, height, columns)
+        samples = np.unpackbits(samples, axis=1, count=width) if is_bilevel else samples
     if samples.min() < 0 or samples.max() > white:
         raise ValueError(f"it has a value outside 0 to {white}")
     samples = samples.astype(dtype).reshape(height, width, channels)

@@ -8,15 +8,14 @@ import numpy as np
 from resample_ir.cli.images.formats import Format
 from resample_ir.cli.images.origin import Origin
 from resample_ir.cli.images.picture import white_of
+from resample_ir.cli.images.saturation import Saturation
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.types import Array, DType
 
-# Cubic and Lanczos filters ring beyond black and white by less than this. A normalized tensor goes farther.
-_MOST_OVERSHOOT = 0.5
 _BYTE, _WORD = np.dtype(np.uint8), np.dtype(np.uint16)
 
 
-def levels_of(pixels: Array, format: Format, origins: Sequence[Origin]) -> Array:
+def levels_of(pixels: Array, format: Format, origins: Sequence[Origin], saturation: Saturation) -> Array:
     if pixels.dtype == np.bool_:
         return pixels.astype(np.uint8) * np.uint8(255)
     source = max((x.dtype for x in origins), key=lambda x: (x.kind == "f", x.itemsize), default=_BYTE)
@@ -30,41 +29,25 @@ def levels_of(pixels: Array, format: Format, origins: Sequence[Origin]) -> Array
         stored = _BYTE if source.itemsize == 1 or format.lossy else _WORD
     _check_held(stored, format)
     # What lies beyond black or white in a float or signed image may be data, and not a filter's ringing.
-    return _from_floats(pixels, stored, may_ring=source.kind == "u" or source == stored)
+    return _from_floats(pixels, stored, saturation, may_ring=source.kind == "u" or source == stored)
 
 
-def _from_floats(pixels: Array, stored: np.dtype[Any], may_ring: bool) -> Array:
+def _from_floats(pixels: Array, stored: np.dtype[Any], saturation: Saturation, may_ring: bool) -> Array:
     white, lowest = white_of(stored), np.iinfo(stored).min
     low, high, black = float(pixels.min()), float(pixels.max()), lowest / white
     rounding = 0.5 / white + 1e-6
     is_within = low >= black - rounding and high <= 1 + rounding  # so NaN is not
-    if not is_within and not (may_ring and _is_ringing(pixels, black)):
+    is_clipped = saturation.is_asked_for and not np.isnan(low)
+    if not (is_within or is_clipped or (may_ring and saturation.is_ringing(pixels, black))):
         raise ResampleError(
             f"the result runs from {low:.3g} to {high:.3g}, but a float image is {black:.0f} to 1; "
-            f"write {'.npy' if may_ring else '.tif'}, or clamp it in the model"
+            f"write {'.npy' if may_ring else '.tif'}{'' if np.isnan(low) else ', or give --clip'}"
         )
     levels: Array = pixels.astype(np.float32 if stored.itemsize == 1 else np.float64)
-    levels *= white
+    with np.errstate(over="ignore"):  # with --clip, a value can be of any size
+        levels *= white
     highest = np.nextafter(float(white), 0) if stored.itemsize == 8 else white  # a float rounds 2**63 - 1 up
     return np.asarray(np.rint(levels, out=levels).clip(lowest, highest, out=levels), stored)
-
-
-def _is_ringing(pixels: Array, black: float) -> bool:
-    """A filter's negative lobes weigh less than half its positive ones, and so does what they overshoot by.
-
-    Values that are centred on zero, or are too bright throughout, have as much beyond an end as before it.
-    """
-    if not (pixels.min() >= black - _MOST_OVERSHOOT and pixels.max() <= 1 + _MOST_OVERSHOOT):
-        return False
-    unseen = pixels.size * 0.5 / 255  # half of an 8-bit level in each value
-    for end, inward in ((black, 1), (1, -1)):
-        depths = (pixels.astype(np.float32) - end) * inward
-        if (
-            -depths.sum(where=depths < 0, dtype=float)
-            > depths.sum(where=depths > 0, dtype=float) / 2 + unseen
-        ):
-            return False
-    return True
 
 
 def _from_integers(pixels: Array, format: Format, source: np.dtype[Any], origins: Sequence[Origin]) -> Array:

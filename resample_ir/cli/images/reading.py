@@ -8,7 +8,7 @@ import numpy as np
 from resample_ir.cli.images.decoding import decode_image
 from resample_ir.cli.images.formats import CHANNEL_COUNTS, channel_axes
 from resample_ir.cli.images.origin import Origin, colours_among
-from resample_ir.cli.images.picture import Picture
+from resample_ir.cli.images.picture import Picture, white_of
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.expr import Expr
 from resample_ir.ir.graph import Input
@@ -76,6 +76,9 @@ def _matched(picture: Picture, count: int | None, dtype: DType) -> tuple[Array, 
     # Grey samples and bands may be labels or measurements, which scaling would ruin. Colours are neither.
     if dtype in (DType.U8, DType.U16) and channels >= 3 and not picture.bands:
         return _as_levels(picture, dtype), origin
+    if picture.dtype.itemsize > 1 and (picture.bands or channels % 2):
+        # So 12 bits stay below 4096, unless one of the channels is alpha, which must reach opaque.
+        picture = replace(picture, white=white_of(picture.dtype))
     return _as_numbers(picture.scaled_to(picture.dtype), dtype), replace(origin, numbers_in=dtype)
 
 

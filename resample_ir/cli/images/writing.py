@@ -10,11 +10,12 @@ from resample_ir.cli.images.formats import Format, channel_axes
 from resample_ir.cli.images.levels import levels_of
 from resample_ir.cli.images.origin import Origin, colours_among
 from resample_ir.cli.images.picture import Labels, Picture
+from resample_ir.cli.images.saturation import Saturation
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.types import Array, DType, format_shape
 
 
-def encode_image(result: Array, format: Format, origins: Sequence[Origin]) -> bytes:
+def encode_image(result: Array, format: Format, origins: Sequence[Origin], saturation: Saturation) -> bytes:
     """`origins` are those of the images that the result is computed from."""
     dtype, pixels = DType.of(result.dtype), _as_hwc(result, origins)
     channels = pixels.shape[-1]
@@ -30,7 +31,7 @@ def encode_image(result: Array, format: Format, origins: Sequence[Origin]) -> by
         raise ResampleError(f"{format.name} cannot hold {channels} bands; write .tif")
     if channels > colours and not bands and not format.has_alpha:
         raise ResampleError(f"{format.name} has no alpha; write .png")
-    samples = levels_of(pixels, format, alike or origins)
+    samples = levels_of(pixels, format, alike or origins, saturation)
     if palette is not None and 0 <= samples.min() <= samples.max() < len(palette):
         return encode_picture(Picture.of(samples, labels=Labels(samples[..., 0], palette)), format)
     if colours == 1 and channels < 3 and not format.has_grey:
