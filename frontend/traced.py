@@ -34,13 +34,19 @@ class TracedGraph(Graph):
     def __reduce__(self) -> tuple[Any, ...]:
         return Graph, tuple(_parts(as_it_stands(self)).values())
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "TracedGraph":
-        def untied(builder: Builder, node: Node, operands: list[Value]) -> Sequence[Value] | None:
-            return [builder.add(node.op.snapshot())] if isinstance(node.op, Param) else None
+    def __deepcopy__(self, memo: dict[int, Any]) -> Graph:
+        copied = set(memo)
+        try:
+            model = copy.deepcopy(self.model, memo)
+        except Exception:  # nothing else can hold a copy of the model then, so a snapshot is as good
+            for half_made in memo.keys() - copied:
+                del memo[half_made]
+            return rewrite(as_it_stands(self), _untied)
+        return replace(self, **_parts(rewrite(self, _untied)), model=model, trace=None)
 
-        return replace(
-            self, **_parts(rewrite(self, untied)), model=copy.deepcopy(self.model, memo), trace=None
-        )
+
+def _untied(builder: Builder, node: Node, operands: list[Value]) -> Sequence[Value] | None:
+    return [builder.add(node.op.snapshot())] if isinstance(node.op, Param) else None
 
 
 def untraced(graph: Graph) -> Graph:

@@ -133,7 +133,9 @@ class _Frame:
             return _Import(api.compile(graph, target, **self._options), written, aliases)
         except ResampleError as error:
             self._give_up(error)
-            return _Import(None)
+        except (RuntimeError, TypeError) as error:  # Dynamo's graphs may hold anything, such as a `vmap`
+            self._give_up(ResampleError(f"it cannot be read: {error}"))
+        return _Import(None)
 
     def _graph(
         self, traced: torch.fx.Graph, tensors: list[Any], numbers: dict[int, Any]

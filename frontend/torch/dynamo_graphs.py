@@ -29,6 +29,8 @@ def refuse_lasting_effects(graph: Graph) -> None:
         name = _name(node)
         if name in _CHANGING_IN_PLACE or (name in _RESHAPING_IN_PLACE and _root(node).op == "placeholder"):
             raise ResampleError(f"it calls {name}, whose effect outlasts the graph")
+        if name == "_assert_async":
+            raise ResampleError("it asserts something of a tensor's values")
         grad = node.args[0] if name == "_set_grad_enabled" else grad
         depth += name.startswith("_enter_") - name.startswith("_exit_")
         if name.startswith(("set_", "_set_", "manual_seed")) and name != "_set_grad_enabled":

@@ -35,6 +35,8 @@ class Watcher(TorchFunctionMode):
         self.saw_hook |= func in _HOOKING
         self.saw_layout |= func in _ASKING_ABOUT_LAYOUT
         if func == torch._C.TensorBase.__dict__["data"].__set__:
+            if torch.nn.parameter.is_lazy(args[0]):
+                raise ResampleError("the model has lazy parameters; call it once, so that it makes them")
             raise ResampleError(
                 "the model assigns to a tensor's .data, which tracing cannot see; assign the tensor"
             )

@@ -158,6 +158,10 @@ class _Step(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *cotangents: Any) -> tuple[Any, ...]:
+        if torch.compiler.is_dynamo_compiling():  # as when a compiled function calls `backward`
+            from resample_ir.runtime.tracers.dynamo import between_graphs
+
+            return None, None, None, *between_graphs(ctx.gradients.pulled_back, ctx, cotangents)
         return None, None, None, *ctx.gradients.pulled_back(ctx, cotangents)
 
     @staticmethod

@@ -44,7 +44,7 @@ def stand_ins(inputs: Sequence[Input], elements: Sequence[Element], shapes: Mapp
     for name in shapes:
         if name not in names:
             raise ResampleError(
-                f"there is no input {quote(name)}; the graph takes {', '.join(map(quote, names))}"
+                f"there is no input {quote(str(name))}; the graph takes {', '.join(map(quote, names))}"
             )
     arrays: list[Array] = []
     lengths: dict[Expr, int] = {}

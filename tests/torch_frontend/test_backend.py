@@ -152,6 +152,7 @@ BEYOND_US = {
     "a resampling that is not supported": lambda x: F.fractional_max_pool2d(x, 1, output_size=x.shape[2:]),
     "a branch on values": lambda x: torch.cond(x.sum() > 0, up, lambda x: -up(x), (x,)),
     "another type": lambda x: up(x).to(torch.float8_e4m3fn).float(),
+    "vmap": lambda x: torch.vmap(torch.sin)(up(x)),
     "grad mode": turns_autograd_on,
 }
 

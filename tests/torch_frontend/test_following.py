@@ -1,8 +1,10 @@
 """A module that was made from a live model gives what that model would give now."""
 
 import copy
+import dataclasses
 import logging
 import pickle
+import threading
 import types
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,6 +15,7 @@ import torch.nn.functional as F
 from torch import nn
 from torch.export import Dim
 from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
@@ -21,6 +24,7 @@ from tests.torch_frontend.eager import channels_last, compiled, gradient, noise,
 
 X = noise(2, 3, 8, 10)
 GAIN = torch.tensor(2.0)
+KEYS = ("size", "antialias")
 
 
 @pytest.fixture
@@ -111,6 +115,70 @@ def test_it_follows_a_change_of(change, monkeypatch):
     CHANGES[change](model, monkeypatch)
     assert not model(X).equal(before)
     assert_close(module(X), model(X))
+
+
+def test_a_setting_that_the_model_also_writes(retraces):
+    class Square(nn.Module):
+        size = 16
+
+        def forward(self, x):
+            self.size = (self.size, self.size) if isinstance(self.size, int) else self.size
+            return F.interpolate(x, self.size)
+
+    module = compiled(model := Square(), X)
+    assert_close(model(X), module(X))
+    assert not retraces()
+    model.size = 32
+    assert_close(module(X), model(X))
+
+
+@pytest.mark.parametrize(
+    "read", [lambda x: vars(x), dataclasses.asdict, lambda x: {k: getattr(x, k) for k in KEYS}]
+)
+def test_settings_that_are_read_without_their_names(read):
+    options = dataclasses.make_dataclass("Options", ["size", "antialias"])((4, 4), False)
+
+    def model(x):
+        return v2.functional.resize(x, **read(options))
+
+    module = compiled(model, X)
+    options.antialias = True
+    assert_close(module(X), model(X))
+
+
+def test_a_loop_may_keep_its_own_notes_beside_the_settings(retraces):
+    settings = {"size": [4, 4], "iteration": 0, "losses": []}
+    module = compiled(lambda x: F.interpolate(x, settings["size"]), X)
+    for iteration in range(1, 10):
+        settings.update(size=[4, 4], iteration=iteration)
+        settings["losses"].append(1 / iteration)
+        assert module(X).shape == (2, 3, 4, 4)
+    assert len(retraces()) == 3
+    settings["size"][0] = 5
+    assert module(X).shape == (2, 3, 5, 4)
+
+
+def test_an_edited_fx_graph():
+    module = compiled(model := torch.fx.symbolic_trace(nn.Sequential(nn.Upsample(scale_factor=2.0))), X)
+    with model.graph.inserting_before(end := model.graph.output_node()):
+        end.args = (model.graph.call_function(torch.neg, end.args),)
+    model.recompile()
+    assert_close(module(X), model(X))
+
+
+def test_a_module_may_take_the_place_of_its_models_forward():
+    model = nn.Sequential(nn.Upsample(scale_factor=2.0, mode="bilinear"), nn.Dropout(1.0))
+    model.forward = compiled(model, X)
+    assert not model(X).any()
+    model.eval()
+    assert_close(model(X), up(X))
+
+
+def test_tracing_again_inside_a_checkpoint():
+    module, x = compiled(model := network(), X), X.clone().requires_grad_()
+    model[1].scale_factor = 3.0
+    results = checkpoint(module, x, use_reentrant=False), model(x)
+    assert_close(*(torch.autograd.grad(y.sum(), x) for y in results))
 
 
 def test_what_the_model_does_not_read_costs_no_trace(retraces):
@@ -256,6 +324,16 @@ def test_such_a_subclass_is_refused_at_the_call_too():
     assert_close(module(values), resize(values))
 
 
+def test_an_example_of_zeros_does_not_hide_that():
+    module = compiled(v2.Resize((24, 24)), torch.zeros(1, 48, 64, dtype=torch.int64))
+    for labels in (
+        tv_tensors.Mask(LABELS.long()),
+        tv_tensors.Mask(torch.zeros(1, 48, 64, dtype=torch.int64)),
+    ):
+        with pytest.raises(rir.ResampleError, match="treats a Mask differently"):
+            module(labels)
+
+
 @pytest.mark.parametrize("kind", [tv_tensors.Image, tv_tensors.Mask])
 def test_any_other_subclass_is_served_and_kept(kind):
     crop, x = v2.CenterCrop(20), kind(LABELS)
@@ -299,6 +377,19 @@ def test_a_batch_of_one_that_takes_the_same_branch_needs_no_model(retraces, tmp_
     assert not retraces()
 
 
+@pytest.mark.parametrize("hidden_by", ["dropout", "a weight of zero"])
+def test_a_lost_branch_is_found_even_behind(hidden_by):
+    weight = nn.Parameter(torch.zeros(3, 1, 1) + (hidden_by == "dropout"))
+
+    def model(x):
+        y = up(x) - weight * up(x).mean(0) if x.shape[0] > 1 else up(x)
+        return F.dropout(y, 1e-9, training=hidden_by == "dropout")
+
+    module = compiled(model, X, dynamic=EVERY_LENGTH)
+    weight.data.fill_(1)
+    assert_close(module(X[:1]), up(X[:1]))
+
+
 def test_a_batch_of_one_is_refused_only_on_the_branch_that_was_lost():
     model, _ = BRANCHES["n == 1 and w > 50"]
     stored = rir.compile(rir.parse(str(rir.from_torch(model, X, EVERY_LENGTH))))
@@ -326,6 +417,14 @@ def test_a_deep_copy_follows_the_copied_model():
     twin(X).sum().backward()
     assert twin.model[0].weight.grad is not None
     assert original.model[0].weight.grad is None
+
+
+def test_a_model_that_cannot_be_copied_gives_a_snapshot():
+    model = network()
+    model.lock, before = threading.Lock(), model(X)
+    snapshot = copy.deepcopy(compiled(model, X))
+    model.load_state_dict(network().state_dict())
+    assert_close(snapshot(X), before)
 
 
 def test_a_model_that_holds_a_module_follows_the_model_behind_that():

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import random
+import threading
 import types
 
 import numpy as np
@@ -96,6 +97,8 @@ def test_a_hugging_face_processor_still_gives_its_own_pixels():
     assert type(again) is torch.Tensor
     assert again.equal(expected)
     assert_close(module(image), expected)
+    processor.do_normalize = False
+    assert_close(module(image), pixels(processor, image))
 
 
 class Stateful(nn.Module):
@@ -178,6 +181,46 @@ def test_a_hook_that_only_collects_features_is_refused(kind):
     with pytest.raises(rir.ResampleError, match="which a compiled call would not do"):
         rir.from_torch(model, X)
     assert not features
+
+
+def test_a_loss_that_is_kept_for_the_caller_is_refused():
+    def keeps_a_penalty(self, y):
+        self.penalty = y.abs().mean()
+        return y
+
+    with pytest.raises(rir.ResampleError, match=r"collects tensors in self\.penalty"):
+        rir.from_torch(Stateful(keeps_a_penalty), X)
+
+
+def test_state_in_a_numpy_array_is_refused_and_left_as_it_was():
+    gain = np.ones(1)
+    with pytest.raises(rir.ResampleError, match="keeps state"):
+        rir.from_torch(lambda x: up(x) * np.multiply(gain, 0.5, out=gain).item(), X)
+    assert gain == 1
+
+
+def test_another_threads_work_is_neither_undone_nor_blamed():
+    shared, done, draws = {"size": (4, 4), "frames": []}, threading.Event(), []
+
+    def record():
+        while not done.wait(0.001):
+            draws.append(random.random())
+            shared["frames"].append(draws[-1])
+
+    (thread := threading.Thread(target=record)).start()
+    try:
+        rir.from_torch(lambda x: F.interpolate(x, shared["size"]), X)
+    finally:
+        done.set()
+        thread.join()
+    assert shared["frames"] == draws
+    assert len(set(draws)) == len(draws) > 0
+
+
+def test_a_lazy_layer_must_be_called_first():
+    with pytest.raises(rir.ResampleError, match="lazy parameters; call it once"):
+        rir.from_torch(model := nn.LazyConv2d(4, 1), X)
+    assert_close(model(X), compiled(model, X)(X))
 
 
 def test_a_hook_may_hand_features_to_a_later_layer():

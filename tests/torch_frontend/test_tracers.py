@@ -129,6 +129,17 @@ def test_an_array_is_resized_between_dynamos_graphs():
     assert_close(traced(OTHER), up(OTHER) + 1)
 
 
+def test_numpys_numbers_as_sizes_under_torch_compile():
+    traced = dynamo(backend="eager")(lambda x: rir.resize(x, (np.int64(16), np.int64(20))), X)
+    assert_close(traced(OTHER), up(OTHER))
+
+
+def test_a_compiled_function_may_call_backward():
+    gain = torch.ones(3, 1, 1, requires_grad=True)
+    dynamo(backend=backend)(lambda x: up(x * gain).sum().backward(), X)
+    assert_close(gain.grad, up(X).sum((0, 2, 3)).view(3, 1, 1))
+
+
 def test_a_function_transform_is_refused():
     for transform in (torch.func.vmap, torch.func.grad):
         with pytest.raises(rir.ResampleError, match="cannot be read in place"):

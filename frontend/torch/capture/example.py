@@ -57,21 +57,21 @@ class Example:
 
     def telling(self) -> "Example":
         """With noise in place of any tensor that is the same throughout, on which most faults would hide."""
-        noise = torch.Generator().manual_seed(0)
-
-        def varied(x: torch.Tensor) -> torch.Tensor:
-            values = plain(x).detach()
-            is_image = values.is_floating_point() or values.dtype is torch.uint8
-            if not is_image or values.is_meta or values.layout is not torch.strided or values.numel() < 2:
-                return x
-            if not (values == values[(0,) * values.ndim]).all():
-                return x
-            unit = torch.rand(values.shape, generator=noise)
-            return dressed_as(
-                torch.empty_like(values).copy_(unit if x.is_floating_point() else 255 * unit), x
-            )
-
         return self.mapped(varied)
+
+
+def varied(x: torch.Tensor) -> torch.Tensor:
+    """Noise, if `x` is the same throughout. Plain integers stay as they are, since they may be indices."""
+    values = plain(x).detach()
+    is_image = values.is_floating_point() or values.dtype is torch.uint8 or subclass_of(x)
+    if not (is_image and values.layout is torch.strided and values.numel()) or values.is_meta:
+        return x
+    if not (values == values[(0,) * values.ndim]).all() or (values.numel() == 1 and values.item()):
+        return x
+    unit = torch.rand(values.shape, generator=torch.Generator().manual_seed(values.numel()))
+    return dressed_as(
+        torch.empty_like(values).copy_(unit if x.is_floating_point() else (100 * unit).long()), x
+    )
 
 
 def _in_signature_order(named: Mapping[str, Any], model: Callable[..., Any]) -> dict[str, Any]:

@@ -14,15 +14,15 @@ import numpy as np
 import torch
 from torch.utils.hooks import RemovableHandle
 
+from resample_ir.frontend.torch.capture.authors import Author, author_of
 from resample_ir.frontend.torch.capture.example import plain, subclass_of
 from resample_ir.frontend.torch.capture.holders import ABSENT, Attributes, Holder, Namespace, Slot
 from resample_ir.frontend.torch.capture.modes import Modes, autocast_types
-from resample_ir.frontend.torch.capture.reach import ATOMS, HOOK_TABLES, Author, Reach, author_of
+from resample_ir.frontend.torch.capture.reach import ATOMS, HOOK_TABLES, Reach
 from resample_ir.ir.hosts import host_view
 
-MOST_COMPARED_BYTES = (
-    4096  # up to here, comparing a tensor's values costs about what reading its version does
-)
+# Up to here, comparing a tensor's values costs about what reading its version does.
+MOST_COMPARED_BYTES = 4096
 _MOST_FILTER_TAPS = 4096
 
 
@@ -30,6 +30,7 @@ class Condition(NamedTuple):
     subject: str  # what has changed when it fails
     template: str  # Python, in which `{n}` is object `n`
     objects: tuple[Any, ...]
+    is_guess: bool = False  # whether it is about something that the model's code does not name
 
 
 def compiled(conditions: Iterable[Condition]) -> Callable[[Sequence[Any]], bool]:
@@ -58,34 +59,32 @@ def on_modes(modes: Modes, with_grad: bool) -> Iterator[Condition]:
         yield Condition("inference mode", "{0}() is {1}", (torch.is_inference_mode_enabled, modes.inference))
 
 
-def on_state(reach: Reach, caches: Collection[Slot], rebindable: Collection[Slot]) -> Iterator[Condition]:
-    """Every slot that the model may have read holds the same, or else a tensor of the same type.
-
-    The model fills its `caches` itself, so they may hold anything.
-    """
-    filled = {slot.holder for slot in caches}
-    growing = {slot.holder for slot in caches if slot.key not in slot.holder.before}
-    # An empty container is checked through its slot, which takes one test and not two.
-    empty = {
-        id(x.container) for x in reach.holders if not (isinstance(x, Namespace) or x.before or x in filled)
-    }
-    empty &= {id(slot.before) for slot in reach.slots() if slot not in caches}
+def on_state(reach: Reach, written: Collection[Slot], rebindable: Collection[Slot]) -> Iterator[Condition]:
+    """Every slot that the model may have read and has not `written` holds the same, or a tensor like it."""
+    filled = {slot.holder for slot in written}
+    growing = {slot.holder for slot in written if slot.before is ABSENT}
+    # A list of numbers, or an empty table, is compared by value through its slot, so an equal one will do.
+    by_value = {id(x.container): x for x in reach.holders if x not in filled and _is_plain(x)}
+    held = {id(slot.before) for slot in reach.slots() if slot not in written}
     hookless = []
     for holder in reach.holders:
-        slots = [x for key in holder.used if (x := Slot(holder, key)) not in caches]
+        slots = [x for key in holder.used if (x := Slot(holder, key)) not in written]
+        is_guess = not any(owner is None or reach.is_named(owner) for owner in holder.owners)
         if isinstance(holder, Namespace):
             yield from _on_new_names(holder, slots)
-        elif holder not in filled and all(isinstance(x, ATOMS) for x in holder.before.values()):
-            if id(holder.container) not in empty:
-                yield Condition(holder.path, "{0} == {1}", (holder.container, copy.copy(holder.container)))
+        elif id(holder.container) in by_value:
+            if id(holder.container) not in held:
+                objects = holder.container, copy.copy(holder.container)
+                yield Condition(holder.path, "{0} == {1}", objects, is_guess)
             continue
         elif holder not in growing:
-            yield _on_keys(holder)
+            yield _on_keys(holder)._replace(is_guess=is_guess)
         for slot in filter(_may_change, slots):
-            if id(slot.before) in empty and slot.key in HOOK_TABLES:
+            if slot.key in HOOK_TABLES and not slot.before:
                 hookless.append(slot.before)
             else:
-                yield _on_slot(slot, id(slot.before) in empty, slot in rebindable)
+                condition = _on_slot(slot, id(slot.before) in by_value, slot in rebindable)
+                yield condition._replace(is_guess=not reach.is_named(slot))
     if hookless:
         yield Condition(
             "a hook", "{0}.next_id == {1}.hooks_made or {1}()", (RemovableHandle, _Hookless(hookless))
@@ -106,6 +105,13 @@ class _Hookless:
         return True
 
 
+def _is_plain(holder: Holder) -> bool:
+    """The names in a dict are checked one by one, since some may be no business of the model's."""
+    if isinstance(holder, Namespace) or (holder.used and isinstance(holder.container, dict)):
+        return False
+    return not holder.used or all(isinstance(x, ATOMS) for x in holder.before.values())
+
+
 def _may_change(slot: Slot) -> bool:
     """Nobody rebinds an imported module, or a method of a library's class."""
     container, value = slot.holder.container, slot.before
@@ -118,7 +124,7 @@ def _may_change(slot: Slot) -> bool:
 def _on_keys(holder: Holder) -> Condition:
     container = holder.container
     if isinstance(container, dict | set):
-        return Condition(holder.path, "[*{0}] == {1}", (container, [*container]))
+        return Condition(f"the keys of {holder.path}", "[*{0}] == {1}", (container, [*container]))
     return Condition(holder.path, "len({0}) == {1}", (container, len(container)))
 
 
@@ -130,7 +136,7 @@ def _on_new_names(holder: Namespace, slots: Sequence[Slot]) -> Iterator[Conditio
         yield Condition(f"the attributes of {holder.path}", "len({0}) == {1} or {2}.isdisjoint({0})", objects)
 
 
-def _on_slot(slot: Slot, is_empty: bool, is_rebindable: bool) -> Condition:
+def _on_slot(slot: Slot, is_plain: bool, is_rebindable: bool) -> Condition:
     container, value, read = slot.holder.container, slot.before, "{0}[{1}]"
     if isinstance(container, type):
         container = vars(container)
@@ -138,8 +144,8 @@ def _on_slot(slot: Slot, is_empty: bool, is_rebindable: bool) -> Condition:
         read = "{0}.cell_contents"
     elif isinstance(slot.holder, Attributes):
         read = "getattr({0}, {1})"
-    if is_empty:
-        return Condition(slot.path, f"not len({read})", (container, slot.key))
+    if is_plain:
+        return Condition(slot.path, f"{read} == {{2}}", (container, slot.key, copy.copy(value)))
     if is_rebindable or isinstance(value, (*ATOMS, tuple)):
         objects = container, slot.key, value, _has_the_type_of if is_rebindable else _equal
         return Condition(slot.path, f"{read} is {{2}} or {{3}}({read}, {{2}})", objects)
@@ -169,7 +175,10 @@ def on_values(path: str, array: Any) -> Condition:
     A write through `.data`, through NumPy or in inference mode leaves a tensor's version as it was.
     """
     if isinstance(array, np.ndarray):
-        return Condition(path, "{0}.tobytes() == {1}", (array, array.tobytes()))
+        is_dense = array.flags.c_contiguous and array.nbytes > MOST_COMPARED_BYTES  # which spares a copy
+        return Condition(
+            path, "{1}.startswith({0})" if is_dense else "{0}.tobytes() == {1}", (array, array.tobytes())
+        )
     same_memory = "{0}.data_ptr() == {1} and not {0}.requires_grad"
     is_cheap = array.nbytes <= MOST_COMPARED_BYTES or is_filter(array)
     if array.is_cpu and (is_cheap or array.is_inference()):

@@ -1,6 +1,7 @@
 """Python objects that hold a model's state, each with a record of what it held before the model ran."""
 
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ class Holder:
     container: Any
     before: dict[Any, Any] = field(init=False)
     used: dict[Any, None] = field(default_factory=dict)
+    owners: list["Slot | None"] = field(default_factory=list)  # what leads to it. None is the model itself
 
     def __post_init__(self) -> None:
         self.before = self.contents()
@@ -25,22 +27,32 @@ class Holder:
         return dict.fromkeys(self.container) if isinstance(self.container, set) else dict(self.container)
 
     def get(self, key: Any) -> Any:
+        if isinstance(self.container, dict) and key not in self.container:
+            raise KeyError(key)  # where a defaultdict would gain one
         return self.container[key]
 
     def put(self, key: Any, value: Any) -> None:
-        self.container[key] = value
+        """Only a mapping can be given `ABSENT`."""
+        if value is ABSENT:
+            self.container.pop(key, None)
+        else:
+            self.container[key] = value
 
     def changes(self, since: dict[Any, Any]) -> list["Slot"]:
         now = self.contents()
         return [Slot(self, key) for key in since | now if since.get(key, ABSENT) is not now.get(key, ABSENT)]
 
-    def restore(self) -> None:
-        if self.changes(self.before):
+    def restore(self, slots: Sequence["Slot"]) -> None:
+        """A sequence or a set is restored whole, and so is a dict that has lost a key, for its order."""
+        if isinstance(self.container, dict) and all(slot.current is not ABSENT for slot in slots):
+            for slot in slots:
+                self.put(slot.key, slot.before)
+        elif isinstance(self.container, list | deque):
             self.container.clear()
-            if isinstance(self.container, list | deque):
-                self.container.extend(self.before.values())
-            else:
-                self.container.update(self.before)
+            self.container.extend(self.before.values())
+        else:
+            self.container.clear()
+            self.container.update(self.before)
 
 
 @dataclass(eq=False)
@@ -50,14 +62,8 @@ class Namespace(Holder):
     def changes(self, since: dict[Any, Any]) -> list["Slot"]:
         return [slot for slot in super().changes(since) if slot.key in self.used]
 
-    def put(self, key: Any, value: Any) -> None:
-        if value is ABSENT:
-            del self.container[key]
-        else:
-            self.container[key] = value
-
-    def restore(self) -> None:
-        for slot in self.changes(self.before):
+    def restore(self, slots: Sequence["Slot"]) -> None:
+        for slot in slots:
             self.put(slot.key, slot.before)
 
 
@@ -89,10 +95,10 @@ class Attributes(Namespace):
         return vars(self.container)[key] if isinstance(self.container, type) else getattr(self.container, key)
 
     def put(self, key: Any, value: Any) -> None:
-        if value is ABSENT:
-            delattr(self.container, key)
-        else:
+        if value is not ABSENT:
             setattr(self.container, key, value)
+        elif key in self.contents():
+            delattr(self.container, key)
 
 
 class Slot(NamedTuple):
@@ -102,6 +108,13 @@ class Slot(NamedTuple):
     @property
     def before(self) -> Any:
         return self.holder.before.get(self.key, ABSENT)
+
+    @property
+    def current(self) -> Any:
+        try:
+            return self.get()
+        except (AttributeError, LookupError, TypeError, ValueError):
+            return ABSENT
 
     @property
     def path(self) -> str:

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import logging
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -11,13 +12,21 @@ import numpy as np
 import torch
 
 from resample_ir.frontend.torch.capture import guard
-from resample_ir.frontend.torch.capture.example import PLAIN_TYPES, Example, copied
+from resample_ir.frontend.torch.capture.caches import holding
+from resample_ir.frontend.torch.capture.example import PLAIN_TYPES, Example, copied, subclass_of
+from resample_ir.frontend.torch.capture.holders import Slot
 from resample_ir.frontend.torch.capture.inputs import Traits
 from resample_ir.frontend.torch.capture.modes import Modes
+from resample_ir.frontend.torch.capture.reach import model_behind
 from resample_ir.frontend.torch.capture.rehearsal import EagerError, Rehearsal
 from resample_ir.frontend.torch.capture.results import difference, flattened
 from resample_ir.frontend.torch.capture.tiny import TinyAxes, dynamic_but_for, tiny_axes, would_take_twos
-from resample_ir.frontend.torch.capture.trace import Captured, capture, result_classes
+from resample_ir.frontend.torch.capture.trace import (
+    Captured,
+    capture,
+    refuse_special_subclasses,
+    result_classes,
+)
 from resample_ir.frontend.torch.export import one_at_a_time
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.graph import Graph
@@ -25,6 +34,7 @@ from resample_ir.ir.names import quote
 from resample_ir.ir.ops.extern import has_externs
 
 _MOST_TRACES = 16
+_MOST_IDLE_CHANGES = 3
 _CONTIGUOUS = (
     "(x.is_contiguous() if type(x := inputs[#]) is {4} else type(x) is {5} and x.flags.c_contiguous)"
 )
@@ -35,12 +45,16 @@ class Trace:
     def __init__(self, model: "LiveModel", captured: Captured, example: Example, tiny: TinyAxes) -> None:
         self.model, self.captured, self.example, self.tiny = model, captured, example, tiny
         self.graph = captured.graph
-        self.holds = guard.compiled(captured.conditions)  # whatever the inputs
-        self.fits = guard.compiled([*self._conditions_on_inputs(), *captured.conditions])
+        self.compile_guards()
 
-    def changes(self) -> list[str]:
-        """What is no longer as it was."""
-        return [x.subject for x in self.captured.conditions if not guard.compiled([x])(())]
+    def compile_guards(self) -> None:
+        self._conditions = [x for x in self.captured.conditions if x.subject not in self.model.unheeded]
+        self.holds = guard.compiled(self._conditions)  # whatever the inputs
+        self.fits = guard.compiled([*self._conditions_on_inputs(), *self._conditions])
+
+    def changes(self) -> list[guard.Condition]:
+        """The conditions that no longer hold."""
+        return [x for x in self._conditions if not guard.compiled([x])(())]
 
     def _conditions_on_inputs(self) -> Iterable[guard.Condition]:
         senses, count = self.captured.senses, len(self.graph.inputs)
@@ -59,9 +73,12 @@ class LiveModel:
     def __init__(self, function: Callable[..., Any], example: Example, dynamic_shapes: Any) -> None:
         self.function, self._example, self._dynamic_shapes = function, example, dynamic_shapes
         self.traced_apart: set[TinyAxes] = set()  # the lengths of 0 and 1 that need traces of their own
+        self.unheeded: set[str] = set()  # the subjects of conditions that have proved not to matter
+        self._installed: dict[Slot, Any] = {}  # where the compiled module has taken the place of these
         self._traces: tuple[Trace, ...] = ()  # the newest first
         self._first: Graph | None = None
         self._changing: set[str] = set()  # the paths of tensors that changed while they were folded
+        self._idle_changes: Counter[str] = Counter()  # those in a row that made no difference
         self._count = 0
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "LiveModel":
@@ -78,7 +95,11 @@ class LiveModel:
         if found := self._fitting(inputs):
             return found
         with one_at_a_time():
-            return self._fitting(inputs) or self._new_trace_for(inputs)
+            self._note_installation()
+            if found := self._fitting(inputs):
+                return found
+            with holding(self._installed):
+                return self._new_trace_for(inputs)
 
     def trace_apart(self, inputs: Sequence[Any]) -> Trace | None:
         """One for `inputs` that a trace has refused, if that may be for their lengths of 0 and 1."""
@@ -86,7 +107,7 @@ class LiveModel:
         tiny = tiny_axes(self._first, inputs)
         if not tiny or tiny in self.traced_apart or not would_take_twos(self._first, inputs):
             return None
-        with one_at_a_time():
+        with one_at_a_time(), holding(self._installed):
             try:
                 trace = self._traced_on(inputs, tiny)
             except ResampleError:
@@ -101,7 +122,27 @@ class LiveModel:
     def eager_results(self, inputs: Sequence[Any]) -> list[Any]:
         """From the graph's inputs to its outputs, by the model itself."""
         positional, named = self._example.holding(inputs).arguments
-        return [_as_output(x) for x in flattened(self.function(*positional, **named))]
+        if not torch.compiler.is_dynamo_compiling():
+            self._note_installation()
+        with holding(self._installed) if self._installed else contextlib.nullcontext():
+            return [_as_output(x) for x in flattened(self.function(*positional, **named))]
+
+    def _note_installation(self) -> None:
+        """After `net.forward = module`, the model to follow is the one that the module has replaced."""
+        for trace in self._traces[:1]:
+            slots = (x for holder in trace.captured.reach.holders for x in holder.changes(holder.before))
+            if new := {
+                x: x.before for x in slots if model_behind(x.current) is self and x not in self._installed
+            }:
+                self._installed = self._installed | new
+                self._stop_heeding(
+                    x for slot in new for x in (slot.path, f"the attributes of {slot.holder.path}")
+                )
+
+    def _stop_heeding(self, subjects: Iterable[str]) -> None:
+        self.unheeded.update(subjects)
+        for trace in self._traces:
+            trace.compile_guards()
 
     def _fitting(self, inputs: Sequence[Any]) -> Trace | None:
         return next((trace for trace in self._traces if trace.fits(inputs)), None)
@@ -113,6 +154,10 @@ class LiveModel:
         trace = trace or self._traced(self._example, self._dynamic_shapes)
         if trace.fits(inputs):
             return trace
+        if any(map(subclass_of, inputs)):  # the example's values may not show what a subclass changes
+            modes = Modes.current()
+            with modes.set_aside(), contextlib.suppress(EagerError):
+                refuse_special_subclasses(Rehearsal(self.function, modes), self._example_of(inputs).telling())
         example = trace.captured.senses.example_like(trace.example, inputs)
         return self._shared(trace, example) or self._traced(example, self._dynamic_shapes)
 
@@ -132,12 +177,13 @@ class LiveModel:
             return None
         return self._add(replace(trace.captured, result_classes=result_classes(results)), example, ())
 
+    def _example_of(self, inputs: Sequence[Any]) -> Example:
+        pairs = zip(inputs, self._example.tensors, strict=False)
+        return self._example.holding([copied(given, like.device) for given, like in pairs])
+
     def _traced_on(self, inputs: Sequence[Any], tiny: TinyAxes) -> Trace:
         assert self._first is not None
-        devices = (x.device for x in self._example.tensors)
-        example = self._example.holding(
-            [copied(x, device) for device, x in zip(devices, inputs, strict=False)]
-        )
+        example = self._example_of(inputs)
         return self._traced(example, dynamic_but_for(tiny, self._first, example), tiny)
 
     def _traced(self, example: Example, dynamic_shapes: Any, tiny: TinyAxes = ()) -> Trace:
@@ -145,19 +191,29 @@ class LiveModel:
             captured = capture(self.function, example, dynamic_shapes, ())
             self._first = captured.graph
             return self._add(captured, example, tiny)
-        changes = self._traces[0].changes()
-        self._changing |= self._traces[0].captured.folded.intersection(changes)
+        latest = self._traces[0]
+        changes = latest.changes()
+        subjects = [x.subject for x in changes]
+        self._changing |= latest.captured.folded.intersection(subjects)
         self._count += 1
-        cause = f"{', '.join(dict.fromkeys(changes[:3]))} changed" if changes else "of its inputs"
+        cause = f"{', '.join(dict.fromkeys(subjects[:3]))} changed" if changes else "of its inputs"
         place = f"tracing {quote(self._first.name)} again because {cause}"
-        _log.log(
-            logging.WARNING if self._count == _MOST_TRACES else logging.INFO,
-            "%s (time %d)",
-            place,
-            self._count,
-        )
+        level = logging.WARNING if self._count == _MOST_TRACES else logging.INFO
+        _log.log(level, "%s (time %d)", place, self._count)
         with located(place):
-            return self._add(self._captured_again(example, dynamic_shapes), example, tiny)
+            captured = self._captured_again(example, dynamic_shapes)
+        if changes:
+            self._learn_from(changes, made_a_difference=captured.graph != latest.graph)
+        return self._add(captured, example, tiny)
+
+    def _learn_from(self, changes: Sequence[guard.Condition], made_a_difference: bool) -> None:
+        """A loop may keep its step beside the model's settings, and must not pay for a trace each time."""
+        if made_a_difference:
+            self.unheeded -= self._idle_changes.keys()
+            self._idle_changes.clear()
+        else:
+            self._idle_changes.update({x.subject for x in changes if x.is_guess} - self._changing)
+        self._stop_heeding(x for x, count in self._idle_changes.items() if count >= _MOST_IDLE_CHANGES)
 
     def _captured_again(self, example: Example, dynamic_shapes: Any) -> Captured:
         """A tensor that changes becomes a param, unless its values are needed, as a blur's are."""

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
@@ -29,6 +29,12 @@ class Modes(NamedTuple):
     def set_aside(self) -> Iterator[None]:
         """So that only the model runs in these modes, and not the work around it."""
         with contextlib.ExitStack() as blocks, torch.inference_mode(False):
+            autograd: Any = torch._C._autograd
+            while hooks := autograd._top_saved_tensors_default_hooks(
+                True
+            ):  # those of a checkpoint count tensors
+                autograd._pop_saved_tensors_default_hooks()
+                blocks.callback(autograd._push_saved_tensors_default_hooks, *hooks)
             for device, _ in self.autocast:
                 blocks.enter_context(torch.autocast(device, enabled=False))
             yield

@@ -7,23 +7,28 @@ before it can change anything.
 
 import argparse
 import contextlib
-import dis
+import dataclasses
 import enum
 import functools
 import random
-import sys
-import sysconfig
 import types
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import torch
 
+from resample_ir.frontend.torch.capture.authors import Author, author_of, calls_seen_by, names_in
 from resample_ir.frontend.torch.capture.generators import GENERATOR_TYPES, Generator
-from resample_ir.frontend.torch.capture.holders import Attributes, Holder, ModuleNamespace, Namespace, Slot
+from resample_ir.frontend.torch.capture.holders import (
+    ABSENT,
+    Attributes,
+    Holder,
+    ModuleNamespace,
+    Namespace,
+    Slot,
+)
 from resample_ir.frontend.traced import TracedGraph
 
 ATOMS = (type(None), int, float, complex, str, bytes, range, enum.Enum, np.generic, torch.dtype, torch.device)
@@ -31,7 +36,10 @@ _MEMOIZED = type(functools.cache(len))
 _MODULE_CALL = torch.nn.Module._call_impl.__code__
 _GLOBAL_HOOKS = [name for name in _MODULE_CALL.co_names if name.startswith("_global_")]
 HOOK_TABLES = {*_GLOBAL_HOOKS, *(name for name in vars(torch.nn.Module()) if "_hooks" in name)}
-_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+_RECORDS = (types.SimpleNamespace, argparse.Namespace)
+_REFLECTION = frozenset({"getattr", "vars", "__dict__"})
+_MOST_COPIED_BYTES = 1 << 20
+_MOST_ITEMS_ENTERED = 1024  # a longer container is data, such as a list of files, and is compared as a whole
 # The attributes through which a callable leads to others.
 _WRAPPERS: dict[type, tuple[str, ...]] = {
     types.MethodType: ("__self__", "__func__"),
@@ -46,112 +54,120 @@ _WRAPPERS: dict[type, tuple[str, ...]] = {
 }
 
 
-class Author(enum.Enum):
-    USER = enum.auto()
-    LIBRARY = enum.auto()  # its globals are its own business
-    LAYERS = enum.auto()  # torch's modules and functions, whose names are those of its own objects
-    MACHINERY = enum.auto()  # the rest of torch, the standard library, and this package
-
-
-@functools.cache
-def author_of(module_name: str) -> Author:
-    package, file = (
-        module_name.partition(".")[0],
-        getattr(sys.modules.get(module_name), "__file__", None) or "",
-    )
-    if package == "torch":
-        return Author.LAYERS if module_name.startswith(("torch.nn.", "torch.ao.")) else Author.MACHINERY
-    if package == "resample_ir":
-        return Author.MACHINERY
-    if {"site-packages", "dist-packages"} & set(Path(file).parts):
-        return Author.LIBRARY
-    is_standard = package in sys.builtin_module_names or file.startswith(_STANDARD_LIBRARY)
-    return Author.MACHINERY if is_standard else Author.USER
-
-
-@contextlib.contextmanager
-def calls_seen_by(observer: Callable[..., None] | None) -> Iterator[None]:
-    """In this thread. A debugger or a measure of coverage has to wait meanwhile."""
-    previous = sys.gettrace()
-    sys.settrace(observer)
-    try:
-        yield
-    finally:
-        sys.settrace(previous)
-
-
 class Reach:
     def __init__(self, model: Any) -> None:
         self.holders: list[Holder] = []
         self.arrays: dict[int, tuple[str, Any]] = {}  # by id, tensors and NumPy arrays with their paths
-        self.generators = [Generator("Python's random", random), Generator("numpy.random", np.random)]
         self.memoized: list[Any] = []
         self.layers_run: list[torch.nn.Module] = []
         self.names: set[str] = set()  # all that the code which ran mentions, but for machinery
         self.ran_random = False
+        self._own_generators: list[Generator] = []
+        self._global_generators = [Generator("Python's random", random), Generator("numpy.random", np.random)]
+        self._array_copies: list[tuple[Any, Any]] = []
         self._own_names: set[str] = set()  # without those of torch's layers
         self._seen: dict[int, Any] = {}
-        self._ran: set[types.CodeType] = set()
+        self._ran: dict[types.CodeType, Author] = {}
         self._waiting: dict[types.CodeType, list[types.FunctionType]] = defaultdict(list)
         self._namespaces: list[tuple[Holder, set[str]]] = []  # each with the names that apply to it
         self._by_container: dict[int, Holder] = {}
-        self._visit(model, "self")
+        self._visit(model, "self", None)
+
+    @property
+    def generators(self) -> list[Generator]:
+        """The global ones only if the model may draw from them, since another thread may."""
+        may_draw = self.ran_random or any("rand" in name for name in self.names)
+        return [*self._global_generators * may_draw, *self._own_generators]
 
     def watching(self) -> contextlib.AbstractContextManager[None]:
         return calls_seen_by(self._enter)
 
     def restore(self) -> None:
         for holder in self.holders:
-            holder.restore()
+            if slots := self.changes(holder, holder.before):
+                holder.restore(slots)
         for generator in self.generators:
             generator.restore()
 
+    def restore_arrays(self) -> None:
+        """NumPy's writes cannot be watched, so this is only for a model that is known to keep state."""
+        for array, values in self._array_copies:
+            np.copyto(array, values)
+
+    def changes(self, holder: Holder, since: dict[Any, Any]) -> list[Slot]:
+        """Those that the model may have made. What it does not name may be another thread's."""
+        return [x for x in holder.changes(since) if self.is_named(x) or _is_set_without_a_name(x)]
+
     def written(self) -> list[Slot]:
-        return [slot for holder in self.holders for slot in holder.changes(holder.before)]
+        return [slot for holder in self.holders for slot in self.changes(holder, holder.before)]
 
     def slots(self) -> Iterator[Slot]:
         return (Slot(holder, key) for holder in self.holders for key in holder.used if key in holder.before)
+
+    def is_named(self, slot: Slot, within: frozenset[Holder] = frozenset()) -> bool:
+        """Whether the code spells out each name on some way to it. Otherwise it may well never be read."""
+        holder, key = slot
+        is_new_or_layer = slot.before is ABSENT or isinstance(slot.before, torch.nn.Module)
+        if isinstance(key, str) and not (key in self.names or key == "cell_contents" or is_new_or_layer):
+            return False
+        ways = () if holder in within else holder.owners
+        return any(owner is None or self.is_named(owner, within | {holder}) for owner in ways)
+
+    def is_ever_loaded(self, name: str) -> bool:
+        """Whether any of the code may read an attribute or a global of that name."""
+        own = [code for code, author in self._ran.items() if author is not Author.MACHINERY]
+        return any(name in names_in(x, "LOAD_") for x in own if name in (*x.co_names, *x.co_consts))
 
     def _enter(self, frame: types.FrameType, event: str, argument: Any) -> None:
         code = frame.f_code
         if code is _MODULE_CALL:
             self.layers_run.append(layer := frame.f_locals["self"])
-            self._visit(layer, type(layer).__name__)
+            self._visit(layer, type(layer).__name__, None)
             self._use(self._globals(frame), _GLOBAL_HOOKS)
         if code not in self._ran:
-            self._ran.add(code)
+            self._ran[code] = author_of(str(frame.f_globals.get("__name__")))
             self.ran_random |= frame.f_globals is vars(random)
-            self._note(frame, author_of(str(frame.f_globals.get("__name__"))))
+            self._note(frame, self._ran[code])
             for function in self._waiting.pop(code, ()):
                 self._visit_function(function)
+        may_reflect = self._ran[code] in (Author.USER, Author.LIBRARY) or frame.f_globals is vars(dataclasses)
+        if may_reflect and not _REFLECTION.isdisjoint(code.co_names):
+            self._use_all_attributes(frame)
 
     def _note(self, frame: types.FrameType, author: Author) -> None:
         code = frame.f_code
         if author is Author.MACHINERY or code.co_name == "<module>":
             return
-        names = {code.co_name, *code.co_names, *(x for x in code.co_consts if isinstance(x, str))}
+        constants = (x for value in code.co_consts for x in (value if type(value) is tuple else [value]))
+        names = {code.co_name, *code.co_names, *(x for x in constants if isinstance(x, str))}
         self.names |= names
         if author is not Author.LAYERS:
             self._own_names |= names
         if author is Author.USER:
-            used = (x.argval for x in dis.get_instructions(code) if x.opname.endswith("_GLOBAL"))
-            self._use(self._globals(frame), used)
-            if "getattr" in names and (
-                owner := self._by_container.get(id(_namespace(frame.f_locals.get("self"))))
-            ):
-                self._use(owner, (key for key in owner.before if not key.startswith("_")))
+            self._use(self._globals(frame), names_in(code, "_GLOBAL"))
         elif author is Author.LIBRARY:
             self.memoized += (x for name in names if isinstance(x := frame.f_globals.get(name), _MEMOIZED))
         for holder, applying in list(self._namespaces):
             if names <= applying:
                 self._use(holder, names)
 
-    def _globals(self, frame: types.FrameType) -> Holder:
-        return self._by_container.get(id(frame.f_globals)) or self._add(Namespace("", frame.f_globals))
+    def _use_all_attributes(self, frame: types.FrameType) -> None:
+        """Of whatever the function has at hand, since it computes the names that it reads."""
+        names = frame.f_code.co_names
+        values = [*frame.f_locals.values(), *map(frame.f_globals.get, names)]
+        values += [attributes.get(name) for x in values if (attributes := _namespace(x)) for name in names]
+        for value in values:
+            holder = self._by_container.get(id(_namespace(value))) or self._by_container.get(id(value))
+            if isinstance(holder, Namespace) and holder.path and not isinstance(value, type):
+                self._use(holder, (key for key in holder.before if not key.startswith("_")))
 
-    def _add(self, holder: Holder) -> Holder:
+    def _globals(self, frame: types.FrameType) -> Holder:
+        return self._by_container.get(id(frame.f_globals)) or self._add(Namespace("", frame.f_globals), None)
+
+    def _add(self, holder: Holder, owner: Slot | None) -> Holder:
         self.holders.append(holder)
         self._by_container[id(holder.container)] = holder
+        holder.owners.append(owner)
         return holder
 
     def _use(self, holder: Holder, keys: Iterable[Any]) -> None:
@@ -159,28 +175,36 @@ class Reach:
         holder.used |= new
         for key, value in holder.before.items() if new else ():
             if key in new and not isinstance(value, ATOMS):
-                self._visit(value, Slot(holder, key).path)
+                self._visit(value, (slot := Slot(holder, key)).path, slot)
 
-    def _add_namespace(self, holder: Holder, is_torchs: bool) -> None:
+    def _add_namespace(self, holder: Holder, owner: Slot | None, is_torchs: bool) -> Holder:
         names = self.names if is_torchs else self._own_names
-        holder = self._by_container.get(id(holder.container)) or self._add(holder)
+        holder = self._by_container.get(id(holder.container)) or self._add(holder, owner)
         self._namespaces.append((holder, names))
         self._use(holder, names)
+        return holder
 
-    def _visit(self, value: Any, path: str) -> None:
-        if isinstance(value, ATOMS) or id(value) in self._seen:
+    def _visit(self, value: Any, path: str, owner: Slot | None) -> None:
+        if isinstance(value, ATOMS):
+            return
+        if id(value) in self._seen:
+            holder = self._by_container.get(id(value)) or self._by_container.get(id(_namespace(value)))
+            if holder and owner not in holder.owners:
+                holder.owners.insert(0, owner)
             return
         self._seen[id(value)] = value
         if isinstance(value, torch.Tensor | np.ndarray):
             self.arrays[id(value)] = path, value
+            if isinstance(value, np.ndarray) and value.flags.writeable and value.nbytes <= _MOST_COPIED_BYTES:
+                self._array_copies.append((value, value.copy()))
         elif isinstance(value, GENERATOR_TYPES) and not isinstance(value, random.SystemRandom):
-            self.generators.append(Generator(path, value))
+            self._own_generators.append(Generator(path, value))
         elif isinstance(value, tuple | frozenset):
-            for number, item in enumerate(value):
-                self._visit(item, f"{path}.{number}")
+            for number, item in enumerate(value if len(value) <= _MOST_ITEMS_ENTERED else ()):
+                self._visit(item, f"{path}.{number}", owner)
         elif isinstance(value, dict | list | deque | set):
-            holder = self._by_container.get(id(value)) or self._add(Holder(path, value))
-            self._use(holder, holder.before)
+            holder = self._by_container.get(id(value)) or self._add(Holder(path, value), owner)
+            self._use(holder, holder.before if len(value) <= _MOST_ITEMS_ENTERED else ())
         elif isinstance(value, types.FunctionType):
             if value.__code__ in self._ran:
                 self._visit_function(value)
@@ -191,45 +215,55 @@ class Reach:
                 self.names.add(value.__name__)
             self.memoized += [value] if isinstance(value, _MEMOIZED) else []
             for attribute in _WRAPPERS[type(value)]:
-                self._visit(getattr(value, attribute), path)
+                self._visit(getattr(value, attribute), path, owner)
         elif isinstance(value, types.ModuleType):
             if author_of(value.__name__) is Author.USER:
-                self._add_namespace(Namespace(path, vars(value)), is_torchs=False)
+                self._add_namespace(Namespace(path, vars(value)), None, is_torchs=False)
         elif isinstance(value, type):
             self._visit_class(value)
         else:
-            self._visit_object(value, path)
+            self._visit_object(value, path, owner)
 
     def _visit_function(self, function: types.FunctionType) -> None:
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
             if id(cell) not in self._by_container and name != "__class__":
-                self._use(self._add(Attributes(name, cell, keys=("cell_contents",))), ["cell_contents"])
-        self._visit(function.__defaults__, function.__name__)
-        self._visit(function.__kwdefaults__, function.__name__)
+                self._use(self._add(Attributes(name, cell, keys=("cell_contents",)), None), ["cell_contents"])
+        self._visit(function.__defaults__, function.__name__, None)
+        self._visit(function.__kwdefaults__, function.__name__, None)
 
     def _visit_class(self, kind: type) -> None:
         if author_of(kind.__module__) in (Author.USER, Author.LIBRARY):
-            self._add_namespace(Attributes(kind.__name__, kind), issubclass(kind, torch.nn.Module))
+            self._add_namespace(Attributes(kind.__name__, kind), None, issubclass(kind, torch.nn.Module))
             for base in kind.__bases__:
-                self._visit(base, "")
+                self._visit(base, "", None)
 
-    def _visit_object(self, value: Any, path: str) -> None:
+    def _visit_object(self, value: Any, path: str, owner: Slot | None) -> None:
         kind, attributes = type(value), _namespace(value)
-        self._visit(kind, "")
+        author = author_of(kind.__module__)
+        self._visit(kind, "", None)
         if isinstance(value, torch.nn.Module):
-            self._add_namespace(ModuleNamespace(path, attributes), is_torchs=True)
-        elif attributes and isinstance(graph := attributes.get("_graph"), TracedGraph):
-            self._visit(graph.model.function, path)  # a compiled module, which stands for its model
-        elif author_of(kind.__module__) is not Author.MACHINERY or kind in (
-            types.SimpleNamespace,
-            argparse.Namespace,
-        ):
-            is_torchs = author_of(kind.__module__) is Author.LAYERS
+            holder = self._add_namespace(ModuleNamespace(path, attributes), owner, is_torchs=True)
+            if isinstance(value, torch.fx.GraphModule):  # whose `forward` is made of this text
+                self.names.add("_code")
+                self._use(holder, ["_code"])
+        elif model := model_behind(value):
+            self._visit(model.function, path, owner)
+        elif author is not Author.MACHINERY or kind in _RECORDS or dataclasses.is_dataclass(kind):
             if attributes is not None:
-                self._add_namespace(Namespace(path, attributes), is_torchs)
+                self._add_namespace(Namespace(path, attributes), owner, author is Author.LAYERS)
             members = (x for base in kind.__mro__ for x in vars(base).values())
             if keys := tuple(x.__name__ for x in members if isinstance(x, types.MemberDescriptorType)):
-                self._add_namespace(Attributes(path, value, keys=keys), is_torchs)
+                self._add_namespace(Attributes(path, value, keys=keys), owner, author is Author.LAYERS)
+
+
+def model_behind(value: Any) -> Any:
+    """The `LiveModel` that a compiled module stands for, if `value` is one."""
+    graph = (_namespace(value) or {}).get("_graph")
+    return graph.model if isinstance(graph, TracedGraph) else None
+
+
+def _is_set_without_a_name(slot: Slot) -> bool:
+    return isinstance(slot.holder, ModuleNamespace) or isinstance(slot.current, torch.Tensor)
 
 
 def _namespace(value: Any) -> dict[str, Any] | None:

@@ -44,7 +44,8 @@ class Rehearsal:
     def __init__(self, function: Callable[..., Any], modes: Modes) -> None:
         self._function, self._modes = function, modes
         self.reach, self.accesses = Reach(function), Accesses()
-        self.caches: set[Slot] = set()  # what the model writes, and no result depends on
+        self.written: set[Slot] = set()
+        self.scratch: set[Slot] = set()  # those of them on whose old values no result depends
         self.asks_about_grad = False
 
     def results(self, example: Example) -> list[Any]:
@@ -71,8 +72,10 @@ class Rehearsal:
                 raise _keeps_state(list(filter(self._holds_results, reach.written())))
             later = (self._call(example) for _ in range(_CALLS_TO_EXPOSE_CHANCE * reach.ran_random))
             if difference(second, first) or any(difference(results, first) for results in later):
+                reach.restore_arrays()
                 raise _keeps_state(reach.written())
             kept = list(filter(self._holds_results, reach.written()))
+            self.scratch.update(kept)
             for holder, was in contents.items():
                 self._refuse_drift(holder, was, example)
             self._refuse_onlookers(kept, example, first)
@@ -83,7 +86,7 @@ class Rehearsal:
         try:
             yield
         finally:
-            self.caches.update(self.reach.written())
+            self.written.update(self.reach.written())
             self.reach.restore()
 
     def _call(self, example: Example) -> list[Any]:
@@ -144,11 +147,14 @@ class Rehearsal:
     def _refuse_drift(self, holder: Holder, was: dict[Any, Any], example: Example) -> None:
         """What changes in every call may bear only on a much later one, as the count of a warm-up does."""
         now = holder.contents()
-        for slot in holder.changes(was):
+        for slot in self.reach.changes(holder, was):
+            if isinstance(now.get(slot.key), torch.Tensor) and id(slot.before) not in self.accesses.read:
+                self.scratch.add(slot)
             if self._holds_results(slot):
                 if slot.key not in was:
                     raise _collects(holder.path)
             elif slot.key in was and _is_another_number(now.get(slot.key), was[slot.key]):
+                self.scratch.add(slot)
                 holder.put(slot.key, _Tally())
                 try:
                     self._call(example)
@@ -156,14 +162,20 @@ class Rehearsal:
                     raise _keeps_state([slot]) from None
 
     def _refuse_onlookers(self, kept: Sequence[Slot], example: Example, results: Sequence[Any]) -> None:
-        """Hooks that keep tensors which no result needs must be keeping them for the caller."""
+        """Tensors that are kept and that no result needs must be meant for the caller."""
+        for slot in kept:
+            is_attribute = isinstance(slot.holder, Namespace) and slot.key != "cell_contents"
+            is_buffer = any(slot.holder.container is layer._buffers for layer in self.reach.layers_run)
+            if (is_attribute or is_buffer) and not self.reach.is_ever_loaded(slot.key):
+                raise _collects(slot.path)
         tables = [
             x for layer in self.reach.layers_run for x in (layer._forward_hooks, layer._forward_pre_hooks)
         ]
         if not (kept and any(tables)):
             return
-        self.caches.update(self.reach.written())
+        self.written.update(self.reach.written())
         self.reach.restore()
+        hooks = {id(table): (table, table.copy()) for table in tables}
         for table in tables:
             table.clear()
         for slot in kept:
@@ -175,7 +187,9 @@ class Rehearsal:
                     for slot in itertools.filterfalse(self._holds_results, kept):
                         raise _collects(slot.path)
         finally:
-            self.reach.restore()  # now, so that the hooks are not taken for a cache
+            for table, entries in hooks.values():
+                table.update(entries)
+            self.reach.restore()
 
 
 class _Tally:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Container, Iterator
 from operator import attrgetter
 from typing import Any
 
+import numpy as np
 import torch
 
 from resample_ir.frontend.torch.capture import guard
@@ -42,8 +43,8 @@ class Tensors:
     def conditions(self) -> Iterator[guard.Condition]:
         """A param may be rebound, unless it is in two places, which the graph cannot tell apart."""
         rebindable = [slots[0] for key in self._live if len(slots := self._slots[key]) == 1]
-        yield from guard.on_state(self._rehearsal.reach, self._rehearsal.caches, set(rebindable))
-        yield from (guard.on_values(path, array) for path, array in self._folded)
+        yield from guard.on_state(self._rehearsal.reach, self._rehearsal.written, set(rebindable))
+        yield from (guard.on_values(path, array) for path, array in self._folded if not _is_read_only(array))
         for x in self.live if self._rehearsal.asks_about_grad else ():
             yield guard.Condition(x.key, "{0}().requires_grad is {1}", (x.read, x.tensor.requires_grad))
 
@@ -54,7 +55,7 @@ class Tensors:
         return key
 
     def _reader(self, tensor: torch.Tensor) -> Callable[[], Any]:
-        slots = [slot for slot in self._slots[id(tensor)] if slot not in self._rehearsal.caches]
+        slots = [slot for slot in self._slots[id(tensor)] if slot not in self._rehearsal.written]
         return _refusing(slots[0].path, slots[0].get) if slots else lambda: tensor
 
 
@@ -66,7 +67,7 @@ def _own(function: Callable[..., Any]) -> Iterator[LiveTensor]:
             *owner.named_parameters(remove_duplicate=False),
             *owner.named_buffers(remove_duplicate=False),
         ):
-            if not torch.nn.parameter.is_lazy(tensor):
+            if not torch.nn.parameter.is_lazy(tensor):  # the rehearsal refuses one that is used
                 yield LiveTensor(key, tensor, _refusing(key, attrgetter(key), owner))
 
 
@@ -75,6 +76,12 @@ def _large_weights(layer: torch.nn.Module) -> Iterator[torch.Tensor]:
     for x in (*layer.parameters(recurse=False), *layer.buffers(recurse=False)):
         if x.is_floating_point() and x.nbytes > guard.MOST_COMPARED_BYTES and not guard.is_filter(x):
             yield x
+
+
+def _is_read_only(array: Any) -> bool:
+    return (
+        isinstance(array, np.ndarray) and not array.flags.writeable and not isinstance(array.base, np.ndarray)
+    )
 
 
 def _refusing(key: str, fetch: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:

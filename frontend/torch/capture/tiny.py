@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, TypeAlias
 import torch
 from torch.utils._pytree import tree_map
 
+from resample_ir.frontend.torch.capture.authors import Author, author_of
 from resample_ir.frontend.torch.capture.example import Example, dressed_as, plain
-from resample_ir.frontend.torch.capture.reach import Author, author_of
 from resample_ir.ir.attributes import substituted
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim, Expr, Symbol, apply, equal, substitute
@@ -91,7 +91,8 @@ class Probing(NamedTuple):
 
     example: Example
     differs: Callable[[Example], bool]  # whether the two give different results
-    imported: Callable[[Example, Any], Graph]  # the model's graph for an example and its dynamic shapes
+    # The model's graph for an example and its dynamic shapes, if that gives what the trace gives.
+    same_branch: Callable[[Example, Any], Graph | None]
     tested: Container[tuple[int, int]]  # the inputs' axes that the model compares with 1
 
     def refusing_lost_branches(self, graph: Graph) -> Graph:
@@ -120,8 +121,12 @@ class Probing(NamedTuple):
     def _where_it_holds(self, graph: Graph, example: Example) -> Any:
         """The sizes at which the model acts as on `example`: not all, after `n == 1 and w > 512`."""
         try:
-            other = self.imported(example, dynamic_but_for(tiny_axes(graph, example.tensors), graph, example))
+            other = self.same_branch(
+                example, dynamic_but_for(tiny_axes(graph, example.tensors), graph, example)
+            )
         except ResampleError:
+            return False
+        if other is None:
             return False
         ours, theirs = _lengths(graph), _lengths(other)
         renamed: dict[Expr, Any] = {

@@ -1,6 +1,7 @@
 """One trace of a live model: rehearsed, exported, imported, and checked against the rehearsal."""
 
 import contextlib
+from collections import deque
 from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,10 +13,13 @@ from torch.export.graph_signature import InputKind
 
 from resample_ir.frontend.torch.capture import guard
 from resample_ir.frontend.torch.capture.accesses import Accesses
-from resample_ir.frontend.torch.capture.example import Example, copied, plain, subclass_of
+from resample_ir.frontend.torch.capture.caches import Caches
+from resample_ir.frontend.torch.capture.example import Example, copied, plain, subclass_of, varied
 from resample_ir.frontend.torch.capture.generators import torch_draws_undone
+from resample_ir.frontend.torch.capture.holders import ABSENT, Slot
 from resample_ir.frontend.torch.capture.inputs import Senses
 from resample_ir.frontend.torch.capture.modes import Modes
+from resample_ir.frontend.torch.capture.reach import Reach
 from resample_ir.frontend.torch.capture.rehearsal import EagerError, Rehearsal
 from resample_ir.frontend.torch.capture.results import difference, flattened
 from resample_ir.frontend.torch.capture.tensors import Tensors
@@ -38,6 +42,7 @@ class Captured:
     senses: Senses
     result_classes: tuple[type | None, ...]
     folded: frozenset[str]  # the paths of the tensors that are constants
+    reach: Reach
 
 
 def capture(
@@ -52,7 +57,7 @@ def capture(
         except EagerError as error:  # export or a converter may be able to name the cause better
             expected, failure = [], error
         else:
-            _refuse_special_subclasses(rehearsal, example, expected)
+            refuse_special_subclasses(rehearsal, example)
         tensors = Tensors(function, rehearsal, changing)
         export = partial(_exported, function, tensors, rehearsal, modes)
         with noting_tests_for_one(tested := set[Any]()):
@@ -67,20 +72,35 @@ def capture(
             except EagerError:
                 return False
 
+        def same_branch_on(probe: Example, shapes: Any) -> Graph | None:
+            other = export(probe, shapes)
+            with contextlib.suppress(EagerError):
+                # Two programs draw alike, and weights that are still all zero must not hide a branch.
+                ours, theirs = (_results(x.program, probe, telling=True) for x in (exported, other))
+                if not difference(ours, theirs):
+                    return import_program(describe(other))
+            return None
+
         if problem := _departure(exported.program, example, expected, rehearsal):
             raise ResampleError(
                 f"the trace differs from the model on the example ({problem}), so the model can tell that "
                 "it is being traced, or keeps state where a trace cannot follow"
             )
-        graph = Probing(
-            example,
-            differs_on,
-            lambda probe, shapes: import_program(describe(export(probe, shapes))),
-            _axes_with(tested, exported.program),
-        ).refusing_lost_branches(graph)
-        conditions = (*guard.on_modes(modes, rehearsal.asks_about_grad), *tensors.conditions())
+        probing = Probing(example, differs_on, same_branch_on, _axes_with(tested, exported.program))
+        graph = probing.refusing_lost_branches(graph)
+        conditions = [*guard.on_modes(modes, rehearsal.asks_about_grad), *tensors.conditions()]
+        if caches := {x for x in rehearsal.written - rehearsal.scratch if _can_be_emptied(x)}:
+            subject = ", ".join(sorted(slot.path for slot in caches)[:3])
+            conditions.append(guard.Condition(subject, "{0}()", (Caches(function, example, caches),)))
     senses = Senses(rehearsal.asks_about_grad, exported.depends_on_layout)
-    return Captured(graph, conditions, senses, result_classes(expected), tensors.folded)
+    return Captured(
+        graph, tuple(conditions), senses, result_classes(expected), tensors.folded, rehearsal.reach
+    )
+
+
+def _can_be_emptied(slot: Slot) -> bool:
+    """An item that the model adds to a list or a set is no setting."""
+    return slot.before is not ABSENT or not isinstance(slot.holder.container, list | deque | set)
 
 
 def result_classes(results: list[Any]) -> tuple[type | None, ...]:
@@ -147,20 +167,30 @@ def _memos_kept_real(memoized: list[Any]) -> Iterator[None]:
 
 def _departure(program: ExportedProgram, example: Example, expected: list[Any], rehearsal: Rehearsal) -> str:
     """How the program, as PyTorch runs it, differs from the model. Empty if it does not."""
+    try:
+        return difference(_results(program, example), expected, in_values=not rehearsal.accesses.is_random)
+    except EagerError as error:
+        return str(error)
+
+
+def _results(program: ExportedProgram, example: Example, telling: bool = False) -> list[Any]:
     stored, given = {**program.state_dict, **program.constants}, iter(example.mapped(plain).leaves)
+    stored |= {key: varied(x) for key, x in program.state_dict.items() if telling}
     specs = program.graph_signature.input_specs
     operands = [next(given) if x.kind is InputKind.USER_INPUT else stored[str(x.target)] for x in specs]
     try:
         with torch.no_grad(), torch_draws_undone(example.tensors), Accesses():
-            results = flattened(torch.fx.Interpreter(program.graph_module).run(*operands))
+            return flattened(torch.fx.Interpreter(program.graph_module).run(*operands))
     except Exception as error:
-        return f"it fails with {type(error).__name__}: {next(iter(str(error).splitlines()), '')}"
-    return difference(results, expected, in_values=not rehearsal.accesses.is_random)
+        raise EagerError(
+            f"it fails with {type(error).__name__}: {next(iter(str(error).splitlines()), '')}"
+        ) from error
 
 
-def _refuse_special_subclasses(rehearsal: Rehearsal, example: Example, expected: list[Any]) -> None:
+def refuse_special_subclasses(rehearsal: Rehearsal, example: Example) -> None:
     if not (kinds := dict.fromkeys(kind.__name__ for x in example.tensors if (kind := subclass_of(x)))):
         return
+    expected = rehearsal.results(example)
     try:
         problem = difference(rehearsal.results(example.mapped(plain)), expected)
     except EagerError:

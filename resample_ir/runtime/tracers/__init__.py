@@ -22,7 +22,7 @@ def one_step_for_dynamo(function: Function) -> Function:
             return function(x, *arguments, **named)
         from resample_ir.runtime.tracers import dynamo
 
-        if isinstance(x, torch.Tensor):
+        if isinstance(x, torch.Tensor) and dynamo.are_operands(name, [*arguments, *named.values()]):
             return dynamo.public_function(name, x, *arguments, **named)
         return dynamo.between_graphs(function, x, *arguments, **named)
 
