@@ -8,7 +8,9 @@ from functools import partial
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
 import resample_ir as rir
 from benchmarks import report
@@ -21,8 +23,7 @@ from resample_ir.ir.hosts import to_numpy
 from resample_ir.ir.types import DType
 
 _WITHOUT_GRADIENTS = ("antialias_cubic_u8", "preprocess", "letterbox", "segment_argmax")  # integers in or out
-# A coordinate that rounds across a pixel's edge takes the other slope, which a transform's gradient shows.
-_TRANSFORM_ERROR = 1e-3
+_TRANSFORM_ERROR = 1e-3  # of the largest gradient, for the rounding of coordinates
 
 
 def float_workloads() -> dict[str, Builder]:
@@ -35,9 +36,24 @@ def step(run: Callable[..., Any], inputs: Sequence[Tensor], cotangent: Tensor) -
     return torch.autograd.grad(run(*leaves), leaves, cotangent)
 
 
+class _Kinks(TorchFunctionMode):
+    """It finds the samples that lie within rounding of a whole pixel, where there are two slopes."""
+
+    found: Tensor | bool = False
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is F.grid_sample:
+            lengths, unit = torch.tensor(args[0].shape[:1:-1]), (args[1].double() + 1) / 2
+            pixels = unit * (lengths - 1) if kwargs["align_corners"] else unit * lengths - 0.5
+            self.found = ((pixels - pixels.round()).abs() < 2**-20 * lengths).any(-1)[:, None]
+        return func(*args, **(kwargs or {}))
+
+
 def _cotangent(job: Job) -> Tensor:
-    with torch.no_grad():
-        return torch.randn_like(job.model(*job.inputs))
+    """Zero at a kink, since which side of it eager's coordinates fall on depends on the processor."""
+    with torch.no_grad(), _Kinks() as kinks:
+        result = job.model(*job.inputs)
+    return torch.randn_like(result).masked_fill(torch.as_tensor(kinks.found), 0)
 
 
 def problem_with(job: Job, module: rir.Module) -> str | None:

@@ -28,7 +28,9 @@ def main(arguments: Sequence[str], pace: Pace = CAREFUL) -> int:
 
     job = start_job(lambda: (Resize("bilinear", scale=2.0), (torch.randn(1, 3, 8, 8),)), threads)
     module, [tensor], [array] = rir.compile(job.graph, threads=threads), job.inputs, job.arrays
+    stored = rir.compile(rir.parse(str(job.graph)), threads=threads)  # which has no live model to check
     ways = {
+        "resample_ir, torch input, stored graph": Way(lambda: stored(tensor)),
         "resample_ir, NumPy input": Way(lambda: module(array)),
         "resample_ir, torch input": Way(lambda: module(tensor)),
     }

@@ -127,6 +127,7 @@ def _numbers(name: str, value: Any, whole: bool) -> Any:
     def number(item: Any) -> int | float | Element:
         if type(item) is Element:
             return item
+        item = item[()] if isinstance(item, np.ndarray) else item  # Dynamo makes arrays of NumPy's numbers
         is_number = type(item) is int or (
             isinstance(item, Integral if whole else Real) and not isinstance(item, bool)
         )

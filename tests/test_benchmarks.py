@@ -252,7 +252,8 @@ def test_the_benchmark_of_new_sizes_has_a_row_for_each_model(monkeypatch, capsys
 
 def test_overhead_times_each_runner(capsys):
     assert overhead.main([], ONCE) == 0
-    rows = [line.split(" | ")[0] for line in capsys.readouterr().out.splitlines()[-4:]]
+    rows = [line.split(" | ")[0] for line in capsys.readouterr().out.splitlines()[-5:]]
+    assert rows.pop(0) == "| resample_ir, torch input, stored graph"
     assert rows == ["| resample_ir, NumPy input", "| resample_ir, torch input", "| onnxruntime", "| eager"]
 
 

@@ -107,11 +107,10 @@ def test_a_live_param_is_read_where_it_lies(tensors, calls):
     assert_agrees(rir.evaluate(rir.parse(str(graph)), X), 2 * X * X)
 
 
-def test_a_tensor_that_requires_grad_draws_a_warning_with_out(tensors):
+def test_a_tensor_that_requires_grad_is_refused_with_out(tensors):
     module = cuda(UP)
-    with pytest.warns(UserWarning, match='input "x" requires grad') as warnings:
+    with pytest.raises(rir.ResampleError, match='input "x" takes part in autograd'):
         module(tensors.put(X).requires_grad_(), out=module(tensors.put(X)))
-    assert warnings[0].filename == __file__
 
 
 def test_an_empty_result_launches_nothing(arrays, calls):

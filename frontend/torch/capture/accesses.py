@@ -62,7 +62,14 @@ class Accesses(TorchDispatchMode):
             values_read = operands
         self.read |= {id(x): x for x in operands if self._is_older(x) and not self.depends_on_inputs(x)}
         self.remembered += [x for x in values_read if self._is_older(x) and self.depends_on_inputs(x)]
-        result = func(*args, **kwargs)
+        try:
+            result = func(*args, **kwargs)
+        except RuntimeError:
+            if targets or func.is_view:
+                raise
+            # The right answer is that for contiguous operands, and some kernels reject any others.
+            args, kwargs = tree_map_only(torch.Tensor, torch.Tensor.contiguous, (args, kwargs))
+            result = func(*args, **kwargs)
         if "empty" in name and not targets:
             result.zero_()  # so that two calls can be compared
         if not (func.is_view or own):

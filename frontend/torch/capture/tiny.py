@@ -10,6 +10,7 @@ from operator import and_, or_
 from typing import Any, NamedTuple, TypeAlias
 
 import torch
+from torch.fx.experimental.symbolic_shapes import uninteresting_files
 from torch.utils._pytree import tree_map
 
 from resample_ir.frontend.torch.capture.authors import Author, author_of
@@ -79,6 +80,7 @@ def noting_tests_for_one(tested: set[Any]) -> Iterator[None]:
             tested.update(x for x in test.free_symbols if test.subs(x, 1) == (not outcome))
         return outcome
 
+    uninteresting_files().add(__file__)  # or export would say that each of its guards arose here
     torch.SymBool.__bool__ = noted  # type: ignore[method-assign, assignment]
     try:
         yield

@@ -27,9 +27,12 @@ from resample_ir.frontend.torch.capture.tiny import Probing, noting_tests_for_on
 from resample_ir.frontend.torch.export import Exported, export_function
 from resample_ir.frontend.torch.live import describe
 from resample_ir.frontend.torch.program import import_program
+from resample_ir.ir import interpreter
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Graph
-from resample_ir.ir.ops.extern import Extern
+from resample_ir.ir.hosts import to_numpy
+from resample_ir.ir.ops.extern import Extern, has_externs
+from resample_ir.ir.specialize import bind, specialize
 
 _HOOKED_LAYER = "the model has a backward hook, which tracing cannot follow"
 _TRACED_WITHOUT_GRAD = "the model asks about autograd, and was traced without it; import it with grad enabled"
@@ -64,7 +67,7 @@ def capture(
             exported = export(example, dynamic_shapes)
         graph = import_program(describe(exported))
         if failure:
-            raise _explained(failure, graph, rehearsal.accesses.last_operator) from failure.__cause__
+            raise _explained(failure, graph, example, rehearsal.accesses.last_operator) from failure.__cause__
 
         def differs_on(probe: Example) -> bool:
             try:
@@ -202,10 +205,16 @@ def refuse_special_subclasses(rehearsal: Rehearsal, example: Example) -> None:
         )
 
 
-def _explained(failure: EagerError, graph: Graph, operator: str) -> EagerError:
-    """With what a converter had against the operator at which the model stopped."""
+def _explained(failure: EagerError, graph: Graph, example: Example, operator: str) -> EagerError:
+    """With the node at which the model stopped, if a converter or the interpreter objects to it too."""
     externs = ((node, node.op) for node in graph.nodes if isinstance(node.op, Extern))
     causes = [
         f"{x.place}: {op.cause}" for x, op in externs if op.cause and op.operator.startswith(f"{operator}.")
     ]
+    if not has_externs(graph):
+        try:
+            arrays = [to_numpy(plain(x)) for x in example.tensors]
+            interpreter.run(specialize(graph, bind(graph.inputs, (), arrays)), arrays)
+        except ResampleError as error:
+            causes.append(str(error))
     return EagerError("\n".join([str(failure), *causes[:1]]))

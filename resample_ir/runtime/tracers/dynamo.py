@@ -11,14 +11,17 @@ from torch._dynamo.symbolic_convert import InstructionTranslator
 from resample_ir.runtime.module import module_numbered
 from resample_ir.runtime.tracers import operator  # noqa: F401  # it cannot be registered in mid-trace
 
+# Dynamo cannot evaluate a union of classes.
+_ARRAYS, _SEQUENCES = (np.ndarray, np.generic, torch.Tensor), (list, tuple)
+
 
 def are_operands(name: str, values: Sequence[Any], is_nested: bool = False) -> bool:
     """Dynamo makes tensors of NumPy's numbers, and a size or a scale has to be known while it traces."""
     for value in values:
-        if isinstance(value, list | tuple):
+        if isinstance(value, _SEQUENCES):
             if not are_operands(name, value, is_nested=True):
                 return False
-        elif isinstance(value, np.ndarray | np.generic | torch.Tensor):
+        elif isinstance(value, _ARRAYS):
             is_data = value.ndim > 1 or (value.ndim == 0 and isinstance(value, torch.Tensor))
             if is_nested or name != "warp" or not is_data:
                 return False
