@@ -23,7 +23,7 @@ from resample_ir.ir.hosts import to_numpy
 from resample_ir.ir.types import DType
 
 _WITHOUT_GRADIENTS = ("antialias_cubic_u8", "preprocess", "letterbox", "segment_argmax")  # integers in or out
-_TRANSFORM_ERROR = 1e-3  # of the largest gradient, for the rounding of coordinates
+_TRANSFORM_ERROR = 1e-4  # of the largest gradient, for the rounding of coordinates
 
 
 def float_workloads() -> dict[str, Builder]:

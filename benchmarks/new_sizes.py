@@ -5,6 +5,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable, Sequence
+from typing import cast
 
 import numpy as np
 import torch
@@ -25,7 +26,7 @@ def _classify(image: Tensor) -> Tensor:
 
 
 def _letterbox(image: Tensor) -> Tensor:
-    longest = torch.sym_max(image.shape[1], image.shape[2])  # type: ignore[no-untyped-call]
+    longest = cast(int, torch.sym_max(image.shape[1], image.shape[2]))
     height, width = (length * 640 // longest for length in image.shape[1:3])
     small = F.interpolate(image.permute(0, 3, 1, 2).float(), (height, width), mode="bilinear")
     top, left = (640 - height) // 2, (640 - width) // 2
