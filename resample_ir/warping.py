@@ -16,11 +16,10 @@ from resample_ir.frontend.warps import Transform, Warp, coordinate_dtype, warp_g
 from resample_ir.ir.emitter import normalize_axis
 from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.hosts import (
-    has_tangent,
     is_being_traced,
+    is_differentiated,
     is_on_device,
     is_torch,
-    requires_grad,
     to_numpy,
     to_torch,
 )
@@ -84,7 +83,7 @@ def warp(
         is_traced = is_being_traced() and any(map(is_torch, (x, given, fill)))
         if not is_torch(x):
             _refuse_followed({name: given, "fill": fill}, is_traced, "x is not a tensor; make it one")
-        if is_torch(fill) and (is_traced or _is_differentiated(fill)):
+        if is_torch(fill) and (is_traced or is_differentiated(fill)):
             return _with_fill_as_data(
                 x, fill, {name: given, "size": size, "axes": axes, "mode": mode, "padding": padding}
             )
@@ -129,7 +128,7 @@ def warp(
             border,
             fill,
         )
-        if not (is_traced or _is_differentiated(x) or _is_differentiated(given)):
+        if not (is_traced or is_differentiated(x) or is_differentiated(given)):
             result = _run(recipe, on_device, with_leading_axes(image, added), values, lengths)
             return to_torch(result) if is_torch(x) and not on_device else result
         if is_torch(given):  # the tensor itself, in the type of the array that was checked
@@ -165,13 +164,9 @@ def _with_fill_as_data(x: Any, fill: Any, arguments: dict[str, Any]) -> Any:
     return warp(x, **arguments) + sys.modules["torch"].where(share != 0, fill.to(x), 0) * share
 
 
-def _is_differentiated(value: Any) -> bool:
-    return has_tangent(value) or (requires_grad(value) and sys.modules["torch"].is_grad_enabled())
-
-
 def _refuse_followed(arguments: Mapping[str, Any], is_traced: bool, cause: str) -> None:
     for name, value in arguments.items():
-        if _is_differentiated(value) or (is_traced and is_torch(value)):
+        if is_differentiated(value) or (is_traced and is_torch(value)):
             raise ResampleError(f"{name} is a tensor that autograd or a tracer follows, but {cause}")
 
 

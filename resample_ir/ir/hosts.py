@@ -47,6 +47,11 @@ def has_tangent(value: Any) -> bool:
     return sys.modules["torch.autograd.forward_ad"].unpack_dual(value).tangent is not None
 
 
+def is_differentiated(value: Any) -> bool:
+    """Whether autograd follows it now, in either direction."""
+    return has_tangent(value) or (requires_grad(value) and sys.modules["torch"].is_grad_enabled())
+
+
 def is_on_device(value: Any) -> bool:
     """Whether it is an array in the memory of an NVIDIA GPU."""
     return bool(value.is_cuda) if is_torch(value) else hasattr(value, "__cuda_array_interface__")

@@ -8,7 +8,15 @@ import numpy as np
 
 from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Builder, Graph, Input, Node, Value, rewrite
-from resample_ir.ir.hosts import has_tangent, host_view, in_forward_mode, is_torch, requires_grad, to_torch
+from resample_ir.ir.hosts import (
+    has_tangent,
+    host_view,
+    in_forward_mode,
+    is_differentiated,
+    is_torch,
+    requires_grad,
+    to_torch,
+)
 from resample_ir.ir.names import quote
 from resample_ir.ir.ops.sources import Param
 from resample_ir.ir.specialize import bind
@@ -96,7 +104,7 @@ class Signature:
         """Autograd cannot follow a write to `out`. PyTorch's own functions refuse it too."""
         outs = out if isinstance(out, tuple | list) else [out]
         for number, value in enumerate((*outs, *self.tracked(positional, named)), -len(outs)):
-            if has_tangent(value) or (requires_grad(value) and sys.modules["torch"].is_grad_enabled()):
+            if is_differentiated(value):
                 place = "out" if number < 0 else f"input {quote(self.names[number])}"
                 raise ResampleError(
                     f"{place} takes part in autograd, which cannot follow a result that is written to out; "

@@ -32,10 +32,8 @@ class Example:
         else:
             arguments = tuple(given) if isinstance(given, tuple | list) else (given,), {}
         leaves, structure = pytree.tree_flatten(arguments)
-        is_array = (isinstance(leaf, torch.Tensor | np.ndarray) for leaf in leaves)
-        return Example(
-            tuple(copied(x) if yes else x for x, yes in zip(leaves, is_array, strict=True)), structure
-        )
+        own = (copied(x) if isinstance(x, torch.Tensor | np.ndarray) else x for x in leaves)
+        return Example(tuple(own), structure)
 
     @property
     def tensors(self) -> list[torch.Tensor]:

@@ -122,10 +122,9 @@ class Probing(NamedTuple):
 
     def _where_it_holds(self, graph: Graph, example: Example) -> Any:
         """The sizes at which the model acts as on `example`: not all, after `n == 1 and w > 512`."""
+        tiny = tiny_axes(graph, example.tensors)
         try:
-            other = self.same_branch(
-                example, dynamic_but_for(tiny_axes(graph, example.tensors), graph, example)
-            )
+            other = self.same_branch(example, dynamic_but_for(tiny, graph, example))
         except ResampleError:
             return False
         if other is None:
@@ -137,7 +136,7 @@ class Probing(NamedTuple):
         conditions = [equal(ours[place], substitute(dim, renamed)) for place, dim in theirs.items()]
         conditions += (substitute(x.op.that, renamed) for x in other.nodes if isinstance(x.op, Require))
         known = {x.op.that for x in graph.nodes if isinstance(x.op, Require)}
-        known |= {equal(ours[number, axis], n) for number, axis, n in tiny_axes(graph, example.tensors)}
+        known |= {equal(ours[number, axis], n) for number, axis, n in tiny}
         return reduce(and_, (x for x in dict.fromkeys(conditions) if x not in known), True)
 
 
