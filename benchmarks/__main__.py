@@ -15,7 +15,7 @@ from benchmarks.race import race
 from benchmarks.runners import OURS, start_job
 from benchmarks.timing import CAREFUL, Pace
 from benchmarks.workloads import all_workloads
-from resample_ir.runtime.executable import compiled_variant
+from resample_ir.runtime.cpu.executable import compiled_variant
 
 
 def main(arguments: Sequence[str], pace: Pace = CAREFUL) -> int:

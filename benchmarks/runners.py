@@ -12,8 +12,8 @@ import torch
 
 import resample_ir as rir
 from benchmarks.workloads import Builder
-from resample_ir.ir.hosts import to_numpy
 from resample_ir.ir.types import Array
+from resample_ir.support.hosts import to_numpy
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,10 @@
 import math
 
 from resample_ir.ir.emitter import Emitter
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Value
 from resample_ir.ir.ops.pointwise import Add, Less, Round, Trunc, Where
 from resample_ir.ir.types import DType
+from resample_ir.support.errors import ResampleError
 
 
 def blending_type(dtype: DType, mode: str) -> DType:

@@ -6,13 +6,13 @@ from functools import reduce
 import numpy as np
 
 from resample_ir.ir.emitter import Emitter
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim, equal
 from resample_ir.ir.graph import Value
 from resample_ir.ir.indexing import Border, Remap
 from resample_ir.ir.ops.pointwise import Add
 from resample_ir.ir.ops.taps import Blur, BlurredAxis
 from resample_ir.ir.types import Array, DType, Tensor
+from resample_ir.support.errors import ResampleError
 
 # How far, in all, the weights may lie from the product of their factors: a few of their own roundings.
 _SLACK = {DType.F64: 2.0**-49, DType.F32: 2.0**-20, DType.F16: 2.0**-10, DType.BF16: 2.0**-7}

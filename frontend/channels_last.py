@@ -1,7 +1,7 @@
 """Telling when the default axes of `resize` and `warp`, the last ones, would take in an image's channels."""
 
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.types import format_shape
+from resample_ir.support.errors import ResampleError
 
 _MOST_COLOURS = 4
 _PIXELS_PER_BAND = 8  # a longer last axis holds bands if both sides are this many times as long

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
 
-from resample_ir.ir import limits
-from resample_ir.ir.errors import ResampleError, as_path, located, within_memory
 from resample_ir.ir.graph import Graph
-from resample_ir.ir.parser import parse
+from resample_ir.ir.text.parser import parse
+from resample_ir.support import limits
+from resample_ir.support.errors import ResampleError, as_path, located, within_memory
 
 _GIT_LFS_POINTER = b"version https://git-lfs"
 

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from resample_ir.ir.emitter import Emitter
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim, Expr, select
 from resample_ir.ir.folding import unbroadcast
 from resample_ir.ir.graph import Value
@@ -16,6 +15,7 @@ from resample_ir.ir.ops.sample import Gather
 from resample_ir.ir.ops.taps import Take, TakenAxis
 from resample_ir.ir.ops.views import Slice
 from resample_ir.ir.types import Array, DType, Tensor
+from resample_ir.support.errors import ResampleError
 
 MOST_COMPONENTS = 4  # so few positions are joined from slices, which fuse with anything
 

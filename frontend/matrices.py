@@ -3,7 +3,6 @@
 from functools import cache, partial, reduce
 
 from resample_ir.ir.emitter import Emitter
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import equal
 from resample_ir.ir.graph import Value
 from resample_ir.ir.ops.pointwise import (
@@ -20,6 +19,7 @@ from resample_ir.ir.ops.pointwise import (
 )
 from resample_ir.ir.ops.views import Slice
 from resample_ir.ir.types import DType
+from resample_ir.support.errors import ResampleError
 
 _LONGEST_SIDE = 4  # of a transform in homogeneous 3-D coordinates
 _MOST_TERMS = 9

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from resample_ir.ir.emitter import Emitter
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim, select
 from resample_ir.ir.graph import Value
 from resample_ir.ir.ops.pointwise import Bounded
@@ -11,6 +10,7 @@ from resample_ir.ir.ops.pool import Window
 from resample_ir.ir.ops.scatter import Scatter
 from resample_ir.ir.ops.views import Transpose, element_count
 from resample_ir.ir.types import DType, Shape
+from resample_ir.support.errors import ResampleError
 
 
 def sliding_window(

@@ -10,7 +10,7 @@ from resample_ir.frontend.f32_scales import unrounded
 from resample_ir.frontend.preset_library import EITHER, Extent, Flags, Library, Sampling, SizeRule
 from resample_ir.ir.expr import Dim, Scalar, apply, equal, floor, select
 from resample_ir.ir.ops.interpolate import Interpolate
-from resample_ir.ir.recipes import Arith, Axis, Coord, Edge, Filter, FixedPoint, Rounding
+from resample_ir.ir.tables.recipes import Arith, Axis, Coord, Edge, Filter, FixedPoint, Rounding
 from resample_ir.ir.types import DType
 
 

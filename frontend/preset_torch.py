@@ -8,7 +8,7 @@ from resample_ir.frontend.torch.table import convert
 from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.expr import floor
 from resample_ir.ir.ops.interpolate import Interpolate
-from resample_ir.ir.recipes import Arith, Axis, Coord, Edge, Filter
+from resample_ir.ir.tables.recipes import Arith, Axis, Coord, Edge, Filter
 from resample_ir.ir.types import DType, TensorType
 
 _NEAREST_OPERATORS = {"nearest": "upsample_nearest", "nearest-exact": "_upsample_nearest_exact"}

@@ -13,12 +13,12 @@ from resample_ir.frontend.preset_library import Extent, Library, Sampling, SizeR
 from resample_ir.frontend.preset_rules import MXNET, ONNX, OPENCV, PILLOW
 from resample_ir.frontend.preset_torch import TORCH
 from resample_ir.ir.emitter import Emitter, normalize_axis
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim, Scalar, equal
 from resample_ir.ir.graph import Value
-from resample_ir.ir.names import either, quote
-from resample_ir.ir.recipes import Filter
+from resample_ir.ir.tables.recipes import Filter
+from resample_ir.ir.text.names import either, quote
 from resample_ir.ir.types import DType, Shape
+from resample_ir.support.errors import ResampleError
 
 LIBRARIES = {"torch": TORCH, "onnx": ONNX, "pillow": PILLOW, "opencv": OPENCV, "mxnet": MXNET}
 # Other names of modes, with the number of axes that each resizes when nothing else says.

@@ -9,14 +9,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from resample_ir.frontend.saved_archive import Archive, zipped
-from resample_ir.ir.errors import ResampleError, located, within_memory
 from resample_ir.ir.graph import Builder, Graph, Node, Op, Stage, Value, rewrite
-from resample_ir.ir.names import quote
 from resample_ir.ir.ops.extern import Argument, Extern
 from resample_ir.ir.ops.sources import Constant, Param
-from resample_ir.ir.parser import parse
+from resample_ir.ir.text.names import quote
+from resample_ir.ir.text.parser import parse
 from resample_ir.ir.types import Tensor, TensorType
 from resample_ir.ir.verifier import verify
+from resample_ir.support.errors import ResampleError, located, within_memory
 
 VERSION = 1
 _FORMAT, _MANIFEST, _GRAPH = "rirm", "manifest.json", "graph.rir"

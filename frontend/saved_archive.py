@@ -5,9 +5,9 @@ import zipfile
 import zlib
 from collections.abc import Mapping
 
-from resample_ir.ir import limits
-from resample_ir.ir.errors import ResampleError
-from resample_ir.ir.names import quote
+from resample_ir.ir.text.names import quote
+from resample_ir.support import limits
+from resample_ir.support.errors import ResampleError
 
 # Our own archives are not compressed. This leaves room for one that a zip tool has packed again.
 _FREE_BYTES = 16 << 20

@@ -6,7 +6,6 @@ import numpy as np
 
 from resample_ir.frontend.gathers import checked_index, cropped_to
 from resample_ir.ir.emitter import Emitter
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim, equal
 from resample_ir.ir.graph import Value
 from resample_ir.ir.ops.piecewise import Pad
@@ -14,6 +13,7 @@ from resample_ir.ir.ops.pointwise import Add, Mul, Not, Where, broadcast_shapes
 from resample_ir.ir.ops.scatter import Scatter
 from resample_ir.ir.ops.views import Expand, Slice
 from resample_ir.ir.types import Array, DType
+from resample_ir.support.errors import ResampleError
 
 
 def placed(emit: Emitter, part: Value, window: Slice, length: Dim) -> Value:

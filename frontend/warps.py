@@ -15,7 +15,7 @@ from resample_ir.ir.ops.pointwise import Add, Div, Floor, Less, Min, Mul, NotEqu
 from resample_ir.ir.ops.sample import Sample, SampledAxis
 from resample_ir.ir.ops.sources import Linspace
 from resample_ir.ir.ops.views import Transpose
-from resample_ir.ir.recipes import Filter
+from resample_ir.ir.tables.recipes import Filter
 from resample_ir.ir.types import DType, TensorType
 
 _FAR = 2.0**60  # beyond every image, yet finite

@@ -4,20 +4,20 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from resample_ir.ir.graph import Graph, Stage
-from resample_ir.ir.nest import Strides
-from resample_ir.ir.target import Target
+from resample_ir.ir.loops.nest import Strides
+from resample_ir.ir.loops.target import Target
 from resample_ir.ir.verifier import verify
-from resample_ir.passes.fold_constants import fold_constants
-from resample_ir.passes.fold_index_maps import fold_index_maps
-from resample_ir.passes.fuse import fuse
-from resample_ir.passes.merge_duplicates import merge_duplicates
-from resample_ir.passes.merge_tables import merge_tables
-from resample_ir.passes.merge_views import merge_views
-from resample_ir.passes.pack_scalars import pack_scalars
-from resample_ir.passes.plan_buffers import plan_buffers
-from resample_ir.passes.remove_dead import remove_dead
-from resample_ir.passes.split_components import split_components
-from resample_ir.passes.tile import tile
+from resample_ir.passes.fuse.grouping import fuse
+from resample_ir.passes.fuse.pack_scalars import pack_scalars
+from resample_ir.passes.schedule.plan_buffers import plan_buffers
+from resample_ir.passes.schedule.tile import tile
+from resample_ir.passes.simplify.fold_constants import fold_constants
+from resample_ir.passes.simplify.fold_index_maps import fold_index_maps
+from resample_ir.passes.simplify.merge_duplicates import merge_duplicates
+from resample_ir.passes.simplify.merge_tables import merge_tables
+from resample_ir.passes.simplify.merge_views import merge_views
+from resample_ir.passes.simplify.remove_dead import remove_dead
+from resample_ir.passes.simplify.split_components import split_components
 
 _TIDY = [fold_constants, merge_views, merge_duplicates, remove_dead]
 # What runs once, whatever the sizes.

@@ -9,23 +9,24 @@ from typing import Any
 
 import numpy as np
 
-from resample_ir.backends.llvm.jit import is_foreign
+from resample_ir.backends.llvm.core.jit import is_foreign
 from resample_ir.frontend.files import read_model_bytes
 from resample_ir.frontend.saved import read_saved
 from resample_ir.frontend.traced import TracedGraph, untraced
-from resample_ir.ir import interpreter, parser
-from resample_ir.ir.errors import ResampleError, as_path, located, within_memory
+from resample_ir.ir import interpreter
 from resample_ir.ir.graph import Graph
-from resample_ir.ir.hosts import is_being_traced
 from resample_ir.ir.ops.extern import has_externs, refuse_externs
 from resample_ir.ir.specialize import bind, shape_elements, specialize
+from resample_ir.ir.text import parser
 from resample_ir.ir.verifier import verify
 from resample_ir.passes import gradients
 from resample_ir.runtime.arguments import Signature, params_as_inputs, returned
 from resample_ir.runtime.cuda.module import CudaModule
 from resample_ir.runtime.follower import Follower
 from resample_ir.runtime.module import STRICT_ADVICE, Module, cpu_module
-from resample_ir.runtime.regions import Regions, TrackedRegions, trains_by_regions
+from resample_ir.runtime.partitioned.regions import Regions, TrackedRegions, trains_by_regions
+from resample_ir.support.errors import ResampleError, as_path, located, within_memory
+from resample_ir.support.hosts import is_being_traced
 
 
 def from_torch(model: Any, example_inputs: Sequence[Any] | None = None, dynamic_shapes: Any = None) -> Graph:

@@ -10,11 +10,11 @@ from onnx.backend import base
 from resample_ir import api
 from resample_ir.frontend.onnx.importer import check_opset
 from resample_ir.frontend.onnx.tensors import TYPE_CODES
-from resample_ir.ir.errors import ResampleError, located
-from resample_ir.ir.hosts import to_numpy
-from resample_ir.ir.names import quote
+from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import DType
 from resample_ir.runtime.module import Module
+from resample_ir.support.errors import ResampleError, located
+from resample_ir.support.hosts import to_numpy
 
 __all__ = ["Backend", "BackendRep", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 

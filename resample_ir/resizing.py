@@ -11,10 +11,8 @@ import numpy as np
 from resample_ir.frontend.channels_last import axes_needed, looks_channels_last
 from resample_ir.frontend.presets import LIBRARIES, Request, resized, resized_axes, weighs_alpha
 from resample_ir.ir.emitter import Emitter
-from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.expr import Element, Symbol
 from resample_ir.ir.graph import Graph
-from resample_ir.ir.hosts import is_being_traced, is_torch
 from resample_ir.ir.types import DType, TensorType
 from resample_ir.runtime.cuda.arrays import DeviceArray, described
 from resample_ir.runtime.cuda.module import CudaModule
@@ -22,6 +20,8 @@ from resample_ir.runtime.module import Module
 from resample_ir.runtime.tracers import one_step_for_dynamo
 from resample_ir.runtime.tracers.arguments import Lengths, Outline, constant, is_symbolic
 from resample_ir.runtime.tracers.calls import traced_call
+from resample_ir.support.errors import ResampleError, located
+from resample_ir.support.hosts import is_being_traced, is_torch
 
 _MOST_MODULES = 64
 _LARGEST_NUMBER = 2**63  # beyond any axis, and far from overflowing a float

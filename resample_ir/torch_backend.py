@@ -17,14 +17,14 @@ from resample_ir.frontend.torch.dynamo_graphs import Aliases, refuse_lasting_eff
 from resample_ir.frontend.torch.export import export_function
 from resample_ir.frontend.torch.live import describe
 from resample_ir.frontend.torch.program import import_program
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Graph
 from resample_ir.ir.ops.scatter import Scatter
 from resample_ir.ir.ops.views import Detach
 from resample_ir.runtime.arguments import as_tuple
 from resample_ir.runtime.module import Module
-from resample_ir.runtime.recent import Recent
 from resample_ir.runtime.tracers import operator  # noqa: F401  # a saved trace may name it
+from resample_ir.support.errors import ResampleError
+from resample_ir.support.recent import Recent
 
 _MOST_IMPORTS = 32
 

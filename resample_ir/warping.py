@@ -14,8 +14,16 @@ from resample_ir.api import compile
 from resample_ir.frontend.channels_last import axes_needed, looks_channels_last
 from resample_ir.frontend.warps import Transform, Warp, coordinate_dtype, warp_graph
 from resample_ir.ir.emitter import normalize_axis
-from resample_ir.ir.errors import ResampleError, located
-from resample_ir.ir.hosts import (
+from resample_ir.ir.indexing import Border
+from resample_ir.ir.tables.recipes import Filter
+from resample_ir.ir.types import DType, format_shape
+from resample_ir.runtime.cuda.arrays import AnyArray, described, with_leading_axes
+from resample_ir.runtime.module import Module
+from resample_ir.runtime.tracers import one_step_for_dynamo
+from resample_ir.runtime.tracers.arguments import Lengths, Outline, constant, for_checking, is_symbolic
+from resample_ir.runtime.tracers.calls import traced_call
+from resample_ir.support.errors import ResampleError, located
+from resample_ir.support.hosts import (
     is_being_traced,
     is_differentiated,
     is_on_device,
@@ -23,14 +31,6 @@ from resample_ir.ir.hosts import (
     to_numpy,
     to_torch,
 )
-from resample_ir.ir.indexing import Border
-from resample_ir.ir.recipes import Filter
-from resample_ir.ir.types import DType, format_shape
-from resample_ir.runtime.cuda.arrays import AnyArray, described, with_leading_axes
-from resample_ir.runtime.module import Module
-from resample_ir.runtime.tracers import one_step_for_dynamo
-from resample_ir.runtime.tracers.arguments import Lengths, Outline, constant, for_checking, is_symbolic
-from resample_ir.runtime.tracers.calls import traced_call
 
 _Choice = TypeVar("_Choice")
 

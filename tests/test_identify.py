@@ -16,7 +16,7 @@ import torch.nn.functional as F
 from PIL import Image, ImageFilter
 
 import resample_ir as rir
-from resample_ir.backends.llvm.jit import runnable_architectures
+from resample_ir.backends.llvm.core.jit import runnable_architectures
 from resample_ir.compare import tolerance
 from resample_ir.identifying import Match, identify, verdict
 from resample_ir.ir.types import DType
@@ -167,7 +167,7 @@ def test_bytes_through_floats(photo, white, back, words):
 
 NAME_THE_LEADERS = """
 import json, sys, numpy as np
-from resample_ir.backends.llvm.jit import find_target
+from resample_ir.backends.llvm.core.jit import find_target
 from resample_ir.identifying import identify
 found = []
 for before, after in (np.load(path).values() for path in sys.argv[1:]):

@@ -14,8 +14,8 @@ import onnx
 import pytest
 
 import resample_ir as rir
-from resample_ir.ir import limits
 from resample_ir.ir.expr import Symbol, substitute, variables
+from resample_ir.support import limits
 from tests.cli.command import start
 from tests.ir.text import EVERYTHING, graph_text
 from tests.support import ROOT

@@ -16,7 +16,7 @@ import resample_ir as rir
 from resample_ir import warping
 from resample_ir.compare import compare, tolerance
 from resample_ir.ir.types import DType
-from resample_ir.runtime.executable import compiled_variant
+from resample_ir.runtime.cpu.executable import compiled_variant
 from tests.support import code_blocks
 
 SCIPY_MODES = {

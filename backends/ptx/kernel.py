@@ -5,17 +5,17 @@ from typing import Any
 
 from llvmlite import ir
 
-from resample_ir.backends.llvm.arguments import Arguments, Key
-from resample_ir.backends.llvm.body import KERNEL_NAME, Body
-from resample_ir.backends.llvm.builder import POINTER, Builder, Pointer
-from resample_ir.backends.llvm.rows import Position, Walk
+from resample_ir.backends.llvm.core.builder import POINTER, Builder, Pointer
+from resample_ir.backends.llvm.kernel.arguments import Arguments, Key
+from resample_ir.backends.llvm.kernel.body import KERNEL_NAME, Body
+from resample_ir.backends.llvm.kernel.rows import Position, Walk
 from resample_ir.backends.ptx.separable import Resampler
 from resample_ir.backends.ptx.threads import threads
 from resample_ir.backends.ptx.variant import GpuVariant
-from resample_ir.ir.errors import ResampleError
-from resample_ir.ir.schedule import Channels
-from resample_ir.ir.target import Target
+from resample_ir.ir.loops.schedule import Channels
+from resample_ir.ir.loops.target import Target
 from resample_ir.ir.types import DType
+from resample_ir.support.errors import ResampleError
 
 _MOST_PARAMETER_BYTES = 4096
 

@@ -6,18 +6,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from resample_ir.backends.llvm.launch import Launch, common_fields
-from resample_ir.backends.llvm.launch_image import describe_images
-from resample_ir.backends.llvm.launch_source import tap_form
-from resample_ir.backends.llvm.packing import Packer, Place, Role
-from resample_ir.backends.llvm.taps import pack_taps
-from resample_ir.backends.llvm.variant import Image, Neighbours
+from resample_ir.backends.llvm.cpu.launch import Launch, common_fields
+from resample_ir.backends.llvm.cpu.launch_source import tap_form
+from resample_ir.backends.llvm.kernel.taps import pack_taps
+from resample_ir.backends.llvm.kernel.variant import Image, Neighbours
+from resample_ir.backends.llvm.plan.images import describe_images
+from resample_ir.backends.llvm.plan.packing import Packer, Place, Role
 from resample_ir.backends.ptx.threads import BLOCK_THREADS, reciprocal
 from resample_ir.backends.ptx.variant import GpuSource, GpuVariant, Pass
-from resample_ir.ir.nest import Access, Nest, Pattern, Resampling
-from resample_ir.ir.schedule import Channels, Order, Schedule
-from resample_ir.ir.tables import TapTable
-from resample_ir.ir.target import WIDEST_GPU_ACCESS, Target
+from resample_ir.ir.loops.nest import Access, Nest, Pattern, Resampling
+from resample_ir.ir.loops.schedule import Channels, Order, Schedule
+from resample_ir.ir.loops.target import WIDEST_GPU_ACCESS, Target
+from resample_ir.ir.tables.taps import TapTable
 from resample_ir.ir.types import DType
 
 MOST_BLOCKS = 2**31 - 1

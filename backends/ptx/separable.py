@@ -10,16 +10,16 @@ from dataclasses import replace
 
 from llvmlite import ir
 
-from resample_ir.backends.llvm.accumulators import Accumulator
-from resample_ir.backends.llvm.arguments import Arguments
-from resample_ir.backends.llvm.builder import POINTER, Builder, Pointer, Val
-from resample_ir.backends.llvm.packing import Role
-from resample_ir.backends.llvm.rows import Bundle, Walk
-from resample_ir.backends.llvm.sources import SourceReader
-from resample_ir.backends.llvm.taps import AxisTaps, blend
+from resample_ir.backends.llvm.core.builder import POINTER, Builder, Pointer, Val
+from resample_ir.backends.llvm.kernel.accumulators import Accumulator
+from resample_ir.backends.llvm.kernel.arguments import Arguments
+from resample_ir.backends.llvm.kernel.rows import Bundle, Walk
+from resample_ir.backends.llvm.kernel.sources import SourceReader
+from resample_ir.backends.llvm.kernel.taps import AxisTaps, blend
+from resample_ir.backends.llvm.plan.packing import Role
 from resample_ir.backends.ptx.threads import Thread, barrier
 from resample_ir.backends.ptx.variant import GpuSource, Pass
-from resample_ir.ir.schedule import GPU_STRIP, GPU_TILE
+from resample_ir.ir.loops.schedule import GPU_STRIP, GPU_TILE
 
 _SHARED_SPACE = 3
 

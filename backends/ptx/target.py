@@ -1,7 +1,7 @@
 """The NVIDIA architectures that PTX can be made for."""
 
-from resample_ir.ir.errors import ResampleError
-from resample_ir.ir.target import Isa, Target
+from resample_ir.ir.loops.target import Isa, Target
+from resample_ir.support.errors import ResampleError
 
 _CAPABILITIES = (75, 80, 86, 87, 89, 90, 100, 103, 110, 120, 121)
 

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from llvmlite import ir
 
-from resample_ir.backends.llvm.arguments import Arguments
-from resample_ir.backends.llvm.builder import Builder, Val, llvm_type
-from resample_ir.backends.llvm.packing import Role
+from resample_ir.backends.llvm.core.builder import Builder, Val, llvm_type
+from resample_ir.backends.llvm.kernel.arguments import Arguments
+from resample_ir.backends.llvm.plan.packing import Role
 from resample_ir.backends.ptx.variant import GpuVariant
-from resample_ir.ir.nest import Scattered
-from resample_ir.ir.schedule import GPU_STRIP, GPU_TILE
+from resample_ir.ir.loops.nest import Scattered
+from resample_ir.ir.loops.schedule import GPU_STRIP, GPU_TILE
 from resample_ir.ir.types import DType
 
 BLOCK_THREADS = GPU_TILE * GPU_STRIP

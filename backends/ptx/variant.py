@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from resample_ir.backends.llvm.packing import Role
-from resample_ir.backends.llvm.variant import Source, Taps, Variant
+from resample_ir.backends.llvm.kernel.variant import Source, Taps, Variant
+from resample_ir.backends.llvm.plan.packing import Role
 from resample_ir.ir.types import DType
 
 

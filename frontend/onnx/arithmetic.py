@@ -6,10 +6,10 @@ from functools import partial, reduce
 from resample_ir.frontend.onnx.node import Converter, OnnxNode
 from resample_ir.frontend.onnx.tensors import element_type
 from resample_ir.ir.emitter import Emitter
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Op, Value
 from resample_ir.ir.ops import pointwise as ops
 from resample_ir.ir.types import DType
+from resample_ir.support.errors import ResampleError
 
 
 def _direct(op: Op) -> Converter:

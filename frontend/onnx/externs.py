@@ -22,10 +22,10 @@ from resample_ir.frontend.onnx.schemas import (
 )
 from resample_ir.frontend.onnx.subgraphs import bodies, captured, is_self_contained, nested_graphs, rename
 from resample_ir.frontend.onnx.tensors import to_array
-from resample_ir.ir.errors import ResampleError, located
-from resample_ir.ir.names import quote
 from resample_ir.ir.ops.extern import Argument, Extern
+from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import Tensor, TensorType
+from resample_ir.support.errors import ResampleError, located
 
 DIALECT = "onnx"
 # These are never left to onnxruntime: they are compiled, or refused.

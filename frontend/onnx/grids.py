@@ -7,14 +7,14 @@ from resample_ir.frontend.blending import blending_type, stored
 from resample_ir.frontend.onnx.node import Converter, OnnxNode, require_shape, spatial_axes
 from resample_ir.frontend.sampling import affine_grid, grid_coordinates
 from resample_ir.ir.emitter import Emitter
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Value
 from resample_ir.ir.indexing import Border
 from resample_ir.ir.ops import pointwise as ops
 from resample_ir.ir.ops.sample import MOST_BIN_SAMPLES, Sample, SampleBins, SampledAxis
 from resample_ir.ir.ops.sources import Linspace
-from resample_ir.ir.recipes import Combine, Filter
+from resample_ir.ir.tables.recipes import Combine, Filter
 from resample_ir.ir.types import DType
+from resample_ir.support.errors import ResampleError
 
 _FILTERS = {
     "linear": Filter.LINEAR,

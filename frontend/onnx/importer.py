@@ -23,14 +23,14 @@ from resample_ir.frontend.onnx.table import CONVERTERS
 from resample_ir.frontend.onnx.tensors import TYPE_CODES, converted, to_array, type_name
 from resample_ir.frontend.onnx.tidying import tidied
 from resample_ir.ir.emitter import Emitter
-from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.expr import terms
 from resample_ir.ir.graph import Graph, Node, Op, Value
-from resample_ir.ir.names import is_identifier, quote
 from resample_ir.ir.ops.sources import Param
 from resample_ir.ir.ops.views import View
+from resample_ir.ir.text.names import is_identifier, quote
 from resample_ir.ir.types import Array, Tensor, TensorType
 from resample_ir.ir.verifier import check_node_count, verify
+from resample_ir.support.errors import ResampleError, located
 
 _MOST_GLUE_TERMS = 64  # in a length. Glue with a longer one is left to onnxruntime, and gets a symbol
 

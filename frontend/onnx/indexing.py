@@ -6,8 +6,8 @@ from resample_ir.frontend import gathers, scatters
 from resample_ir.frontend.onnx.elements import MOST_ELEMENTS, Elements
 from resample_ir.frontend.onnx.node import Converter, OnnxNode, require_shape
 from resample_ir.ir.emitter import Emitter, normalize_axis
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Value
+from resample_ir.support.errors import ResampleError
 
 
 def _gather(emit: Emitter, node: OnnxNode) -> Value:

@@ -14,11 +14,11 @@ from onnx import NodeProto, TypeProto, ValueInfoProto, checker, helper, numpy_he
 from resample_ir.frontend.onnx.elements import MOST_ELEMENTS, Elements, is_symbolic
 from resample_ir.frontend.onnx.externs import as_extern, as_node, given
 from resample_ir.frontend.onnx.tensors import TYPE_CODES, element_type
-from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.expr import Call, Dim, Expr, Symbol, terms
 from resample_ir.ir.graph import Value
-from resample_ir.ir.names import quote
+from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import Array, DType, Shape, TensorType
+from resample_ir.support.errors import ResampleError, located
 
 _MOST_TERMS = 24
 

@@ -7,10 +7,10 @@ from itertools import chain, count
 from onnx import ValueInfoProto
 
 from resample_ir.frontend.onnx.tensors import element_type
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import RESERVED_NAMES, Dim, Symbol
-from resample_ir.ir.names import is_identifier
+from resample_ir.ir.text.names import is_identifier
 from resample_ir.ir.types import TensorType
+from resample_ir.support.errors import ResampleError
 
 
 class InputTypes:

@@ -15,11 +15,11 @@ from resample_ir.frontend.onnx.json_values import VALUE_KEYS, as_attribute, as_d
 from resample_ir.frontend.onnx.presets import OWN_OPS
 from resample_ir.frontend.onnx.schemas import attribute_type
 from resample_ir.frontend.onnx.tensors import TYPE_CODES
-from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.graph import Graph
-from resample_ir.ir.names import quote
+from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import Array, Shape, format_shape
 from resample_ir.ir.verifier import check_node_count
+from resample_ir.support.errors import ResampleError, located
 
 _VERSION = 1
 _DEFAULT_OPSET = 19

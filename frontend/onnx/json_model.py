@@ -7,8 +7,8 @@ from typing import Any
 from google.protobuf import json_format
 from onnx import ModelProto
 
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.verifier import check_node_count
+from resample_ir.support.errors import ResampleError
 
 _FIELD_PREFIX = re.compile(r"Failed to parse (\w+) field: ")  # protobuf adds one for each level
 

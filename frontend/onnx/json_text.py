@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from resample_ir.ir import limits
-from resample_ir.ir.errors import ResampleError
-from resample_ir.ir.names import is_identifier, quote
+from resample_ir.ir.text.names import is_identifier, quote
+from resample_ir.support import limits
+from resample_ir.support.errors import ResampleError
 
 
 class _Repeating(dict[str, Any]):

@@ -16,8 +16,8 @@ from resample_ir.frontend.onnx.json_text import (
 )
 from resample_ir.frontend.onnx.literals import default_type
 from resample_ir.frontend.onnx.tensors import TYPE_CODES, converted, element_type, type_name
-from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.types import Array, DType, format_shape
+from resample_ir.support.errors import ResampleError, located
 
 VALUE_KEYS = {
     "name": (),

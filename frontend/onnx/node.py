@@ -8,11 +8,11 @@ from onnx import NodeProto, defs
 from resample_ir.frontend.onnx.elements import MOST_ELEMENTS, Elements
 from resample_ir.frontend.onnx.schemas import attribute_field
 from resample_ir.ir.emitter import Emitter, normalize_axis
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim, Expr, equal, format_scalar
 from resample_ir.ir.graph import Value
-from resample_ir.ir.names import either, quote
+from resample_ir.ir.text.names import either, quote
 from resample_ir.ir.types import Array
+from resample_ir.support.errors import ResampleError
 
 Choice = TypeVar("Choice")
 

@@ -7,7 +7,6 @@ from itertools import accumulate
 from resample_ir.frontend.onnx.elements import is_length
 from resample_ir.frontend.onnx.node import Converter, OnnxNode, check_count
 from resample_ir.ir.emitter import Emitter, normalize_axis
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim, equal, maximum, select
 from resample_ir.ir.graph import Value
 from resample_ir.ir.indexing import Border
@@ -15,6 +14,7 @@ from resample_ir.ir.ops.piecewise import Pad
 from resample_ir.ir.ops.pointwise import ANY_TYPE, Where, check_dtypes
 from resample_ir.ir.ops.views import Expand, Slice, element_count
 from resample_ir.ir.types import DType
+from resample_ir.support.errors import ResampleError
 
 _ENDLESS = 2**62  # exporters write "to the end" as a number near the limits of int64
 _BORDERS = {"constant": Border.CONSTANT, "reflect": Border.REFLECT, "edge": Border.EDGE, "wrap": Border.WRAP}

@@ -8,15 +8,15 @@ from resample_ir.frontend.onnx.node import Converter, OnnxNode, check_count, req
 from resample_ir.frontend.onnx.powers import power
 from resample_ir.frontend.pooling import sliding_window, unpool
 from resample_ir.ir.emitter import Emitter
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim, apply, maximum, ratio
 from resample_ir.ir.graph import Value
 from resample_ir.ir.ops import pointwise as ops
 from resample_ir.ir.ops.pool import Divisor, Pool, Window
 from resample_ir.ir.ops.sources import Linspace
 from resample_ir.ir.ops.views import element_count
-from resample_ir.ir.recipes import Combine
+from resample_ir.ir.tables.recipes import Combine
 from resample_ir.ir.types import DType, Shape
+from resample_ir.support.errors import ResampleError
 
 Windows = tuple[Window, ...]
 _AUTO_PADS = {word: word for word in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")}

@@ -14,10 +14,10 @@ from resample_ir.frontend.onnx.json_graph import import_json_graph
 from resample_ir.frontend.onnx.json_model import parse_json_model
 from resample_ir.frontend.onnx.json_text import parse_json
 from resample_ir.frontend.onnx.subgraphs import nested_graphs
-from resample_ir.ir import limits
-from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.graph import Graph
-from resample_ir.ir.names import quote
+from resample_ir.ir.text.names import quote
+from resample_ir.support import limits
+from resample_ir.support.errors import ResampleError, located
 
 _FREE_BYTES = 256 << 20  # tensors may share their external data, and each gets a copy
 

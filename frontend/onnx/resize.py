@@ -11,11 +11,11 @@ from resample_ir.frontend.f32_scales import scaled_length, unrounded
 from resample_ir.frontend.onnx.elements import is_length
 from resample_ir.frontend.onnx.node import Converter, OnnxNode, check_count
 from resample_ir.ir.emitter import Emitter
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim, Scalar, equal, floor, maximum, minimum, ratio, select
 from resample_ir.ir.graph import Value
 from resample_ir.ir.ops.interpolate import Interpolate
-from resample_ir.ir.recipes import Axis, Coord, Edge, Filter, Rounding
+from resample_ir.ir.tables.recipes import Axis, Coord, Edge, Filter, Rounding
+from resample_ir.support.errors import ResampleError
 
 _FILTERS = {"nearest": Filter.NEAREST, "linear": Filter.LINEAR, "cubic": Filter.CUBIC}
 _ROUNDINGS = {

@@ -5,8 +5,8 @@ from typing import Any
 
 from onnx import AttributeProto, NodeProto, defs
 
-from resample_ir.ir.errors import ResampleError
-from resample_ir.ir.names import quote
+from resample_ir.ir.text.names import quote
+from resample_ir.support.errors import ResampleError
 
 DEFAULT_DOMAINS = ("", "ai.onnx")
 OLDEST_OPSET = 7  # forms that it had replaced already broadcast by other rules

@@ -9,13 +9,13 @@ from resample_ir.frontend.onnx.elements import is_length
 from resample_ir.frontend.onnx.node import Converter, OnnxNode
 from resample_ir.frontend.onnx.tensors import to_array
 from resample_ir.ir.emitter import Emitter, completed_shape, normalize_axis
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim, Expr, apply, equal, maximum, ratio, select
 from resample_ir.ir.graph import Value
 from resample_ir.ir.ops.pointwise import NUMBERS, broadcast_shapes, check_dtypes
 from resample_ir.ir.ops.sources import Symbolic
 from resample_ir.ir.ops.views import Expand, Slice, Transpose, element_count
 from resample_ir.ir.types import DType, Shape, format_shape
+from resample_ir.support.errors import ResampleError
 
 _CONSTANT_FORMS = {
     "value": to_array,

@@ -3,8 +3,8 @@
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.types import Array, DType, format_shape
+from resample_ir.support.errors import ResampleError
 
 TYPE_CODES: dict[DType, int] = {dtype: helper.np_dtype_to_tensor_dtype(dtype.numpy) for dtype in DType}
 _DTYPES = {code: dtype for dtype, code in TYPE_CODES.items()}

@@ -27,8 +27,8 @@ from resample_ir.frontend.torch import (  # noqa: F401
     own_operator,
 )
 from resample_ir.frontend.traced import TracedGraph
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Graph
+from resample_ir.support.errors import ResampleError
 
 
 def import_model(model: Any, example_inputs: Any = None, dynamic_shapes: Any = None) -> Graph:

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from resample_ir.frontend import saved_archive
-from resample_ir.ir import limits
-from resample_ir.ir.errors import ResampleError, located
-from resample_ir.ir.names import quote
+from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import Array, DType, format_shape
+from resample_ir.support import limits
+from resample_ir.support.errors import ResampleError, located
 
 SAVE_AGAIN = "save the program again with torch.export.save, in PyTorch 2.13"
 

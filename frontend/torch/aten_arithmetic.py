@@ -14,12 +14,12 @@ from resample_ir.frontend.torch.promotion import (
 )
 from resample_ir.frontend.torch.table import converts
 from resample_ir.ir.emitter import Emitter
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Scalar
 from resample_ir.ir.graph import Value
 from resample_ir.ir.ops import pointwise as ops
 from resample_ir.ir.ops.views import Expand
 from resample_ir.ir.types import DType
+from resample_ir.support.errors import ResampleError
 
 _LARGEST_EXPONENT = 8  # each multiplication adds a rounding that `pow` does not have
 

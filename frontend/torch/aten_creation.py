@@ -9,11 +9,11 @@ from resample_ir.frontend.torch.description import DROPOUTS
 from resample_ir.frontend.torch.promotion import DEFAULT_FLOAT, as_stored, number_dtype
 from resample_ir.frontend.torch.table import converts
 from resample_ir.ir.emitter import Emitter
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim, Scalar, equal
 from resample_ir.ir.graph import Value
 from resample_ir.ir.ops.views import Contiguous, Detach
 from resample_ir.ir.types import DType, format_shape
+from resample_ir.support.errors import ResampleError
 
 _AXIS_ORDERS = {
     "contiguous_format": None,

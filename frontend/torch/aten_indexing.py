@@ -6,10 +6,10 @@ from resample_ir.frontend import gathers, scatters
 from resample_ir.frontend.torch.promotion import Operand, as_stored, pointwise
 from resample_ir.frontend.torch.table import converts
 from resample_ir.ir.emitter import Emitter, normalize_axis
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Value
 from resample_ir.ir.ops.pointwise import Add, Where
 from resample_ir.ir.types import DType
+from resample_ir.support.errors import ResampleError
 
 
 def _by_axis(indices: Sequence[Value | None]) -> tuple[dict[int, Value], int]:

@@ -7,12 +7,12 @@ from resample_ir.frontend.torch.aten_pooling import Lengths, per_axis
 from resample_ir.frontend.torch.aten_reductions import Dims, total
 from resample_ir.frontend.torch.table import converts
 from resample_ir.ir.emitter import Emitter, normalize_axis
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim, Scalar
 from resample_ir.ir.graph import Value
 from resample_ir.ir.ops.pointwise import Abs, Mul, Sqrt, Sub
 from resample_ir.ir.ops.views import Contiguous
 from resample_ir.ir.types import DType
+from resample_ir.support.errors import ResampleError
 
 
 @converts("matmul", "mm", "bmm", "mv", "dot")

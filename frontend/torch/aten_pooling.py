@@ -8,14 +8,14 @@ from resample_ir.frontend.pooling import sliding_window, unpool
 from resample_ir.frontend.torch.promotion import check_kernel_exists
 from resample_ir.frontend.torch.table import converts
 from resample_ir.ir.emitter import Emitter
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim, equal
 from resample_ir.ir.graph import Value
 from resample_ir.ir.ops.pointwise import FLOATS, NUMBERS, Add, Div, Mul, Sub
 from resample_ir.ir.ops.pool import Divisor, Pool, Window
 from resample_ir.ir.ops.views import Contiguous, Expand
-from resample_ir.ir.recipes import Combine
+from resample_ir.ir.tables.recipes import Combine
 from resample_ir.ir.types import DType
+from resample_ir.support.errors import ResampleError
 
 Lengths = Dim | Sequence[Dim]
 

@@ -7,13 +7,13 @@ from resample_ir.frontend.torch.aten_creation import check_options
 from resample_ir.frontend.torch.promotion import DEFAULT_FLOAT, number_dtype
 from resample_ir.frontend.torch.table import converts
 from resample_ir.ir.emitter import Emitter
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim, Scalar, apply, ratio
 from resample_ir.ir.graph import Value
 from resample_ir.ir.ops.pointwise import Equal
 from resample_ir.ir.ops.sources import Linspace
 from resample_ir.ir.ops.views import Expand, element_count
 from resample_ir.ir.types import DType
+from resample_ir.support.errors import ResampleError
 
 
 @converts("arange.start", "arange.start_step")

@@ -7,11 +7,11 @@ from typing import TypeAlias
 from resample_ir.frontend.torch.aten_views import axes_of, flatten
 from resample_ir.frontend.torch.table import converts
 from resample_ir.ir.emitter import Emitter
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Value
 from resample_ir.ir.ops.reductions import ArgMax, ArgMin, Extreme, ReduceMax, ReduceMin, Reduction
 from resample_ir.ir.ops.views import Contiguous
 from resample_ir.ir.types import DType
+from resample_ir.support.errors import ResampleError
 
 Dims: TypeAlias = int | Sequence[int] | None
 

@@ -14,14 +14,14 @@ from resample_ir.frontend.preset_library import Extent
 from resample_ir.frontend.torch.promotion import check_kernel_exists
 from resample_ir.frontend.torch.table import converts
 from resample_ir.ir.emitter import Emitter
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Condition, Dim, Expr, Scalar, equal, floor, select
 from resample_ir.ir.graph import Value
 from resample_ir.ir.ops.interpolate import Interpolate
 from resample_ir.ir.ops.pointwise import FLOATS
 from resample_ir.ir.ops.views import Contiguous
-from resample_ir.ir.recipes import Arith, Axis, Coord, Edge, Filter, FixedPoint, Recipe, Rounding
+from resample_ir.ir.tables.recipes import Arith, Axis, Coord, Edge, Filter, FixedPoint, Recipe, Rounding
 from resample_ir.ir.types import DType
+from resample_ir.support.errors import ResampleError
 
 # Up to this sum of output height and width, 2-D nearest runs PyTorch's direct kernel.
 _DIRECT_KERNEL_LIMIT = 128

@@ -7,14 +7,14 @@ from resample_ir.frontend import sampling
 from resample_ir.frontend.torch.promotion import check_kernel_exists
 from resample_ir.frontend.torch.table import converts
 from resample_ir.ir.emitter import Emitter
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim, equal, ratio
 from resample_ir.ir.graph import Value
 from resample_ir.ir.indexing import Border
 from resample_ir.ir.ops.pointwise import FLOATS, Abs, Add, Equal, Less, Mul, Sub, Where
 from resample_ir.ir.ops.sample import Sample, SampledAxis
-from resample_ir.ir.recipes import Filter
+from resample_ir.ir.tables.recipes import Filter
 from resample_ir.ir.types import DType
+from resample_ir.support.errors import ResampleError
 
 # By aten's numbers for `mode` and `padding_mode`.
 _FILTERS = {0: Filter.LINEAR, 1: Filter.NEAREST, 2: Filter.CUBIC}

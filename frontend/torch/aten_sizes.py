@@ -6,10 +6,10 @@ from typing import Any
 
 from resample_ir.frontend.torch.table import converts, registers
 from resample_ir.ir.emitter import Emitter
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Condition, Dim, Scalar, apply, equal, ratio, select
 from resample_ir.ir.graph import Value
 from resample_ir.ir.ops.views import element_count
+from resample_ir.support.errors import ResampleError
 
 _LARGEST_EXPONENT = 8
 

@@ -6,11 +6,11 @@ from itertools import accumulate
 from resample_ir.frontend.pooling import shuffled
 from resample_ir.frontend.torch.table import converts
 from resample_ir.ir.emitter import Emitter, completed_shape, normalize_axis
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim, Expr, apply, equal, minimum, select
 from resample_ir.ir.graph import Value
 from resample_ir.ir.ops.views import Contiguous, Slice, element_count
 from resample_ir.ir.types import Shape
+from resample_ir.support.errors import ResampleError
 
 _OPEN_END = 2**63 - 1  # how aten spells the missing bound of `x[start:]`
 _MOST_UNBOUND = 2**16  # each result is a node

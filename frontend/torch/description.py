@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from resample_ir.ir.errors import ResampleError
-from resample_ir.ir.names import quote
+from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import Array, DType
+from resample_ir.support.errors import ResampleError
 
 DTYPES = {dtype.numpy.name: dtype for dtype in DType}  # by torch's name, which is NumPy's too
 DROPOUTS = {"dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout"}

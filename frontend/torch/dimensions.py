@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 from resample_ir.frontend.torch.description import Example, Program, Role, Size
 from resample_ir.frontend.torch.size_text import parse_size, symbols_in
 from resample_ir.ir.emitter import Emitter
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import RESERVED_NAMES, Call, Dim, Expr, Symbol, equal
-from resample_ir.ir.names import quote
+from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import Shape
+from resample_ir.support.errors import ResampleError
 
 
 class _Linear(NamedTuple):

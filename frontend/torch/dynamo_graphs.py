@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch.fx import Graph, GraphModule, Node
 
-from resample_ir.ir.errors import ResampleError
+from resample_ir.support.errors import ResampleError
 
 # These change what a tensor is, and not what it holds.
 _CHANGING_IN_PLACE = {

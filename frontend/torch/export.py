@@ -26,7 +26,7 @@ from resample_ir.frontend.torch.stopped_gradients import (
     writes_without_grad,
 )
 from resample_ir.frontend.torch.tracing import Watcher, idle_dropouts_as_aliases, writes
-from resample_ir.ir.errors import ResampleError
+from resample_ir.support.errors import ResampleError
 
 _CUSTOM_FUNCTION = (
     "the model calls a torch.autograd.Function or enters inference mode, which tracing cannot follow"

@@ -27,8 +27,8 @@ from resample_ir.frontend.torch.description import (
     Source,
 )
 from resample_ir.frontend.torch.export import Exported
-from resample_ir.ir.hosts import to_numpy
-from resample_ir.ir.names import is_identifier
+from resample_ir.ir.text.names import is_identifier
+from resample_ir.support.hosts import to_numpy
 
 _ROLES = {
     InputKind.USER_INPUT: Role.INPUT,

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from resample_ir.frontend.torch.table import registers
 from resample_ir.ir.emitter import Emitter
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Stage, Value
 from resample_ir.ir.inlining import inline
-from resample_ir.ir.parser import parse
 from resample_ir.ir.specialize import shape_elements
+from resample_ir.ir.text.parser import parse
+from resample_ir.support.errors import ResampleError
 
 
 @registers("resample_ir.run.default")

@@ -27,15 +27,15 @@ from resample_ir.frontend.torch.promotion import number_dtype
 from resample_ir.frontend.torch.size_text import check_tractable, symbols_in
 from resample_ir.ir.attributes import check_types, expressions
 from resample_ir.ir.emitter import Emitter
-from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.expr import Expr, Symbol
 from resample_ir.ir.graph import Graph, Node, Value
-from resample_ir.ir.names import quote
 from resample_ir.ir.ops.sources import Param
 from resample_ir.ir.ops.views import Detach
 from resample_ir.ir.specialize import specialize
+from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import DType, Tensor, TensorType, format_shape
 from resample_ir.ir.verifier import verify
+from resample_ir.support.errors import ResampleError, located
 
 
 def import_program(program: Program) -> Graph:

@@ -8,12 +8,12 @@ from typing import TypeAlias
 import numpy as np
 
 from resample_ir.ir.emitter import Emitter
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Call, Expr, Scalar
 from resample_ir.ir.graph import Value
 from resample_ir.ir.ops.pointwise import Pointwise
 from resample_ir.ir.ops.views import Expand
 from resample_ir.ir.types import DType
+from resample_ir.support.errors import ResampleError
 
 Operand: TypeAlias = Value | Scalar
 

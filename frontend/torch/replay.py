@@ -30,11 +30,11 @@ from resample_ir.frontend.torch.description import (
 )
 from resample_ir.frontend.torch.saved import describe
 from resample_ir.frontend.torch.writes import written_sources
-from resample_ir.ir.errors import ResampleError, located
-from resample_ir.ir.hosts import as_tensor, host_view
-from resample_ir.ir.names import quote
 from resample_ir.ir.ops.extern import ATEN_BEYOND_TENSORS
+from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import Array
+from resample_ir.support.errors import ResampleError, located
+from resample_ir.support.hosts import as_tensor, host_view
 
 try:
     import torch

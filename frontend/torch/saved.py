@@ -27,9 +27,9 @@ from resample_ir.frontend.torch.saved_graph import (
     variant,
 )
 from resample_ir.frontend.torch.writes import writes_outside
-from resample_ir.ir.errors import ResampleError
-from resample_ir.ir.names import quote
+from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import Array
+from resample_ir.support.errors import ResampleError
 
 _SCHEMA = 8  # its minor versions only add to it
 _FIELDS = {

@@ -13,9 +13,9 @@ from resample_ir.frontend.torch.description import (
     Size,
     refusing_malformed,
 )
-from resample_ir.ir.errors import ResampleError, located
-from resample_ir.ir.names import quote
+from resample_ir.ir.text.names import quote
 from resample_ir.ir.verifier import check_node_count
+from resample_ir.support.errors import ResampleError, located
 
 T = TypeVar("T")
 

@@ -10,9 +10,9 @@ from collections.abc import Callable
 from typing import Any
 
 from resample_ir.frontend.torch.aten_sizes import SIZE_FUNCTIONS
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Call, Expr, Number, apply, check_digits, ratio, select
-from resample_ir.ir.names import quote
+from resample_ir.ir.text.names import quote
+from resample_ir.support.errors import ResampleError
 
 _LONGEST_TEXT = 200_000
 

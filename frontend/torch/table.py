@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from resample_ir.ir.emitter import Emitter
-from resample_ir.ir.errors import ResampleError
+from resample_ir.support.errors import ResampleError
 
 Converter = TypeVar("Converter", bound=Callable[..., Any])
 

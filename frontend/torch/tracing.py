@@ -10,7 +10,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_map_only
 
 from resample_ir.frontend.torch.description import DROPOUTS
-from resample_ir.ir.errors import ResampleError
+from resample_ir.support.errors import ResampleError
 
 _HOOKING = (torch.Tensor.register_hook, torch.Tensor.retain_grad, torch.Tensor.grad_fn.__get__)  # type: ignore[union-attr]
 _ASKING_ABOUT_LAYOUT = (torch.Tensor.is_contiguous, torch.Tensor.stride)

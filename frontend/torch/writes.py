@@ -24,10 +24,10 @@ from resample_ir.frontend.torch.description import (
     references,
 )
 from resample_ir.frontend.torch.promotion import result_dtype
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Value
-from resample_ir.ir.names import quote
+from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import TensorType
+from resample_ir.support.errors import ResampleError
 
 # The operators whose results may share memory with an operand. The schemas of the first kind do not say so.
 _COVERT_VIEWS = DROPOUTS | {

@@ -4,15 +4,15 @@ from collections.abc import Collection
 
 # Importing a module of rules is what enters them in the table.
 from resample_ir.passes.gradients import arithmetic, layout, resampling  # noqa: F401  # isort: skip
-from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.expr import Dim, Element, Symbol, equal, variables
 from resample_ir.ir.graph import Graph, Stage, Value
-from resample_ir.ir.names import quote
 from resample_ir.ir.ops.sources import Require
+from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import TensorType
 from resample_ir.passes.gradients.tape import Tape
-from resample_ir.passes.remove_dead import remove_dead
-from resample_ir.passes.split_components import split_all_components
+from resample_ir.passes.simplify.remove_dead import remove_dead
+from resample_ir.passes.simplify.split_components import split_all_components
+from resample_ir.support.errors import ResampleError, located
 
 
 def vjp(graph: Graph, wanted: Collection[str] | None = None, given: Collection[int] | None = None) -> Graph:

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim
 from resample_ir.ir.graph import Node, Value
 from resample_ir.ir.indexing import Border, Remap
@@ -15,6 +14,7 @@ from resample_ir.ir.ops.views import Contiguous, Detach, Expand, Reshape, Slice,
 from resample_ir.ir.types import Tensor
 from resample_ir.passes.gradients.spreading import spread
 from resample_ir.passes.gradients.tape import Shares, Tape, rule
+from resample_ir.support.errors import ResampleError
 
 
 @rule(Expand, Contiguous)

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from functools import partial, reduce
 
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim
 from resample_ir.ir.graph import Node, Value
 from resample_ir.ir.indexing import Border
@@ -15,10 +14,11 @@ from resample_ir.ir.ops.sample import Gather, Sample, SampledAxis, Sampler
 from resample_ir.ir.ops.scatter import Scatter
 from resample_ir.ir.ops.separable import Separable
 from resample_ir.ir.ops.views import Transpose
-from resample_ir.ir.recipes import Combine, Filter
+from resample_ir.ir.tables.recipes import Combine, Filter
 from resample_ir.passes.gradients.layout import untransposed
 from resample_ir.passes.gradients.spreading import spread
 from resample_ir.passes.gradients.tape import Shares, Tape, rule
+from resample_ir.support.errors import ResampleError
 
 
 @rule(Separable)

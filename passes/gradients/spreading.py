@@ -10,7 +10,7 @@ from resample_ir.ir.ops.adjoints import Spread
 from resample_ir.ir.ops.pointwise import Less
 from resample_ir.ir.ops.pool import Window
 from resample_ir.ir.ops.separable import Separable
-from resample_ir.ir.recipes import Axis, Coord, Filter
+from resample_ir.ir.tables.recipes import Axis, Coord, Filter
 from resample_ir.passes.gradients.tape import Tape
 
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 from resample_ir.ir.emitter import Emitter
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim, Expr, Scalar, Symbol
 from resample_ir.ir.graph import Graph, Node, Op, Value
 from resample_ir.ir.ops.extern import Extern
@@ -13,7 +12,8 @@ from resample_ir.ir.ops.pool import Pool, Window
 from resample_ir.ir.ops.reductions import ReduceSum
 from resample_ir.ir.ops.sources import Param
 from resample_ir.ir.ops.views import Detach
-from resample_ir.ir.recipes import Combine
+from resample_ir.ir.tables.recipes import Combine
+from resample_ir.support.errors import ResampleError
 
 # From an op, its node and its result's cotangent, to values and what their cotangents gain.
 Shares: TypeAlias = Iterator[tuple[Value, Value]]

@@ -9,9 +9,9 @@ from resample_ir.cli.verifying.expectations import Expectation, flipped_by_chanc
 from resample_ir.cli.verifying.slack import Rival
 from resample_ir.cli.verifying.verification import Comparison, compared, expected_outputs, with_answers
 from resample_ir.compare import tolerance
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Graph
 from resample_ir.ir.types import Array, DType
+from resample_ir.support.errors import ResampleError
 
 
 def check_agreement(

@@ -18,11 +18,11 @@ from resample_ir.cli.images.saturation import Saturation
 from resample_ir.cli.inputs import read_inputs
 from resample_ir.cli.models import Model
 from resample_ir.cli.outputs import encode_outputs
-from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.types import Array
 from resample_ir.runtime.arguments import as_tuple
-from resample_ir.runtime.files import write_atomically
-from resample_ir.runtime.threads import default_threads
+from resample_ir.runtime.cpu.threads import default_threads
+from resample_ir.support.errors import ResampleError, located
+from resample_ir.support.files import write_atomically
 
 _MOST_WORKERS = 8  # each holds a decoded image and its result
 _Encoded: TypeAlias = dict[Path, bytes]

@@ -11,10 +11,10 @@ from resample_ir.cli.inputs import Given, Source, read_given, read_sources
 from resample_ir.cli.models import Model
 from resample_ir.cli.options import takes
 from resample_ir.cli.outputs import output_names
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Graph, Input
-from resample_ir.ir.names import quote
+from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import Array
+from resample_ir.support.errors import ResampleError
 
 _Group: TypeAlias = tuple[Input | None, list[Source]]  # the arguments that give an input its many files
 

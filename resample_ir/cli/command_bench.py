@@ -14,8 +14,8 @@ from resample_ir.cli.inputs import parse_sources, read_given
 from resample_ir.cli.models import open_model
 from resample_ir.cli.peers import check_against
 from resample_ir.cli.random_inputs import position_inputs, random_inputs
-from resample_ir.ir.errors import ResampleError, located
-from resample_ir.ir.names import quote
+from resample_ir.ir.text.names import quote
+from resample_ir.support.errors import ResampleError, located
 
 
 def bench(

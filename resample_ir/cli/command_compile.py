@@ -9,7 +9,7 @@ import typer
 from resample_ir.cli import options
 from resample_ir.cli.files import check_destination, check_suffix
 from resample_ir.cli.models import open_model
-from resample_ir.ir.errors import ResampleError, located
+from resample_ir.support.errors import ResampleError, located
 
 _OUR_HEADER = re.compile(rb'/\* The model ".*", exported by resample-ir for Linux on ')
 

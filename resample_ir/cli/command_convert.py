@@ -8,7 +8,7 @@ import typer
 from resample_ir.cli import options
 from resample_ir.cli.files import check_destination, check_suffix
 from resample_ir.cli.models import open_model
-from resample_ir.runtime.files import write_atomically
+from resample_ir.support.files import write_atomically
 
 
 def convert(

@@ -15,11 +15,11 @@ from resample_ir.cli.images.saturation import Saturation
 from resample_ir.cli.inputs import Given, Source, parse_sources, read_inputs
 from resample_ir.cli.models import Model, open_model
 from resample_ir.cli.outputs import SUFFIXES, check_format, encode_outputs
-from resample_ir.ir.errors import ResampleError, located
-from resample_ir.ir.names import quote
+from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import Array
 from resample_ir.runtime.arguments import as_tuple
-from resample_ir.runtime.files import write_atomically
+from resample_ir.support.errors import ResampleError, located
+from resample_ir.support.files import write_atomically
 
 _FORMATS = [suffix[1:] for suffix in SUFFIXES]
 

@@ -13,10 +13,10 @@ from resample_ir.cli.models import open_model
 from resample_ir.cli.peers import Verdict, check_against
 from resample_ir.cli.random_inputs import random_inputs
 from resample_ir.cli.verifying.verification import Comparison, verify_model
-from resample_ir.ir.errors import ResampleError, located
-from resample_ir.ir.names import quote
+from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import Array, DType, TensorType
-from resample_ir.runtime.files import write_atomically
+from resample_ir.support.errors import ResampleError, located
+from resample_ir.support.files import write_atomically
 
 _HEADINGS = {
     Verdict.AGREES: "agrees",

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from resample_ir.ir.errors import ResampleError
+from resample_ir.support.errors import ResampleError
 
 
 def check_suffix(path: Path, suffixes: Sequence[str]) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from resample_ir.cli.images.formats import ONLY_READ
 from resample_ir.cli.inputs import is_glob, matches
 from resample_ir.cli.outputs import SUFFIXES
-from resample_ir.ir.errors import ResampleError
+from resample_ir.support.errors import ResampleError
 
 _READABLE = (*SUFFIXES, *ONLY_READ)
 

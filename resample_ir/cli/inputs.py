@@ -13,10 +13,10 @@ import numpy as np
 
 from resample_ir.cli.images.origin import Origin
 from resample_ir.cli.options import split_name, takes
-from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.graph import Graph, Input
-from resample_ir.ir.names import quote
+from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import Array, DType
+from resample_ir.support.errors import ResampleError, located
 
 
 @dataclass(frozen=True)

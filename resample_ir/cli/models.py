@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from resample_ir import api
-from resample_ir.backends.llvm.jit import is_foreign
+from resample_ir.backends.llvm.core.jit import is_foreign
 from resample_ir.cli import terminal
 from resample_ir.frontend.files import read_model_bytes
 from resample_ir.frontend.saved import read_saved
-from resample_ir.ir.errors import located
 from resample_ir.ir.graph import Graph
 from resample_ir.ir.ops.extern import has_externs
 from resample_ir.runtime.module import Module
+from resample_ir.support.errors import located
 
 
 @dataclass(frozen=True)

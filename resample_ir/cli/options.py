@@ -8,10 +8,10 @@ from typing import Annotated, Any
 import numpy as np
 import typer
 
-from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.graph import Graph, Input
-from resample_ir.ir.names import quote
+from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import Array
+from resample_ir.support.errors import ResampleError, located
 
 
 def _print_version(asked: bool) -> None:

@@ -11,9 +11,9 @@ from resample_ir.cli.files import check_suffix
 from resample_ir.cli.images.formats import FORMATS
 from resample_ir.cli.images.origin import Origin
 from resample_ir.cli.images.saturation import Saturation
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Graph
 from resample_ir.ir.types import Array, DType
+from resample_ir.support.errors import ResampleError
 
 SUFFIXES = (".npy", ".npz", *FORMATS)
 

@@ -13,8 +13,8 @@ import numpy as np
 
 from resample_ir import api
 from resample_ir.cli.verifying.slack import Rival
-from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.types import Array
+from resample_ir.support.errors import ResampleError, located
 
 PeerCall: TypeAlias = Callable[[], Sequence[Any]]  # runs the model once, into new outputs
 NodeResults: TypeAlias = Mapping[str, Sequence[Array]]  # by the node's name in the model

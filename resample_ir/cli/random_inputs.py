@@ -4,10 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.expr import Bindings, Symbol, substitute
 from resample_ir.ir.graph import Graph, Input, Value
-from resample_ir.ir.names import quote
 from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.ops.piecewise import Concat, Pad
 from resample_ir.ir.ops.pointwise import Bounded, Pointwise
@@ -16,7 +14,9 @@ from resample_ir.ir.ops.scatter import Scatter
 from resample_ir.ir.ops.separable import Separable
 from resample_ir.ir.ops.views import View
 from resample_ir.ir.specialize import shape_elements
+from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import Array, DType, format_shape
+from resample_ir.support.errors import ResampleError, located
 
 _SEED = 0
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 import typer
 
-from resample_ir.ir.errors import ResampleError
+from resample_ir.support.errors import ResampleError
 
 DIFFERS = 3  # the exit status when a comparison was made, and came out badly
 INCONCLUSIVE = 4  # and when it showed nothing either way

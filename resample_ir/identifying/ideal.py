@@ -10,7 +10,7 @@ import numpy as np
 from resample_ir.compare import fraction_bits
 from resample_ir.frontend.presets import Request
 from resample_ir.identifying.steps import Steps
-from resample_ir.ir.tables import TapTable
+from resample_ir.ir.tables.taps import TapTable
 from resample_ir.ir.types import Array
 
 Patch: TypeAlias = tuple[slice, slice]

@@ -14,9 +14,9 @@ from resample_ir.identifying.jpeg import jpeg_settings
 from resample_ir.identifying.presets import Preset, presets, scales
 from resample_ir.identifying.routes import routes
 from resample_ir.identifying.screening import Screen, distances
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.types import Array, DType
 from resample_ir.resizing import resize
+from resample_ir.support.errors import ResampleError
 
 _TYPES = ("uint8", "uint16", "float16", "float32", "float64")
 _FEWEST_CANDIDATES = 5

@@ -11,7 +11,7 @@ from resample_ir.ir import interpreter
 from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.graph import Value
 from resample_ir.ir.ops.separable import Separable
-from resample_ir.ir.tables import TapTable
+from resample_ir.ir.tables.taps import TapTable
 from resample_ir.ir.types import Array, DType, TensorType
 
 

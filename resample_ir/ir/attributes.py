@@ -8,11 +8,11 @@ from functools import cache
 from types import NoneType, UnionType
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
-from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.expr import Bindings, Expr, Symbol, check_digits, format_scalar, substitute
 from resample_ir.ir.graph import Graph, Op, Value
-from resample_ir.ir.names import quote
+from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import Shape, Tensor, TensorType
+from resample_ir.support.errors import ResampleError, located
 
 Record = TypeVar("Record")
 

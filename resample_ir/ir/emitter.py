@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Call, Condition, Dim, Expr, Scalar, maximum, minimum, select
 from resample_ir.ir.folding import is_foldable
 from resample_ir.ir.graph import Builder, Value
@@ -17,6 +16,7 @@ from resample_ir.ir.ops.reductions import ReduceMax, ReduceSum, Reduction
 from resample_ir.ir.ops.sources import Constant, Linspace, Require, Symbolic
 from resample_ir.ir.ops.views import Expand, Reshape, Slice, Transpose, element_count
 from resample_ir.ir.types import Array, DType, Shape, Tensor
+from resample_ir.support.errors import ResampleError
 
 _MOST_KNOWN_BYTES = 2**30
 

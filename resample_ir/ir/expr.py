@@ -15,9 +15,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from resample_ir.ir import limits
-from resample_ir.ir.errors import ResampleError
-from resample_ir.ir.names import format_name, quote
+from resample_ir.ir.text.names import format_name, quote
+from resample_ir.support import limits
+from resample_ir.support.errors import ResampleError
 
 Number: TypeAlias = int | Fraction | float
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass, fields, replace
 from enum import StrEnum
 from typing import Any, ClassVar
 
-from resample_ir.ir.errors import ResampleError
-from resample_ir.ir.names import quote
+from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import Array, DType, Shape, TensorType
+from resample_ir.support.errors import ResampleError
 
 
 class Stage(StrEnum):
@@ -121,7 +121,7 @@ class Graph:
     stage: Stage = Stage.IMPORT
 
     def __str__(self) -> str:
-        from resample_ir.ir.printer import format_graph
+        from resample_ir.ir.text.printer import format_graph
 
         return format_graph(self)
 

@@ -9,9 +9,9 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim, Expr
 from resample_ir.ir.types import Array, Shape, fixed
+from resample_ir.support.errors import ResampleError
 
 
 class Subscript(NamedTuple):

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from resample_ir.ir.attributes import substituted
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Expr, Symbol, equal
 from resample_ir.ir.graph import Builder, Graph, Value
-from resample_ir.ir.names import quote
 from resample_ir.ir.ops.sources import Constant, Param, Require
+from resample_ir.ir.text.names import quote
+from resample_ir.support.errors import ResampleError
 
 
 def inline(

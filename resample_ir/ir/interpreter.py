@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from resample_ir.ir.errors import located, within_memory
 from resample_ir.ir.graph import Graph, Op, Value
 from resample_ir.ir.types import Array
+from resample_ir.support.errors import located, within_memory
 
 
 def run_op(op: Op, operands: Sequence[Array]) -> tuple[Array, ...]:

@@ -4,15 +4,15 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from resample_ir.ir import limits
 from resample_ir.ir.attributes import expressions, substituted
-from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.expr import Bindings, Element, Expr, Number, Symbol, substitute, variables
 from resample_ir.ir.graph import Builder, Graph, Input, Node, Value, rewrite
 from resample_ir.ir.memo import LastPerBody
-from resample_ir.ir.names import quote
 from resample_ir.ir.ops.kernel import Kernel
+from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import Array, DType, TensorType
+from resample_ir.support import limits
+from resample_ir.support.errors import ResampleError, located
 
 _variables_of, _specialized = LastPerBody[list[Expr]](), LastPerBody[Graph]()
 

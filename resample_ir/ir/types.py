@@ -12,10 +12,10 @@ import ml_dtypes
 import numpy as np
 import numpy.typing as npt
 
-from resample_ir.ir import limits
-from resample_ir.ir.caching import cached_property
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim, Expr, Number, format_scalar
+from resample_ir.support import limits
+from resample_ir.support.caching import cached_property
+from resample_ir.support.errors import ResampleError
 
 Array: TypeAlias = npt.NDArray[Any]
 Shape: TypeAlias = tuple[Dim, ...]

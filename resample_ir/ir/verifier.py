@@ -3,16 +3,16 @@
 import math
 from collections import Counter
 
-from resample_ir.ir import limits
 from resample_ir.ir.attributes import expressions
-from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.expr import RESERVED_NAMES, Element, Expr, Symbol, check_digits, variables
 from resample_ir.ir.graph import Graph, Node, Stage, Value, result_types
-from resample_ir.ir.names import is_word, quote
 from resample_ir.ir.ops.extern import Extern, found_lengths
 from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.ops.sources import Param
 from resample_ir.ir.ops.views import check_permutation
+from resample_ir.ir.text.names import is_word, quote
+from resample_ir.support import limits
+from resample_ir.support.errors import ResampleError, located
 
 
 def verify(graph: Graph) -> None:

@@ -6,10 +6,10 @@ from dataclasses import fields
 
 from resample_ir.ir.attributes import defaults
 from resample_ir.ir.graph import Node
+from resample_ir.ir.loops.schedule import Schedule
 from resample_ir.ir.ops.extern import Extern
 from resample_ir.ir.ops.kernel import Kernel
-from resample_ir.ir.schedule import Schedule
-from resample_ir.passes.outline import is_prelude
+from resample_ir.passes.fuse.outline import is_prelude
 from resample_ir.report.markup import Content, Markup, counted, in_kernel, tag
 from resample_ir.report.plots import plots
 from resample_ir.report.subject import Subject, body, op_name

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from importlib.resources import files
 from typing import Any
 
-from resample_ir.ir.names import quote
 from resample_ir.ir.ops.extern import Extern
+from resample_ir.ir.text.names import quote
 from resample_ir.report.drawing import drawing
 from resample_ir.report.kernels import cards
 from resample_ir.report.markup import Content, Markup, counted, tag

@@ -9,8 +9,8 @@ import numpy as np
 from resample_ir.ir.graph import Node
 from resample_ir.ir.ops.sample import Sample, Sampler, tap_weights
 from resample_ir.ir.ops.separable import Separable
-from resample_ir.ir.recipes import Combine
-from resample_ir.ir.tables import TapTable
+from resample_ir.ir.tables.recipes import Combine
+from resample_ir.ir.tables.taps import TapTable
 from resample_ir.ir.types import Array
 from resample_ir.report.markup import Markup, counted, tag
 

@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from resample_ir.ir.caching import cached_property
 from resample_ir.ir.graph import Graph, Input, Node, Stage
 from resample_ir.ir.ops.extern import Extern
 from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.runtime import dumps
+from resample_ir.runtime.cpu.profile import bytes_moved
 from resample_ir.runtime.module import Module, planner_of, preview_of
 from resample_ir.runtime.plan import Plan
-from resample_ir.runtime.profile import bytes_moved
+from resample_ir.support.caching import cached_property
 
 
 @dataclass(frozen=True)

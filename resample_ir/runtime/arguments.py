@@ -6,9 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Builder, Graph, Input, Node, Value, rewrite
-from resample_ir.ir.hosts import (
+from resample_ir.ir.ops.sources import Param
+from resample_ir.ir.specialize import bind
+from resample_ir.ir.text.names import quote
+from resample_ir.ir.types import Array
+from resample_ir.support.errors import ResampleError
+from resample_ir.support.hosts import (
     has_tangent,
     host_view,
     in_forward_mode,
@@ -17,10 +21,6 @@ from resample_ir.ir.hosts import (
     requires_grad,
     to_torch,
 )
-from resample_ir.ir.names import quote
-from resample_ir.ir.ops.sources import Param
-from resample_ir.ir.specialize import bind
-from resample_ir.ir.types import Array
 
 
 def params_as_inputs(graph: Graph) -> Graph:

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 import torch
 
-from resample_ir.ir.caching import cached_property
-from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.graph import Graph
-from resample_ir.ir.hosts import has_tangent, requires_grad, to_torch
-from resample_ir.ir.names import quote
 from resample_ir.ir.ops.views import Detach
 from resample_ir.ir.specialize import shape_elements
+from resample_ir.ir.text.names import quote
 from resample_ir.passes.gradients import vjp
 from resample_ir.passes.gradients.tape import contributing_values, varying_values
 from resample_ir.runtime.arguments import as_tensors, params_as_inputs
-from resample_ir.runtime.recent import Recent
+from resample_ir.support.caching import cached_property
+from resample_ir.support.errors import ResampleError, located
+from resample_ir.support.hosts import has_tangent, requires_grad, to_torch
+from resample_ir.support.recent import Recent
 
 _MOST_BACKWARDS = 16
 

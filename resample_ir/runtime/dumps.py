@@ -8,22 +8,22 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from resample_ir.backends.llvm import cpu_kernel
-from resample_ir.backends.llvm.body import KERNEL_NAME
-from resample_ir.backends.llvm.jit import Code
+from resample_ir.backends.llvm.core.jit import Code
+from resample_ir.backends.llvm.cpu import kernel as cpu_kernel
+from resample_ir.backends.llvm.kernel.body import KERNEL_NAME
 from resample_ir.backends.ptx import kernel as gpu_kernel
 from resample_ir.ir.attributes import substituted
-from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.expr import Bindings, Element, Expr, Symbol, equal, format_scalar, variables
 from resample_ir.ir.graph import Graph, Input, Node
-from resample_ir.ir.hosts import is_on_device, is_torch, to_numpy
-from resample_ir.ir.names import quote
+from resample_ir.ir.loops.strides import dense_strides
+from resample_ir.ir.loops.target import Target
 from resample_ir.ir.ops.sources import Require
-from resample_ir.ir.target import Target
+from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import Array
-from resample_ir.passes.strides import dense_strides
 from resample_ir.runtime.cuda.arrays import described
 from resample_ir.runtime.plan import Plan
+from resample_ir.support.errors import ResampleError, located
+from resample_ir.support.hosts import is_on_device, is_torch, to_numpy
 
 
 def lacking(inputs: Sequence[Input], elements: Sequence[Element]) -> list[Input]:

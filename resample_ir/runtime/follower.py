@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from weakref import WeakKeyDictionary
 
 from resample_ir.frontend.traced import TracedGraph, untraced
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Graph
-from resample_ir.ir.hosts import is_torch
 from resample_ir.runtime.arguments import Signature, as_tuple, returned
+from resample_ir.support.errors import ResampleError
+from resample_ir.support.hosts import is_torch
 
 if TYPE_CHECKING:
     from resample_ir.frontend.torch.capture.model import Trace

@@ -10,10 +10,10 @@ from contextlib import suppress
 
 import numpy as np
 
-from resample_ir.ir.errors import ResampleError
-from resample_ir.ir.nest import Strides
-from resample_ir.ir.target import CACHE_LINE
+from resample_ir.ir.loops.nest import Strides
+from resample_ir.ir.loops.target import CACHE_LINE
 from resample_ir.ir.types import Array, TensorType
+from resample_ir.support.errors import ResampleError
 
 _SMALLEST_ALIGNED = 16 << 10  # aligning a smaller array costs more than it saves
 _SMALLEST_REUSED = 256 << 10  # malloc keeps the pages of smaller ones

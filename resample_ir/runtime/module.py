@@ -8,30 +8,30 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
-from resample_ir.backends.llvm.jit import find_target, is_foreign
+from resample_ir.backends.llvm.core.jit import find_target, is_foreign
 from resample_ir.frontend.saved import Saved, write_saved
 from resample_ir.frontend.traced import TracedGraph, as_it_stands, untraced
-from resample_ir.ir.caching import cached_property
-from resample_ir.ir.errors import ResampleError, as_path, located
 from resample_ir.ir.expr import Bindings
 from resample_ir.ir.graph import Graph, Node, Stage
-from resample_ir.ir.hosts import is_being_traced, is_torch
-from resample_ir.ir.names import quote
+from resample_ir.ir.loops.target import Target
 from resample_ir.ir.ops.extern import has_externs, refuse_externs
 from resample_ir.ir.ops.kernel import Kernel
-from resample_ir.ir.target import Target
+from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import Array
-from resample_ir.passes.outline import is_prelude
+from resample_ir.passes.fuse.outline import is_prelude
 from resample_ir.runtime import dumps
 from resample_ir.runtime.arguments import note_written, returned
-from resample_ir.runtime.executable import Executable
-from resample_ir.runtime.files import write_atomically
+from resample_ir.runtime.cpu.executable import Executable
+from resample_ir.runtime.cpu.threads import default_threads
 from resample_ir.runtime.follower import Follower
 from resample_ir.runtime.planner import Planner, Preview
-from resample_ir.runtime.recent import Recent
 from resample_ir.runtime.results import given_results
-from resample_ir.runtime.threads import default_threads
 from resample_ir.runtime.tracers.calls import traced_call
+from resample_ir.support.caching import cached_property
+from resample_ir.support.errors import ResampleError, as_path, located
+from resample_ir.support.files import write_atomically
+from resample_ir.support.hosts import is_being_traced, is_torch
+from resample_ir.support.recent import Recent
 
 if TYPE_CHECKING:
     from resample_ir.runtime.autograd import Gradients
@@ -217,7 +217,7 @@ class Module:
 
 
 def cpu_module(graph: Graph, arch: str | None, threads: int | None, strict: bool = False) -> Module:
-    from resample_ir.runtime.split_module import SplitModule
+    from resample_ir.runtime.partitioned.module import SplitModule
 
     if strict:
         refuse_externs(graph, STRICT_ADVICE)

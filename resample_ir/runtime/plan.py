@@ -5,20 +5,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from resample_ir.backends.llvm import launch as cpu_launch
-from resample_ir.backends.llvm.launch import Launch
-from resample_ir.backends.llvm.packing import Place, aligned
+from resample_ir.backends.llvm.cpu import launch as cpu_launch
+from resample_ir.backends.llvm.cpu.launch import Launch
+from resample_ir.backends.llvm.plan.packing import Place, aligned
 from resample_ir.backends.ptx import launch as gpu_launch
 from resample_ir.ir.graph import Graph, Node, Value
-from resample_ir.ir.nest import Strides
+from resample_ir.ir.loops.nest import Strides
+from resample_ir.ir.loops.strides import dense_strides
+from resample_ir.ir.loops.target import Target
 from resample_ir.ir.ops.extern import Extern
 from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.ops.pointwise import Bounded
 from resample_ir.ir.ops.sources import Constant, Linspace, Param, Symbolic
-from resample_ir.ir.target import Target
 from resample_ir.ir.types import Array, TensorType
-from resample_ir.passes.lower import as_view, lower
-from resample_ir.passes.strides import dense_strides
+from resample_ir.passes.lower.nests import as_view, lower
 
 
 class Result(NamedTuple):

@@ -4,13 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from resample_ir.ir.errors import ResampleError, within_memory
 from resample_ir.ir.expr import Bindings
 from resample_ir.ir.graph import Graph
-from resample_ir.ir.nest import Strides
+from resample_ir.ir.loops.nest import Strides
+from resample_ir.ir.loops.target import Target
 from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.specialize import bind, shape_elements, specialize
-from resample_ir.ir.target import Target
 from resample_ir.ir.types import Array
 from resample_ir.ir.verifier import verify
 from resample_ir.passes import pipeline
@@ -18,6 +17,7 @@ from resample_ir.runtime import dumps
 from resample_ir.runtime.arguments import Signature
 from resample_ir.runtime.plan import Plan
 from resample_ir.runtime.results import check_result, memory_order
+from resample_ir.support.errors import ResampleError, within_memory
 
 
 @dataclass(frozen=True)

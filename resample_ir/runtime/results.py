@@ -5,10 +5,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from resample_ir.ir.errors import ResampleError, located
-from resample_ir.ir.hosts import host_view
-from resample_ir.ir.nest import Strides
+from resample_ir.ir.loops.nest import Strides
 from resample_ir.ir.types import Array, DType, TensorType
+from resample_ir.support.errors import ResampleError, located
+from resample_ir.support.hosts import host_view
 
 
 def given_results(items: Sequence[Any], count: int, inputs: Sequence[Array]) -> list[Array]:

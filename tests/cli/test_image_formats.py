@@ -11,7 +11,7 @@ import pytest
 import tifffile
 from PIL import Image, ImageCms, ImageOps
 
-from resample_ir.ir import limits
+from resample_ir.support import limits
 from tests.cli.command import fail, start, succeed
 from tests.cli.image_files import GREY_INKS, noise, png, png_chunk, tensor_of, tiff, write_identity
 

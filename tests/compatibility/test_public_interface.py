@@ -10,7 +10,7 @@ import typer
 import resample_ir as rir
 import resample_ir.onnx_backend
 from resample_ir.cli import app
-from resample_ir.ir import limits
+from resample_ir.support import limits
 from tests.support import ROOT
 
 CLASSES = ["Graph", "Module", "ResampleError"]

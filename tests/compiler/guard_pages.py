@@ -5,8 +5,8 @@ import mmap
 
 import numpy as np
 
-from resample_ir.ir.target import CACHE_LINE
-from resample_ir.runtime import executable
+from resample_ir.ir.loops.target import CACHE_LINE
+from resample_ir.runtime.cpu import executable
 
 _PAGE = mmap.PAGESIZE
 _mprotect = ctypes.CDLL(None).mprotect

@@ -5,12 +5,12 @@ import multiprocessing
 import numpy as np
 
 import resample_ir as rir
-from resample_ir.backends.llvm.jit import runnable_architectures
+from resample_ir.backends.llvm.core.jit import runnable_architectures
 from resample_ir.compare import compare
 from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.expr import ratio
 from resample_ir.ir.ops.interpolate import Interpolate
-from resample_ir.ir.recipes import Axis, Coord, Filter
+from resample_ir.ir.tables.recipes import Axis, Coord, Filter
 from resample_ir.ir.types import DType, TensorType
 
 ARCHITECTURES = runnable_architectures()

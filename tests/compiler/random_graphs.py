@@ -17,8 +17,8 @@ from resample_ir.ir.ops.sample import Gather, Sample, SampleBins, SampledAxis
 from resample_ir.ir.ops.scatter import Scatter
 from resample_ir.ir.ops.taps import Blur, BlurredAxis, Take, TakenAxis
 from resample_ir.ir.ops.views import Contiguous, Expand, Transpose
-from resample_ir.ir.recipes import Axis, Combine, Coord, Edge, Filter, FixedPoint, Rounding
 from resample_ir.ir.specialize import specialize
+from resample_ir.ir.tables.recipes import Axis, Combine, Coord, Edge, Filter, FixedPoint, Rounding
 from resample_ir.ir.types import DType, Tensor, TensorType
 
 LENGTHS = [1, 1, 2, 3, 3, 4, 5, 7, 8, 15, 16, 17, 21, 33, 40, 67, 130]

@@ -7,10 +7,10 @@ import pytest
 
 import resample_ir as rir
 from resample_ir.ir.indexing import Border
+from resample_ir.ir.loops.schedule import Channels, Order, Strategy
 from resample_ir.ir.ops.pointwise import Not
 from resample_ir.ir.ops.sample import Gather, Sample, SampledAxis
-from resample_ir.ir.recipes import Filter
-from resample_ir.ir.schedule import Channels, Order, Strategy
+from resample_ir.ir.tables.recipes import Filter
 from tests.compiler.guard_pages import guard_buffers, guarded
 from tests.compiler.helpers import assert_agrees, build, noise, resize
 from tests.compiler.test_schedules import CASES, rescheduled

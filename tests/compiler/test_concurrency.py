@@ -14,8 +14,8 @@ import pytest
 
 import resample_ir as rir
 from resample_ir.ir.ops.pointwise import Mul
-from resample_ir.ir.recipes import Filter
-from resample_ir.runtime import executable, threads
+from resample_ir.ir.tables.recipes import Filter
+from resample_ir.runtime.cpu import executable, threads
 from tests.compiler.helpers import assert_agrees, build, checked, exit_code, noise, resize
 from tests.compiler.test_module import ANY_SIZE, LARGE, UP, X
 

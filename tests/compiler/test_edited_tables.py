@@ -11,7 +11,7 @@ from resample_ir.ir.indexing import Border, Remap
 from resample_ir.ir.ops.piecewise import Pad
 from resample_ir.ir.ops.pool import Pool, Window
 from resample_ir.ir.ops.taps import Blur, BlurredAxis, Take, TakenAxis
-from resample_ir.ir.recipes import Combine
+from resample_ir.ir.tables.recipes import Combine
 from resample_ir.ir.types import Tensor
 from tests.compiler.guard_pages import guard_buffers, guarded
 from tests.compiler.helpers import assert_agrees, build, noise, resize

@@ -8,7 +8,7 @@ from resample_ir.ir.indexing import Border, Remap
 from resample_ir.ir.ops.interpolate import Interpolate
 from resample_ir.ir.ops.sample import Sample, SampledAxis
 from resample_ir.ir.ops.taps import Blur, BlurredAxis
-from resample_ir.ir.recipes import Axis, Coord, Edge, Filter
+from resample_ir.ir.tables.recipes import Axis, Coord, Edge, Filter
 from resample_ir.ir.types import Tensor
 from tests.compiler.helpers import build, checked, noise
 

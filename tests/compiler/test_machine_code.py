@@ -13,9 +13,9 @@ from resample_ir.ir.ops.pointwise import Add, FloatFunction
 from resample_ir.ir.ops.pool import Pool, Window
 from resample_ir.ir.ops.reductions import ArgMax
 from resample_ir.ir.ops.sample import Sample, SampledAxis
-from resample_ir.ir.recipes import Combine, Filter, FixedPoint
+from resample_ir.ir.tables.recipes import Combine, Filter, FixedPoint
 from resample_ir.ir.types import DType, TensorType
-from resample_ir.runtime.executable import compiled_variant
+from resample_ir.runtime.cpu.executable import compiled_variant
 from tests.compiler.helpers import assert_agrees, build, noise, resize
 
 ARCHITECTURES = ("x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64")

@@ -11,7 +11,7 @@ import torch
 import resample_ir as rir
 from resample_ir.ir.expr import Symbol
 from resample_ir.ir.ops.pointwise import Add
-from resample_ir.ir.recipes import Filter
+from resample_ir.ir.tables.recipes import Filter
 from resample_ir.ir.types import DType, TensorType
 from tests.compiler.helpers import ARCHITECTURES, assert_agrees, build, checked, exit_code, noise, resize
 

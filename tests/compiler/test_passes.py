@@ -16,7 +16,7 @@ from resample_ir.ir.ops.pool import Pool, Window
 from resample_ir.ir.ops.reductions import ArgMax, ReduceMax
 from resample_ir.ir.ops.sample import Sample, SampledAxis
 from resample_ir.ir.ops.views import Contiguous, Transpose
-from resample_ir.ir.recipes import Combine, Filter
+from resample_ir.ir.tables.recipes import Combine, Filter
 from resample_ir.ir.types import DType, TensorType
 from tests.compiler.helpers import assert_agrees, build, checked, noise, op_names, resize
 

@@ -9,7 +9,7 @@ import resample_ir as rir
 from resample_ir.ir.graph import Op
 from resample_ir.ir.ops import pointwise, reductions
 from resample_ir.ir.ops.pool import Divisor, Pool, Window
-from resample_ir.ir.recipes import Combine
+from resample_ir.ir.tables.recipes import Combine
 from resample_ir.ir.types import DType
 from tests.compiler.helpers import ARCHITECTURES, assert_agrees, build, checked
 

@@ -7,18 +7,18 @@ import numpy as np
 import pytest
 
 import resample_ir as rir
-from resample_ir.backends.llvm.jit import find_target
+from resample_ir.backends.llvm.core.jit import find_target
 from resample_ir.ir.indexing import Border
+from resample_ir.ir.loops.schedule import Channels, Order, Strategy
+from resample_ir.ir.loops.strides import dense_strides
 from resample_ir.ir.ops.pointwise import Mul
 from resample_ir.ir.ops.pool import Pool, Window
 from resample_ir.ir.ops.reductions import ReduceMax
 from resample_ir.ir.ops.sample import Sample, SampledAxis
-from resample_ir.ir.recipes import Combine, Filter, FixedPoint
-from resample_ir.ir.schedule import Channels, Order, Strategy
+from resample_ir.ir.tables.recipes import Combine, Filter, FixedPoint
 from resample_ir.ir.types import DType
-from resample_ir.passes.lower import lower
-from resample_ir.passes.schedules import _completions, _rows
-from resample_ir.passes.strides import dense_strides
+from resample_ir.passes.lower.nests import lower
+from resample_ir.passes.schedule.cpu import _completions, _rows
 from tests.compiler.guard_pages import guard_buffers, guarded
 from tests.compiler.helpers import ARCHITECTURES, assert_agrees, build, noise, resize
 

@@ -15,7 +15,7 @@ from resample_ir.ir.expr import Symbol
 from resample_ir.ir.graph import Op
 from resample_ir.ir.ops.pointwise import Add, Bounded, FloatFunction
 from resample_ir.ir.ops.reductions import ArgMax
-from resample_ir.ir.recipes import Filter
+from resample_ir.ir.tables.recipes import Filter
 from resample_ir.ir.types import DType, TensorType
 from resample_ir.runtime.c_export import export_object
 from tests.compiler.helpers import as_tuple, assert_agrees, build, noise, resize

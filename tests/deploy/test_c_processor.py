@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from resample_ir.backends.llvm.jit import features_of, runnable_architectures
+from resample_ir.backends.llvm.core.jit import features_of, runnable_architectures
 from resample_ir.runtime.c_export import export_object
 from resample_ir.runtime.c_export.processor import exported_target
 from tests.compiler.helpers import build, noise, resize

@@ -119,7 +119,7 @@ def assert_converted(photos, folder):
 
 def test_dask_workers_make_one_plan_for_all_their_tasks(photos, tmp_path):
     def launches_prepared():
-        from resample_ir.runtime.executable import compiled_variant
+        from resample_ir.runtime.cpu.executable import compiled_variant
 
         return sum(compiled_variant.cache_info()[:2])
 

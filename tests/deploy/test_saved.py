@@ -16,7 +16,7 @@ import pytest
 import torch
 
 import resample_ir as rir
-from resample_ir.backends.llvm.jit import runnable_architectures
+from resample_ir.backends.llvm.core.jit import runnable_architectures
 from resample_ir.frontend.saved import read_saved
 from resample_ir.ir.types import DType
 from tests.compiler.helpers import build, noise

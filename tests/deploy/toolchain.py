@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from resample_ir.backends.llvm.jit import runnable_architectures
+from resample_ir.backends.llvm.core.jit import runnable_architectures
 from resample_ir.runtime.c_export import export_object
 from tests.support import skip_for_want_of
 

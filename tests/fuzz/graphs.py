@@ -20,7 +20,7 @@ from random import Random
 
 import pytest
 
-from resample_ir.runtime import executable
+from resample_ir.runtime.cpu import executable
 from resample_ir.runtime.cuda import kernels
 from tests.fuzz.graphs_properties import PROPERTIES, Case
 from tests.gpu import stand_in

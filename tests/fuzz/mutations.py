@@ -5,9 +5,9 @@ import math
 import re
 
 import resample_ir as rir
-from resample_ir.ir import recipes
 from resample_ir.ir.graph import Op
 from resample_ir.ir.indexing import Border
+from resample_ir.ir.tables import recipes
 from resample_ir.ir.types import DType
 
 INTEGERS = [0, 1, 1, 2, 2, 3, 4, 5, 7, 16, 33, 64, 255, -1, -2, -7, 2**31, 2**40, 2**63 - 1, -(2**63), 2**70]

@@ -6,8 +6,8 @@ from random import Random
 import pytest
 from hypothesis import given, settings
 
-from resample_ir.passes.pack_scalars import pack_scalars
-from resample_ir.passes.split_components import split_components
+from resample_ir.passes.fuse.pack_scalars import pack_scalars
+from resample_ir.passes.simplify.split_components import split_components
 from tests.compiler.helpers import as_tuple
 from tests.fuzz.graphs import fuzz
 from tests.fuzz.graphs_properties import Case, cases, cpu, derivative, gpu, gradient, passes, text, unfused

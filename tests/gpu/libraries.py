@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 
-from resample_ir.ir.hosts import to_numpy, to_torch
+from resample_ir.support.hosts import to_numpy, to_torch
 
 
 class Imitation:

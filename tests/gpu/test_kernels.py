@@ -13,13 +13,13 @@ from benchmarks.workloads import all_workloads
 from resample_ir.backends.ptx import launch
 from resample_ir.backends.ptx.threads import reciprocal
 from resample_ir.ir.expr import Symbol
+from resample_ir.ir.loops.schedule import Channels, Order
+from resample_ir.ir.loops.strides import dense_strides
 from resample_ir.ir.ops.pointwise import Neg
-from resample_ir.ir.recipes import Filter
-from resample_ir.ir.schedule import Channels, Order
+from resample_ir.ir.tables.recipes import Filter
 from resample_ir.ir.types import DType, TensorType
-from resample_ir.passes.gpu_schedules import candidates
-from resample_ir.passes.lower import lower
-from resample_ir.passes.strides import dense_strides
+from resample_ir.passes.lower.nests import lower
+from resample_ir.passes.schedule.gpu import candidates
 from tests.compiler.helpers import assert_agrees, build, noise, resize
 from tests.compiler.test_schedules import CASES, planes, with_holes
 from tests.gpu.assembler import assert_assembles, kernels_of, local_bytes

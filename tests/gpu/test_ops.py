@@ -12,7 +12,7 @@ from resample_ir.ir.ops import pointwise
 from resample_ir.ir.ops.pool import Divisor, Pool, Window
 from resample_ir.ir.ops.sample import Sample, SampleBins, SampledAxis
 from resample_ir.ir.ops.scatter import Scatter
-from resample_ir.ir.recipes import Combine, Filter, FixedPoint
+from resample_ir.ir.tables.recipes import Combine, Filter, FixedPoint
 from resample_ir.ir.types import DType
 from tests.compiler.helpers import build, noise, resize
 from tests.compiler.random_graphs import RandomGraph, random_values

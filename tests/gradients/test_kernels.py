@@ -18,7 +18,7 @@ from resample_ir.ir.ops.pointwise import Mul
 from resample_ir.ir.ops.pool import Divisor, Pool, Window
 from resample_ir.ir.ops.sample import Sample, SampledAxis
 from resample_ir.ir.ops.scatter import Scatter
-from resample_ir.ir.recipes import Combine, Edge, Filter
+from resample_ir.ir.tables.recipes import Combine, Edge, Filter
 from resample_ir.ir.types import DType, TensorType
 from tests.compiler.helpers import as_tuple, assert_agrees, build, checked, noise, resize
 from tests.gpu.checks import checked_on_gpu

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import resample_ir as rir
-from resample_ir.ir.recipes import Axis, Coord, Edge, Filter, FixedPoint, Recipe, Rounding
-from resample_ir.ir.tables import tap_table
+from resample_ir.ir.tables.recipes import Axis, Coord, Edge, Filter, FixedPoint, Recipe, Rounding
+from resample_ir.ir.tables.taps import tap_table
 from tests.ir.text import check_op, one_node
 
 HALF = Fraction(1, 2)

@@ -5,13 +5,13 @@ import re
 import pytest
 
 import resample_ir as rir
-from resample_ir.ir import recipes
 from resample_ir.ir.attributes import annotations
 from resample_ir.ir.expr import FUNCTIONS
 from resample_ir.ir.graph import Op, Stage
 from resample_ir.ir.indexing import Border, Remap
 from resample_ir.ir.ops.pool import Divisor, Window
 from resample_ir.ir.ops.sample import SampledAxis
+from resample_ir.ir.tables import recipes
 from resample_ir.ir.types import DType
 from tests.support import ROOT, code_blocks
 

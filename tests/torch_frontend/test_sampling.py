@@ -10,8 +10,8 @@ from torch.export import Dim
 
 import resample_ir as rir
 from resample_ir.compare import compare, tolerance
-from resample_ir.ir.hosts import to_numpy
 from resample_ir.ir.types import DType
+from resample_ir.support.hosts import to_numpy
 from tests.support import runners
 from tests.torch_frontend.eager import (
     LAYOUTS,

@@ -17,10 +17,10 @@ import resample_ir as rir
 from benchmarks.network_models import networks
 from benchmarks.workloads import all_workloads
 from resample_ir.frontend.torch.replay import replay
-from resample_ir.ir.hosts import to_numpy, to_torch
 from resample_ir.ir.ops.extern import Extern, has_externs
 from resample_ir.ir.ops.sources import Constant, Param
 from resample_ir.ir.types import DType
+from resample_ir.support.hosts import to_numpy, to_torch
 from tests.torch_frontend.archives import saved
 from tests.torch_frontend.eager import assert_runs_give, channels_last, noise
 

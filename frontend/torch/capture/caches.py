@@ -10,7 +10,7 @@ from resample_ir.frontend.torch.capture.modes import Modes
 from resample_ir.frontend.torch.capture.rehearsal import Rehearsal
 from resample_ir.frontend.torch.capture.results import difference
 from resample_ir.frontend.torch.export import one_at_a_time
-from resample_ir.ir.errors import ResampleError
+from resample_ir.support.errors import ResampleError
 
 
 class Caches:

@@ -10,8 +10,8 @@ import torch
 from torch.utils import _pytree as pytree
 
 from resample_ir.frontend.torch.export import signature_of
-from resample_ir.ir.errors import ResampleError
-from resample_ir.ir.hosts import as_tensor, host_view, is_on_device
+from resample_ir.support.errors import ResampleError
+from resample_ir.support.hosts import as_tensor, host_view, is_on_device
 
 PLAIN_TYPES = frozenset({torch.Tensor, torch.nn.Parameter, np.ndarray})
 

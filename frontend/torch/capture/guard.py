@@ -19,7 +19,7 @@ from resample_ir.frontend.torch.capture.example import plain, subclass_of
 from resample_ir.frontend.torch.capture.holders import ABSENT, Attributes, Holder, Namespace, Slot
 from resample_ir.frontend.torch.capture.modes import Modes, autocast_types
 from resample_ir.frontend.torch.capture.reach import ATOMS, HOOK_TABLES, Reach
-from resample_ir.ir.hosts import host_view
+from resample_ir.support.hosts import host_view
 
 # Up to here, comparing a tensor's values costs about what reading its version does.
 MOST_COMPARED_BYTES = 4096

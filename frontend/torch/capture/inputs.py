@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from resample_ir.frontend.torch.capture.example import Example, dressed_as, plain, subclass_of
-from resample_ir.ir.hosts import requires_grad
+from resample_ir.support.hosts import requires_grad
 
 
 class Traits(NamedTuple):

@@ -28,10 +28,10 @@ from resample_ir.frontend.torch.capture.trace import (
     result_classes,
 )
 from resample_ir.frontend.torch.export import one_at_a_time
-from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.graph import Graph
-from resample_ir.ir.names import quote
 from resample_ir.ir.ops.extern import has_externs
+from resample_ir.ir.text.names import quote
+from resample_ir.support.errors import ResampleError, located
 
 _MOST_TRACES = 16
 _MOST_IDLE_CHANGES = 3

@@ -21,8 +21,8 @@ from resample_ir.frontend.torch.capture.modes import Modes
 from resample_ir.frontend.torch.capture.reach import Reach
 from resample_ir.frontend.torch.capture.results import difference, flattened
 from resample_ir.frontend.torch.tracing import Watcher
-from resample_ir.ir.errors import ResampleError
-from resample_ir.ir.names import quote
+from resample_ir.ir.text.names import quote
+from resample_ir.support.errors import ResampleError
 
 _ASKING_ABOUT_GRAD = {
     "is_grad_enabled",

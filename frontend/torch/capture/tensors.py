@@ -12,8 +12,8 @@ from resample_ir.frontend.torch.capture import guard
 from resample_ir.frontend.torch.capture.holders import Slot
 from resample_ir.frontend.torch.capture.rehearsal import Rehearsal
 from resample_ir.frontend.torch.export import LiveTensor
-from resample_ir.ir.errors import ResampleError
-from resample_ir.ir.names import quote
+from resample_ir.ir.text.names import quote
+from resample_ir.support.errors import ResampleError
 
 
 class Tensors:

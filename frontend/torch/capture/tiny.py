@@ -16,11 +16,11 @@ from torch.utils._pytree import tree_map
 from resample_ir.frontend.torch.capture.authors import Author, author_of
 from resample_ir.frontend.torch.capture.example import Example, dressed_as, plain
 from resample_ir.ir.attributes import substituted
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim, Expr, Symbol, apply, equal, substitute
 from resample_ir.ir.graph import Graph, Node, Value
 from resample_ir.ir.ops.sources import Require
 from resample_ir.ir.specialize import specialize
+from resample_ir.support.errors import ResampleError
 
 TinyAxes: TypeAlias = tuple[tuple[int, int, int], ...]  # each an input's number, an axis and its length
 

@@ -28,11 +28,11 @@ from resample_ir.frontend.torch.export import Exported, export_function
 from resample_ir.frontend.torch.live import describe
 from resample_ir.frontend.torch.program import import_program
 from resample_ir.ir import interpreter
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Graph
-from resample_ir.ir.hosts import to_numpy
 from resample_ir.ir.ops.extern import Extern, has_externs
 from resample_ir.ir.specialize import bind, specialize
+from resample_ir.support.errors import ResampleError
+from resample_ir.support.hosts import to_numpy
 
 _HOOKED_LAYER = "the model has a backward hook, which tracing cannot follow"
 _TRACED_WITHOUT_GRAD = "the model asks about autograd, and was traced without it; import it with grad enabled"

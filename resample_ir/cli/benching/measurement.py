@@ -16,8 +16,8 @@ from resample_ir.cli.peers import NO_PEER, PeerCall, Verdict, failure, find_peer
 from resample_ir.ir.graph import Graph, Node
 from resample_ir.ir.types import Array
 from resample_ir.runtime.arguments import as_tuple
-from resample_ir.runtime.profile import kernel_runs
-from resample_ir.runtime.threads import default_threads
+from resample_ir.runtime.cpu.profile import kernel_runs
+from resample_ir.runtime.cpu.threads import default_threads
 
 
 @dataclass(frozen=True)

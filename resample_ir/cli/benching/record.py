@@ -6,9 +6,9 @@ from typing import Any, TypeAlias
 
 from resample_ir.cli.benching.measurement import KernelTime, Measurement
 from resample_ir.cli.peers import Verdict
+from resample_ir.ir.loops.schedule import Schedule
 from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.ops.sources import Constant
-from resample_ir.ir.schedule import Schedule
 from resample_ir.ir.types import Array, DType, TensorType
 
 Record: TypeAlias = dict[str, Any]

@@ -8,9 +8,9 @@ from resample_ir.ir.graph import Graph
 from resample_ir.ir.ops.extern import Extern
 from resample_ir.ir.types import Array
 from resample_ir.passes import pipeline
-from resample_ir.runtime.frameworks import FRAMEWORKS
-from resample_ir.runtime.profile import KernelRun, kernel_runs
-from resample_ir.runtime.regions import Regions
+from resample_ir.runtime.cpu.profile import KernelRun, kernel_runs
+from resample_ir.runtime.partitioned.frameworks import FRAMEWORKS
+from resample_ir.runtime.partitioned.regions import Regions
 
 
 def frameworks_of(graph: Graph) -> list[str]:

@@ -6,8 +6,8 @@ import imagecodecs
 import numpy as np
 
 from resample_ir.cli.images.picture import white_of
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.types import Array
+from resample_ir.support.errors import ResampleError
 
 _SPACE, _DATE = slice(16, 20), slice(24, 36)  # in a profile's header
 _COLOURS = {b"GRAY": 1, b"RGB ": 3}

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from resample_ir.cli.images.picture import Picture, check_size
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.types import Array
+from resample_ir.support.errors import ResampleError
 
 _COMMENT = rb"#[^\r\n]*+"
 _NUMBER = rb"(?:\s|%b)++(\d{1,10})" % _COMMENT

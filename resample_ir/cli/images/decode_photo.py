@@ -21,9 +21,9 @@ from PIL.WebPImagePlugin import WebPImageFile
 from resample_ir.cli.images.colour import rgb_of_inks
 from resample_ir.cli.images.colour_tags import fits_a_profile, profile_of_codes, profile_of_gamma
 from resample_ir.cli.images.picture import Picture, check_frames, check_size, labels_of
-from resample_ir.ir import limits
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.types import Array
+from resample_ir.support import limits
+from resample_ir.support.errors import ResampleError
 
 # libpng remarks on every interlaced file and on the chunks that it skips. A fault in the pixels raises.
 logging.getLogger("imagecodecs").addHandler(logging.NullHandler())

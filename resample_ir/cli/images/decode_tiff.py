@@ -12,8 +12,8 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
 
 from resample_ir.cli.images.colour import rgb_of_inks, rgb_of_lab
 from resample_ir.cli.images.picture import Picture, check_frames, check_size, labels_of, turned, white_of
-from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.types import Array
+from resample_ir.support.errors import ResampleError, located
 
 # How many samples hold the colour. The others are alpha or bands.
 _COLOUR_SAMPLES = {

@@ -8,7 +8,7 @@ from pathlib import Path
 from resample_ir.cli.images import decode_netpbm, decode_photo
 from resample_ir.cli.images.colour import screen_profile
 from resample_ir.cli.images.picture import Picture
-from resample_ir.ir.errors import ResampleError
+from resample_ir.support.errors import ResampleError
 
 
 def _tiff(data: bytes) -> Picture:

@@ -12,7 +12,7 @@ from PIL import Image
 from resample_ir.cli.images.formats import Format
 from resample_ir.cli.images.origin import colours_among
 from resample_ir.cli.images.picture import Labels, Picture
-from resample_ir.ir.errors import ResampleError
+from resample_ir.support.errors import ResampleError
 
 _PILLOW_OPTIONS: dict[str, dict[str, Any]] = {
     "JPEG": {"quality": 95},

@@ -9,8 +9,8 @@ from resample_ir.cli.images.formats import Format
 from resample_ir.cli.images.origin import Origin
 from resample_ir.cli.images.picture import white_of
 from resample_ir.cli.images.saturation import Saturation
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.types import Array, DType
+from resample_ir.support.errors import ResampleError
 
 _BYTE, _WORD = np.dtype(np.uint8), np.dtype(np.uint16)
 

@@ -11,8 +11,8 @@ from PIL import Image, ImageOps
 from resample_ir.cli.images.decoding import decode_image
 from resample_ir.cli.images.picture import Picture
 from resample_ir.cli.inputs import read_npy
-from resample_ir.ir.errors import located
 from resample_ir.ir.types import Array
+from resample_ir.support.errors import located
 
 _MODES = {(): "L", (2,): "LA", (3,): "RGB", (4,): "RGBA"}  # by the shape of a pixel
 

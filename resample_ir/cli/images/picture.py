@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from resample_ir.ir import limits
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.types import Array
+from resample_ir.support import limits
+from resample_ir.support.errors import ResampleError
 
 # For each EXIF orientation: whether to swap the axes, and then the step along the rows and the columns.
 _TURNS = {

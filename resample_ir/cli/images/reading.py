@@ -9,11 +9,11 @@ from resample_ir.cli.images.decoding import decode_image
 from resample_ir.cli.images.formats import CHANNEL_COUNTS, channel_axes
 from resample_ir.cli.images.origin import Origin, colours_among
 from resample_ir.cli.images.picture import Picture, white_of
-from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.expr import Expr
 from resample_ir.ir.graph import Input
-from resample_ir.ir.names import quote
+from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import Array, DType
+from resample_ir.support.errors import ResampleError, located
 
 
 def read_image(path: Path, value: Input) -> tuple[Array, Origin]:

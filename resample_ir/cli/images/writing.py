@@ -11,8 +11,8 @@ from resample_ir.cli.images.levels import levels_of
 from resample_ir.cli.images.origin import Origin, colours_among
 from resample_ir.cli.images.picture import Labels, Picture
 from resample_ir.cli.images.saturation import Saturation
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.types import Array, DType, format_shape
+from resample_ir.support.errors import ResampleError
 
 
 def encode_image(result: Array, format: Format, origins: Sequence[Origin], saturation: Saturation) -> bytes:

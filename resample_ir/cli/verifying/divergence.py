@@ -12,7 +12,7 @@ from resample_ir.compare import Report
 from resample_ir.ir.graph import Graph, Node, Value
 from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.types import Array
-from resample_ir.passes.remove_dead import remove_dead
+from resample_ir.passes.simplify.remove_dead import remove_dead
 from resample_ir.runtime.arguments import as_tuple
 
 

@@ -18,7 +18,6 @@ from resample_ir.cli.verifying.slack import (
 )
 from resample_ir.compare import Report, compare, distance, tolerance
 from resample_ir.ir.attributes import substituted
-from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.expr import Symbol
 from resample_ir.ir.graph import Builder, Graph, Node, Op, Value
 from resample_ir.ir.interpreter import run_op
@@ -29,10 +28,11 @@ from resample_ir.ir.ops.pointwise import Cast, Less, LessEqual, Pointwise
 from resample_ir.ir.ops.reductions import Extremum
 from resample_ir.ir.ops.sources import Param
 from resample_ir.ir.ops.views import View
-from resample_ir.ir.recipes import Filter
 from resample_ir.ir.specialize import bind, shape_elements
+from resample_ir.ir.tables.recipes import Filter
 from resample_ir.ir.types import Array, DType, TensorType
 from resample_ir.runtime.arguments import as_tuple
+from resample_ir.support.errors import ResampleError, located
 
 # An argmax, comparison or cast may fall either way where its operand is within rounding of a boundary.
 _MOST_FLIPPED = 1e-4

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from resample_ir.ir.coordinates import Coordinates
 from resample_ir.ir.ops.interpolate import Interpolate
-from resample_ir.ir.recipes import Axis, Coord, Rounding
-from resample_ir.ir.tables import TapTable, tap_table, with_index_maps
+from resample_ir.ir.tables.coordinates import Coordinates
+from resample_ir.ir.tables.recipes import Axis, Coord, Rounding
+from resample_ir.ir.tables.taps import TapTable, tap_table, with_index_maps
 from resample_ir.ir.types import Array, fixed
 
 _NEAR_A_HALF = 1e-6

@@ -16,7 +16,6 @@ import numpy as np
 
 from resample_ir.cli.verifying.onnxruntime_nearest import OnnxruntimeNearest
 from resample_ir.compare import distance, fraction_bits, tolerance
-from resample_ir.ir.coordinates import Coordinates
 from resample_ir.ir.graph import Op
 from resample_ir.ir.interpreter import run_op
 from resample_ir.ir.ops import pointwise as ops
@@ -29,8 +28,9 @@ from resample_ir.ir.ops.scatter import Scatter
 from resample_ir.ir.ops.separable import Separable
 from resample_ir.ir.ops.sources import Linspace
 from resample_ir.ir.ops.views import View
-from resample_ir.ir.recipes import Combine, Coord, Filter
-from resample_ir.ir.tables import TapTable
+from resample_ir.ir.tables.coordinates import Coordinates
+from resample_ir.ir.tables.recipes import Combine, Coord, Filter
+from resample_ir.ir.tables.taps import TapTable
 from resample_ir.ir.types import Array, DType
 
 EXACT = np.zeros(())

@@ -18,7 +18,7 @@ from resample_ir.compare import Report, distance
 from resample_ir.ir.graph import Graph
 from resample_ir.ir.types import Array, DType
 from resample_ir.runtime.arguments import as_tuple
-from resample_ir.runtime.threads import default_threads
+from resample_ir.runtime.cpu.threads import default_threads
 
 
 @dataclass(frozen=True)

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Expr
 from resample_ir.ir.graph import TensorOp
 from resample_ir.ir.ops.pointwise import FLOATS, check_dtypes
 from resample_ir.ir.ops.sample import Gather, Sample, Sampler
 from resample_ir.ir.ops.separable import Separable
-from resample_ir.ir.recipes import Combine
-from resample_ir.ir.tables import TapTable
+from resample_ir.ir.tables.recipes import Combine
+from resample_ir.ir.tables.taps import TapTable
 from resample_ir.ir.types import Array, DType, Shape, TensorType, fixed
+from resample_ir.support.errors import ResampleError
 
 
 @dataclass(frozen=True)

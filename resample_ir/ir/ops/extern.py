@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from resample_ir.ir.attributes import expressions
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Symbol, variables
 from resample_ir.ir.graph import Graph, Node, Op, Value
-from resample_ir.ir.names import quote
+from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import Array, TensorType
+from resample_ir.support.errors import ResampleError
 
 # A model file must not be able to reach beyond its tensors.
 ATEN_BEYOND_TENSORS = frozenset({"from_file", "save", "_print"})

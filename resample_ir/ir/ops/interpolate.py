@@ -4,13 +4,13 @@ import math
 from dataclasses import MISSING, dataclass, field, fields
 from typing import Any
 
-from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.expr import Condition, Dim, Expr, format_scalar
 from resample_ir.ir.indexing import Border, Remap, check_countable
 from resample_ir.ir.ops.separable import Separable
-from resample_ir.ir.recipes import Axis, Combine, Coord, Filter, Recipe
-from resample_ir.ir.tables import TapTable, tap_table
+from resample_ir.ir.tables.recipes import Axis, Combine, Coord, Filter, Recipe
+from resample_ir.ir.tables.taps import TapTable, tap_table
 from resample_ir.ir.types import Array, DType, TensorType
+from resample_ir.support.errors import ResampleError, located
 
 _LARGEST_FACTOR = 2**64  # far beyond use, and keeps every coordinate and weight finite in f32
 # The attributes, of the node or of an axis, that only some filters read.

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Graph, TensorOp
 from resample_ir.ir.interpreter import run
+from resample_ir.ir.loops.schedule import Schedule
 from resample_ir.ir.ops.views import check_permutation
-from resample_ir.ir.schedule import Schedule
 from resample_ir.ir.types import Array, TensorType
+from resample_ir.support.errors import ResampleError
 
 
 @dataclass(frozen=True)

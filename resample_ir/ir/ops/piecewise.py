@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim, Expr, Scalar
 from resample_ir.ir.graph import TensorOp
 from resample_ir.ir.indexing import Border, Remap
 from resample_ir.ir.ops.pointwise import ANY_TYPE, check_dtypes
 from resample_ir.ir.types import Array, DType, TensorType
+from resample_ir.support.errors import ResampleError
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Call, Dim, Expr, apply
 from resample_ir.ir.graph import TensorOp
 from resample_ir.ir.types import Array, DType, Shape, TensorType, format_shape
+from resample_ir.support.errors import ResampleError
 
 ANY_TYPE = tuple(DType)
 FLOATS = tuple(dtype for dtype in DType if dtype.is_float)

@@ -6,10 +6,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import TensorOp
 from resample_ir.ir.ops.pointwise import ANY_TYPE, NUMBERS, check_dtypes, widened
 from resample_ir.ir.types import Array, DType, TensorType
+from resample_ir.support.errors import ResampleError
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,12 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import TensorOp
 from resample_ir.ir.indexing import Border
 from resample_ir.ir.ops.pointwise import broadcast_shapes, check_dtypes
-from resample_ir.ir.recipes import Combine, Filter
+from resample_ir.ir.tables.recipes import Combine, Filter
 from resample_ir.ir.types import Array, DType, TensorType, format_shape
+from resample_ir.support.errors import ResampleError
 
 _LONGEST_IN_F32 = 2**24
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import TensorOp
 from resample_ir.ir.ops.pointwise import broadcast_shapes, check_dtypes
 from resample_ir.ir.types import Array, DType, Shape, TensorType, fixed, format_shape
+from resample_ir.support.errors import ResampleError
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ import numpy as np
 
 from resample_ir.ir.graph import TensorOp
 from resample_ir.ir.ops.pointwise import widened
-from resample_ir.ir.recipes import Combine
-from resample_ir.ir.tables import TapTable
+from resample_ir.ir.tables.recipes import Combine
+from resample_ir.ir.tables.taps import TapTable
 from resample_ir.ir.types import Array, DType, TensorType
 
 

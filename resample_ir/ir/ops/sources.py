@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Condition, Dim, Expr, Scalar
 from resample_ir.ir.graph import Op, TensorOp
-from resample_ir.ir.hosts import to_numpy
-from resample_ir.ir.names import quote
+from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import Array, DType, Tensor, TensorType, fixed
+from resample_ir.support.errors import ResampleError
+from resample_ir.support.hosts import to_numpy
 
 
 @dataclass(frozen=True)

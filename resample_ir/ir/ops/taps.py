@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.expr import Dim
 from resample_ir.ir.indexing import Remap, check_countable
 from resample_ir.ir.ops.pointwise import FLOATS, check_dtypes
 from resample_ir.ir.ops.separable import Separable
-from resample_ir.ir.recipes import Combine
-from resample_ir.ir.tables import TapTable, check_taps, compacted
+from resample_ir.ir.tables.recipes import Combine
+from resample_ir.ir.tables.taps import TapTable, check_taps, compacted
 from resample_ir.ir.types import Array, DType, Tensor, TensorType, fixed
+from resample_ir.support.errors import ResampleError, located
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import Dim, Expr
 from resample_ir.ir.graph import TensorOp
 from resample_ir.ir.indexing import Index, Remap, Subscript, broadcast_index, replaced
 from resample_ir.ir.types import Array, Shape, TensorType, fixed, format_shape
+from resample_ir.support.errors import ResampleError
 
 
 def check_permutation(order: tuple[int, ...], rank: int) -> None:

@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 from llvmlite import ir
 
-from resample_ir.backends.llvm import pool
-from resample_ir.backends.llvm.builder import POINTER, Builder, Pointer, Val, Variable, llvm_type
-from resample_ir.ir.target import CACHE_LINE
+from resample_ir.backends.llvm.core.builder import POINTER, Builder, Pointer, Val, Variable, llvm_type
+from resample_ir.backends.llvm.cpu import pool
+from resample_ir.ir.loops.target import CACHE_LINE
 from resample_ir.ir.types import DType
 from resample_ir.runtime.c_export.interface import Status
 from resample_ir.runtime.c_export.pinning import Pinned

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
-from resample_ir.ir.nest import Strides
+from resample_ir.ir.loops.nest import Strides
 from resample_ir.ir.types import TensorType
 
 _LONGEST_NAME = 48

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from resample_ir.backends.llvm.arguments import Key
-from resample_ir.backends.llvm.body import KERNEL_NAME
-from resample_ir.backends.llvm.builder import POINTER
-from resample_ir.backends.llvm.cpu_kernel import emit_kernel
-from resample_ir.backends.llvm.jit import Code
-from resample_ir.ir.target import CACHE_LINE
+from resample_ir.backends.llvm.core.builder import POINTER
+from resample_ir.backends.llvm.core.jit import Code
+from resample_ir.backends.llvm.cpu.kernel import emit_kernel
+from resample_ir.backends.llvm.kernel.arguments import Key
+from resample_ir.backends.llvm.kernel.body import KERNEL_NAME
+from resample_ir.ir.loops.target import CACHE_LINE
 from resample_ir.ir.types import Array
 from resample_ir.runtime.c_export.entry_points import Tables, emit_entry_points
 from resample_ir.runtime.c_export.pinning import Pinned

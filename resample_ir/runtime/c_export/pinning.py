@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.graph import Graph, Input
-from resample_ir.ir.names import quote
 from resample_ir.ir.ops.extern import refuse_externs
+from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import Array, DType, TensorType
 from resample_ir.runtime.c_export.interface import Parameter, identifiers
 from resample_ir.runtime.c_export.processor import exported_target
 from resample_ir.runtime.plan import Plan
 from resample_ir.runtime.planner import Planner
+from resample_ir.support.errors import ResampleError, located
 
 # The work is cut for this many unless told, since the machine that exports is not the one that runs.
 _NOMINAL_THREADS = 16

@@ -5,9 +5,9 @@ from typing import Any
 
 from llvmlite import ir
 
-from resample_ir.backends.llvm.builder import POINTER, Builder, Pointer, Val, llvm_type
-from resample_ir.backends.llvm.jit import features_of, find_target
-from resample_ir.ir.target import Target
+from resample_ir.backends.llvm.core.builder import POINTER, Builder, Pointer, Val, llvm_type
+from resample_ir.backends.llvm.core.jit import features_of, find_target
+from resample_ir.ir.loops.target import Target
 from resample_ir.ir.types import DType
 
 _EAX, _EBX, _ECX = 0, 4, 8  # where `cpuid` stores them

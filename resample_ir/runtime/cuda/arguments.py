@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from resample_ir.ir.errors import ResampleError, located
-from resample_ir.ir.names import quote
+from resample_ir.ir.text.names import quote
 from resample_ir.runtime.arguments import Signature
 from resample_ir.runtime.cuda.arrays import AnyArray, DeviceArray, described, is_aligned, span
 from resample_ir.runtime.cuda.device import find_device
 from resample_ir.runtime.cuda.libraries import Library
 from resample_ir.runtime.results import check_count, check_writable, memory_order
+from resample_ir.support.errors import ResampleError, located
 
 _GAPS_WORTH_COPYING = 64 << 10  # bytes, beyond as many as the array holds
 

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from resample_ir.ir.errors import ResampleError
-from resample_ir.ir.hosts import host_view, is_on_device, is_torch
-from resample_ir.ir.nest import Strides
+from resample_ir.ir.loops.nest import Strides
+from resample_ir.ir.loops.strides import dense_strides
 from resample_ir.ir.types import Array
-from resample_ir.passes.strides import dense_strides
 from resample_ir.runtime.cuda.device import ordinal_holding
 from resample_ir.runtime.cuda.libraries import CUPY, TORCH, Library, from_torch_dtype
 from resample_ir.runtime.memory import address
+from resample_ir.support.errors import ResampleError
+from resample_ir.support.hosts import host_view, is_on_device, is_torch
 
 ALIGNMENT = 16  # of every buffer that a kernel is given
 

@@ -7,8 +7,8 @@ from collections.abc import Hashable
 from functools import cache
 from typing import Any, NamedTuple
 
-from resample_ir.ir.errors import ResampleError
 from resample_ir.runtime.cuda.driver import DriverError, bindings, call, refuse_after_fork
+from resample_ir.support.errors import ResampleError
 
 # Freeing waits for the whole device, so it is done in batches.
 _MOST_RETIRED = 256

@@ -5,7 +5,7 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-from resample_ir.ir.errors import ResampleError
+from resample_ir.support.errors import ResampleError
 
 # By their own handles, since an environment variable can make stream 0 mean either.
 LEGACY_STREAM, PER_THREAD_STREAM = 1, 2

@@ -8,7 +8,6 @@ from itertools import groupby
 import numpy as np
 
 from resample_ir.backends.ptx.threads import BLOCK_THREADS
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.types import Array
 from resample_ir.runtime.cuda.device import Device
 from resample_ir.runtime.cuda.driver import call
@@ -16,6 +15,7 @@ from resample_ir.runtime.cuda.kernels import LoadedKernel, loaded_kernel
 from resample_ir.runtime.cuda.queue import Queue
 from resample_ir.runtime.memory import address
 from resample_ir.runtime.plan import Piece, Plan, refusal
+from resample_ir.support.errors import ResampleError
 
 
 class _Launch:

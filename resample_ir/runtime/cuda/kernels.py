@@ -2,15 +2,15 @@
 
 from functools import lru_cache
 
-from resample_ir.backends.llvm.arguments import Key
-from resample_ir.backends.llvm.body import KERNEL_NAME
-from resample_ir.backends.llvm.jit import Code
+from resample_ir.backends.llvm.core.jit import Code
+from resample_ir.backends.llvm.kernel.arguments import Key
+from resample_ir.backends.llvm.kernel.body import KERNEL_NAME
 from resample_ir.backends.ptx.kernel import emit_kernel
 from resample_ir.backends.ptx.variant import GpuVariant
-from resample_ir.ir.errors import ResampleError
-from resample_ir.ir.target import Target
+from resample_ir.ir.loops.target import Target
 from resample_ir.runtime.cuda.device import Device
 from resample_ir.runtime.cuda.driver import DriverError, bindings, call
+from resample_ir.support.errors import ResampleError
 
 _MOST_VARIANTS = 256
 _LOG_BYTES = 4096

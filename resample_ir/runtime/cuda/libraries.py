@@ -11,10 +11,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from resample_ir.ir.errors import ResampleError
-from resample_ir.ir.nest import Strides
+from resample_ir.ir.loops.nest import Strides
 from resample_ir.ir.types import DType
 from resample_ir.runtime.cuda.driver import LEGACY_STREAM
+from resample_ir.support.errors import ResampleError
 
 
 class Library(Protocol):

@@ -6,10 +6,8 @@ from functools import partial
 from typing import Any, cast
 
 from resample_ir.backends.ptx.target import find_target, nearest_architecture
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.graph import Graph
-from resample_ir.ir.hosts import is_torch
-from resample_ir.ir.target import Target
+from resample_ir.ir.loops.target import Target
 from resample_ir.ir.types import Array
 from resample_ir.runtime.arguments import note_written, returned
 from resample_ir.runtime.cuda.arguments import Arguments, listed_outs
@@ -19,6 +17,8 @@ from resample_ir.runtime.cuda.executable import CudaExecutable
 from resample_ir.runtime.cuda.queue import Queue
 from resample_ir.runtime.memory import allocator
 from resample_ir.runtime.module import Module
+from resample_ir.support.errors import ResampleError
+from resample_ir.support.hosts import is_torch
 
 _OLDEST = "sm_75"
 

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.types import Array, DType
 from resample_ir.runtime.cuda.arrays import ALIGNMENT, DeviceArray, span
 from resample_ir.runtime.cuda.device import Device
 from resample_ir.runtime.cuda.driver import LEGACY_STREAM, PER_THREAD_STREAM, call
 from resample_ir.runtime.cuda.libraries import Library
 from resample_ir.runtime.memory import address
+from resample_ir.support.errors import ResampleError
 
 
 class Queue:

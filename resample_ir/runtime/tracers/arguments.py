@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from resample_ir.ir.errors import ResampleError
-from resample_ir.ir.hosts import is_torch
 from resample_ir.runtime.cuda.libraries import from_torch_dtype
+from resample_ir.support.errors import ResampleError
+from resample_ir.support.hosts import is_torch
 
 
 class Lengths(NamedTuple):

@@ -4,18 +4,18 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from resample_ir.ir.emitter import Emitter
-from resample_ir.ir.errors import ResampleError, located
 from resample_ir.ir.expr import Element, Expr, Symbol
 from resample_ir.ir.graph import Graph, Stage, Value
-from resample_ir.ir.hosts import has_tangent, host_view, is_torch
 from resample_ir.ir.inlining import inline
-from resample_ir.ir.names import quote
 from resample_ir.ir.ops.sources import Symbolic
 from resample_ir.ir.specialize import shape_elements
+from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import DType, TensorType
 from resample_ir.runtime.arguments import Signature, params_as_inputs, returned
 from resample_ir.runtime.cuda.libraries import from_torch_dtype
 from resample_ir.runtime.tracers.arguments import Lengths
+from resample_ir.support.errors import ResampleError, located
+from resample_ir.support.hosts import has_tangent, host_view, is_torch
 
 
 def traced_call(

@@ -8,14 +8,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from resample_ir.ir.errors import ResampleError
 from resample_ir.ir.expr import FUNCTIONS, Call, Expr, Symbol
-from resample_ir.ir.parser import parse
+from resample_ir.ir.text.parser import parse
 from resample_ir.runtime.arguments import as_tensors
 from resample_ir.runtime.autograd import Gradients
 from resample_ir.runtime.cuda.module import CudaModule
 from resample_ir.runtime.module import Module, cpu_module
 from resample_ir.runtime.tracers.arguments import fixed_number
+from resample_ir.support.errors import ResampleError
 
 _MOST_GRAPHS = 64
 _PLAIN_OR_SYMBOLIC = (int, float, torch.SymInt, torch.SymFloat, torch.SymBool)

@@ -1,0 +1,159 @@
+"""From an LLVM module to assembly, or to code in this process."""
+
+import os
+import threading
+import weakref
+from collections.abc import Collection, Iterable
+from contextlib import ExitStack
+from functools import cache, partial
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from resample_ir.ir.loops.target import Isa, Target
+from resample_ir.support.errors import ResampleError
+
+_CEILING_VARIABLE = "RESAMPLE_IR_MAX_ARCH"
+_X86, _ARM = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"
+_V2 = {"cx16", "popcnt", "sahf", "sse3", "sse4.1", "sse4.2", "ssse3"}
+_V3 = _V2 | {"avx", "avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe"}
+_V4 = _V3 | {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"}
+# From the least capable to the most, each with the features that a host needs to run it.
+_ARCHITECTURES: dict[str, tuple[Target, set[str]]] = {
+    "x86-64-v2": (Target(_X86, "x86-64-v2", "", Isa.PORTABLE), _V2),
+    "x86-64-v3": (Target(_X86, "x86-64-v3", "", Isa.AVX2), _V3),
+    "x86-64-v4": (Target(_X86, "x86-64-v4", "", Isa.AVX512), _V4),
+    "aarch64": (Target(_ARM, "generic", "+neon", Isa.NEON), set()),
+}
+
+
+def kept_across_forks(lock: Any) -> Any:
+    """A fork waits for `lock`, since the child would lack the thread that holds it. The newest goes first."""
+    release = partial(lock.__exit__, None, None, None)
+    os.register_at_fork(before=lock.__enter__, after_in_parent=release, after_in_child=release)
+    return lock
+
+
+kept_across_forks(llvm.ffi.lib._lock)  # llvmlite holds it during every call into LLVM
+_lock = kept_across_forks(threading.Lock())
+
+
+@cache
+def _ceiling() -> str | None:
+    """The architecture that the environment holds this processor to."""
+    name = os.environ.get(_CEILING_VARIABLE) or None
+    if name is not None and name not in _ARCHITECTURES:
+        raise ResampleError(f"{_CEILING_VARIABLE} is {name!a}; set it to one of {', '.join(_ARCHITECTURES)}")
+    return name
+
+
+@cache
+def runnable_architectures() -> tuple[str, ...]:
+    machine = llvm.get_process_triple().replace("arm64", "aarch64").split("-")[0]
+    features = {name for name, present in llvm.get_host_cpu_features().items() if present}
+    names = [
+        name
+        for name, (target, needed) in _ARCHITECTURES.items()
+        if target.triple.startswith(machine) and needed <= features
+    ]
+    ceiling = _ceiling()
+    return tuple(names[: names.index(ceiling) + 1] if ceiling in names else names)
+
+
+@cache
+def find_target(arch: str | None) -> Target:
+    """The named architecture, or this very processor for None."""
+    if arch in _ARCHITECTURES:
+        return _ARCHITECTURES[arch][0]
+    if arch is not None:
+        raise ResampleError(f'"{arch}" is not a CPU architecture; use {", ".join(_ARCHITECTURES)}')
+    if not runnable_architectures():
+        raise ResampleError(f"this processor is none of {', '.join(_ARCHITECTURES)}")
+    best = runnable_architectures()[-1]
+    if best == _ceiling():
+        return find_target(best)
+    features = llvm.get_host_cpu_features().flatten()
+    return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features, find_target(best).isa)
+
+
+def features_of(target: Target) -> set[str]:
+    """Those that its code may use."""
+    _, of_its_level = _ARCHITECTURES.get(target.cpu, (target, set[str]()))
+    return of_its_level | {flag[1:] for flag in target.features.split(",") if flag.startswith("+")}
+
+
+def is_foreign(arch: str | None) -> bool:
+    """Whether this processor cannot run the architecture. A name that is none is refused."""
+    if arch is None or arch in runnable_architectures():
+        return False
+    find_target(arch)
+    return True
+
+
+@cache
+def _initialize() -> None:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+
+
+def _optimize(module: Any, machine: Any) -> None:
+    # The vectors are explicit already, and these passes would only scramble them.
+    tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+    tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_unrolling = False
+    builder = llvm.create_pass_builder(machine, tuning)
+    passes = builder.getModulePassManager()
+    try:
+        passes.run(module, builder)
+    finally:
+        # `close` frees nothing, as the class inherits an empty `_dispose` ahead of this one.
+        llvm.newpassmanagers.NewPassManager._dispose(passes)
+        passes.detach()
+
+
+class Code:
+    """One module, optimized for a target. Loaded code lives as long as this object."""
+
+    def __init__(self, module: Any, target: Target, to_link: bool = False) -> None:
+        _initialize()
+        # On x86 the JIT maps code and constants apart, and aborts if 32-bit offsets do not reach.
+        model = "large" if target.is_x86 and not to_link else "small"
+        linking = {} if target.is_gpu else {"reloc": "pic", "codemodel": model}
+        self._machine = llvm.Target.from_triple(target.triple).create_target_machine(
+            cpu=target.cpu, features=target.features, opt=2, **linking
+        )
+        # The engine must go before its module, and that before its context. The collector of cycles
+        # would free them in any order, so they are kept from it.
+        self._owned = ExitStack()
+        weakref.finalize(self, self._owned.close).atexit = False
+        module.triple, module.data_layout = target.triple, str(self._machine.target_data)
+        self._context = self._owned.enter_context(llvm.create_context())
+        self._module = self._owned.enter_context(llvm.parse_assembly(str(module), self._context))
+        self._module.verify()
+        _optimize(self._module, self._machine)
+        self._engine: Any = None
+
+    def llvm(self) -> str:
+        return str(self._module)
+
+    def assembly(self) -> str:
+        with self._module.clone() as copy:  # code generation rewrites the module that it is given
+            return str(self._machine.emit_assembly(copy))
+
+    def object_file(self, others: Iterable["Code"], exported: Collection[str]) -> bytes:
+        """This module and `others`, each as it was optimized, with no global symbol but `exported`."""
+        with self._module.clone() as whole:
+            for other in others:
+                whole.link_in(llvm.parse_assembly(other.llvm(), self._context))
+            for symbol in (*whole.functions, *whole.global_variables):
+                if not symbol.is_declaration and symbol.name not in exported:
+                    symbol.linkage = "internal"
+            return bytes(self._machine.emit_object(whole))
+
+    def address(self, function: str) -> int:
+        with _lock:
+            if self._engine is None:
+                self._engine = self._owned.enter_context(
+                    llvm.create_mcjit_compiler(self._module, self._machine)
+                )
+                self._engine.finalize_object()
+            return int(self._engine.get_function_address(function))

@@ -1,0 +1,1 @@
+"""CPU kernels, their launches, and the threads that run them."""

@@ -1,0 +1,57 @@
+"""The loops of a CPU kernel. With nothing to resample they are the map, reduce and scatter skeletons."""
+
+from typing import Any
+
+from llvmlite import ir
+
+from resample_ir.backends.llvm.core.builder import Builder
+from resample_ir.backends.llvm.core.isa import finish_stores
+from resample_ir.backends.llvm.cpu.separable import Resampler
+from resample_ir.backends.llvm.cpu.streaming import Stream
+from resample_ir.backends.llvm.cpu.task import Task
+from resample_ir.backends.llvm.kernel.arguments import Arguments, Key
+from resample_ir.backends.llvm.kernel.body import KERNEL_NAME, Body
+from resample_ir.backends.llvm.kernel.rows import Walk
+from resample_ir.backends.llvm.kernel.variant import CpuVariant
+from resample_ir.ir.loops.nest import Scattered
+from resample_ir.ir.loops.schedule import Channels
+from resample_ir.ir.loops.target import Target
+from resample_ir.ir.types import DType
+
+KERNEL_PARAMETERS = {
+    "arguments": None,
+    "buffers": None,
+    "scratch": None,
+    "first": DType.I64,
+    "last": DType.I64,
+}
+
+
+def emit_kernel(variant: CpuVariant, target: Target) -> tuple[Any, tuple[Key, ...]]:
+    """A module whose one function runs the tasks from `first` up to `last`, and its arguments' layout."""
+    module = ir.Module(KERNEL_NAME)
+    b = Builder(module, KERNEL_NAME, KERNEL_PARAMETERS, target)
+    block, buffers, scratch, first, last = b.parameters
+    args = Arguments(b, block, buffers)
+    depth = None if variant.channels is Channels.UNROLLED else args("extent", "c")
+    refusal = args.buffer("refusal", written=True)
+    walk = Walk(b, variant.lanes, variant.channels is Channels.VECTOR, variant.bundle, depth, refusal)
+    if isinstance(variant.program[-1].action, Scattered):
+        first, last = first * args("chained"), last * args("chained")
+    with b.loop(first, last, name="task") as number:
+        task = Task(b, args, variant.outer_axes, number)
+        resampler = variant.source and Resampler.of(task, walk, variant.source, scratch)
+        with b.loop(task.y_start, task.y_stop, name="y") as y:
+            outer = [*task.planes, y]
+            resampled = resampler.row(outer) if resampler else None
+            output = args.row(walk, "store", variant.store, outer)
+            stream = Stream(task, output, y, scratch) if variant.stream else None
+            body = Body(variant, args, stream.row if stream else output, outer)
+            with walk.positions(task.x_start, task.x_stop) as x:
+                body.emit(x, resampled(x) if resampled else None)
+            if stream:
+                stream.flush()
+    if variant.stream:
+        finish_stores(b)
+    b.finish()
+    return module, args.keys

@@ -1,0 +1,125 @@
+"""The native side of the thread pool: a worker's loop, and the sharing out of a kernel's tasks.
+
+The caller posts a ticket for each helper and starts on the tasks itself. When they run out it takes
+back the tickets that nobody has claimed, so it never waits for a thread that is still waking up.
+"""
+
+from typing import Any, NamedTuple
+
+from llvmlite import ir
+
+from resample_ir.backends.llvm.core.builder import POINTER, Builder, Pointer, Val, Variable, llvm_type
+from resample_ir.backends.llvm.cpu.kernel import KERNEL_PARAMETERS
+from resample_ir.ir.loops.target import Target
+from resample_ir.ir.types import DType
+
+# The shared state, a cache line apart: two POSIX semaphores, two counters, the job and a lock.
+TICKETS, FINISHED, _NEXT_TASK, _NEXT_THREAD, _JOB, _BUSY = range(0, 384, 64)
+STATE_BYTES = 512
+GRAINS_PER_THREAD = 16
+_SPINS = 50_000  # some tens of microseconds, which bridges the gap between two kernels
+
+
+class Step(NamedTuple):
+    """One launch, as a record of 64-bit integers."""
+
+    kernel: Any
+    arguments: Any
+    tasks: Any
+    scratch_bytes: Any  # for each thread
+    helpers: Any
+    grain: Any  # the tasks that a thread claims at once
+
+    @staticmethod
+    def at(record: Pointer) -> "Step":
+        return Step(*((record + 8 * field).load(DType.I64) for field in range(len(Step._fields))))
+
+    def call(self, buffers: Pointer, scratch: Pointer, first: Val, last: Val) -> None:
+        b = buffers.builder
+        types = [POINTER if dtype is None else llvm_type(dtype) for dtype in KERNEL_PARAMETERS.values()]
+        # llvmlite calls only through a typed pointer, and makes one only from an integer.
+        function = b.ir.inttoptr(self.kernel.raw, ir.FunctionType(ir.VoidType(), types).as_pointer())
+        arguments = b.ir.inttoptr(self.arguments.raw, POINTER)
+        b.ir.call(function, [arguments, *(x.raw for x in (buffers, scratch, first, last))])
+
+
+def emit_worker(module: Any, target: Target) -> Any:
+    """`worker(state)`, which returns only after `dismiss_workers`."""
+    b = Builder(module, "worker", {"state": None}, target, DType.I64)
+    (state,) = b.parameters
+    with b.loop_while(lambda: b.constant(DType.BOOL, True), "job"):
+        _wait(b, state + TICKETS)
+        with b.when((state + _JOB).load(DType.I64).eq(0)):
+            b.finish(b.integer(0))
+        _work(b, state)
+        _semaphore("post", state + FINISHED)
+    b.ir.unreachable()
+    return b.function
+
+
+def dismiss_workers(state: Pointer, count: Val) -> None:
+    """Give each a ticket for no job. No call may be using the pool."""
+    b = state.builder
+    (state + _JOB).store(b.integer(0))
+    with b.loop(0, count):
+        _semaphore("post", state + TICKETS)
+
+
+def try_lock(lock: Pointer) -> Val:
+    """Whether this thread now holds `lock`, which is 8 bytes that start as zero."""
+    return _atomic("xchg", lock, lock.builder.integer(1), "acquire").eq(0)
+
+
+def unlock(lock: Pointer) -> None:
+    _atomic("xchg", lock, lock.builder.integer(0), "release")
+
+
+def run_step(state: Pointer, record: Pointer, buffers: Pointer, scratch: Pointer) -> None:
+    """While another call has the pool, the cores are taken and this one works alone."""
+    b, step = state.builder, Step.at(record)
+    zero, shared = b.constant(DType.I64, 0), Variable(b.constant(DType.BOOL, False))
+    with b.when(step.helpers > 0):
+        shared.value = try_lock(state + _BUSY)
+    with b.branch(shared.value) as (together, alone):
+        with together:
+            for number, field in enumerate((record, buffers, scratch)):
+                (state + _JOB + 8 * number).store_pointer(field)
+            for counter in (_NEXT_TASK, _NEXT_THREAD):
+                (state + counter).store(zero)
+            with b.loop(0, step.helpers):
+                _semaphore("post", state + TICKETS)
+            _work(b, state)
+            with b.loop(0, step.helpers), b.when(~_semaphore("trywait", state + TICKETS)):
+                _wait(b, state + FINISHED)
+            unlock(state + _BUSY)
+        with alone:
+            step.call(buffers, scratch, zero, step.tasks)
+
+
+def _atomic(operation: str, place: Pointer, operand: Val, ordering: str = "monotonic") -> Val:
+    return operand.with_raw(place.builder.ir.atomic_rmw(operation, place.raw, operand.raw, ordering))
+
+
+def _semaphore(action: str, semaphore: Pointer) -> Val:
+    """Whether the action succeeded."""
+    b = semaphore.builder
+    return Val(b, b.call(f"sem_{action}", llvm_type(DType.I32), semaphore.raw), DType.I32).eq(0)
+
+
+def _wait(b: Builder, semaphore: Pointer) -> None:
+    spins, taken = Variable(b.constant(DType.I64, 0)), Variable(b.constant(DType.BOOL, False))
+    with b.loop_while(lambda: ~taken.value & (spins.value < _SPINS), "spin"):
+        taken.value = _semaphore("trywait", semaphore)
+        spins.value += 1
+    with b.loop_while(lambda: ~taken.value, "sleep"):  # a signal interrupts the wait
+        taken.value = _semaphore("wait", semaphore)
+
+
+def _work(b: Builder, state: Pointer) -> None:
+    record, buffers, scratch = ((state + _JOB + 8 * number).load_pointer() for number in range(3))
+    step = Step.at(record)
+    scratch += _atomic("add", state + _NEXT_THREAD, b.constant(DType.I64, 1)) * step.scratch_bytes
+    first = Variable(_atomic("add", state + _NEXT_TASK, step.grain))
+    with b.loop_while(lambda: first.value < step.tasks, "task"):
+        step.call(buffers, scratch, first.value, (first.value + step.grain).at_most(step.tasks))
+        first.value = _atomic("add", state + _NEXT_TASK, step.grain)

@@ -1,0 +1,200 @@
+"""The strategies for resampling along a row. Each packs its own table and emits its reader."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from resample_ir.backends.llvm.core.builder import Pointer, Val, Variable
+from resample_ir.backends.llvm.core.convert import cast
+from resample_ir.backends.llvm.core.isa import lookup
+from resample_ir.backends.llvm.kernel.accumulators import Accumulator
+from resample_ir.backends.llvm.kernel.arguments import Arguments
+from resample_ir.backends.llvm.kernel.gathers import gather_bundles
+from resample_ir.backends.llvm.kernel.programs import Evaluator, Reader
+from resample_ir.backends.llvm.kernel.rows import Bundle, Position, Row, Walk
+from resample_ir.backends.llvm.kernel.taps import AxisTaps, blend, pack_taps
+from resample_ir.backends.llvm.kernel.variant import CpuSource
+from resample_ir.ir.loops.target import CACHE_LINE
+from resample_ir.ir.tables.taps import TapTable
+from resample_ir.ir.types import Array, DType
+
+Packed: TypeAlias = dict[str, Array | int]
+
+
+class SourceRow(NamedTuple):
+    length: int
+    stride: int  # in the memory that the filter reads
+
+
+class RowFilter(ABC):
+    """A vector of outputs is a *block*; tables are laid out block by block, in the order they are read."""
+
+    def __init__(self, source: CpuSource) -> None:
+        assert source.row
+        self.source = source
+        self.form, self.dtype, self.run, self.lanes = source.row, source.dtype, source.run or 0, source.block
+
+    @abstractmethod
+    def pack(self, table: TapTable, source: SourceRow) -> Packed:
+        """The arguments that the emitted code reads."""
+
+    @abstractmethod
+    def reader(self, walk: Walk, args: Arguments, row: Row, x: Position) -> Reader:
+        """The outputs at `x`, from the source `row`. Reads may run past a buffer's end, into padding."""
+
+    def _block(self, x: Position) -> Val:
+        return x.nominal >> self.lanes.bit_length() - 1
+
+    def _load(self, row: Row, x: Val, c: Val) -> Bundle:
+        return self._pixels(row.walk, row.load(x, c), c)
+
+    def _pixels(self, walk: Walk, loaded: Bundle, c: Val) -> Bundle:
+        if self.source.in_place:
+            loaded = Evaluator(walk, self.source.program, [lambda _: loaded]).result(c)
+        return [cast(vector, self.dtype) for vector in loaded]
+
+    def _shift(self, args: Arguments) -> Val | None:
+        return args("row", "shift").to(self.dtype) if self.form.weighted and not self.dtype.is_float else None
+
+
+class Broadcast(RowFilter):
+    def pack(self, table: TapTable, source: SourceRow) -> Packed:
+        return pack_taps(table, self.form, self.dtype)
+
+    def reader(self, walk: Walk, args: Arguments, row: Row, x: Position) -> Reader:
+        axis = AxisTaps(walk.b, args, "row", self.form, self.dtype, x.actual)
+        return lambda c: blend(walk, self.source, [axis], lambda taps: self._load(row, taps[0].source, c))
+
+
+class _PerLane(RowFilter):
+    """Every lane has taps of its own: a vector of indices and one of weights for each tap of a block."""
+
+    def _by_tap(self, table: TapTable) -> tuple[Array, Packed]:
+        taps, blocks = self.form.count or table.taps, table.blocks(self.lanes)
+        indices, weights = (array[blocks].swapaxes(1, 2) for array in table.padded(taps))
+        return indices, {"weights": weights.astype(self.dtype.numpy), "taps": taps, "shift": table.shift}
+
+    def _combined(self, walk: Walk, args: Arguments, x: Position, read: Callable[[Val], Bundle]) -> Bundle:
+        """`read` gives the pixels of the tap at a place in the table."""
+        count = self.form.count or args("row", "taps")
+        total = Accumulator.of(walk, self.source, self._shift(args), unrolled=bool(self.form.count))
+        for k in walk.b.each(count):
+            place = x.nominal * count + k * self.lanes
+            weights = args.table("row", "weights") + place * self.dtype.itemsize
+            total.add(read(place), weights.load(self.dtype, self.lanes) if self.form.weighted else None)
+        return total.result()
+
+
+class Permute(_PerLane):
+    def pack(self, table: TapTable, source: SourceRow) -> Packed:
+        indices, packed = self._by_tap(table)
+        starts = indices.min(axis=(1, 2))
+        if self.source.in_place:  # the source has no padding to read into
+            starts = np.minimum(starts, source.length - self.run)
+        return packed | {"starts": starts, "indices": (indices - starts[:, None, None]).astype(np.int32)}
+
+    def reader(self, walk: Walk, args: Arguments, row: Row, x: Position) -> Reader:
+        width = walk.b.target.lanes
+        registers = replace(row, walk=replace(walk, lanes=width))
+        start = (args.table("row", "starts") + self._block(x) * 8).load(DType.I64)
+
+        def read(c: Val) -> Bundle:
+            runs = list(
+                zip(*(self._load(registers, start + n, c) for n in range(0, self.run, width)), strict=True)
+            )
+
+            def shuffled(place: Val) -> Bundle:
+                indices = (args.table("row", "indices") + place * 4).load(DType.I32, self.lanes)
+                return [lookup(run, indices) for run in runs]
+
+            return self._combined(walk, args, x, shuffled)
+
+        return read
+
+
+class Gather(_PerLane):
+    def pack(self, table: TapTable, source: SourceRow) -> Packed:
+        indices, packed = self._by_tap(table)
+        offsets = indices.astype(np.int64) * source.stride
+        span = table.extent * abs(source.stride) // len(offsets)  # of a block, on average
+        lines = min(span // CACHE_LINE + 1, offsets[0].size)
+        return packed | {
+            "offsets": offsets,
+            "lines": lines,
+            "spacing": span // lines * np.sign(source.stride).item(),
+        }
+
+    def _prefetch(self, args: Arguments, row: Row, x: Position, c: Val) -> None:
+        """The processor cannot follow loads that go back and forth, tap after tap."""
+        if row.ahead is not None:
+            place = x.nominal * (self.form.count or args("row", "taps"))
+            first = row.ahead + (args.table("row", "offsets") + place * 8).load(DType.I64)
+            for line in row.walk.b.each(args("row", "lines")):
+                for address in row.addresses(0, c)[: None if self.source.channel_step is None else 1]:
+                    (address + first + line * args("row", "spacing")).prefetch()
+
+    def reader(self, walk: Walk, args: Arguments, row: Row, x: Position) -> Reader:
+        def gathered(c: Val, place: Val) -> Bundle:
+            offsets = offsets_at(args.table("row", "offsets") + place * 8, self.lanes)
+            lanes = [[address + offset for offset in offsets] for address in row.addresses(0, c)]
+            (loaded,) = gather_bundles(lanes, row.pattern.dtype, [0], self.source.channel_step)
+            return self._pixels(walk, loaded, c)
+
+        def read(c: Val) -> Bundle:
+            self._prefetch(args, row, x, c)
+            return self._combined(walk, args, x, partial(gathered, c))
+
+        return read
+
+
+class Dot(RowFilter):
+    """Each output has `run` lanes to itself, which step through its taps and are then added up."""
+
+    def pack(self, table: TapTable, source: SourceRow) -> Packed:
+        steps, blocks = -(-table.reach // self.run), table.blocks(self.lanes)
+        dense = table.dense(steps * self.run).reshape(-1, steps, self.run)
+        weights = dense[blocks].swapaxes(1, 2).astype(self.dtype.numpy)
+        offsets = table.first[blocks] * self.dtype.itemsize
+        return {"offsets": offsets, "weights": weights, "steps": steps}
+
+    def reader(self, walk: Walk, args: Arguments, row: Row, x: Position) -> Reader:
+        b, dtype, run, lanes = walk.b, self.dtype, self.run, self.lanes
+        steps, run_bytes, together = args("row", "steps"), run * dtype.itemsize, lanes // run
+
+        def read(c: Val) -> Bundle:
+            addresses, offsets = (
+                row.addresses(0, c),
+                offsets_at(args.table("row", "offsets") + x.nominal * 8, lanes),
+            )
+            sums = [[Variable(b.constant(dtype, 0, lanes)) for _ in range(run)] for _ in addresses]
+            with b.loop(0, steps, name="k") as k:
+                table = args.table("row", "weights") + (x.nominal * steps + k * lanes) * run_bytes
+                for part in range(run):
+                    weights = (table + part * lanes * dtype.itemsize).load(dtype, lanes)
+                    starts = offsets[part * together : (part + 1) * together]
+                    for address, parts in zip(addresses, sums, strict=True):
+                        pixels = b.joined([(address + k * run_bytes + at).load(dtype, run) for at in starts])
+                        pixels = weights.ne(0).select(
+                            pixels, 0
+                        )  # a NaN beside the taps must not reach the sum
+                        parts[part].value = b.multiply_add(pixels, weights, parts[part].value)
+            return [neighbours_added([x.value for x in parts]) for parts in sums]
+
+        return read
+
+
+def offsets_at(table: Pointer, count: int) -> list[Val]:
+    return [(table + 8 * lane).load(DType.I64) for lane in range(count)]
+
+
+def neighbours_added(vectors: list[Val]) -> Val:
+    """One vector of the sums of each `len(vectors)` consecutive lanes."""
+    end = 2 * (vectors[0].lanes or 0)
+    while len(vectors) > 1:
+        pairs = zip(vectors[::2], vectors[1::2], strict=True)
+        vectors = [a.shuffle(range(0, end, 2), b) + a.shuffle(range(1, end, 2), b) for a, b in pairs]
+    return vectors[0]

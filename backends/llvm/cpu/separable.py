@@ -1,0 +1,202 @@
+"""The separable skeleton on a CPU: three ways to supply the resampled values of each row of a task.
+
+At most a few rows of a tile are ever buffered, in the thread's scratch memory.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TypeAlias
+
+from resample_ir.backends.llvm.core.builder import Pointer, Val
+from resample_ir.backends.llvm.cpu.strategies import row_filter
+from resample_ir.backends.llvm.cpu.task import Task
+from resample_ir.backends.llvm.kernel.programs import Reader
+from resample_ir.backends.llvm.kernel.rows import Bundle, Position, Row, Walk, deinterleaved
+from resample_ir.backends.llvm.kernel.sources import SourceReader
+from resample_ir.backends.llvm.kernel.taps import AxisTaps, Tap, blend, combinations
+from resample_ir.backends.llvm.kernel.variant import CpuSource
+from resample_ir.ir.loops.nest import Pattern
+from resample_ir.ir.loops.schedule import Order
+from resample_ir.ir.types import DType
+
+ResampledRow: TypeAlias = Callable[[Position], Reader]
+_Values: TypeAlias = Callable[[Val, Val], Bundle]  # at a position of the row and of its channels
+
+
+class Resampler(ABC):
+    def __init__(self, task: Task, walk: Walk, source: CpuSource, scratch: Pointer) -> None:
+        self.b, self.args, self.task = task.b, task.args, task
+        self.walk, self.source, self.scratch = walk, source, scratch
+
+    @staticmethod
+    def of(task: Task, walk: Walk, source: CpuSource, scratch: Pointer) -> "Resampler":
+        kinds: dict[Order | None, type[Resampler]] = {
+            None: _Unbuffered,
+            Order.ROW_LAST: _RowLast,
+            Order.ROW_FIRST: _RowFirst,
+        }
+        return kinds[source.order](task, walk, source, scratch)
+
+    def row(self, outer: Sequence[Val]) -> ResampledRow:
+        """Do what the whole output row at `outer` needs."""
+        ahead = self.args.table("source", "ahead")
+        rows_ahead = (ahead + outer[-1] * 8 if self.source.outer[-1] else ahead).load(DType.I64)
+        self.reader = SourceReader(self.args, self.source, rows_ahead)
+        values = self._start_row(outer)
+
+        def results(x: Position) -> Reader:
+            read = values(x)
+            return lambda c: self.reader.result(read(c))
+
+        return results
+
+    @abstractmethod
+    def _start_row(self, outer: Sequence[Val]) -> ResampledRow: ...
+
+    def _outer_taps(self, outer: Sequence[Val]) -> list[AxisTaps]:
+        return [
+            AxisTaps(self.b, self.args, f"outer{axis}", form, self.source.dtype, position)
+            for axis, (form, position) in enumerate(zip(self.source.outer, outer, strict=True))
+            if form
+        ]
+
+    def _source_position(self, outer: Sequence[Val], taps: Sequence[Tap]) -> list[Val]:
+        remaining = iter(taps)
+        return [
+            next(remaining).source if form else at for form, at in zip(self.source.outer, outer, strict=True)
+        ]
+
+    def _source_values(
+        self, walk: Walk, outer: Sequence[Val], x: Val, c: Val, taps: Sequence[Tap], as_stored: bool = False
+    ) -> Bundle:
+        """The source's program, in the row that `taps` name."""
+        return self.reader.values(walk, self._source_position(outer, taps), x, c, as_stored)
+
+
+class _Unbuffered(Resampler):
+    """The row axis is not resampled, so each output vector blends source vectors as it needs them."""
+
+    def _start_row(self, outer: Sequence[Val]) -> ResampledRow:
+        walk, axes = self.walk, self._outer_taps(outer)
+
+        def read(x: Position, c: Val) -> Bundle:
+            return blend(walk, self.source, axes, partial(self._source_values, walk, outer, x.actual, c))
+
+        return lambda x: partial(read, x)
+
+
+class _Filtered(Resampler):
+    """The row axis is resampled: in place, or from a buffer with the part of a row that the tile reads."""
+
+    def __init__(self, task: Task, walk: Walk, source: CpuSource, scratch: Pointer) -> None:
+        super().__init__(task, walk, source, scratch)
+        self.source_walk, self.block_walk = (
+            replace(walk, lanes=source.lanes),
+            replace(walk, lanes=source.block),
+        )
+        self.filter = row_filter(source)
+
+    def _buffer(self, walk: Walk, origin: Pointer, name: str, start: Val) -> Row:
+        """A buffered row, whose first element is position `start`. Its vectors are contiguous."""
+        size, pitch = self.source.buffered.itemsize, self.args(name, "pitch")
+        twin = self.args(name, "twin") if self.source.placed else None
+        x_stride, c_stride = (pitch, size) if walk.across_channels else (size, pitch)
+        return Row(walk, Pattern(self.source.buffered), origin + -start * x_stride, x_stride, c_stride, twin)
+
+    def _filtered(self, outer: Sequence[Val], taps: Sequence[Tap] | None, values: _Values) -> ResampledRow:
+        """The source row that `taps` name, or else the one that has `values`, resampled."""
+        if self.source.in_place:
+            assert taps is not None
+            (row,) = self.reader.rows(self.block_walk, self._source_position(outer, taps))
+        else:
+            walk, window = self.source_walk, self.args.table("windows") + self.task.tile * 16
+            start, stop = window.load(DType.I64), (window + 8).load(DType.I64)
+            buffer = self._buffer(walk, self.scratch, "source", start)
+            with walk.positions(start, stop) as x, walk.channels() as c:
+                buffer.store(x.actual, c.actual, self._narrowed(values(x.actual, c.actual)))
+            row = replace(buffer, walk=self.block_walk)
+        return partial(self.filter.reader, self.block_walk, self.args, row)
+
+    def _narrowed(self, bundle: Bundle) -> Bundle:
+        return [vector.to(self.source.buffered) for vector in bundle]
+
+
+class _RowLast(_Filtered):
+    def _start_row(self, outer: Sequence[Val]) -> ResampledRow:
+        walk, axes = self.source_walk, self._outer_taps(outer)
+        # Where lanes need not know their channel, the channels are sorted once and not for every tap.
+        agnostic = {(walk.bundle, 1), (0, 0)}
+        as_stored = (
+            walk.bundle > 1
+            and not self.source.placed
+            and all(pattern[1:3] in agnostic for pattern in self.source.loads)
+        )
+
+        # Wide windows overlap, and asking again for rows that are on their way would hold up the others.
+        overlapping = len(axes) == 1 and self.source.outer[-1] and not axes[0].form.count
+        ahead, self.reader = (
+            self.reader,
+            replace(self.reader, rows_ahead=None) if overlapping else self.reader,
+        )
+
+        def blended(x: Val, c: Val) -> Bundle:
+            for tap in axes[0].last(self.args("source", "fresh")) if overlapping else ():
+                for row in ahead.rows(walk, self._source_position(outer, [tap])):
+                    row.prefetch(row.addresses(x, c))
+            read = partial(self._source_values, walk, outer, x, c, as_stored=as_stored)
+            bundle = self._narrowed(blend(walk, self.source, axes, read))
+            return deinterleaved(bundle) if as_stored else bundle
+
+        return self._filtered(outer, next(combinations(axes)) if self.source.in_place else None, blended)
+
+
+class _RowFirst(_Filtered):
+    """Resampled source rows wait in a ring, each tagged with its position on the last outer axis."""
+
+    def __init__(self, task: Task, walk: Walk, source: CpuSource, scratch: Pointer) -> None:
+        super().__init__(task, walk, source, scratch)
+        self.tags = scratch + self.args("ring", "tags")
+        with self.b.loop(0, self.args("ring", "slots"), name="slot") as slot:
+            (self.tags + slot * 8).store(self.b.constant(DType.I64, -1))
+
+    def _slot(self, axes: Sequence[AxisTaps], taps: Sequence[Tap]) -> Val:
+        """The other outer axes stay put during a task, so each of their taps has a ring of its own."""
+        ring = self.b.constant(DType.I64, 0)
+        for axis, tap in zip(axes[:-1], taps, strict=False):
+            ring = ring * axis.width + tap.number
+        length = self.args("ring", "length")
+        return ring * length + (taps[-1].source & length - 1)
+
+    def _ring_row(self, slot: Val) -> Row:
+        origin = self.scratch + self.args("ring", "rows") + slot * self.args("ring", "row_bytes")
+        return self._buffer(self.walk, origin, "ring", self.task.x_start)
+
+    def _start_row(self, outer: Sequence[Val]) -> ResampledRow:
+        axes = self._outer_taps(outer)
+        for taps in combinations(axes, unroll=False):
+            slot = self._slot(axes, taps)
+            with self.b.when((self.tags + slot * 8).load(DType.I64).ne(taps[-1].source)):
+                (self.tags + slot * 8).store(taps[-1].source)
+                self._refill(self._ring_row(slot), outer, taps)
+
+        def read(x: Position, c: Val) -> Bundle:
+            def buffered(taps: Sequence[Tap]) -> Bundle:
+                bundle = self._ring_row(self._slot(axes, taps)).load(x.nominal, c)
+                return [vector.to(self.source.dtype) for vector in bundle]
+
+            return blend(self.walk, self.source, axes, buffered)
+
+        return lambda x: partial(read, x)
+
+    def _refill(self, ring_row: Row, outer: Sequence[Val], taps: Sequence[Tap]) -> None:
+        walk, step = self.block_walk, 1 if self.walk.across_channels else self.walk.lanes
+        filtered = self._filtered(
+            outer, taps, partial(self._source_values, self.source_walk, outer, taps=taps)
+        )
+        # The table repeats the outputs that the row's last vector steps back over.
+        with walk.positions(self.task.x_start, self.task.x_stop + (step - 1) & -step) as x:
+            read = filtered(x)
+            with walk.channels() as c:
+                replace(ring_row, walk=walk).store(x.nominal, c.actual, self._narrowed(read(c.actual)))

@@ -1,0 +1,1 @@
+"""The parts of a kernel that the CPU and the GPU share."""

@@ -1,0 +1,93 @@
+"""Emitting a nest's program at one position of a row."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from resample_ir.backends.llvm.core.builder import Val
+from resample_ir.backends.llvm.core.convert import cast, literal
+from resample_ir.backends.llvm.core.pointwise import emit_pointwise
+from resample_ir.backends.llvm.kernel.reductions import Reducer
+from resample_ir.backends.llvm.kernel.rows import Bundle, Position, Walk
+from resample_ir.ir.loops.nest import Literal, Load, Program, Resampled, Sampled
+from resample_ir.ir.ops.pointwise import Bounded, Pointwise
+from resample_ir.ir.ops.reductions import Reduction
+from resample_ir.ir.ops.sample import Sampler
+from resample_ir.ir.types import DType
+
+Reader: TypeAlias = Callable[[Val], Bundle]  # from a channel position to the values there
+Sampling: TypeAlias = Callable[[Sampler, Sequence[Val], bool], Reader]
+
+
+@dataclass
+class Evaluator:
+    """The values of a program's steps, channel by channel. Its leaves are read through the callables."""
+
+    walk: Walk
+    program: Program
+    loads: Sequence[Reader]
+    resampled: Reader | None = None
+    images: Sequence[Sampling] = ()
+    _shared: dict[int, Bundle] = field(default_factory=dict)
+    _samplers: dict[int, Reader] = field(default_factory=dict)
+
+    def result(self, c: Val, step: int = -1) -> Bundle:
+        return self._value(step % len(self.program), c, dict(self._shared))
+
+    def _value(self, number: int, c: Val, known: dict[int, Bundle]) -> Bundle:
+        if number not in known:
+            step = self.program[number]
+            operands = list(zip(*(self._value(x, c, known) for x in step.operands), strict=True))
+            match step.action:
+                case Load(access):
+                    known[number] = self.loads[access](c)
+                case Literal(value):
+                    known[number] = [literal(self.walk.b, value, self.walk.lanes)] * self.walk.bundle
+                case Resampled() if self.resampled:
+                    known[number] = [cast(vector, step.dtype) for vector in self.resampled(c)]
+                case Sampled() if number in self._samplers:
+                    known[number] = self._samplers[number](c)
+                case Sampled(op, image):
+                    known[number] = [self.images[image](op, at, False)(c)[k] for k, at in enumerate(operands)]
+                case Bounded():
+                    known[number] = [self._bounded(*vectors) for vectors in operands]
+                case Pointwise() as op:
+                    known[number] = [emit_pointwise(op, step.dtype, vectors) for vectors in operands]
+        return known[number]
+
+    def _bounded(self, index: Val, length: Val) -> Val:
+        with self.walk.b.when(((index < 0) | (index >= length)).any()):
+            self.walk.refusal.store(self.walk.b.constant(DType.U8, 1))
+        return index
+
+    def share(self, varying: Sequence[bool], positions: DType) -> None:
+        """Compute, ahead of the channel loop, all that is the same for every channel."""
+        zero = self.walk.b.integer(0)
+        for number, step in enumerate(self.program):
+            if isinstance(step.action, Reduction):
+                self._shared[number] = [
+                    self._reduced(step.action, step.operands[0], positions)
+                ] * self.walk.bundle
+            elif not varying[number]:
+                self._value(number, zero, self._shared)
+            elif isinstance(step.action, Sampled) and not any(varying[x] for x in step.operands):
+                operands = [self._shared[x][0] for x in step.operands]
+                self._samplers[number] = self.images[step.action.image](step.action.op, operands, True)
+
+    def _reduced(self, op: Reduction, operand: int, positions: DType) -> Val:
+        walk = self.walk
+        reducer = Reducer.of(walk.b, op, self.program[operand].dtype, walk.lanes, positions)
+        with walk.channels() as c:
+            self._accumulate(reducer, self.result(c.actual, operand), c, positions)
+        for bit in range(walk.lanes.bit_length() - 1 if walk.across_channels else 0):
+            reducer.merge_lanes(1 << bit)
+        return reducer.result()
+
+    def _accumulate(self, reducer: Reducer, bundle: Bundle, c: Position, positions: DType) -> None:
+        first = c.actual.to(positions)
+        if self.walk.across_channels:
+            lanes = first + self.walk.b.constants(positions, range(self.walk.lanes))
+            reducer.add(bundle[0], lanes, repeated=lanes < c.nominal.to(positions))
+        else:
+            for channel, vector in enumerate(bundle):
+                reducer.add(vector, first + channel, repeated=None)

@@ -1,0 +1,75 @@
+"""The running state of a reduction, one for each lane."""
+
+from abc import ABC, abstractmethod
+
+from resample_ir.backends.llvm.core.builder import Builder, Val, Variable
+from resample_ir.backends.llvm.core.convert import cast, widened
+from resample_ir.backends.llvm.core.pointwise import is_nan
+from resample_ir.ir.ops.reductions import Extremum, Reduction
+from resample_ir.ir.types import DType
+
+
+class Reducer(ABC):
+    @staticmethod
+    def of(b: Builder, op: Reduction, dtype: DType, lanes: int, positions: DType) -> "Reducer":
+        """For elements of `dtype`, whose positions along the axis fit the type `positions`."""
+        return (
+            _Extremum(b, op, dtype, lanes, positions) if isinstance(op, Extremum) else _Sum(b, dtype, lanes)
+        )
+
+    @abstractmethod
+    def add(self, x: Val, position: Val, repeated: Val | None) -> None:
+        """Take in `x`. Positions rise, but the `repeated` lanes have been seen in another lane."""
+
+    @abstractmethod
+    def merge_lanes(self, distance: int) -> None:
+        """Combine each lane with the one whose number differs in the bit `distance`."""
+
+    @abstractmethod
+    def result(self) -> Val: ...
+
+
+class _Sum(Reducer):
+    def __init__(self, b: Builder, dtype: DType, lanes: int) -> None:
+        self.dtype = dtype
+        self.total = Variable(b.constant(DType.F64 if dtype.is_float else dtype, 0, lanes))
+
+    def add(self, x: Val, position: Val, repeated: Val | None) -> None:
+        total = self.total.value
+        x = cast(x, total.dtype)
+        self.total.value = total + (x if repeated is None else repeated.select(0, x))
+
+    def merge_lanes(self, distance: int) -> None:
+        self.total.value += self.total.value.swapped(distance)
+
+    def result(self) -> Val:
+        return cast(self.total.value, self.dtype)
+
+
+class _Extremum(Reducer):
+    def __init__(self, b: Builder, op: Extremum, dtype: DType, lanes: int, positions: DType) -> None:
+        self.op, self.dtype = op, dtype
+        low, high = dtype.limits
+        # If nothing beats the worst value then all elements equal it, and position 0 is right.
+        self.best = Variable(b.constant(dtype.computed_as, low if op.largest else high, lanes))
+        self.position = Variable(b.constant(positions, 0, lanes))
+
+    def _beats(self, x: Val, best: Val) -> Val:
+        return ~(x <= best if self.op.largest else x >= best) & ~is_nan(best)
+
+    def _take(self, wins: Val, x: Val, position: Val) -> None:
+        self.best.value = wins.select(x, self.best.value)
+        self.position.value = wins.select(position, self.position.value)
+
+    def add(self, x: Val, position: Val, repeated: Val | None) -> None:
+        x = widened(x)
+        self._take(self._beats(x, self.best.value), x, position)
+
+    def merge_lanes(self, distance: int) -> None:
+        best, position = self.best.value, self.position.value
+        other, other_position = best.swapped(distance), position.swapped(distance)
+        earlier_tie = ~self._beats(best, other) & (other_position < position)
+        self._take(self._beats(other, best) | earlier_tie, other, other_position)
+
+    def result(self) -> Val:
+        return self.position.value.to(DType.I64) if self.op.position else cast(self.best.value, self.dtype)

@@ -1,0 +1,101 @@
+"""From a sampled coordinate to its taps. Whatever the coordinate, every tap lies in the image."""
+
+from collections.abc import Sequence
+from functools import reduce
+from operator import add
+from typing import NamedTuple
+
+from resample_ir.backends.llvm.core.builder import Val
+from resample_ir.ir.indexing import Border
+from resample_ir.ir.ops.sample import SampledAxis
+from resample_ir.ir.tables.recipes import Filter
+
+
+class Tap(NamedTuple):
+    """It reads the pixel `step` after `position`. The taps of a window share their position."""
+
+    position: Val
+    step: int
+    weight: Val | None
+    counts: Val  # if not, its pixel is masked, so that a NaN there goes nowhere
+
+
+class Coordinate:
+    """One axis's coordinate, for an image whose `length` there is of the type that offsets are."""
+
+    def __init__(self, axis: SampledAxis, x: Val, length: Val, cubic_a: float) -> None:
+        self.axis, self.length, self.end = axis, length, length.to(x.dtype)
+        x = x if axis.folds_taps else _folded(x, self.end, axis.border)
+        self.whole = x.builder.math("roundeven" if axis.filter is Filter.NEAREST else "floor", x)
+        self.weights = axis.weights(x - self.whole, cubic_a)
+
+    def _position(self, k: int) -> Val:
+        steps = k - (len(self.weights) - 1) // 2
+        at = self.whole + steps if steps else self.whole
+        return _folded(at, self.end, self.axis.border) if self.axis.folds_taps else at
+
+    def scattered(self) -> list[Tap]:
+        """Each tap at a position of its own."""
+        positions = map(self._position, range(len(self.weights)))
+        return [
+            Tap(index(at, self.length), 0, weight, (at >= 0) & (at < self.end))
+            for at, weight in zip(positions, self.weights, strict=True)
+        ]
+
+    def window(self) -> list[Tap]:
+        """Consecutive taps. At an edge the window stops, and the weights slide on through it."""
+        first, count = self._position(0), len(self.weights)
+        start = clipped(first, self.end - count)
+        position, slide, taps = start.to(self.length.dtype), start - first, []
+        for step, weight in enumerate(self.weights):
+            for k, other in enumerate(self.weights):
+                if k < step or (k > step and self.axis.border is Border.CONSTANT):
+                    weight = slide.eq(k - step).select(other, weight)
+            taps.append(Tap(position, step, weight, (slide >= -step) & (slide < count - step)))
+        return taps
+
+    def touches(self) -> Val:
+        """Where any tap is inside the image."""
+        first = self._position(0)
+        return (first > -len(self.weights)) & (first < self.end)
+
+
+def outside_share(coordinates: Sequence[Coordinate]) -> Val:
+    """The total weight of the taps outside the image: exactly 0 if there are none, and NaN if a weight is."""
+    like = coordinates[0].whole
+    one = like.builder.constant(like.dtype, 1, like.lanes)
+    shares = [
+        reduce(add, (tap.counts.select(0, tap.weight or one) for tap in x.scattered())) for x in coordinates
+    ]
+    return reduce(lambda share, other: share + (one - share) * other, shares)
+
+
+def indexed(at: Val, length: Val) -> list[Tap]:
+    """The one tap of an integer index."""
+    position = at.at_least(0).at_most(length.to(at.dtype) - 1).to(length.dtype)
+    return [Tap(position, 0, None, position.eq(position))]
+
+
+def index(at: Val, length: Val) -> Val:
+    # Limited again as an integer, since a float cannot hold every length.
+    return clipped(at, length.to(at.dtype)).to(length.dtype).at_most(length - 1)
+
+
+def clipped(x: Val, high: Val) -> Val:
+    """Into [0, high], with NaN at 0."""
+    return (x > 0).select(x, 0).at_most(high)
+
+
+def _folded(x: Val, length: Val, border: Border) -> Val:
+    b = x.builder
+    match border:
+        case Border.CONSTANT:
+            return x
+        case Border.WRAP:
+            x = x - b.math("floor", x / length) * length
+        case Border.REFLECT | Border.SYMMETRIC:
+            margin = 0.5 if border is Border.SYMMETRIC else 0.0
+            period, x = (length + (2 * margin - 1)) * 2, b.math("fabs", x + margin)
+            x = x - b.math("trunc", x / period) * period
+            x = x.at_most(period - x) - margin
+    return clipped(x, length - 1)

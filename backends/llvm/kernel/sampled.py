@@ -1,0 +1,179 @@
+"""The sampled skeleton: reading an image at coordinates that are computed in registers.
+
+Coordinates become offsets, weights and masks once, for all the channels. Every position is moved into
+the image before it is read, and what lies outside is masked afterwards.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial, reduce
+from itertools import product
+from operator import add, and_, mul
+
+from resample_ir.backends.llvm.core.builder import Val, Variable
+from resample_ir.backends.llvm.core.convert import literal
+from resample_ir.backends.llvm.core.pointwise import maximum
+from resample_ir.backends.llvm.kernel.arguments import Arguments
+from resample_ir.backends.llvm.kernel.gathers import gather_bundles
+from resample_ir.backends.llvm.kernel.programs import Evaluator, Reader
+from resample_ir.backends.llvm.kernel.rows import Bundle, Row, Walk
+from resample_ir.backends.llvm.kernel.sample_taps import (
+    Coordinate,
+    Tap,
+    clipped,
+    index,
+    indexed,
+    outside_share,
+)
+from resample_ir.backends.llvm.kernel.variant import Image, Neighbours
+from resample_ir.ir.indexing import Border
+from resample_ir.ir.ops.sample import MOST_BIN_SAMPLES, Gather, Sample, SampleBins, Sampler, tap_weights
+from resample_ir.ir.tables.recipes import Combine, Filter
+from resample_ir.ir.types import DType, Tensor
+
+
+class ImageReader:
+    """One image, seen from position `x` of a row."""
+
+    def __init__(
+        self, args: Arguments, walk: Walk, name: str, image: Image, outer: Sequence[Val], x: Val
+    ) -> None:
+        self.b, self.walk, self.image, self.x = walk.b, walk, image, x
+        axes, names = range(len(image.windows)), [f"{name}.load{i}" for i in range(len(image.loads))]
+        self.lengths = [args(name, "length", axis).to(image.offsets) for axis in axes]
+        self.rows = [args.row(walk, load, x, outer) for load, x in zip(names, image.loads, strict=True)]
+        self.strides = [[args(load, "sampled", axis) for axis in axes] for load in names]
+
+    def sampled(self, op: Sampler, operands: Sequence[Val], shared: bool) -> Reader:
+        """`shared` says that the operands are the same for every channel."""
+        uniform = shared and self.walk.across_channels
+        if isinstance(op, SampleBins):
+            return partial(self._bins, op.combine, operands, uniform)
+        if isinstance(op, Gather):
+            return next(self._corners(list(map(indexed, operands, self.lengths)), uniform))[1]
+        assert isinstance(op, Sample)
+        coordinates = [
+            Coordinate(*axis, op.cubic_a) for axis in zip(op.axes, operands, self.lengths, strict=True)
+        ]
+        axes = [
+            x.window() if n else x.scattered() for x, n in zip(coordinates, self.image.windows, strict=True)
+        ]
+        corners, readers = zip(*self._corners(axes, uniform), strict=True)
+        fill = literal(self.b, Tensor.of(self.image.dtype.scalar(op.fill)), self.walk.lanes)
+        if not op.weighted:
+            return lambda c: [_counts(corners[0]).select(pixels, fill) for pixels in readers[0](c)]
+        if op.fill:
+            share = outside_share(coordinates)
+            outside = share.ne(0).select(share * fill, 0)
+        else:  # zero, or NaN if a coordinate is not finite
+            outside = reduce(add, (x.weights[0] - x.weights[0] for x in coordinates if x.weights[0]))
+        bounded = (x.touches() for x in coordinates if x.axis.border is Border.CONSTANT)
+        touches = reduce(and_, bounded, self.b.constant(DType.BOOL, True, self.walk.lanes)).any()
+        weighed = [(_counts(taps), _product(tap.weight for tap in taps)) for taps in corners]
+
+        def blend(c: Val) -> Bundle:
+            totals = [Variable(outside) for _ in range(self.walk.bundle)]
+            with self.b.when(touches):
+                for read, (counts, weight) in zip(readers, weighed, strict=True):
+                    for total, pixels in zip(totals, read(c), strict=True):
+                        total.value = self.b.multiply_add(counts.select(pixels, 0), weight, total.value)
+            return [total.value for total in totals]
+
+        return blend
+
+    def _corners(self, axes: Sequence[list[Tap]], uniform: bool) -> Iterator[tuple[Sequence[Tap], Reader]]:
+        """Each choice of a tap on every axis, and its pixels."""
+        patches: dict[tuple[Val, ...], list[_Patch]] = {}
+        for taps in product(*axes):
+            corner = tuple(tap.position for tap in taps)
+            if corner not in patches:
+                by_load = zip(self.rows, self.strides, self.image.neighbours, strict=True)
+                patches[corner] = [
+                    _Patch(
+                        row if not patches else replace(row, ahead=None),
+                        self.x,
+                        corner,
+                        strides,
+                        None if uniform else near,
+                    )
+                    for row, strides, near in by_load
+                ]
+            loads = [partial(patch.read, [tap.step for tap in taps]) for patch in patches[corner]]
+            yield taps, Evaluator(self.walk, self.image.program, loads).result
+
+    def _bins(self, combine: Combine, operands: Sequence[Val], uniform: bool, c: Val) -> Bundle:
+        batch, *lattice = operands
+        b, everywhere = self.b, batch.builder.constant(DType.BOOL, True, batch.lanes)
+        plane = [Tap(index(batch, self.lengths[0]), 0, None, everywhere)]
+        initial = b.constant(batch.dtype, 0 if combine is Combine.SUM else batch.dtype.limits[0], batch.lanes)
+        totals = [Variable(initial) for _ in range(self.walk.bundle)]
+        for rows, y_counted in self._lattice(self.lengths[1], *lattice[:3]):
+            for columns, x_counted in self._lattice(self.lengths[2], *lattice[3:]):
+                for taps, read in self._corners([plane, rows, columns], uniform):
+                    inside, weight = _counts(taps), _product(tap.weight for tap in taps)
+                    for total, pixels in zip(totals, read(c), strict=True):
+                        term = inside.select(pixels * weight, 0)
+                        combined = (
+                            total.value + term if combine is Combine.SUM else maximum(total.value, term)
+                        )
+                        total.value = (y_counted & x_counted).select(combined, total.value)
+        return [((lattice[2] >= 1) & (lattice[5] >= 1)).select(total.value, 0) for total in totals]
+
+    def _lattice(self, length: Val, start: Val, step: Val, number: Val) -> Iterator[tuple[list[Tap], Val]]:
+        """Iterating emits the loop over one axis's samples, as `SampleBins` bounds it."""
+        b, n, moves = self.b, length.to(start.dtype), step > 0
+        first = moves.select(b.math("floor", (-start - 2) / step) - 1, 0)
+        first = (first > 0).select(first.at_most(number - 1), 0)
+        count = (number - first).at_most(moves.select((n + 4) / step + 4, MOST_BIN_SAMPLES))
+        most = b.math("ceil", clipped(count, b.constant(start.dtype, MOST_BIN_SAMPLES)))
+        for bit in range(self.walk.lanes.bit_length() - 1):
+            most = most.at_least(most.swapped(1 << bit))
+        with b.loop(0, most.lane(0).to(b.index), name="sample") as k:
+            x = start + (first + (k.to(start.dtype) + 0.5)) * step
+            inside, x = (x >= -1) & (x <= n), clipped(x, n - 1)
+            low = b.math("floor", x)
+            weights = tap_weights(Filter.LINEAR, x - low, 0)
+            taps = [Tap(index(low + tap, length), 0, weight, inside) for tap, weight in enumerate(weights)]
+            yield taps, count > k.to(start.dtype)
+
+
+def _counts(taps: Iterable[Tap]) -> Val:
+    return reduce(and_, (tap.counts for tap in taps))
+
+
+def _product(weights: Iterable[Val | None]) -> Val:
+    return reduce(mul, filter(None, weights))
+
+
+class _Patch:
+    """One load's pixels, from `corner` on. Without `neighbours` all lanes read at one position."""
+
+    def __init__(
+        self,
+        row: Row,
+        x: Val,
+        corner: Sequence[Val],
+        strides: Sequence[Val],
+        neighbours: Neighbours | None,
+    ) -> None:
+        self.row, self.x, self.strides, self.neighbours = row, x, strides, neighbours
+        offsets = reduce(add, (at * stride.to(at.dtype) for at, stride in zip(corner, strides, strict=True)))
+        self.offsets = [offsets.lane(n).to(x.dtype) for n in range(row.walk.lanes if neighbours else 1)]
+        self.runs: dict[tuple[object, ...], list[Bundle]] = {}
+
+    def read(self, steps: list[int], c: Val) -> Bundle:
+        near, tap = self.neighbours, 0
+        if near and self.row.ahead and not any(steps):
+            for address, offset in product(self.row.addresses(self.x, c), self.offsets[::4]):
+                (address + self.row.ahead + offset).prefetch()
+        if near and near.axis is not None:
+            tap, steps = steps[near.axis], [0 if axis == near.axis else n for axis, n in enumerate(steps)]
+        row = self.row
+        for stride, step in zip(self.strides, steps, strict=True):
+            row += stride * step
+        if near is None:
+            return (row + self.offsets[0]).load(self.x, c)
+        if (key := (c, *steps)) not in self.runs:
+            lanes = [list(map(add, row.lanes(address), self.offsets)) for address in row.addresses(self.x, c)]
+            self.runs[key] = gather_bundles(lanes, row.pattern.dtype, near.taps, near.channel_step)
+        return self.runs[key][tap]

@@ -1,0 +1,107 @@
+"""Combining the taps of one or more axes, where all lanes share their taps."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from resample_ir.backends.llvm.core.builder import Builder, Val
+from resample_ir.backends.llvm.kernel.accumulators import Accumulator
+from resample_ir.backends.llvm.kernel.arguments import Arguments
+from resample_ir.backends.llvm.kernel.byte_blend import ByteBlend, digits_of
+from resample_ir.backends.llvm.kernel.rows import Bundle, Walk
+from resample_ir.backends.llvm.kernel.variant import Source, Taps
+from resample_ir.ir.tables.taps import TapTable
+from resample_ir.ir.types import Array, DType
+
+
+class Tap(NamedTuple):
+    number: Val
+    source: Val  # the position that it reads
+    weight: Val | None
+
+
+def pack_taps(table: TapTable, form: Taps, dtype: DType, index: DType = DType.I64) -> dict[str, Array | int]:
+    """The arguments that `AxisTaps` reads."""
+    width = form.count or (table.taps + table.taps % 2 if form.digits else None)
+    indices, weights = table.padded(width) if width else (table.indices, table.weights)
+    if form.digits:
+        pairs = weights.reshape(len(table), -1, 2)
+        weights = np.stack(digits_of(pairs, form.digits), axis=2)
+    return {
+        "indices": indices.astype(index.numpy),
+        "weights": weights.astype(np.int16 if form.digits else dtype.numpy),
+        "counts": table.counts.astype(index.numpy),
+        "taps": indices.shape[1],
+        "shift": table.shift,
+    }
+
+
+class AxisTaps:
+    """The taps of one output of one axis."""
+
+    def __init__(self, b: Builder, args: Arguments, name: str, form: Taps, dtype: DType, output: Val) -> None:
+        self.b, self.form, self.dtype = b, form, dtype
+        size = b.index.itemsize
+        self.width = form.count or args(name, "taps")
+        self.count = form.count or (args.table(name, "counts") + output * size).load(b.index)
+        self.shift = args(name, "shift") if form.weighted and not dtype.is_float else None
+        self._indices = args.table(name, "indices") + output * self.width * size
+        self._weights = args.table(name, "weights") + output * self.width * (
+            2 * form.digits or dtype.itemsize
+        )
+        self._known = [self.tap(b.integer(k)) for k in range(form.count or 0)]
+
+    def tap(self, k: Val) -> Tap:
+        weighted = self.form.weighted and not self.form.digits
+        weight = (self._weights + k * self.dtype.itemsize).load(self.dtype) if weighted else None
+        return Tap(k, (self._indices + k * k.dtype.itemsize).load(k.dtype), weight)
+
+    def each(self, unroll: bool = True) -> Iterator[Tap]:
+        """Iterating emits the loop over the taps, or unrolls it if their count is compiled in."""
+        if self._known and unroll:
+            yield from self._known
+        else:
+            with self.b.loop(0, self.count, name="k") as k:
+                yield self.tap(k)
+
+    def last(self, most: Val) -> Iterator[Tap]:
+        """Iterating emits a loop over that many taps, or all if there are fewer."""
+        with self.b.loop((-most + self.count).at_least(0), self.count, name="k") as k:
+            yield self.tap(k)
+
+    def pairs(self) -> Iterator[tuple[Tap, Tap, list[Val]]]:
+        """Like `each`, for weights in digits: two taps, and both their weights for each digit."""
+        digits = self.form.digits
+        for k in self.b.each(self.count + 1 >> 1):
+            weights = [(self._weights + (k * digits + digit) * 4).load(DType.I32) for digit in range(digits)]
+            yield self.tap(k * 2), self.tap(k * 2 + 1), weights
+
+
+def combinations(axes: Sequence[AxisTaps], unroll: bool = True) -> Iterator[tuple[Tap, ...]]:
+    """Each choice of one tap per axis, in nested loops."""
+    if not axes:
+        yield ()
+        return
+    for tap in axes[0].each(unroll):
+        for others in combinations(axes[1:], unroll):
+            yield (tap, *others)
+
+
+def blend(
+    walk: Walk, source: Source, axes: Sequence[AxisTaps], read: Callable[[Sequence[Tap]], Bundle]
+) -> Bundle:
+    shift = next((axis.shift for axis in axes if axis.shift), None)
+    if shift and (digits := axes[0].form.digits):
+        blends = [ByteBlend(walk.b, walk.lanes, digits) for _ in range(walk.bundle)]
+        for first, second, weights in axes[0].pairs():
+            for pixels, a, b in zip(blends, read([first]), read([second]), strict=True):
+                pixels.add(a.to(DType.U8), b.to(DType.U8), weights)
+        return [pixels.result(shift.to(DType.I32)).to(source.dtype) for pixels in blends]
+    total = Accumulator.of(walk, source, shift, unrolled=all(axis.form.count for axis in axes))
+    for taps in combinations(axes):
+        product = None
+        for weight in (tap.weight for tap in taps if tap.weight):
+            product = product * weight if product else weight
+        total.add(read(taps), product)
+    return total.result()

@@ -1,0 +1,99 @@
+"""A variant is all that machine code depends on. It holds no extent, stride or table."""
+
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from resample_ir.ir.loops.nest import Pattern, Program
+from resample_ir.ir.loops.schedule import Channels, Order, Strategy
+from resample_ir.ir.tables.recipes import Combine
+from resample_ir.ir.types import DType
+
+
+@dataclass(frozen=True)
+class Taps:
+    """The form of one axis's tap table."""
+
+    count: int | None  # None: read at run time
+    weighted: bool
+    digits: int = 0  # the 16-bit parts of a fixed-point weight, if it is multiplied in such parts
+
+
+@dataclass(frozen=True)
+class Source:
+    """What a variant resamples."""
+
+    program: Program
+    loads: tuple[Pattern, ...]
+    combine: Combine
+    dtype: DType  # that pixels are blended in
+
+    @property
+    def placed(self) -> bool:
+        """Whether each value travels with its position."""
+        return self.combine is Combine.ARGMAX
+
+    @property
+    def positions(self) -> DType:
+        """The type of an argmax's positions."""
+        return DType.I32 if self.dtype.itemsize == 4 else DType.I64
+
+
+@dataclass(frozen=True)
+class CpuSource(Source):
+    buffered: DType  # that rows are buffered in
+    in_place: bool  # whether the row filter reads the source itself, and not a buffer
+    channel_step: int | None  # of a source that is read in place, if its unrolled channels are neighbours
+    lanes: int  # of the loop that buffers a source row
+    block: int  # the lanes of the row filter
+    outer: tuple[Taps | None, ...]  # for each outer axis that is resampled
+    row: Taps | None
+    order: Order | None
+    strategy: Strategy | None
+    run: int | None
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    """Which of a sampled load's elements lie close enough to be fetched together. Steps count elements."""
+
+    axis: int | None  # the sampled axis whose window is a short run of memory
+    taps: tuple[int, ...]  # the steps to that window's taps
+    channel_step: int | None
+
+
+@dataclass(frozen=True)
+class Image:
+    """What a variant samples."""
+
+    program: Program
+    loads: tuple[Pattern, ...]
+    neighbours: tuple[Neighbours | None, ...]  # None for a load that no sampled position moves
+    windows: tuple[int, ...]  # for each sampled axis, the length of its window of taps, or 0 for none
+    offsets: DType  # holds a byte offset along the sampled axes
+
+    @property
+    def dtype(self) -> DType:
+        return self.program[-1].dtype
+
+
+_Source = TypeVar("_Source", bound=Source)
+
+
+@dataclass(frozen=True)
+class Variant(Generic[_Source]):
+    program: Program
+    loads: tuple[Pattern, ...]
+    store: Pattern
+    outer_axes: int
+    lanes: int
+    channels: Channels
+    bundle: int  # how many channels are handled together
+    stores_channels: bool  # false where they are only reduced
+    positions: DType  # holds a position along the channels
+    source: _Source | None
+    images: tuple[Image, ...]
+
+
+@dataclass(frozen=True)
+class CpuVariant(Variant[CpuSource]):
+    stream: bool

@@ -1,0 +1,1 @@
+"""The native side of planning, which every target shares."""

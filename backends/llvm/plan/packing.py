@@ -1,0 +1,77 @@
+"""Collecting the values of the arguments that `Arguments` gives places to."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
+
+from resample_ir.backends.llvm.kernel.arguments import Key
+from resample_ir.ir.loops.nest import Access, Nest, Resampling
+from resample_ir.ir.loops.target import CACHE_LINE
+from resample_ir.ir.types import Array
+
+Place: TypeAlias = tuple[int, int]  # a buffer's number, and a byte offset into it
+Role: TypeAlias = str | int  # "x" for the row, "c" for its channels, and a number for an outer axis
+
+PREFETCH_BYTES = 8192  # ahead of the accesses, so that memory has time to answer
+_SMALLEST_PREFETCHED = 128 << 10
+
+
+def aligned(size: int) -> int:
+    return -(-size // CACHE_LINE) * CACHE_LINE
+
+
+def prefetched_rows(stride: int) -> int:
+    """How many rows ahead a prefetch must be in order to arrive in time."""
+    return -(-PREFETCH_BYTES // max(abs(stride), 1))
+
+
+class Packer:
+    def __init__(
+        self, nest: Nest, places: Sequence[Place], outer: Sequence[int | None], row: int, channel: int | None
+    ) -> None:
+        self.nest, self.places, self.outer = nest, places, outer
+        self.axes: dict[Role, int | None] = {"x": row, "c": channel}
+        self.axes.update(enumerate(outer))
+        self.extents = {role: 1 if axis is None else nest.extents[axis] for role, axis in self.axes.items()}
+        self.arguments: dict[Key, Array | int] = {("extent", role): n for role, n in self.extents.items()}
+        self.scratch_bytes = 0
+        self.add_access("store", nest.store)
+        for number, load in enumerate(nest.loads):
+            self.add_access(f"load{number}", load)
+        self.set("refusal", buffer=places[-2][0], offset=places[-2][1])
+        self.set_each("scatter", "length", values=[length for length, _ in nest.scatter])
+        self.set_each("scatter", "stride", values=[stride for _, stride in nest.scatter])
+
+    def set(self, *prefix: str, **values: Array | int) -> None:
+        self.arguments.update({(*prefix, name): value for name, value in values.items()})
+
+    def set_each(self, *prefix: str, values: Sequence[int]) -> None:
+        self.arguments.update({(*prefix, number): value for number, value in enumerate(values)})
+
+    def reserve(self, size: int) -> int:
+        """The offset of `size` more bytes of scratch memory."""
+        offset, self.scratch_bytes = self.scratch_bytes, self.scratch_bytes + aligned(size)
+        return offset
+
+    def add_access(self, name: str, access: Access) -> None:
+        buffer, offset = self.places[access.operand]
+        self.set(name, buffer=buffer, offset=offset + access.offset)
+        for role, axis in self.axes.items():
+            self.arguments[name, "stride", role] = 0 if axis is None else access.strides[axis]
+
+    def set_ahead(self, name: str, access: Access, distance: int, lengths: Mapping[int, int]) -> None:
+        """`lengths` replace the nest's extents. A small operand is likely to be cached."""
+        span = max(
+            abs(x) * lengths.get(axis, self.nest.extents[axis]) for axis, x in enumerate(access.strides)
+        )
+        self.set(name, ahead=distance if span >= _SMALLEST_PREFETCHED else 0)
+
+    def add_source(self, resampling: Resampling) -> None:
+        for number, load in enumerate(resampling.loads):
+            self.add_access(f"source{number}", load)
+        # What a step along each axis adds to the position that an argmax reports.
+        lengths = list(resampling.lengths.values())
+        places: dict[int | None, int] = {
+            axis: math.prod(lengths[number + 1 :]) for number, axis in enumerate(resampling.tables)
+        }
+        self.arguments.update({("place", role): places.get(axis, 0) for role, axis in self.axes.items()})

@@ -1,0 +1,1 @@
+"""Cutting a graph into our regions and those of its framework."""

@@ -1,0 +1,1 @@
+"""The passes of stage `tile`: schedules and buffers."""

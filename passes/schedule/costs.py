@@ -1,0 +1,194 @@
+"""The cost model: about how many cycles a schedule takes. Only the ranking of schedules matters."""
+
+import math
+
+from resample_ir.ir.loops.nest import (
+    MOST_PACKED_STEP,
+    Access,
+    Image,
+    Load,
+    Nest,
+    Program,
+    Resampling,
+    Sampled,
+    varying_steps,
+)
+from resample_ir.ir.loops.schedule import Channels, Order, Schedule, Strategy
+from resample_ir.ir.loops.target import CACHE_LINE, Isa, Target
+from resample_ir.ir.ops.pointwise import Cos, Div, Exp, Log, Pointwise, Pow, Sigmoid, Sin, Sqrt, Tanh
+from resample_ir.ir.ops.reductions import Reduction
+from resample_ir.support.caching import cached_property
+
+_ROW = 12.0  # to start a row
+_ROW_TAP = 3.0  # and for each source row that it blends
+_LANE = 1.3  # to load or store one lane on its own
+_DISTANT_LANE = 3.0  # the same, where each lane has a cache line to itself
+_JUMP = 5.0  # for a cache line that neither follows the last nor is prefetched
+_TURNAROUND = 30.0  # before a buffered row can be read back at another alignment
+_LEVEL_1_BYTES = 32 << 10
+_OP_CYCLES: dict[type, float] = {
+    Div: 6,
+    Sqrt: 8,
+    Exp: 10,
+    Log: 20,
+    Pow: 80,
+    Sigmoid: 16,
+    Tanh: 20,
+    Sin: 60,
+    Cos: 60,
+}
+
+
+class Costs:
+    """Of one choice of row and channels. A wide vector costs about what its registers would on their own."""
+
+    def __init__(self, nest: Nest, schedule: Schedule, target: Target) -> None:
+        self.nest, self.schedule, self.target = nest, schedule, target
+        self.depth = 1 if schedule.channel is None else max(nest.extents[schedule.channel], 1)
+        self.unrolled = nest.bundle(schedule)
+        self.rows = math.prod(nest.extents[axis] for axis in schedule.outer)
+        length = nest.extents[schedule.row]
+        reductions = (
+            sum(isinstance(step.action, Reduction) for step in nest.program)
+            if nest.reduces is not None
+            else 0
+        )
+        self.sweeps = max(reductions + nest.stores_reduced, 1)
+        store = self.access(nest.store) / (self.depth if reductions and not nest.stores_reduced else 1)
+        per_row = _ROW + self.vectors(length) * (self.sweeps * self.program(nest.program, nest.loads) + store)
+        if reductions and schedule.channels is Channels.VECTOR:
+            per_row += length * reductions * 3 * math.log2(schedule.lanes)
+        self.least = self.rows * (per_row + self.jumps(nest.store) * length)  # all but the resampling
+
+    def cycles(self, schedule: Schedule) -> float:
+        """With the order and the strategy of `schedule`."""
+        return self.least + (self.resampling(self.nest.resampling, schedule) if self.nest.resampling else 0)
+
+    def vectors(self, length: int, lanes: int | None = None) -> float:
+        """In a row of `length` positions, with all its channels."""
+        if self.schedule.channels is Channels.VECTOR:
+            return length * (math.ceil(self.depth / self.schedule.lanes) + 0.5)
+        return (
+            math.ceil(length / (lanes or self.schedule.lanes))
+            * math.ceil(self.depth / self.unrolled)
+            * self.unrolled
+        )
+
+    def access(self, access: Access, lanes: int | None = None) -> float:
+        schedule, pattern = self.schedule, access.pattern_in(self.schedule)
+        if pattern.step is None or (
+            access is self.nest.store and pattern.step != 1 and pattern.step != self.unrolled
+        ):
+            along = schedule.channel if schedule.channels is Channels.VECTOR else schedule.row
+            distant = along is not None and abs(access.strides[along]) >= CACHE_LINE
+            return (lanes or schedule.lanes) * (_DISTANT_LANE if distant else _LANE)
+        if pattern.step in (0, 1):
+            return 0.5 + 0.5 * pattern.step
+        return 2.5 * abs(pattern.step) / (1 if pattern.channel_step is None else self.unrolled)
+
+    def jumps(self, access: Access) -> float:
+        """For each position of a row that cuts across memory, or whose channels are planes far apart."""
+        schedule, strides = self.schedule, list(map(abs, access.strides))
+        along = strides[schedule.row]
+        inward = (strides[axis] for axis in schedule.outer if self.nest.extents[axis] > 1)
+        if any(0 < stride < along for stride in inward):
+            return _JUMP * min(along / CACHE_LINE, math.ceil(self.depth * access.dtype.itemsize / CACHE_LINE))
+        channel = schedule.channel if schedule.channels in (Channels.LOOP, Channels.BLOCKED) else None
+        planes = channel is not None and strides[channel] > along
+        return _JUMP * self.depth * along / CACHE_LINE if planes else 0
+
+    def program(self, program: Program, loads: tuple[Access, ...], lanes: int | None = None) -> float:
+        """For one vector of one channel."""
+        varying = varying_steps(program, [load.pattern_in(self.schedule) for load in loads])
+        share = 1 / max(self.vectors(1) if self.schedule.channels is Channels.VECTOR else self.depth, 1)
+        total = 0.0
+        for step, varies in zip(program, varying, strict=True):
+            match step.action:
+                case Load(access):
+                    total += self.access(loads[access], lanes) * (1 if varies else share)
+                case Pointwise() as op:
+                    total += _OP_CYCLES.get(type(op), 0.5) * (1 if varies else share)
+                case Reduction():
+                    total += 0.5
+                case Sampled():
+                    shared = not any(varying[operand] for operand in step.operands)
+                    total += self.sampling(step.action, share if shared else 1, shared)
+        return total
+
+    def sampling(self, action: Sampled, share: float, shared: bool) -> float:
+        image, lanes = self.nest.images[action.image], self.schedule.lanes
+        taps = 1 << len(image.lengths)
+        if shared and self.schedule.channels is Channels.VECTOR:
+            return share * 10 * len(image.lengths) + taps * (self.program(image.program, image.loads) + 1)
+        load = sum(lanes * _LANE / self.fetched_together(image, access) for access in image.loads)
+        return share * (15 * len(image.lengths) + lanes) + taps * (load + 1)
+
+    def fetched_together(self, image: Image, access: Access) -> float:
+        """How many taps and channels come with each load of a sample."""
+        channels = 1 if access.channel_step(self.schedule) is None else self.unrolled
+        taps = 2 if any(access.step(loop, MOST_PACKED_STEP) for loop in image.lengths) else 1
+        return min(taps * channels, 2 if access.dtype.itemsize == 8 else 4)
+
+    @cached_property
+    def source(self) -> tuple[float, float, float]:
+        """Of a source row that is resampled: its vectors, the cost of each, and of its jumps."""
+        resampling, schedule = self.nest.resampling, self.schedule
+        assert resampling
+        table, lanes = (
+            resampling.tables[schedule.row],
+            min(self.target.lanes, resampling.lengths[schedule.row]),
+        )
+        lanes = schedule.lanes if schedule.channels is Channels.VECTOR else lanes
+        jumps = sum(map(self.jumps, resampling.loads)) * min(table.extent, len(table) * table.taps)
+        return (
+            self.vectors(table.extent, lanes),
+            self.program(resampling.program, resampling.loads, lanes),
+            jumps,
+        )
+
+    def resampling(self, resampling: Resampling, schedule: Schedule) -> float:
+        tables, rows, sweeps = resampling.tables, self.rows, self.sweeps
+        outputs = self.vectors(self.nest.extents[schedule.row])
+        taps = math.prod(table.taps for axis, table in tables.items() if axis != schedule.row)
+        if schedule.row not in tables:
+            source = self.program(resampling.program, resampling.loads)
+            return rows * taps * (_ROW_TAP + sweeps * outputs * (source + 0.5))
+
+        table, (inputs, source, jumps) = tables[schedule.row], self.source
+        filtering = outputs * self.row_filter(resampling, schedule)
+        if not resampling.is_read_in_place(schedule):
+            filtering += _TURNAROUND
+        else:
+            # Memory still has to deliver the lines that the taps lie in.
+            inputs, source = min(inputs, outputs * table.taps) / 4, 0
+        filtering += jumps
+        if schedule.order is Order.ROW_LAST:
+            return rows * (_ROW + taps * _ROW_TAP + inputs * (taps * (source + 0.2) + 1) + sweeps * filtering)
+        # Only the last outer axis finds its source rows already in the ring.
+        walked = tables[schedule.outer[-1]]
+        refills = rows * taps * min(walked.extent / (len(walked) * walked.taps), 1)
+        refill = 2 * _ROW + inputs * (source + 1) + filtering + outputs
+        ring_bytes = taps * len(table) * self.depth * resampling.buffered_in(schedule).itemsize
+        ring_read = 1 if ring_bytes <= _LEVEL_1_BYTES else 2
+        return refills * refill + rows * taps * (2 * _ROW_TAP + sweeps * outputs * ring_read)
+
+    def row_filter(self, resampling: Resampling, schedule: Schedule) -> float:
+        """For one vector of outputs. Unrolled channels share the loads from the table."""
+        table, lanes, run = resampling.tables[schedule.row], self.schedule.lanes, schedule.run or 1
+        tables = (1 if table.selects else 2) / self.unrolled
+        match schedule.strategy:
+            case Strategy.PERMUTE:
+                registers = run / self.target.lanes
+                shuffles = {Isa.AVX512: max(registers - 1, 1), Isa.AVX2: 2 * registers - 1}
+                return 2 * registers + table.taps * (shuffles.get(self.target.isa, registers) + tables)
+            case Strategy.QUADS:
+                return 3 + math.ceil(table.reach / 4) * (2 + 4 * lanes / run * 0.6 + tables)
+            case Strategy.DOT if table.rounds:
+                return math.ceil(table.reach / (4 * run)) * (lanes * 0.7 + run * (2 + tables)) + 2.5 * run
+            case Strategy.DOT:
+                return math.ceil(table.reach / run) * (lanes + run * (0.5 + tables / 2)) + 2.5 * run
+            case Strategy.GATHER:
+                load = resampling.loads[0] if resampling.is_read_in_place(schedule) else None
+                together = self.unrolled if load and load.channel_step(self.schedule) is not None else 1
+                return table.taps * lanes * (1.2 / together + 0.5 / self.unrolled + 0.1)
+        return 1.2 * table.taps

@@ -1,0 +1,253 @@
+"""A loop nest: one piece of a kernel, at known sizes and strides.
+
+Views have become strides and index maps have become tables, so what is left to compute at each
+position is a short straight-line program. Schedules are chosen for nests, and code is made from them.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+from resample_ir.ir.loops.schedule import Channels, Order, Schedule, Strategy
+from resample_ir.ir.ops.pointwise import Pointwise
+from resample_ir.ir.ops.reductions import Reduction
+from resample_ir.ir.ops.sample import Sampler
+from resample_ir.ir.tables.recipes import Combine
+from resample_ir.ir.tables.taps import TapTable
+from resample_ir.ir.types import DType, Tensor
+from resample_ir.support.caching import cached_property
+
+Strides: TypeAlias = tuple[int, ...]  # in bytes
+
+MOST_UNROLLED_CHANNELS = 4
+MOST_PACKED_STEP = 4
+MOST_F32_TERMS = 192  # in one running sum; with more, its rounding drifts past what the frameworks give
+
+
+@dataclass(frozen=True)
+class Load:
+    access: int
+
+
+@dataclass(frozen=True)
+class Literal:
+    value: Tensor
+
+
+@dataclass(frozen=True)
+class Resampled:
+    """The result of the nest's resampling."""
+
+
+@dataclass(frozen=True)
+class Sampled:
+    """One of the nest's images, read where the step's operands say."""
+
+    op: Sampler
+    image: int
+
+
+@dataclass(frozen=True)
+class Scattered:
+    """The last step of a scatter: its operands are the value to store, and where `sampler` would read it."""
+
+    sampler: Sampler
+    accumulates: bool
+    in_order: bool  # whether a GPU must keep to the order of the values too, rather than add atomically
+    windows: tuple[int, ...]  # for each axis, the length of its window of taps, or 0 for none
+    offsets: DType  # holds a byte offset along those axes
+
+
+@dataclass(frozen=True)
+class Step:
+    action: Load | Literal | Resampled | Sampled | Scattered | Pointwise | Reduction
+    dtype: DType
+    operands: tuple[int, ...] = ()  # earlier steps
+
+
+Program: TypeAlias = tuple[Step, ...]  # its value is its last step's
+
+
+def varying_steps(program: Program, loads: Sequence[Pattern]) -> list[bool]:
+    """Which steps differ from channel to channel. The others are computed once for all of them."""
+    varying: list[bool] = []
+    for step in program:
+        match step.action:
+            case Load(access):
+                varying.append(loads[access].per_channel)
+            case Literal() | Reduction():
+                varying.append(False)
+            case action:
+                varying.append(not isinstance(action, Pointwise) or any(varying[x] for x in step.operands))
+    return varying
+
+
+class Pattern(NamedTuple):
+    """How a vector of elements lies in memory. Steps count elements; None is "not known to be small"."""
+
+    dtype: DType
+    step: int | None = 1
+    channel_step: int | None = None  # between unrolled channels, where they share a run of memory
+    per_channel: bool = True  # false where all channels read the same element
+    alignment: int = 1  # of the first element, in bytes
+
+
+@dataclass(frozen=True)
+class Access:
+    """Where an operand's elements lie: `offset` bytes from its first, plus a stride for each loop axis."""
+
+    operand: int
+    dtype: DType
+    offset: int
+    strides: Strides
+
+    def step(self, axis: int, most: int) -> int | None:
+        """The stride in elements, if it is a whole number no larger than `most`."""
+        elements, spare = divmod(self.strides[axis], self.dtype.itemsize)
+        return elements if spare == 0 and abs(elements) <= most else None
+
+    def channel_step(self, schedule: Schedule) -> int | None:
+        """Between unrolled channels, if they are neighbours in memory."""
+        unrolled = schedule.channels in (Channels.UNROLLED, Channels.BLOCKED)
+        return self.step(schedule.channel, 1) if unrolled and schedule.channel is not None else None
+
+    def pattern_in(self, schedule: Schedule) -> Pattern:
+        channel, along = schedule.channel, self.step(schedule.row, MOST_PACKED_STEP)
+        if channel is None:
+            return Pattern(self.dtype, along, per_channel=False)
+        across = self.step(channel, 1)
+        if schedule.channels is Channels.VECTOR:
+            return Pattern(self.dtype, self.step(channel, MOST_PACKED_STEP), per_channel=across != 0)
+        packed = (
+            schedule.channels is Channels.UNROLLED and along is not None and (across == 0 or abs(along) > 1)
+        )
+        return Pattern(self.dtype, along, across if packed else None, per_channel=across != 0)
+
+
+@dataclass(frozen=True)
+class Image:
+    """A tensor that `program` computes wherever it is read.
+
+    On the loop axes in `lengths`, the strides of `loads` step through the image and not through the loop.
+    """
+
+    lengths: dict[int, int]
+    program: Program
+    loads: tuple[Access, ...]
+
+
+@dataclass(frozen=True)
+class Resampling(Image):
+    """An image that is read through tap tables."""
+
+    tables: dict[int, TapTable]  # by loop axis, in the order of fixed-point passes
+    combine: Combine
+
+    @cached_property
+    def sums_floats(self) -> bool:
+        return self.combine is Combine.SUM and self.program[-1].dtype.is_float
+
+    @cached_property
+    def needs_two_passes(self) -> bool:
+        """Whether one pass over all combinations of taps would round differently, or drift."""
+        terms = math.prod(table.taps for table in self.tables.values())
+        return bool(self.ordered_passes) or (
+            self.sums_floats and self.dtype is DType.F32 and terms > MOST_F32_TERMS
+        )
+
+    @cached_property
+    def dtype(self) -> DType:
+        """The type that pixels are blended and buffered in: 32 bits, unless sums or positions need 64."""
+        source = self.program[-1].dtype
+        if self.combine is Combine.ARGMAX:
+            wide = math.prod(self.lengths.values()) >= 2**31
+        else:  # one pass runs over the row's taps, and one over those of all the other axes
+            fewest, *others = sorted(table.taps for table in self.tables.values())
+            wide = self.sums_floats and max(fewest, math.prod(others)) > MOST_F32_TERMS
+        if wide or source.itemsize == 8:
+            return DType.F64 if source.is_float else DType.I64
+        return DType.F32 if source.is_float else DType.I32
+
+    def buffered_in(self, schedule: Schedule) -> DType:
+        return DType.U8 if schedule.row in self.tables and self.tables[schedule.row].rounds else self.dtype
+
+    def is_read_in_place(self, schedule: Schedule) -> bool:
+        """Whether the row is resampled straight from the source, since a buffer would only be a copy."""
+        others = (table for axis, table in self.tables.items() if axis != schedule.row)
+        one_row = schedule.order is Order.ROW_FIRST or all(table.selects for table in others)
+        plain = len(self.loads) == 1 and len(self.program) <= 2 and self.combine is not Combine.ARGMAX
+        if not (one_row and plain):
+            return False
+        if schedule.strategy in (Strategy.PERMUTE, Strategy.BROADCAST):
+            contiguous = self.loads[0].pattern_in(schedule).step == 1
+            return contiguous and self.lengths[schedule.row] >= (schedule.run or 0)
+        return schedule.strategy is Strategy.GATHER
+
+    @cached_property
+    def ordered_passes(self) -> list[int]:
+        """The axes whose passes round their results, if there are two and their order therefore matters."""
+        rounding = [axis for axis, table in self.tables.items() if table.rounds]
+        return rounding if len(rounding) > 1 else []
+
+
+@dataclass(frozen=True)
+class Nest:
+    extents: tuple[int, ...]
+    program: Program
+    loads: tuple[Access, ...]
+    store: Access
+    reduces: int | None = None  # the loop axis that the program's reductions run along
+    stores_reduced: bool = False  # whether the result has that axis too, as a softmax's does
+    resampling: Resampling | None = None
+    images: tuple[Image, ...] = ()  # those that are sampled
+    scatter: tuple[tuple[int, int], ...] = ()  # the length and stride of each axis that positions count along
+
+    @cached_property
+    def tables(self) -> dict[int, TapTable]:
+        return self.resampling.tables if self.resampling else {}
+
+    def bundle(self, schedule: Schedule) -> int:
+        """How many channels are unrolled."""
+        if schedule.channel is not None and schedule.channels is Channels.UNROLLED:
+            return self.extents[schedule.channel]
+        return MOST_UNROLLED_CHANNELS if schedule.channels is Channels.BLOCKED else 1
+
+    def bytes_of(self, access: Access) -> int:
+        """What the store, or one of the program's own loads, touches."""
+        return (
+            math.prod(n for n, x in zip(self.extents, access.strides, strict=True) if x)
+            * access.dtype.itemsize
+        )
+
+    def shares_coordinates(self, schedule: Schedule) -> bool:
+        """Whether all channels sample at the same positions."""
+        varying = varying_steps(self.program, [load.pattern_in(schedule) for load in self.loads])
+        coordinates = [x for step in self.program if isinstance(step.action, Sampled) for x in step.operands]
+        return not any(varying[x] for x in (self.program[-1].operands[1:] if self.scatter else coordinates))
+
+    def stored_runs(self, schedule: Schedule) -> int | None:
+        """The runs of memory in a row of the result: one, one for each channel, or None if it has gaps."""
+        channel, size = schedule.channel, self.store.dtype.itemsize
+        along = self.store.strides[schedule.row]
+        if channel is None or (self.reduces is not None and not self.stores_reduced):
+            return 1 if along == size else None
+        if (along, self.store.strides[channel]) == (size * self.extents[channel], size):
+            return 1
+        return self.extents[channel] if along == size and schedule.channels is not Channels.VECTOR else None
+
+    @cached_property
+    def accesses(self) -> tuple[Access, ...]:
+        images = (*self.images, *filter(None, [self.resampling]))
+        return (self.store, *self.loads, *(load for image in images for load in image.loads))
+
+    @cached_property
+    def axes(self) -> list[int]:
+        """The loop axes that a schedule must place. The others stay at position zero."""
+        return [
+            axis
+            for axis, extent in enumerate(self.extents)
+            if extent != 1 or axis in self.tables or axis == self.reduces
+        ]

@@ -1,0 +1,1 @@
+"""Tap tables, and the recipes that they are built from."""

@@ -1,0 +1,303 @@
+"""Tap tables: which inputs each output of one axis combines, and with what weights.
+
+This is the only place that knows what a filter is. The interpreter and the back ends read tables.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+
+from resample_ir.ir.tables.coordinates import Coordinates
+from resample_ir.ir.tables.recipes import Arith, Axis, Edge, Filter, FixedPoint, Recipe
+from resample_ir.ir.types import Array, fixed
+from resample_ir.support import limits
+from resample_ir.support.caching import cached_property
+
+
+@dataclass(frozen=True, eq=False)
+class TapTable:
+    """Output `j` is the sum of `weights[j, k] * source[indices[j, k]]` over `k < counts[j]`.
+
+    No counted tap has weight zero, so a NaN reaches only the outputs that weigh it. The entries
+    after them repeat the last index, with weight zero.
+    """
+
+    indices: Array
+    weights: Array  # f64, or integers with `shift` fraction bits
+    counts: Array
+    outside: Array  # the outputs that take the fill value instead, or zero
+    shift: int = 0
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    @cached_property
+    def taps(self) -> int:
+        return int(self.counts.max(initial=1))
+
+    @cached_property
+    def first(self) -> Array:
+        return np.asarray(np.asfortranarray(self.indices).min(axis=1))  # NumPy is slow along short rows
+
+    @cached_property
+    def last(self) -> Array:
+        return np.asarray(np.asfortranarray(self.indices).max(axis=1))
+
+    @cached_property
+    def reach(self) -> int:
+        """The longest run of inputs that one output's taps lie in."""
+        return int((self.last - self.first).max(initial=0)) + 1
+
+    @cached_property
+    def extent(self) -> int:
+        """The length of the run of inputs that all outputs' taps lie in."""
+        return int(self.last.max() - self.first.min()) + 1
+
+    def blocks(self, lanes: int) -> Array:
+        """The outputs in each vector of `lanes`. The last vector overlaps its neighbour to end on time."""
+        return np.minimum(np.arange(0, len(self), lanes), len(self) - lanes)[:, None] + np.arange(lanes)
+
+    def in_blocks(self, lanes: int) -> TapTable:
+        """A whole number of vectors, with the outputs that the last one overlaps repeated."""
+        if len(self) % lanes and lanes not in self._in_blocks:
+            self._in_blocks[lanes] = self.rows(self.blocks(lanes).ravel())
+        return self._in_blocks.get(lanes, self)
+
+    def block_bounds(self, lanes: int) -> tuple[Array, Array]:
+        """The first and the last input that each vector reads."""
+        if lanes not in self._bounds:
+            blocks = self.blocks(lanes).T
+            self._bounds[lanes] = self.first[blocks].min(axis=0), self.last[blocks].max(axis=0)
+        return self._bounds[lanes]
+
+    @cached_property
+    def _in_blocks(self) -> dict[int, TapTable]:
+        return {}
+
+    @cached_property
+    def _bounds(self) -> dict[int, tuple[Array, Array]]:
+        return {}
+
+    @cached_property
+    def selects(self) -> bool:
+        """Whether each output is just one of the inputs."""
+        return self.taps == 1 and bool((self.weights[:, 0] == 1 << self.shift).all())
+
+    @property
+    def rounds(self) -> bool:
+        """Whether this is a pass in fixed point, from u8 to u8."""
+        return bool(self.shift) and not self.selects
+
+    def rows(self, outputs: Array) -> TapTable:
+        return TapTable(
+            self.indices[outputs],
+            self.weights[outputs],
+            self.counts[outputs],
+            self.outside[outputs],
+            self.shift,
+        )
+
+    def dense(self, width: int) -> Array:
+        """Each output's weights for the `width` inputs from its first."""
+        slots = self.indices - self.first[:, None] + width * np.arange(len(self))[:, None]
+        weights = np.bincount(slots.ravel(), self.weights.ravel(), len(self) * width)
+        return weights.reshape(-1, width).astype(self.weights.dtype)
+
+    def padded(self, taps: int) -> tuple[Array, Array]:
+        """Indices and weights with exactly `taps` taps for every output.
+
+        A zero weight would turn inf into NaN, so the spare taps share the last one's weight
+        instead: a half, a quarter, and so on.
+        """
+        k, last = np.arange(taps), self.counts[:, None] - 1
+        source = np.minimum(k, last) + self.indices.shape[1] * np.arange(len(self))[:, None]
+        indices, weights = self.indices.take(source), self.weights.take(source)
+        if weights.dtype.kind != "f":
+            return indices, np.where(k > last, 0, weights)
+        halvings = np.clip(np.minimum(k + 1, taps - 1) - last, 0, _MOST_HALVINGS)
+        return indices, np.ldexp(weights, -halvings)
+
+
+_MOST_HALVINGS = 64  # far below the precision of a sum, and far above underflow
+_MOST_FRACTION_BITS = 22
+_HAMMING_TERMS = float(np.float32(0.54)), float(np.float32(0.46))  # the f32 shows in 22-bit weights
+_SLIVER = 1e-3  # an overlap up to this counts for nothing
+
+
+def check_taps(size: int, taps: int) -> None:
+    limits.TABLE_TAPS.check(max(size, 1) * taps, "its table would be too large, at {} taps")
+
+
+def _linear(distance: Array, recipe: Recipe) -> Array:
+    return 1 - distance
+
+
+def _cubic(d: Array, recipe: Recipe) -> Array:
+    a = recipe.cubic_a
+    near = ((a + 2) * d - (a + 3)) * d * d + 1
+    far = ((a * d - 5 * a) * d + 8 * a) * d - 4 * a
+    return np.where(d < 1, near, np.where(d == 1, 0, far))
+
+
+def _lanczos(distance: Array, recipe: Recipe) -> Array:
+    return np.asarray(np.sinc(distance) * np.sinc(distance / recipe.lobes))
+
+
+def _box(distance: Array, recipe: Recipe) -> Array:
+    return np.ones_like(distance)
+
+
+def _hamming(distance: Array, recipe: Recipe) -> Array:
+    level, swing = _HAMMING_TERMS
+    return np.where(distance == 0, 1, np.sinc(distance) * (level + swing * np.cos(np.pi * distance)))
+
+
+def _filter(recipe: Recipe) -> tuple[Callable[[Array, Recipe], Array], float]:
+    """The weight as a function of distance, and the distance from which it is zero."""
+    filters: dict[Any, tuple[Callable[[Array, Recipe], Array], float]] = {
+        Filter.LINEAR: (_linear, 1),
+        Filter.CUBIC: (_cubic, 2),
+        Filter.LANCZOS: (_lanczos, recipe.lobes),
+        Filter.BOX: (_box, 0.5),
+        Filter.HAMMING: (_hamming, 1),
+    }
+    return filters[recipe.filter]
+
+
+def _filtered(recipe: Recipe, coordinates: Coordinates, x: Array, length: int) -> tuple[Array, Array]:
+    weight, radius = _filter(recipe)
+    stretch = coordinates.stretch if recipe.antialias else 1.0
+    support = math.ceil(radius * stretch)
+    check_taps(len(x), 2 * support)
+    x = x.clip(-support - 1, length + support)  # farther out, every tap is beyond the edge all the same
+    centre = coordinates.floor(x)
+    x = np.maximum(x, centre)  # a narrowed floor can lie just above x
+    indices = centre.astype(np.int64)[:, None] + np.arange(1 - support, support + 1)
+    offset = (indices - x[:, None]) * (1 / stretch)
+    inside = np.abs(offset) < radius
+    if recipe.filter is Filter.BOX:
+        inside |= offset == radius  # a pixel on the rim of two boxes belongs to the first
+    weights = np.where(inside, weight(np.abs(offset), recipe), 0)
+    if recipe.antialias and coordinates.axis.arith in (Arith.F32, Arith.F64):
+        begin, end = coordinates.window(x[:, None], radius * stretch)
+        weights[(indices < begin) | (indices >= end)] = 0
+    if recipe.edge is Edge.RENORMALIZE:
+        weights[(indices < 0) | (indices >= length)] = 0
+    if (
+        recipe.edge is Edge.RENORMALIZE
+        or recipe.antialias
+        or recipe.filter in (Filter.LANCZOS, Filter.HAMMING)
+    ):
+        total = weights.cumsum(axis=1)[:, -1:]  # in tap order, as the frameworks add them
+        weights /= np.where(total == 0, 1, total)
+    return _clamped(indices, weights, length)
+
+
+def _clamped(indices: Array, weights: Array, length: int) -> tuple[Array, Array]:
+    """Move the weight of the taps beyond each end onto the edge pixel."""
+    indices = indices.clip(0, length - 1)
+    count, taps = indices.shape
+    slots = indices - indices[:, :1] + taps * np.arange(count)[:, None]
+    merged = np.bincount(slots.ravel(), weights.ravel(), count * taps).reshape(count, taps)
+    return np.minimum(indices[:, :1] + np.arange(taps), length - 1), merged
+
+
+def adaptive_windows(size: int, length: int) -> tuple[Array, Array]:
+    """Indices from floor(j n / m) up to ceil((j + 1) n / m), and which of each row's are in the window."""
+    check_taps(size, -(-length // max(size, 1)))
+    j = np.arange(size)[:, None]
+    begin, end = j * length // size, -(-(j + 1) * length // size)
+    indices = begin + np.arange((end - begin).max(initial=1))
+    return np.minimum(indices, length - 1), indices < end
+
+
+def _overlaps(size: int, scale: float, length: int) -> tuple[Array, Array]:
+    """Each output's pixels, by their share of the part of its cell that lies in the source."""
+    step = 1 / scale
+    taps = min(math.ceil(step) + 1, length)
+    check_taps(size, taps)
+    begin = np.arange(size)[:, None] * step
+    begin = np.where(begin < length - _SLIVER, begin, length - 1)  # a cell past the end reads the last pixel
+    end = np.minimum(begin + step, length)
+    indices = begin.astype(np.int64) + np.arange(taps)
+    overlap = np.minimum(indices + 1, end) - np.maximum(indices, begin)
+    return np.minimum(indices, length - 1), np.where(overlap > _SLIVER, overlap, 0) / (end - begin)
+
+
+def _overlap_pairs(size: int, scale: float, length: int) -> tuple[Array, Array]:
+    j = np.arange(size)[:, None]
+    first = np.floor(j * (1 / scale))
+    rest = np.maximum(j + 1 - (first + 1) * scale, 0).astype(np.float32).astype(np.float64) % 1
+    return _clamped(
+        first.clip(max=length).astype(np.int64) + np.arange(2), np.hstack([1 - rest, rest]), length
+    )
+
+
+def _quantized(weights: Array, fixed_point: FixedPoint) -> tuple[Array, int]:
+    largest, limit = weights.max(), 2**15 if fixed_point is FixedPoint.INT16 else 2**31
+    shift = next((p for p in range(_MOST_FRACTION_BITS, 1, -1) if int(largest * 2**p + 0.5) < limit), 1)
+    return np.trunc(weights * 2**shift + np.copysign(0.5, weights)).astype(np.int64), shift
+
+
+def compacted(indices: Array, weights: Array) -> tuple[Array, Array, Array]:
+    """Drop the taps of weight zero, keeping one for an output that has no other."""
+    used = weights != 0
+    counts = np.asfortranarray(used).sum(axis=1)
+    used[:, 0] |= counts == 0
+    kept, counts = np.flatnonzero(used), np.maximum(counts, 1)
+    k, last = np.arange(counts.max(initial=1)), counts[:, None] - 1
+    taps = kept[(counts.cumsum() - counts)[:, None] + np.minimum(k, last)]
+    return indices.take(taps), weights.take(taps) * (k <= last), counts
+
+
+def _resampled(recipe: Recipe, axis: Axis, length: int) -> TapTable:
+    size = fixed(axis.size)
+    check_taps(size, 1)
+    weights, outside, shift = np.ones((size, 1)), np.zeros(size, bool), 0
+    if axis.copy or size == 0:
+        return TapTable(np.arange(size)[:, None], weights, np.ones(size, np.int64), outside)
+    if recipe.filter is Filter.AREA:
+        indices, inside = adaptive_windows(size, length)
+        weights = inside / inside.sum(axis=1, keepdims=True)
+    elif recipe.filter in (Filter.OVERLAP, Filter.OVERLAP_PAIR):
+        scale: Any = axis.scale
+        taps = _overlaps if recipe.filter is Filter.OVERLAP else _overlap_pairs
+        indices, weights = taps(size, float(scale), length)
+    else:
+        coordinates = Coordinates.of(axis, length)
+        x = coordinates.positions()
+        if recipe.fill is not None:
+            outside = (x < 0) | (x > length - 1)
+        if recipe.filter is Filter.NEAREST:
+            indices = coordinates.nearest(x).clip(0, length - 1).astype(np.int64)[:, None]
+        else:
+            indices, weights = _filtered(recipe, coordinates, x, length)
+    if recipe.fixed_point:
+        weights, shift = _quantized(weights, recipe.fixed_point)
+    indices, weights, counts = compacted(indices, weights)
+    if recipe.fill is None:
+        outside = weights[:, 0] == 0  # so an output that weighs nothing is zero, even beside a NaN
+    return TapTable(indices, weights, counts, outside, shift)
+
+
+@lru_cache(maxsize=32)
+def tap_table(recipe: Recipe, axis: Axis, length: int) -> TapTable:
+    """The table of `axis` for a source of `length`, with the index maps on both sides folded in."""
+    return with_index_maps(partial(_resampled, recipe, axis), axis, length)
+
+
+def with_index_maps(resampled: Callable[[int], TapTable], axis: Axis, length: int) -> TapTable:
+    """`resampled` gives the table between the maps, for the length that it reads."""
+    lengths = [length, *(fixed(remap.size) for remap in axis.before)]
+    table = resampled(lengths.pop())
+    for remap in reversed(axis.before):
+        table = replace(table, indices=remap.positions(lengths.pop())[table.indices])
+    for remap in axis.after:
+        table = table.rows(remap.positions(len(table)))
+    return table

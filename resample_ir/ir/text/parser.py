@@ -1,0 +1,277 @@
+"""Reading a graph from its text form."""
+
+import base64
+import json
+import math
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken, v_args
+
+from resample_ir.ir import ops
+from resample_ir.ir.attributes import build
+from resample_ir.ir.expr import Element, Expr, Symbol, apply, check_digits, format_scalar
+from resample_ir.ir.graph import Builder, Graph, Op, Stage, Value
+from resample_ir.ir.text.printer import FORMAT_VERSION
+from resample_ir.ir.types import Tensor, TensorType
+from resample_ir.ir.verifier import check_node_count, verify, verify_grouping
+from resample_ir.support import limits
+from resample_ir.support.errors import ResampleError, located
+
+_WORDS = {"true": True, "false": False, "inf": math.inf, "nan": math.nan}
+_EXCERPT_WIDTH = 100
+_DEFINITION = re.compile(r"%\w++\s*+=(?!=)")
+
+
+class _TextError(Exception):
+    def __init__(self, line: int, column: int, cause: str) -> None:
+        self.line, self.column, self.cause = line, column, cause
+
+
+@contextmanager
+def _at(token: Token) -> Iterator[None]:
+    try:
+        yield
+    except (ResampleError, ValueError, OverflowError) as error:
+        raise _TextError(token.line or 1, token.column or 1, str(error)) from None
+
+
+@dataclass(frozen=True)
+class _Reference:
+    token: Token
+    name: str
+
+    @property
+    def key(self) -> tuple[bool, str]:
+        """%0 is a numbered value, and %"0" one named so."""
+        return self.token[1:].isdigit(), self.name
+
+
+@dataclass(frozen=True)
+class _Statement:
+    results: tuple[_Reference, ...]
+    op: Token
+    operands: tuple[_Reference, ...]
+    attributes: dict[str, Any]
+    types: tuple[TensorType, ...]
+    origin: str
+    body: "_Body | None"
+
+
+@dataclass(frozen=True)
+class _Body:
+    statements: list[_Statement]
+    outputs: list[tuple[_Reference, str | None]]
+
+
+@dataclass(frozen=True)
+class _InputHints:
+    example: tuple[int, ...] | None = None
+    order: tuple[int, ...] | None = None
+
+
+@v_args(inline=True)
+class _Syntax(Transformer[Token, Any]):
+    """Turns each rule of the grammar into plain data, as it is reduced."""
+
+    def _sequence(self, *children: Any) -> tuple[Any, ...]:
+        return children
+
+    start = inputs = input = output = references = types = entry = items = _sequence
+
+    def header(self, version: Token, stage: Token) -> Stage:
+        # Checked here, before the syntax of another format can cause a less helpful error.
+        with _at(version):
+            if int(version) != FORMAT_VERSION:
+                raise ResampleError(f"this release reads format {FORMAT_VERSION}, not {version}")
+        with _at(stage):
+            if stage not in list(Stage):
+                raise ResampleError(f'"{stage}" is not a stage; use {", ".join(Stage)}')
+        return Stage(stage)
+
+    def body(self, *children: Any) -> _Body:
+        statements = [child for child in children if isinstance(child, _Statement)]
+        return _Body(statements, list(children[len(statements) :]))
+
+    def node(self, results: Any, op: Token, operands: Any, attributes: Any, *rest: Any) -> _Statement:
+        types, origin, body = rest
+        return _Statement(results, op, operands or (), attributes or {}, types, origin or "", body)
+
+    def bare_node(self, op: Token, attributes: dict[str, Any], origin: str | None) -> _Statement:
+        return _Statement((), op, (), attributes, (), origin or "", None)
+
+    def origin(self, name: str) -> str:
+        return name
+
+    def reference(self, token: Token) -> _Reference:
+        with _at(token):
+            return _Reference(token, json.loads(token[1:]) if token[1] == '"' else token[1:])
+
+    def type(self, dtype: Token, dims: tuple[Any, ...]) -> TensorType:
+        with _at(dtype):
+            return build(TensorType, {"dtype": str(dtype), "shape": dims})
+
+    def record(self, *entries: tuple[Token, Any]) -> dict[str, Any]:
+        record: dict[str, Any] = {}
+        for key, value in entries:
+            with _at(key):
+                if key in record:
+                    raise ResampleError(f'"{key}" is given twice')
+            record[str(key)] = value
+        return record
+
+    def listed_tensor(self, type: TensorType, start: Token, numbers: tuple[Any, ...]) -> Tensor:
+        with _at(start):
+            if not all(isinstance(number, int | float) for number in numbers):
+                raise ResampleError("a tensor holds only numbers")
+            return _tensor(type, b"".join(type.dtype.scalar(number).tobytes() for number in numbers))
+
+    def encoded_tensor(self, type: TensorType, start: Token, text: Token) -> Tensor:
+        with _at(text):
+            return _tensor(type, base64.b64decode(text.removeprefix("base64")[1:-1], validate=True))
+
+    def none(self) -> None:
+        return None
+
+    def binary(self, left: Any, operator: Token, right: Any) -> Any:
+        with _at(operator):
+            if operator in (">", ">="):
+                return apply(operator.replace(">", "<"), right, left)
+            return apply(str(operator), left, right)
+
+    def negated(self, minus: Token, value: Any) -> Any:
+        with _at(minus):
+            return -value if isinstance(value, float) else apply("-", 0, value)
+
+    def number(self, token: Token) -> int | float:
+        with _at(token):
+            check_digits(number := int(token) if token.isdigit() else float(token))
+            return number
+
+    def word(self, token: Token) -> Any:
+        return _WORDS.get(token, Symbol(str(token)))
+
+    def element(self, reference: _Reference, index: Token) -> Expr:
+        return Element(reference.name, int(index))
+
+    def call(self, function: Token, *arguments: Any) -> Any:
+        with _at(function):
+            return apply(str(function), *arguments)
+
+    def string(self, token: Token) -> str:
+        with _at(token):
+            return str(json.loads(token))
+
+
+def _tensor(type: TensorType, data: bytes) -> Tensor:
+    if not type.is_fixed:
+        raise ResampleError(f"a tensor needs a fixed shape, not {type}")
+    if len(data) != math.prod(type.sizes) * type.dtype.itemsize:
+        count = format_scalar(apply("/", len(data), type.dtype.itemsize))
+        raise ResampleError(f"{type} has {math.prod(type.sizes)} elements, not {count}")
+    return Tensor.read(type, data)
+
+
+class _Scope:
+    """Builds one graph, or one body, from its statements."""
+
+    def __init__(self) -> None:
+        self.builder = Builder()
+        self.values: dict[tuple[bool, str], Value] = {}
+
+    def define(self, reference: _Reference, value: Value) -> None:
+        with _at(reference.token):
+            if reference.key in self.values:
+                raise ResampleError(f"{reference.token} is defined twice")
+        self.values[reference.key] = value
+
+    def use(self, reference: _Reference) -> Value:
+        with _at(reference.token):
+            if reference.key not in self.values:
+                raise ResampleError(f"{reference.token} is not defined before this line")
+        return self.values[reference.key]
+
+    def graph(self, name: str, body: _Body) -> Graph:
+        for statement in body.statements:
+            self.add(statement)
+        names = [label for _, label in body.outputs if label is not None]
+        return self.builder.finish(name, [self.use(reference) for reference, _ in body.outputs], names)
+
+    def add(self, statement: _Statement) -> None:
+        operands, attributes = list(map(self.use, statement.operands)), dict(statement.attributes)
+        if statement.body:
+            inner = _Scope()
+            for reference, operand in zip(statement.operands, operands, strict=True):
+                inner.define(reference, inner.builder.input(reference.name, operand.type))
+            attributes["body"] = inner.graph("body", statement.body)
+        self.builder.origin = statement.origin
+        with _at(statement.op), located(statement.op):
+            if statement.op not in Op.registry:
+                raise ResampleError(f"there is no such op; use {', '.join(sorted(Op.registry))}")
+            results = self.builder.add_node(build(Op.registry[statement.op], attributes), *operands).results
+            types = tuple(result.type for result in results)
+            if types != statement.types or len(results) != len(statement.results):
+                given, stated = (", ".join(map(str, x)) or "nothing" for x in (types, statement.types))
+                raise ResampleError(
+                    f"it gives {given}, but the line names {len(statement.results)}: {stated}"
+                )
+        for reference, result in zip(statement.results, results, strict=True):
+            self.define(reference, result)
+
+
+@cache
+def _parser() -> Lark:
+    assert ops  # imported for the registry
+    return Lark.open("grammar.lark", rel_to=__file__, parser="lalr", transformer=_Syntax())
+
+
+def _syntax(text: str) -> Any:
+    try:
+        return _parser().parse(text)
+    except UnexpectedCharacters as error:
+        raise _TextError(error.line, error.column, f"unexpected character {error.char!a}") from None
+    except UnexpectedToken as error:
+        found = "end of text" if error.token.type == "$END" else ascii(error.token[:20])
+        expected = " or ".join(sorted({_spelling(name) for name in error.accepts or error.expected}))
+        raise _TextError(error.line, error.column, f"unexpected {found}; expected {expected}") from None
+
+
+def _spelling(terminal: str) -> str:
+    if terminal == "$END":
+        return "end of text"
+    pattern = _parser().get_terminal(terminal).pattern
+    return repr(pattern.value) if pattern.type == "str" else terminal.lower()
+
+
+def _graph(text: str) -> Graph:
+    stage, name, inputs, body = _syntax(text)
+    scope = _Scope()
+    for reference, type, attributes in inputs:
+        with _at(reference.token):
+            hints = build(_InputHints, attributes or {})
+        scope.define(reference, scope.builder.input(reference.name, type, hints.example, hints.order))
+    return replace(scope.graph(str(name), body), stage=stage)
+
+
+def parse(text: str) -> Graph:
+    """The graph that `text` spells, verified. An error shows the line, with a caret."""
+    text = text.removeprefix("\N{BYTE ORDER MARK}")
+    limits.check_nesting(text)
+    check_node_count(sum(1 for _ in _DEFINITION.finditer(text)))
+    try:
+        graph = _graph(text)
+        verify(graph)
+        verify_grouping(graph)
+    except RecursionError:
+        raise ResampleError("a list, an expression or a body is nested too deeply") from None
+    except _TextError as error:
+        line, column = max(error.line, 1), max(error.column, 1)
+        start = max(column - _EXCERPT_WIDTH // 2, 0) if column > _EXCERPT_WIDTH else 0
+        excerpt = text.split("\n")[line - 1][start : start + _EXCERPT_WIDTH]
+        shown = "".join(c if c.isprintable() else " " for c in excerpt).rstrip()
+        raise ResampleError(f"line {line}: {error.cause}\n  {shown}\n  {'^':>{column - start}}") from None
+    return graph

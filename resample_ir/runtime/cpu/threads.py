@@ -1,0 +1,52 @@
+"""The process's one pool of native threads. They never hold the GIL, and a forked child starts its own."""
+
+import ctypes
+import os
+import threading
+from functools import cache
+
+from resample_ir.backends.llvm.core.jit import Code, find_target, kept_across_forks
+from resample_ir.backends.llvm.cpu.driver import emit_driver
+from resample_ir.backends.llvm.cpu.pool import FINISHED, STATE_BYTES, TICKETS
+
+
+def default_threads() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Pool:
+    """`run(state, script, id(arrays))` is the driver, for a script that needs at most `helpers` threads."""
+
+    def __init__(self) -> None:
+        target = find_target(None)
+        self._code = Code(emit_driver(target), target)
+        self.run = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * 3)(self._code.address("run"))
+        self._libc = ctypes.CDLL(None)
+        self._libc.calloc.restype = ctypes.c_void_p
+        # Workers outlive the interpreter's own clean-up, so their code and state are never freed.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._code))
+        self._start_afresh()
+        os.register_at_fork(after_in_child=self._start_afresh)
+
+    def _start_afresh(self) -> None:
+        self._growing, self.helpers = threading.Lock(), 0
+        self.state: int = self._libc.calloc(1, STATE_BYTES)
+
+    def grow(self, helpers: int) -> None:
+        with self._growing:
+            for semaphore in () if self.helpers else (TICKETS, FINISHED):
+                if self._libc.sem_init(ctypes.c_void_p(self.state + semaphore), 0, 0):
+                    raise OSError("this system has no POSIX semaphores; compile with threads=1")
+            while self.helpers < helpers:
+                entry, state = ctypes.c_void_p(self._code.address("worker")), ctypes.c_void_p(self.state)
+                if error := self._libc.pthread_create(ctypes.byref(ctypes.c_void_p()), None, entry, state):
+                    raise OSError(error, f"cannot start a thread: {os.strerror(error)}")
+                self.helpers += 1
+
+
+_pool, _starting = cache(Pool), kept_across_forks(threading.Lock())
+
+
+def shared_pool() -> Pool:
+    with _starting:  # `cache` alone would give each of several first callers a pool
+        return _pool()

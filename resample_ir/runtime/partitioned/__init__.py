@@ -1,0 +1,1 @@
+"""Running a model of which some regions stay with its framework."""

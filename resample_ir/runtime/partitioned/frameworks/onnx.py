@@ -1,0 +1,144 @@
+"""Running externs in onnxruntime: a region is rebuilt as a model, whose one session serves all sizes."""
+
+import ctypes
+import os
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+from weakref import WeakSet
+
+import numpy as np
+from onnx import GraphProto, ModelProto, defs, helper, numpy_helper
+
+from resample_ir.frontend.onnx.externs import as_node, opset_of
+from resample_ir.frontend.onnx.inference import LengthNames
+from resample_ir.frontend.onnx.schemas import OLDEST_OPSET
+from resample_ir.ir.attributes import expressions, substituted
+from resample_ir.ir.expr import Bindings, substitute
+from resample_ir.ir.graph import Graph, Node
+from resample_ir.ir.ops.extern import Extern
+from resample_ir.ir.ops.sources import Param
+from resample_ir.ir.text.names import quote
+from resample_ir.ir.types import Array
+from resample_ir.runtime.partitioned.frameworks import RegionCall
+from resample_ir.support.errors import ResampleError, located
+from resample_ir.support.recent import Recent
+
+try:
+    import onnxruntime  # type: ignore[import-untyped]
+except ImportError:
+    raise ResampleError("part of this model runs in onnxruntime; install the onnxruntime extra") from None
+
+_MOST_SESSIONS = 4  # one for each set of params that calls replace
+_all_sessions: WeakSet[Any] = WeakSet()
+
+
+def _abandon_sessions() -> None:
+    """Freeing one in a forked child, even at exit, would wait for ever for threads that the child lacks."""
+    for session in _all_sessions:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_abandon_sessions)
+
+
+class OnnxHost:
+    def __init__(self, region: Graph, threads: int) -> None:
+        self._region, self._threads = region, threads
+        values = (*region.inputs, *(result for node in region.nodes for result in node.results))
+        self._names = {value: f"v{number}" for number, value in enumerate(values)}
+        self._params = {x.op.key: self._names[x.result] for x in region.nodes if isinstance(x.op, Param)}
+        # The sources that vary with the sizes are fed. All others are initializers, which it can prepack.
+        self._sized = [x for x in region.nodes if not isinstance(x.op, Extern) and list(expressions(x.op))]
+        self._sessions: Recent[Any] = Recent(_MOST_SESSIONS)
+
+    def prepare(self, bindings: Bindings) -> RegionCall:
+        inputs = [self._names[value] for value in self._region.inputs]
+        outputs = [self._names[value] for value in self._region.outputs]
+        for node in self._region.nodes:
+            _refuse_empty_filter(node, bindings)
+        sizes = {}
+        for node in self._sized:
+            with located(node.place):
+                sizes[self._names[node.result]] = substituted(node.op, bindings).results()[0]
+
+        def call(arrays: Sequence[Array], params: Mapping[str, Array]) -> Sequence[Array]:
+            replaced = {self._params[key]: array for key, array in params.items() if key in self._params}
+            session = self._session(frozenset(replaced))
+            feeds = sizes | replaced | dict(zip(inputs, arrays, strict=True))
+            try:
+                results: list[Array] = session.run(outputs, {k: _dense(x) for k, x in feeds.items()})
+            except Exception as error:  # its exceptions share no base class
+                raise self._failure(error) from error
+            return results
+
+        return call
+
+    def _session(self, replaced: frozenset[str]) -> Any:
+        key = (os.getpid(), replaced)
+        if (session := self._sessions.get(key)) is not None:
+            return session
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.inter_op_num_threads = self._threads, 1
+        options.log_severity_level = 4  # what fails is raised
+        # Its threads spin between the nodes of a run, but sleep while our kernels have the cores.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        model = self._model(replaced)
+        try:
+            session = onnxruntime.InferenceSession(
+                model.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=False
+            )
+        except Exception as error:
+            raise self._failure(error) from error
+        _all_sessions.add(session)
+        return self._sessions.add(key, session)
+
+    def _model(self, replaced: Collection[str]) -> ModelProto:
+        graph, names, lengths = GraphProto(name="region"), self._names, LengthNames()
+        fed, outputs = {*self._region.inputs, *(node.result for node in self._sized)}, self._region.outputs
+        for node in self._region.nodes:
+            if isinstance(node.op, Extern):
+                with located(node.place):
+                    operands, results = ([names[x] for x in xs] for xs in (node.operands, node.results))
+                    graph.node.append(as_node(node.op, operands, results))
+                graph.node[-1].name = f"{node.origin}#{len(graph.node)}"  # unique, as it demands
+            elif names[node.result] in replaced:
+                fed.add(node.result)
+            elif node.result not in fed:
+                graph.initializer.append(numpy_helper.from_array(node.op.results()[0], names[node.result]))
+        # Its optimizer needs ranks and channel counts, which it could not infer from a shape that is fed.
+        for value, name in names.items():
+            place = graph.input if value in fed else graph.output if value in outputs else graph.value_info
+            place.append(lengths.declaration(name, value.type))
+        opsets = [helper.make_opsetid("", self._opset())]
+        return helper.make_model(
+            graph, opset_imports=opsets, ir_version=max(helper.find_min_ir_version_for(opsets), 4)
+        )
+
+    def _opset(self) -> int:
+        """The oldest in which every op means the same, since onnxruntime lags behind onnx."""
+        ops = {(x.op.operator, opset_of(x.op)) for x in self._region.nodes if isinstance(x.op, Extern)}
+        forms = {(name, defs.get_schema(name, opset).since_version) for name, opset in ops}
+        opset = max(OLDEST_OPSET, *(since for _, since in forms))
+        for name, since in forms:
+            if defs.get_schema(name, opset).since_version != since:
+                raise ResampleError(
+                    f"{name} of opset {since} cannot run beside ops of opset {opset}; use one opset"
+                )
+        return opset
+
+    def _failure(self, error: Exception) -> ResampleError:
+        cause = " ".join(str(error).split())
+        return ResampleError(f"part of {quote(self._region.name)} failed in onnxruntime: {cause}")
+
+
+def _refuse_empty_filter(node: Node, bindings: Bindings) -> None:
+    """onnxruntime would never return."""
+    if isinstance(node.op, Extern) and node.op.operator == "Conv":
+        lengths = (length for weights in node.operands[1:2] for length in weights.shape[2:])
+        if any(substitute(length, bindings) == 0 for length in lengths):
+            raise ResampleError(f"{node.place}: the filter has an axis of length 0")
+
+
+def _dense(array: Array) -> Array:
+    return array if array.flags.c_contiguous and array.flags.aligned else np.array(array, order="C")

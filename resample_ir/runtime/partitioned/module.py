@@ -1,0 +1,79 @@
+"""A module for a whole network, whose other operators run in the framework that it came from."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from resample_ir.ir.expr import Bindings
+from resample_ir.ir.graph import Graph
+from resample_ir.ir.ops.extern import Extern, found_lengths
+from resample_ir.ir.text.names import quote
+from resample_ir.ir.types import Array, DType, TensorType
+from resample_ir.runtime.arguments import note_written, returned
+from resample_ir.runtime.module import Module
+from resample_ir.runtime.partitioned.regions import Regions, TrackedRegions, summary, trains_by_regions
+from resample_ir.runtime.results import check_result, given_results
+from resample_ir.support.caching import cached_property
+
+_log = logging.getLogger("resample_ir")
+
+
+class SplitModule(Module):
+    _RUNS_EXTERNS = True
+
+    def __init__(self, graph: Graph, arch: str | None, threads: int | None) -> None:
+        super().__init__(graph, arch, threads)
+        self._compile_region = partial(Module, arch=arch, threads=threads)
+        self._regions = Regions(self._planner.fused, self._compile_region, self._planner.threads)
+        externs = sum(isinstance(node.op, Extern) for node in self._planner.fused.nodes)
+        _log.warning(
+            "%s is split: its framework runs %d of its nodes. str(module) lists them; strict refuses them",
+            quote(graph.name),
+            externs,
+        )
+
+    def _call(self, inputs: Sequence[Any], named_inputs: Mapping[str, Any], out: Any) -> Any:
+        arrays, torch = self._signature.arrays(inputs, named_inputs, with_params=False)
+        params = self._signature.replaced_params(named_inputs)
+        if out is None:
+            if values := self._signature.tracked(inputs, named_inputs):
+                return returned(self._tracked(values), torch=False)
+            return returned(self._regions.run(arrays, params), torch)
+        self._signature.refuse_tracked_out(inputs, named_inputs, out)
+        outs = out if isinstance(out, tuple | list) else [out]
+        targets = given_results(outs, len(self._graph.outputs), arrays)
+        results = self._regions.run(arrays, params)
+        for target, result in zip(targets, results, strict=True):
+            check_result(target, TensorType(DType.of(result.dtype), result.shape))
+        for target, result in zip(targets, results, strict=True):
+            np.copyto(target, result)
+        note_written(outs)
+        return returned(outs, torch=False)
+
+    def _tracked(self, values: Sequence[Any]) -> Sequence[Any]:
+        """PyTorch differentiates its own regions. onnxruntime cannot, so backward refuses those by name."""
+        regions = self._training_regions
+        return regions.run_tracked(self._signature, values) if regions else super()._tracked(values)
+
+    @cached_property
+    def _training_regions(self) -> TrackedRegions | None:
+        """Cut from the graph as it was imported, which is the stage that can be differentiated."""
+        graph = self._planner.graph
+        return TrackedRegions(graph, self._compile_region) if trains_by_regions(graph) else None
+
+    def _preview_bindings(self, stand_ins: Sequence[Array]) -> Bindings:
+        """Lengths that only a run finds come from one on zeros."""
+        if not found_lengths(self._planner.fused):
+            return super()._preview_bindings(stand_ins)
+        inputs = enumerate(stand_ins[: self._signature.required])
+        return self._regions.bindings(
+            [x if n in self._shape_inputs else np.zeros(x.shape, x.dtype) for n, x in inputs]
+        )
+
+    def __str__(self) -> str:
+        return "\n  ".join(
+            [f"{super().__str__()}, split into regions that run in turn:", *summary(self._regions.regions)]
+        )

@@ -1,0 +1,178 @@
+"""Running a graph that holds externs: each region in turn, here or in its framework."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from resample_ir.ir.expr import Bindings, Symbol
+from resample_ir.ir.graph import Graph, Value
+from resample_ir.ir.ops.extern import Extern, found_lengths
+from resample_ir.ir.ops.sources import Param
+from resample_ir.ir.ops.views import Detach
+from resample_ir.ir.specialize import bind, shape_elements, specialize
+from resample_ir.ir.types import Array, fixed
+from resample_ir.passes.partition.split import Region, checks, split
+from resample_ir.runtime.arguments import Signature, as_tensors, as_tuple
+from resample_ir.runtime.partitioned.frameworks import FRAMEWORKS, Host, RegionCall, host_for
+from resample_ir.support.caching import cached_property
+from resample_ir.support.hosts import is_torch, to_numpy, to_torch
+from resample_ir.support.recent import Recent
+
+_MOST_SIZES = 128
+
+
+Native = Callable[[Graph], Callable[..., Any]]
+
+
+class _Step:
+    """A region, and what runs it."""
+
+    def __init__(self, region: Region, native: Native, host: Callable[[str, Graph], Host]) -> None:
+        self.region, self._new_host = region, host
+        self._function = None if region.dialect else native(region.graph)
+        self.dying: list[Value] = []  # what no later region reads
+        self.finds: dict[Symbol, tuple[Value, int]] = {}  # lengths, by the result and axis that have them
+
+    @cached_property
+    def _host(self) -> Host:
+        return self._new_host(str(self.region.dialect), self.region.graph)
+
+    def prepare(self, bindings: Bindings) -> RegionCall:
+        if (function := self._function) is None:
+            return self._host.prepare(bindings)
+        keys = {node.op.key for node in self.region.graph.nodes if isinstance(node.op, Param)}
+        lengths = [np.empty((0, fixed(bindings[symbol])), bool) for symbol in self.region.lengths]
+
+        def call(arrays: Sequence[Array], params: Mapping[str, Array]) -> Sequence[Array]:
+            return as_tuple(function(*arrays, *lengths, **{k: x for k, x in params.items() if k in keys}))
+
+        return call
+
+
+@dataclass(frozen=True, eq=False)
+class _Sizes:
+    """The lengths that are known at some point of a run, and the calls that have been prepared for them."""
+
+    bindings: Bindings
+    calls: dict[_Step, RegionCall] = field(default_factory=dict)
+
+
+class Regions:
+    """`native` makes the callable for one of our regions: a module, or the interpreter."""
+
+    def __init__(self, graph: Graph, native: Native, threads: int = 1) -> None:
+        self._graph, self._elements, self._checks = graph, shape_elements(graph), checks(graph)
+        sizing = {element.input for element in self._elements}
+        self._shape_inputs = [n for n, x in enumerate(graph.inputs) if x.name in sizing]
+        self.regions, self._threads = [region for region in split(graph) if region.results], threads
+        self._steps = [_Step(region, native, self._host) for region in self.regions]
+        last_use = {x: step for step in self._steps for x in (*step.region.results, *step.region.operands)}
+        for value, step in last_use.items():
+            if value not in graph.outputs:
+                step.dying.append(value)
+        unbound = set(found_lengths(graph))
+        for step in self._steps:
+            axes = ((dim, x, axis) for x in step.region.results for axis, dim in enumerate(x.shape))
+            step.finds = {
+                dim: (x, axis) for dim, x, axis in axes if isinstance(dim, Symbol) and dim in unbound
+            }
+            unbound -= step.finds.keys()
+        self._sizes: Recent[_Sizes] = Recent(_MOST_SIZES * (1 + sum(bool(x.finds) for x in self._steps)))
+
+    def _host(self, dialect: str, region: Graph) -> Host:
+        return host_for(dialect, region, self._threads)
+
+    def run(self, arrays: Sequence[Array], params: Mapping[str, Array]) -> list[Array]:
+        """The graph's outputs, which share memory with nothing."""
+        values, _ = self._run(arrays, arrays, params)
+        others, results = [*arrays, *params.values()], list[Array]()
+        for output in self._graph.outputs:
+            result = values[output]  # a framework's may be a view of anything
+            shared = not result.flags.writeable or any(
+                np.may_share_memory(result, x) for x in (*others, *results)
+            )
+            results.append(result.copy(order="K") if shared else result)
+        return results
+
+    def bindings(self, arrays: Sequence[Array]) -> Bindings:
+        """Those of a run on `arrays`, with the lengths that its regions find."""
+        return self._run(arrays, arrays, {})[1]
+
+    def _run(
+        self, inputs: Sequence[Any], arrays: Sequence[Array], params: Mapping[str, Any]
+    ) -> tuple[dict[Value, Any], Bindings]:
+        """The regions get `inputs`, whose shapes and values are those of `arrays`."""
+        key: Hashable = (
+            *((x.dtype, x.shape) for x in arrays),
+            *(arrays[number].tobytes() for number in self._shape_inputs),
+        )
+        sizes = self._sizes.get(key) or self._checked(key, bind(self._graph.inputs, self._elements, arrays))
+        values: dict[Value, Any] = dict(zip(self._graph.inputs, inputs, strict=True))
+        for step in self._steps:
+            call = sizes.calls.get(step) or sizes.calls.setdefault(step, step.prepare(sizes.bindings))
+            operands = [values[x] for x in step.region.operands]
+            values.update(zip(step.region.results, call(operands, params), strict=True))
+            if step.finds:
+                found: Bindings = {symbol: values[x].shape[axis] for symbol, (x, axis) in step.finds.items()}
+                key = (sizes, *found.values())
+                sizes = self._sizes.get(key) or self._checked(key, {**sizes.bindings, **found})
+            for value in step.dying:
+                del values[value]
+        return values, sizes.bindings
+
+    def _checked(self, key: Hashable, bindings: Bindings) -> _Sizes:
+        specialize(self._checks, bindings)
+        return self._sizes.add(key, _Sizes(bindings))
+
+
+def trains_by_regions(graph: Graph) -> bool:
+    ops = [node.op for node in graph.nodes]
+    refused = any(isinstance(op, Detach) and op.refusal for op in ops)
+    return not refused and all(op.dialect == "aten" for op in ops if isinstance(op, Extern))
+
+
+class TrackedRegions(Regions):
+    """They run on torch tensors, which autograd follows through every region. All the externs are aten's."""
+
+    def __init__(self, graph: Graph, native: Native) -> None:
+        super().__init__(graph, lambda region: partial(_as_tensors, native(region)))
+
+    def _host(self, dialect: str, region: Graph) -> Host:
+        from resample_ir.runtime.partitioned.frameworks.aten import TrackedAtenHost
+
+        return TrackedAtenHost(region)
+
+    def run_tracked(self, signature: Signature, given: Sequence[Any]) -> list[Any]:
+        """`given` has a value for each input and param."""
+        tensors = [x if is_torch(x) else to_torch(np.array(x)) for x in given]
+        arrays = tensors[: signature.required]
+        params = dict(zip(signature.params, tensors[signature.required :], strict=True))
+        values, _ = self._run(arrays, list(map(to_numpy, arrays)), params)
+        taken, results = {x.untyped_storage().data_ptr() for x in (*arrays, *params.values())}, []
+        for result in (values[x] for x in self._graph.outputs):  # a framework's may be a view of anything
+            storage = result.untyped_storage().data_ptr()
+            results.append(result.clone() if storage in taken or result._is_view() else result)
+            taken.add(storage)
+        return results
+
+
+def _as_tensors(function: Callable[..., Any], /, *operands: Any, **params: Any) -> tuple[Any, ...]:
+    """A region that reads only constants and sizes answers in NumPy."""
+    return as_tensors(function(*operands, **params))
+
+
+def summary(regions: Sequence[Region]) -> list[str]:
+    """A line for each region."""
+    lines = []
+    for region in regions:
+        ops = (node.op for node in region.graph.walk() if node.operands and not hasattr(node.op, "body"))
+        counts = Counter(op.operator if isinstance(op, Extern) else op.name for op in ops)
+        runner = FRAMEWORKS.get(region.dialect, region.dialect) if region.dialect else "compiled"
+        lines.append(
+            f"{runner}: {', '.join(name if n == 1 else f'{n} {name}' for name, n in counts.most_common())}"
+        )
+    return lines

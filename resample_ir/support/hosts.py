@@ -1,0 +1,103 @@
+"""Sharing memory between NumPy and the arrays of a host framework, which is never imported from here."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from resample_ir.ir.types import Array, DType
+from resample_ir.support.errors import ResampleError
+
+_NUMPY_TYPES = np.ndarray | np.generic
+_BF16 = DType.BF16.numpy
+
+
+def is_torch(value: Any) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def requires_grad(value: Any) -> bool:
+    return getattr(value, "requires_grad", False) is True
+
+
+def is_being_traced() -> bool:
+    """Whether something records PyTorch's operators now, and so would miss the work of a kernel."""
+    if (torch := sys.modules.get("torch")) is None:
+        return False
+    if torch.compiler.is_dynamo_compiling():
+        return True
+    native = torch._C
+    if native._len_torch_dispatch_stack() or native._is_tracing():
+        return True
+    return native._len_torch_function_stack() > 0 and bool(
+        torch._ops._len_torch_dispatch_stack_pre_dispatch()
+    )
+
+
+def in_forward_mode() -> bool:
+    """Whether tensors may carry tangents now."""
+    forward_ad = sys.modules.get("torch.autograd.forward_ad")
+    return forward_ad is not None and forward_ad._current_level >= 0
+
+
+def has_tangent(value: Any) -> bool:
+    if not (in_forward_mode() and is_torch(value)):
+        return False
+    return sys.modules["torch.autograd.forward_ad"].unpack_dual(value).tangent is not None
+
+
+def is_differentiated(value: Any) -> bool:
+    """Whether autograd follows it now, in either direction."""
+    return has_tangent(value) or (requires_grad(value) and sys.modules["torch"].is_grad_enabled())
+
+
+def is_on_device(value: Any) -> bool:
+    """Whether it is an array in the memory of an NVIDIA GPU."""
+    return bool(value.is_cuda) if is_torch(value) else hasattr(value, "__cuda_array_interface__")
+
+
+def to_numpy(value: Any) -> Array:
+    """The values of an array, to read. Those of a CUDA tensor, such as a model's weight, are copied."""
+    return host_view(value.detach().cpu() if is_torch(value) and value.is_cuda else value)
+
+
+def host_view(value: Any) -> Array:
+    """An array over the memory of `value`, with its strides."""
+    if not is_torch(value):
+        if isinstance(value, _NUMPY_TYPES):
+            if type(value) is not np.ndarray and np.ma.is_masked(value):
+                raise ResampleError(
+                    "the array has masked elements, and a kernel would use the values under the mask; "
+                    "choose them with .filled(value), or pass .data"
+                )
+            return np.asarray(value)
+        if is_on_device(value):
+            raise ResampleError('the array is on a GPU; compile with target="cuda", or copy it to the host')
+        raise ResampleError(f"expected a NumPy array or a torch tensor, not {type(value).__name__}")
+    torch = sys.modules["torch"]
+    if not value.is_cpu:
+        advice = 'compile with target="cuda", or ' if value.is_cuda else ""
+        raise ResampleError(f"the tensor is on {value.device}; {advice}move it with .cpu()")
+    tensor = value.detach() if value.requires_grad else value
+    try:
+        if tensor.dtype is torch.bfloat16:
+            return np.asarray(tensor.view(torch.int16).numpy()).view(_BF16)
+        array: Array = tensor.numpy()
+        return array
+    except (TypeError, RuntimeError) as error:
+        raise ResampleError(f"the tensor cannot be read in place: {error}") from None
+
+
+def to_torch(array: Array) -> Any:
+    """A tensor over the memory of `array`."""
+    torch = sys.modules["torch"]
+    if array.dtype.type is _BF16.type:
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(array)
+
+
+def as_tensor(array: Array) -> Any:
+    """The same, or a copy where torch has no such view."""
+    viewable = array.flags.writeable and all(x >= 0 and x % array.itemsize == 0 for x in array.strides)
+    return to_torch(array if viewable else array.copy(order="K"))
