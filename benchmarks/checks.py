@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from benchmarks.models import Segment
 from benchmarks.runners import Job
-from resample_ir.compare import Report, compare, compare_argmax, tolerance
 from resample_ir.ir.types import DType
 from resample_ir.support.hosts import to_numpy
+from resample_ir.tools.compare import Report, compare, compare_argmax, tolerance
 
 
 @dataclass(frozen=True)

@@ -18,9 +18,9 @@ from benchmarks.options import chosen, positive
 from benchmarks.runners import Job, Way, start_job
 from benchmarks.timing import CAREFUL, Pace, time_in_turns
 from benchmarks.workloads import Builder, all_workloads
-from resample_ir.compare import compare, tolerance
 from resample_ir.ir.types import DType
 from resample_ir.support.hosts import to_numpy
+from resample_ir.tools.compare import compare, tolerance
 
 _WITHOUT_GRADIENTS = ("antialias_cubic_u8", "preprocess", "letterbox", "segment_argmax")  # integers in or out
 _TRANSFORM_ERROR = 1e-4  # of the largest gradient, for the rounding of coordinates

@@ -20,8 +20,8 @@ from benchmarks.options import chosen, positive
 from benchmarks.peers import onnxruntime
 from benchmarks.runners import Job, Way, start_job
 from benchmarks.timing import CAREFUL, Pace, time_in_turns
-from resample_ir.compare import Report, compare, compare_argmax
 from resample_ir.support.hosts import to_numpy
+from resample_ir.tools.compare import Report, compare, compare_argmax
 
 # Of the largest result. It covers a rounding of a computed coordinate, and sums that run in another order.
 _RELATIVE_ERROR = 2e-4

@@ -10,7 +10,7 @@ from benchmarks.checks import Rule, check_by_rule
 from benchmarks.outcomes import Excuse, Outcome
 from benchmarks.runners import OURS, Job, Runner, Way, copy_floor
 from benchmarks.timing import Pace, time_in_turns
-from resample_ir.compare import Report
+from resample_ir.tools.compare import Report
 
 
 class _Entrant(NamedTuple):

@@ -7,7 +7,7 @@ from typing import Any
 from onnx import ModelProto, NodeProto, ValueInfoProto, defs, helper
 from onnx.backend import base
 
-from resample_ir import api
+from resample_ir.api import graphs as api
 from resample_ir.frontend.onnx.importer import check_opset
 from resample_ir.frontend.onnx.tensors import TYPE_CODES
 from resample_ir.ir.text.names import quote

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import torch
 from torch.fx import GraphModule, Node
 
-from resample_ir import api
-from resample_ir.frontend.regions import is_resampling
+from resample_ir.api import graphs as api
+from resample_ir.frontend.common.regions import is_resampling
+from resample_ir.frontend.torch.capture.dynamo_graphs import Aliases, refuse_lasting_effects
 from resample_ir.frontend.torch.capture.example import copied, subclass_of
+from resample_ir.frontend.torch.capture.export import export_function
+from resample_ir.frontend.torch.capture.live import describe
 from resample_ir.frontend.torch.capture.modes import Modes
 from resample_ir.frontend.torch.description import Program, Role
-from resample_ir.frontend.torch.dynamo_graphs import Aliases, refuse_lasting_effects
-from resample_ir.frontend.torch.export import export_function
-from resample_ir.frontend.torch.live import describe
 from resample_ir.frontend.torch.program import import_program
 from resample_ir.ir.graph import Graph
 from resample_ir.ir.ops.scatter import Scatter

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from resample_ir.compare import compare, compare_argmax, tolerance
 from resample_ir.ir.types import DType
+from resample_ir.tools.compare import compare, compare_argmax, tolerance
 
 SOURCE = np.array([-10, 2, np.nan, np.inf])  # magnitude 10, range 12
 

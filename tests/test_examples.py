@@ -17,8 +17,8 @@ import torch.nn.functional as F
 from PIL import Image
 
 import resample_ir as rir
-from resample_ir.compare import compare, tolerance
 from resample_ir.ir.types import DType
+from resample_ir.tools.compare import compare, tolerance
 from tests.cli.command import succeed
 from tests.support import ROOT, code_blocks
 

@@ -17,9 +17,9 @@ from PIL import Image, ImageFilter
 
 import resample_ir as rir
 from resample_ir.backends.llvm.core.jit import runnable_architectures
-from resample_ir.compare import tolerance
-from resample_ir.identifying import Match, identify, verdict
 from resample_ir.ir.types import DType
+from resample_ir.tools.compare import tolerance
+from resample_ir.tools.identify import Match, identify, verdict
 from tests.support import ROOT
 
 SIZE = (67, 90)
@@ -168,7 +168,7 @@ def test_bytes_through_floats(photo, white, back, words):
 NAME_THE_LEADERS = """
 import json, sys, numpy as np
 from resample_ir.backends.llvm.core.jit import find_target
-from resample_ir.identifying import identify
+from resample_ir.tools.identify import identify
 found = []
 for before, after in (np.load(path).values() for path in sys.argv[1:]):
     leaders = [x for x in identify(before, after) if x.leads]

@@ -7,8 +7,8 @@ from torch.utils._pytree import tree_leaves
 
 import resample_ir as rir
 from benchmarks.library_models import Kornia, library_calls
-from resample_ir.compare import compare, tolerance
 from resample_ir.ir.types import DType
+from resample_ir.tools.compare import compare, tolerance
 
 CALLS = library_calls(side=48)
 PASSES_OVER_MEMORY = {"kornia_resize": 2, "kornia_pyramid": 7}

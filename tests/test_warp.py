@@ -13,10 +13,10 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 import resample_ir as rir
-from resample_ir import warping
-from resample_ir.compare import compare, tolerance
+from resample_ir.api import warping
 from resample_ir.ir.types import DType
 from resample_ir.runtime.cpu.executable import compiled_variant
+from resample_ir.tools.compare import compare, tolerance
 from tests.support import code_blocks
 
 SCIPY_MODES = {

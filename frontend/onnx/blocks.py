@@ -1,7 +1,7 @@
 """Pixel shuffles: trading blocks of pixels for channels."""
 
+from resample_ir.frontend.common.pooling import shuffled
 from resample_ir.frontend.onnx.node import Converter, OnnxNode, require_shape
-from resample_ir.frontend.pooling import shuffled
 from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.expr import equal
 from resample_ir.ir.graph import Value

@@ -3,9 +3,9 @@
 import math
 from typing import NamedTuple
 
-from resample_ir.frontend.blending import blending_type, stored
+from resample_ir.frontend.common.blending import blending_type, stored
+from resample_ir.frontend.common.sampling import affine_grid, grid_coordinates
 from resample_ir.frontend.onnx.node import Converter, OnnxNode, require_shape, spatial_axes
-from resample_ir.frontend.sampling import affine_grid, grid_coordinates
 from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.graph import Value
 from resample_ir.ir.indexing import Border

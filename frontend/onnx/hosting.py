@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 from onnx import NodeProto
 
+from resample_ir.frontend.common.pruning import without_dead_nodes
+from resample_ir.frontend.common.regions import data_values, hosted
 from resample_ir.frontend.onnx.elements import Elements
 from resample_ir.frontend.onnx.externs import RESAMPLING, as_extern, can_host, given
 from resample_ir.frontend.onnx.inference import known_elements
-from resample_ir.frontend.pruning import without_dead_nodes
-from resample_ir.frontend.regions import data_values, hosted
 from resample_ir.ir.graph import Graph, Node, Value
 from resample_ir.ir.ops.extern import Extern, found_lengths, needed_symbols
 from resample_ir.ir.ops.sources import Require

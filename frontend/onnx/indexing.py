@@ -2,7 +2,7 @@
 
 import math
 
-from resample_ir.frontend import gathers, scatters
+from resample_ir.frontend.common import gathers, scatters
 from resample_ir.frontend.onnx.elements import MOST_ELEMENTS, Elements
 from resample_ir.frontend.onnx.node import Converter, OnnxNode, require_shape
 from resample_ir.ir.emitter import Emitter, normalize_axis

@@ -1,6 +1,6 @@
 """Linear algebra on small matrices, and the convolutions that are blurs."""
 
-from resample_ir.frontend import blurs, matrices
+from resample_ir.frontend.common import blurs, matrices
 from resample_ir.frontend.onnx.node import Converter, OnnxNode, require_shape, spatial_axes
 from resample_ir.frontend.onnx.pools import sliding_windows
 from resample_ir.ir.emitter import Emitter

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
+from resample_ir.frontend.common.pooling import sliding_window, unpool
 from resample_ir.frontend.onnx.node import Converter, OnnxNode, check_count, require_shape, spatial_axes
 from resample_ir.frontend.onnx.powers import power
-from resample_ir.frontend.pooling import sliding_window, unpool
 from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.expr import Dim, apply, maximum, ratio
 from resample_ir.ir.graph import Value

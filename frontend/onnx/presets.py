@@ -5,7 +5,7 @@ from typing import Any
 from onnx import defs
 
 from resample_ir.frontend.onnx.node import Converter, OnnxNode
-from resample_ir.frontend.presets import Request, resized
+from resample_ir.frontend.presets.resize import Request, resized
 from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.graph import Value
 

@@ -9,10 +9,10 @@ from onnx import ModelProto, TensorProto
 from onnx.checker import ValidationError
 from onnx.external_data_helper import load_external_data_for_tensor
 
+from resample_ir.frontend.json.graph import import_json_graph
+from resample_ir.frontend.json.model import parse_json_model
+from resample_ir.frontend.json.text import parse_json
 from resample_ir.frontend.onnx.importer import import_model
-from resample_ir.frontend.onnx.json_graph import import_json_graph
-from resample_ir.frontend.onnx.json_model import parse_json_model
-from resample_ir.frontend.onnx.json_text import parse_json
 from resample_ir.frontend.onnx.subgraphs import nested_graphs
 from resample_ir.ir.graph import Graph
 from resample_ir.ir.text.names import quote

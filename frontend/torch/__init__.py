@@ -9,23 +9,21 @@ from pathlib import Path
 from typing import Any
 
 # Importing a module of converters is what enters them in the table.
-from resample_ir.frontend.torch import (  # noqa: F401
-    aten_arithmetic,
-    aten_assembly,
-    aten_creation,
-    aten_indexing,
-    aten_linear,
-    aten_logic,
-    aten_pooling,
-    aten_ranges,
-    aten_reductions,
-    aten_resize,
-    aten_sampling,
-    aten_saved,
-    aten_sizes,
-    aten_views,
-    own_operator,
-)
+from resample_ir.frontend.torch.aten import arithmetic as aten_arithmetic  # noqa: F401
+from resample_ir.frontend.torch.aten import assembly as aten_assembly  # noqa: F401
+from resample_ir.frontend.torch.aten import creation as aten_creation  # noqa: F401
+from resample_ir.frontend.torch.aten import indexing as aten_indexing  # noqa: F401
+from resample_ir.frontend.torch.aten import linear as aten_linear  # noqa: F401
+from resample_ir.frontend.torch.aten import logic as aten_logic  # noqa: F401
+from resample_ir.frontend.torch.aten import own_operator  # noqa: F401
+from resample_ir.frontend.torch.aten import pooling as aten_pooling  # noqa: F401
+from resample_ir.frontend.torch.aten import ranges as aten_ranges  # noqa: F401
+from resample_ir.frontend.torch.aten import reductions as aten_reductions  # noqa: F401
+from resample_ir.frontend.torch.aten import resize as aten_resize  # noqa: F401
+from resample_ir.frontend.torch.aten import sampling as aten_sampling  # noqa: F401
+from resample_ir.frontend.torch.aten import saved as aten_saved  # noqa: F401
+from resample_ir.frontend.torch.aten import sizes as aten_sizes  # noqa: F401
+from resample_ir.frontend.torch.aten import views as aten_views  # noqa: F401
 from resample_ir.frontend.traced import TracedGraph
 from resample_ir.ir.graph import Graph
 from resample_ir.support.errors import ResampleError
@@ -36,9 +34,9 @@ def import_model(model: Any, example_inputs: Any = None, dynamic_shapes: Any = N
     from torch.export import ExportedProgram
 
     from resample_ir.frontend.torch.capture.example import Example
+    from resample_ir.frontend.torch.capture.export import export_program
+    from resample_ir.frontend.torch.capture.live import describe
     from resample_ir.frontend.torch.capture.model import LiveModel
-    from resample_ir.frontend.torch.export import export_program
-    from resample_ir.frontend.torch.live import describe
     from resample_ir.frontend.torch.program import import_program
 
     if isinstance(model, ExportedProgram):
@@ -54,11 +52,11 @@ def import_model(model: Any, example_inputs: Any = None, dynamic_shapes: Any = N
 
 def import_archive(data: bytes, path: Path) -> Graph:
     """Import the contents of the `.pt2` file at `path`, without torch."""
-    from resample_ir.frontend.torch.archive import Archive
     from resample_ir.frontend.torch.description import refusing_malformed
     from resample_ir.frontend.torch.program import import_program
-    from resample_ir.frontend.torch.saved import describe
-    from resample_ir.frontend.torch.writes import functional
+    from resample_ir.frontend.torch.pt2.archive import Archive
+    from resample_ir.frontend.torch.pt2.program import describe
+    from resample_ir.frontend.torch.pt2.writes import functional
 
     with refusing_malformed("its program"):
         return import_program(functional(describe(Archive(data), path.stem), path))

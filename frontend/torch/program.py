@@ -4,9 +4,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
-from resample_ir.frontend.pruning import without_dead_nodes
-from resample_ir.frontend.regions import hosted
-from resample_ir.frontend.torch import externs, interface, table
+from resample_ir.frontend.common.pruning import without_dead_nodes
+from resample_ir.frontend.common.regions import hosted
+from resample_ir.frontend.torch import externs, interface
+from resample_ir.frontend.torch.aten import table
+from resample_ir.frontend.torch.aten.promotion import number_dtype
 from resample_ir.frontend.torch.description import (
     DTYPES,
     Call,
@@ -23,7 +25,6 @@ from resample_ir.frontend.torch.description import (
     supported_dtype,
 )
 from resample_ir.frontend.torch.dimensions import Dimensions
-from resample_ir.frontend.torch.promotion import number_dtype
 from resample_ir.frontend.torch.size_text import check_tractable, symbols_in
 from resample_ir.ir.attributes import check_types, expressions
 from resample_ir.ir.emitter import Emitter

@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from resample_ir.frontend.torch.aten_sizes import SIZE_FUNCTIONS
+from resample_ir.frontend.torch.aten.sizes import SIZE_FUNCTIONS
 from resample_ir.ir.expr import Call, Expr, Number, apply, check_digits, ratio, select
 from resample_ir.ir.text.names import quote
 from resample_ir.support.errors import ResampleError

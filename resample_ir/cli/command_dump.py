@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from resample_ir import api
+from resample_ir.api import graphs as api
 from resample_ir.cli import options, terminal
 from resample_ir.cli.files import InputFolders, check_destination
 from resample_ir.cli.models import Model, open_model
@@ -81,7 +81,7 @@ def dump(
 
 
 def _write_page(model: Model, shapes: Mapping[str, Any], output: Path) -> None:
-    from resample_ir.report import html_report
+    from resample_ir.tools.report import html_report
 
     check_destination(output, [model.path])
     with located(str(model.path)):

@@ -9,8 +9,8 @@ import typer
 from resample_ir.cli import terminal
 
 if TYPE_CHECKING:
-    from resample_ir.cli.images.pair import Reading
-    from resample_ir.identifying import Candidate
+    from resample_ir.tools.identify import Candidate
+    from resample_ir.tools.images.pair import Reading
 
 
 def identify(
@@ -25,8 +25,8 @@ def identify(
 
     Example: `resample-ir identify photo.png thumbnail.png`
     """
-    from resample_ir import identifying  # Pillow loads only when it is needed
-    from resample_ir.cli.images.pair import read_pair
+    from resample_ir.tools import identify as identifying
+    from resample_ir.tools.images.pair import read_pair
 
     readings, resized = read_pair(before, after)
     tried = []

@@ -12,11 +12,11 @@ from resample_ir.cli.inputs import parse_sources, read_given
 from resample_ir.cli.models import open_model
 from resample_ir.cli.peers import Verdict, check_against
 from resample_ir.cli.random_inputs import random_inputs
-from resample_ir.cli.verifying.verification import Comparison, verify_model
 from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import Array, DType, TensorType
 from resample_ir.support.errors import ResampleError, located
 from resample_ir.support.files import write_atomically
+from resample_ir.tools.verify.verification import Comparison, verify_model
 
 _HEADINGS = {
     Verdict.AGREES: "agrees",
@@ -99,7 +99,7 @@ def _lines(comparison: Comparison) -> Iterator[str]:
 
 def _draw(comparisons: Sequence[Comparison], path: Path) -> None:
     """The first output that differs, or else the one with the largest error."""
-    from resample_ir.cli.verifying.difference_image import (
+    from resample_ir.tools.verify.difference_image import (
         difference_png,  # Pillow loads only when it is needed
     )
 

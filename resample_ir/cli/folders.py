@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 from pathlib import Path
 
-from resample_ir.cli.images.formats import ONLY_READ
 from resample_ir.cli.inputs import is_glob, matches
 from resample_ir.cli.outputs import SUFFIXES
 from resample_ir.support.errors import ResampleError
+from resample_ir.tools.images.formats import ONLY_READ
 
 _READABLE = (*SUFFIXES, *ONLY_READ)
 

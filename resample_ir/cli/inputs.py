@@ -11,12 +11,12 @@ from tokenize import TokenError
 
 import numpy as np
 
-from resample_ir.cli.images.origin import Origin
 from resample_ir.cli.options import split_name, takes
 from resample_ir.ir.graph import Graph, Input
 from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import Array, DType
 from resample_ir.support.errors import ResampleError, located
+from resample_ir.tools.images.origin import Origin
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ def read_npy(path: Path) -> Array:
 def _read_file(path: Path, value: Input) -> tuple[Array, Origin | None]:
     if path.suffix.lower() == ".npy":
         return read_npy(path), None
-    from resample_ir.cli.images.reading import read_image  # Pillow loads only when it is needed
+    from resample_ir.tools.images.reading import read_image  # Pillow loads only when it is needed
 
     return read_image(path, value)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from resample_ir import api
+from resample_ir.api import graphs as api
 from resample_ir.backends.llvm.core.jit import is_foreign
 from resample_ir.cli import terminal
 from resample_ir.frontend.files import read_model_bytes

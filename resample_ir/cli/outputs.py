@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from resample_ir.cli.files import check_suffix
-from resample_ir.cli.images.formats import FORMATS
-from resample_ir.cli.images.origin import Origin
-from resample_ir.cli.images.saturation import Saturation
 from resample_ir.ir.graph import Graph
 from resample_ir.ir.types import Array, DType
 from resample_ir.support.errors import ResampleError
+from resample_ir.tools.images.formats import FORMATS
+from resample_ir.tools.images.origin import Origin
+from resample_ir.tools.images.saturation import Saturation
 
 SUFFIXES = (".npy", ".npz", *FORMATS)
 
@@ -35,7 +35,7 @@ def encode_outputs(
             return _npy(results[0])
         case ".npz":
             return _npz(dict(zip(output_names(graph), results, strict=True)))
-    from resample_ir.cli.images.writing import encode_image  # Pillow loads only when it is needed
+    from resample_ir.tools.images.writing import encode_image  # Pillow loads only when it is needed
 
     return encode_image(results[0], FORMATS[path.suffix.lower()], origins, saturation)
 

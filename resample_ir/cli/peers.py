@@ -11,10 +11,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from resample_ir import api
-from resample_ir.cli.verifying.slack import Rival
+from resample_ir.api import graphs as api
 from resample_ir.ir.types import Array
 from resample_ir.support.errors import ResampleError, located
+from resample_ir.tools.verify.slack import Rival
 
 PeerCall: TypeAlias = Callable[[], Sequence[Any]]  # runs the model once, into new outputs
 NodeResults: TypeAlias = Mapping[str, Sequence[Array]]  # by the node's name in the model
@@ -67,7 +67,7 @@ def _replay(path: Path, inputs: Mapping[str, Array], keep_nodes: bool) -> Callab
     """The file's own graph, operator by operator. `torch.export.load` would run its pickles."""
     import torch  # noqa: F401, so that its absence is told from a failure
 
-    from resample_ir.frontend.torch.replay import replay
+    from resample_ir.frontend.torch.pt2.replay import replay
 
     names = [value.name for value in api.load(path).inputs]
     return partial(replay(path, keep_nodes), _renamed(inputs, names, path))
@@ -121,7 +121,7 @@ def _session_call(model: str | bytes, path: Path, inputs: Mapping[str, Array], t
 def _as_proto(path: Path) -> Any:
     import onnx.parser
 
-    from resample_ir.frontend.onnx.json_model import parse_json_model
+    from resample_ir.frontend.json.model import parse_json_model
 
     if path.suffix.lower() == ".onnx":
         return onnx.load(path, format="protobuf")
@@ -134,7 +134,7 @@ def _as_proto(path: Path) -> Any:
 
 
 def _json_document(path: Path) -> dict[str, Any]:
-    from resample_ir.frontend.onnx.json_text import parse_json
+    from resample_ir.frontend.json.text import parse_json
 
     document = parse_json(path.read_text("utf-8-sig", errors="replace"))
     return document if isinstance(document, dict) else {}

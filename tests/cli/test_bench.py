@@ -10,7 +10,7 @@ import onnx
 import onnx.parser
 import pytest
 
-from resample_ir.cli.benching import measurement
+from resample_ir.tools.bench import measurement
 from tests.cli.command import REPEAT, ROOT, fail, invoke, succeed, write_model
 from tests.cli.lookalikes import LOOKALIKES, VOID, write_lookalikes, write_void
 

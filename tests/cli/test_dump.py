@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import resample_ir as rir
-from resample_ir.report import html_report
+from resample_ir.tools.report import html_report
 from tests.cli.command import REPEAT, ROOT, fail, invoke, succeed, write_model
 
 SIZES = "--shape x=40 --value scale=2"

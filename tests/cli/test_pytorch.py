@@ -10,8 +10,8 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from resample_ir.cli.verifying import divergence
 from resample_ir.runtime.module import Module
+from resample_ir.tools.verify import divergence
 from tests.cli.command import fail, invoke, succeed
 from tests.cli.faults import miscompile
 

@@ -6,12 +6,12 @@ import numpy as np
 
 import resample_ir as rir
 from resample_ir.backends.llvm.core.jit import runnable_architectures
-from resample_ir.compare import compare
 from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.expr import ratio
 from resample_ir.ir.ops.interpolate import Interpolate
 from resample_ir.ir.tables.recipes import Axis, Coord, Filter
 from resample_ir.ir.types import DType, TensorType
+from resample_ir.tools.compare import compare
 
 ARCHITECTURES = runnable_architectures()
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from resample_ir import ResampleError
-from resample_ir.frontend.pooling import sliding_window
+from resample_ir.frontend.common.pooling import sliding_window
 from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.expr import Symbol, ratio, substitute
 from resample_ir.ir.indexing import Border

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import resample_ir as rir
-from resample_ir.frontend.pooling import shuffled
-from resample_ir.frontend.sampling import affine_grid, grid_coordinates
+from resample_ir.frontend.common.pooling import shuffled
+from resample_ir.frontend.common.sampling import affine_grid, grid_coordinates
 from resample_ir.ir.expr import Symbol
 from resample_ir.ir.indexing import Border
 from resample_ir.ir.ops.piecewise import Pad

@@ -8,10 +8,10 @@ import pytest
 from hypothesis import strategies as st
 
 import resample_ir as rir
-from resample_ir.compare import compare
 from resample_ir.ir.ops.sample import SampleBins
 from resample_ir.ir.ops.sources import Constant
 from resample_ir.ir.types import DType
+from resample_ir.tools.compare import compare
 from tests.compiler.guard_pages import guard_buffers, guarded
 from tests.compiler.helpers import ARCHITECTURES, as_tuple
 from tests.compiler.random_graphs import RandomGraph

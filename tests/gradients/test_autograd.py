@@ -16,7 +16,7 @@ from torch.utils.checkpoint import checkpoint
 import resample_ir as rir
 from benchmarks.library_models import Kornia
 from benchmarks.workloads import Function
-from resample_ir import api
+from resample_ir.api import graphs as api
 from resample_ir.torch_backend import backend
 from tests.cli.command import succeed
 from tests.gpu.conftest import stand_in  # noqa: F401

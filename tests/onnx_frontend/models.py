@@ -8,7 +8,7 @@ from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 import resample_ir as rir
-from resample_ir.compare import compare
+from resample_ir.tools.compare import compare
 from tests.support import runners
 
 

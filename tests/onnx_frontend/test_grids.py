@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import resample_ir as rir
-from resample_ir.compare import tolerance
 from resample_ir.ir.types import DType
+from resample_ir.tools.compare import tolerance
 from tests.onnx_frontend.models import (
     check_graph,
     check_model,

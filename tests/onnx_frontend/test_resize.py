@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import resample_ir as rir
-from resample_ir.compare import tolerance
 from resample_ir.ir.types import DType
+from resample_ir.tools.compare import tolerance
 from tests.onnx_frontend.models import (
     check_graph,
     check_model,

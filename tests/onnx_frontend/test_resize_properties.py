@@ -4,8 +4,8 @@ import numpy as np
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from resample_ir.compare import tolerance
 from resample_ir.ir.types import DType
+from resample_ir.tools.compare import tolerance
 from tests.onnx_frontend.models import check_model, f32, i64, noise, reference, resize_model
 
 COORDS = ["half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"]

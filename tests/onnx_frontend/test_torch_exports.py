@@ -12,8 +12,8 @@ import torch.nn.functional as F
 import resample_ir as rir
 from benchmarks.models import FlowWarp
 from benchmarks.workloads import Function, all_workloads
-from resample_ir.compare import compare_argmax, tolerance
 from resample_ir.ir.types import DType
+from resample_ir.tools.compare import compare_argmax, tolerance
 from tests.onnx_frontend.models import check_graph, noise, random_bytes
 from tests.support import op_names, runners
 

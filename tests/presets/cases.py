@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 import resample_ir as rir
-from resample_ir.frontend.presets import Request, weighs_alpha
+from resample_ir.api.resizing import resize_graph
+from resample_ir.frontend.presets.resize import Request, weighs_alpha
 from resample_ir.ir.types import DType
-from resample_ir.resizing import resize_graph
 from resample_ir.support.hosts import to_numpy
 
 SCALES = [0.29, 1 / 3, 0.5, 0.7, 0.99, 1.0, 1.01, 1.2, 1.7, 2.0, 2.5]

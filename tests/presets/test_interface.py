@@ -12,8 +12,8 @@ import torch.nn.functional as F
 from PIL import Image
 
 import resample_ir as rir
-from resample_ir import resizing
-from resample_ir.frontend.presets import LIBRARIES
+from resample_ir.api import resizing
+from resample_ir.frontend.presets.resize import LIBRARIES
 from tests.presets.cases import check, graph_of, noise
 from tests.support import ROOT, runners
 

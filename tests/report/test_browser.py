@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from resample_ir.report import html_report
+from resample_ir.tools.report import html_report
 from tests.report.browser import ask
 from tests.report.models import named, network, two_kernels
 

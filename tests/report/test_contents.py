@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import resample_ir as rir
-from resample_ir.report import html_report
-from resample_ir.report.layout import BOX_WIDTH, lay_out
+from resample_ir.tools.report import html_report
+from resample_ir.tools.report.layout import BOX_WIDTH, lay_out
 from tests.compiler.random_graphs import RandomGraph
 from tests.report.models import TWO_KERNELS, two_kernels
 from tests.support import ROOT

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torchvision.transforms import Normalize
 
 import resample_ir as rir
-from resample_ir import api
+from resample_ir.api import graphs as api
 from resample_ir.torch_backend import backend
 from tests.support import ROOT
 from tests.torch_frontend.eager import channels_last, noise, up

@@ -7,7 +7,7 @@ from torch._decomp import get_decompositions
 
 import resample_ir as rir
 from benchmarks.workloads import Function
-from resample_ir.frontend.torch.aten_views import unbind
+from resample_ir.frontend.torch.aten.views import unbind
 from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.types import DType
 from tests.support import op_names, runners

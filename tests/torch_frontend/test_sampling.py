@@ -9,9 +9,9 @@ from torch import inf, nan
 from torch.export import Dim
 
 import resample_ir as rir
-from resample_ir.compare import compare, tolerance
 from resample_ir.ir.types import DType
 from resample_ir.support.hosts import to_numpy
+from resample_ir.tools.compare import compare, tolerance
 from tests.support import runners
 from tests.torch_frontend.eager import (
     LAYOUTS,

@@ -16,7 +16,7 @@ from torch.utils import _pytree as pytree
 import resample_ir as rir
 from benchmarks.network_models import networks
 from benchmarks.workloads import all_workloads
-from resample_ir.frontend.torch.replay import replay
+from resample_ir.frontend.torch.pt2.replay import replay
 from resample_ir.ir.ops.extern import Extern, has_externs
 from resample_ir.ir.ops.sources import Constant, Param
 from resample_ir.ir.types import DType

@@ -14,7 +14,7 @@ from torch.export import Dim
 from torch.testing._internal.two_tensor import TwoTensor
 
 import resample_ir as rir
-from resample_ir.frontend.torch.replay import replay
+from resample_ir.frontend.torch.pt2.replay import replay
 from tests.torch_frontend.archives import MODEL, edited, parts_of, refusal, saved, zipped
 from tests.torch_frontend.eager import noise
 

@@ -11,8 +11,8 @@ from torch import nn
 from torch.export import Dim
 
 import resample_ir as rir
-from resample_ir.frontend.torch import writes
-from resample_ir.frontend.torch.replay import replay
+from resample_ir.frontend.torch.pt2 import writes
+from resample_ir.frontend.torch.pt2.replay import replay
 from resample_ir.ir.ops.extern import has_externs
 from tests.torch_frontend.archives import refusal, saved
 from tests.torch_frontend.eager import assert_runs_give, noise

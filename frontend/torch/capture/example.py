@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch.utils import _pytree as pytree
 
-from resample_ir.frontend.torch.export import signature_of
+from resample_ir.frontend.torch.capture.export import signature_of
 from resample_ir.support.errors import ResampleError
 from resample_ir.support.hosts import as_tensor, host_view, is_on_device
 

@@ -14,6 +14,7 @@ import torch
 from resample_ir.frontend.torch.capture import guard
 from resample_ir.frontend.torch.capture.caches import holding
 from resample_ir.frontend.torch.capture.example import PLAIN_TYPES, Example, copied, subclass_of
+from resample_ir.frontend.torch.capture.export import one_at_a_time
 from resample_ir.frontend.torch.capture.holders import Slot
 from resample_ir.frontend.torch.capture.inputs import Traits
 from resample_ir.frontend.torch.capture.modes import Modes
@@ -27,7 +28,6 @@ from resample_ir.frontend.torch.capture.trace import (
     refuse_special_subclasses,
     result_classes,
 )
-from resample_ir.frontend.torch.export import one_at_a_time
 from resample_ir.ir.graph import Graph
 from resample_ir.ir.ops.extern import has_externs
 from resample_ir.ir.text.names import quote

@@ -20,7 +20,7 @@ from resample_ir.frontend.torch.capture.holders import Holder, Namespace, Slot
 from resample_ir.frontend.torch.capture.modes import Modes
 from resample_ir.frontend.torch.capture.reach import Reach
 from resample_ir.frontend.torch.capture.results import difference, flattened
-from resample_ir.frontend.torch.tracing import Watcher
+from resample_ir.frontend.torch.capture.tracing import Watcher
 from resample_ir.ir.text.names import quote
 from resample_ir.support.errors import ResampleError
 

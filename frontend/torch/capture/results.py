@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch.utils._pytree import tree_leaves
 
-from resample_ir.compare import compare, distance
 from resample_ir.frontend.torch.capture.example import plain
 from resample_ir.support.hosts import to_numpy
+from resample_ir.tools.compare import compare, distance
 
 # Of the largest magnitude. Both runs use PyTorch's kernels, but a layer may fuse them in eager alone.
 _FLOAT_ERROR, _HALF_ERROR = 1e-4, 5e-2

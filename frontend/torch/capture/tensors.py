@@ -9,9 +9,9 @@ import numpy as np
 import torch
 
 from resample_ir.frontend.torch.capture import guard
+from resample_ir.frontend.torch.capture.export import LiveTensor
 from resample_ir.frontend.torch.capture.holders import Slot
 from resample_ir.frontend.torch.capture.rehearsal import Rehearsal
-from resample_ir.frontend.torch.export import LiveTensor
 from resample_ir.ir.text.names import quote
 from resample_ir.support.errors import ResampleError
 

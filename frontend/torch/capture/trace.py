@@ -15,17 +15,17 @@ from resample_ir.frontend.torch.capture import guard
 from resample_ir.frontend.torch.capture.accesses import Accesses
 from resample_ir.frontend.torch.capture.caches import Caches
 from resample_ir.frontend.torch.capture.example import Example, copied, plain, subclass_of, varied
+from resample_ir.frontend.torch.capture.export import Exported, export_function
 from resample_ir.frontend.torch.capture.generators import torch_draws_undone
 from resample_ir.frontend.torch.capture.holders import ABSENT, Slot
 from resample_ir.frontend.torch.capture.inputs import Senses
+from resample_ir.frontend.torch.capture.live import describe
 from resample_ir.frontend.torch.capture.modes import Modes
 from resample_ir.frontend.torch.capture.reach import Reach
 from resample_ir.frontend.torch.capture.rehearsal import EagerError, Rehearsal
 from resample_ir.frontend.torch.capture.results import difference, flattened
 from resample_ir.frontend.torch.capture.tensors import Tensors
 from resample_ir.frontend.torch.capture.tiny import Probing, noting_tests_for_one
-from resample_ir.frontend.torch.export import Exported, export_function
-from resample_ir.frontend.torch.live import describe
 from resample_ir.frontend.torch.program import import_program
 from resample_ir.ir import interpreter
 from resample_ir.ir.graph import Graph

@@ -1,0 +1,1 @@
+"""What several importers spell in the same way."""

@@ -1,0 +1,1 @@
+"""The two JSON forms that spell an ONNX model."""

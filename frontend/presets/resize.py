@@ -1,0 +1,190 @@
+"""Resizing as a named library does it. `rir.resize` and the JSON op PresetResize both come here."""
+
+import math
+import operator
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+from resample_ir.frontend.common.alpha import ALPHA_CHANNELS, has_alpha, premultiplied, unpremultiplied
+from resample_ir.frontend.common.blending import blending_type, stored
+from resample_ir.frontend.presets.library import Extent, Library, Sampling, SizeRule
+from resample_ir.frontend.presets.rules import MXNET, ONNX, OPENCV, PILLOW
+from resample_ir.frontend.presets.torch import TORCH
+from resample_ir.ir.emitter import Emitter, normalize_axis
+from resample_ir.ir.expr import Dim, Scalar, equal
+from resample_ir.ir.graph import Value
+from resample_ir.ir.tables.recipes import Filter
+from resample_ir.ir.text.names import either, quote
+from resample_ir.ir.types import DType, Shape
+from resample_ir.support.errors import ResampleError
+
+LIBRARIES = {"torch": TORCH, "onnx": ONNX, "pillow": PILLOW, "opencv": OPENCV, "mxnet": MXNET}
+# Other names of modes, with the number of axes that each resizes when nothing else says.
+_SPELLINGS = {
+    "bilinear": ("linear", 2),
+    "trilinear": ("linear", 3),
+    "bicubic": ("cubic", 2),
+    "tricubic": ("cubic", 3),
+}
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `rir.resize`. A lone size or scale serves every axis."""
+
+    size: Dim | tuple[Dim, ...] | None
+    scale: Scalar | tuple[Scalar, ...] | None
+    axes: tuple[int, ...] | None
+    mode: str
+    like: str
+    antialias: bool | None
+    align_corners: bool | None
+    size_rule: str | None
+    alpha: bool | None = None  # None is left to `weighs_alpha`, which needs the lengths
+
+
+def weighs_alpha(request: Request, dtype: DType, shape: Shape) -> bool:
+    """Whether colour is to be weighed by alpha: as the request says, or else as its library would."""
+    if request.alpha is not None:
+        return request.alpha
+    library = LIBRARIES.get(request.like)
+    return bool(
+        library and library.weighs_alpha and has_alpha(dtype, shape, resized_axes(request, len(shape)))
+    )
+
+
+def resized(emit: Emitter, x: Value, request: Request, *, round_once: bool = False) -> Value:
+    """`round_once` overrules a library that rounds integers wider than a byte after each axis."""
+    _check_choice("like", request.like, LIBRARIES)
+    library = LIBRARIES[request.like]
+    sampling = _sampling(request, library)
+    extents = _extents(emit, x, request, library)
+    channel_axis = _channel_axis(emit, x, request, extents) if request.alpha else None
+    node = library.node(sampling, x.dtype, extents)
+    if not node.axes:
+        return x
+    if x.dtype.is_float or node.filter is Filter.NEAREST:
+        return emit.add(node, x)
+    if channel_axis is not None:
+        # Pillow copies an image that keeps its size, and so spares the colours under a low alpha.
+        unchanged = reduce(operator.and_, (extent.keeps_length for extent in extents))
+        y = emit.add(node, premultiplied(emit, x, channel_axis, unchanged))
+        return unpremultiplied(emit, y, channel_axis, unchanged)
+    if node.fixed_point:
+        return emit.add(node, x)
+    if x.dtype in library.rounded_types and not round_once:
+        return _rounded_after_each_pass(emit, x, library, sampling, extents)
+    return stored(emit, emit.add(node, emit.cast(x, blending_type(x.dtype, request.mode))), x.dtype)
+
+
+def _rounded_after_each_pass(
+    emit: Emitter, x: Value, library: Library, sampling: Sampling, extents: Sequence[Extent]
+) -> Value:
+    passes = library.passes(extents)
+    dtypes = [*[library.rounded_types[x.dtype]] * (len(passes) - 1), x.dtype]
+    for step, dtype in zip(passes, dtypes, strict=True):
+        blend = emit.add(library.node(sampling, DType.F64, step), emit.cast(x, DType.F64))
+        x = stored(emit, blend, dtype, halves_away=True)
+    return x
+
+
+def _channel_axis(emit: Emitter, x: Value, request: Request, extents: Sequence[Extent]) -> int:
+    """The last axis that is not resized, whose last channel is alpha."""
+    if not LIBRARIES[request.like].weighs_alpha:
+        owners = [word for word, other in LIBRARIES.items() if other.weighs_alpha]
+        raise ResampleError(f"{request.like} does not weigh colour by alpha; only {either(owners)} does")
+    if x.dtype is not DType.U8:
+        raise ResampleError(f"{request.like} weighs colour by alpha only in u8, not in {x.dtype}")
+    others = set(range(x.rank)) - {extent.axis for extent in extents}
+    if not others:
+        raise ResampleError("alpha needs an axis of channels, but every axis is resized")
+    axis = max(others)
+    fits = reduce(operator.or_, (equal(x.shape[axis], count) for count in ALPHA_CHANNELS))
+    emit.require(fits, f"alpha needs 2 channels (LA) or 4 (RGBA) on axis {axis}")
+    return axis
+
+
+def _check_choice(what: str, word: str, legal: Collection[str], owner: str = "there is") -> None:
+    if word not in legal:
+        raise ResampleError(f"{owner} no {what} {quote(word)}; use {either(legal)}")
+
+
+def _sampling(request: Request, library: Library) -> Sampling:
+    mode, _ = _SPELLINGS.get(request.mode, (request.mode, None))
+    _check_choice("mode", mode, library.modes, f"{request.like} has")
+
+    def flag(name: str) -> bool:
+        given, (default, *others) = getattr(request, name), getattr(library.modes[mode], name)
+        if given not in (None, default, *others):
+            modes = [word for word, flags in library.modes.items() if given in getattr(flags, name)]
+            raise ResampleError(
+                f"{request.like} has no {mode} with {name}={given}; "
+                f"use {name}={default}{f', or mode {either(modes)}' if modes else ''}"
+            )
+        return bool(default if given is None else given)
+
+    return Sampling(mode, flag("antialias"), flag("align_corners"))
+
+
+def resized_axes(request: Request, rank: int) -> list[int]:
+    axes = request.axes
+    if axes is None:
+        _, usual = _SPELLINGS.get(request.mode, (None, 1 if rank == 1 else 2))
+        count = next((len(x) for x in (request.size, request.scale) if isinstance(x, tuple)), usual)
+        if count > rank:
+            raise ResampleError(f"{count} axes cannot be resized in a tensor of rank {rank}")
+        axes = tuple(range(-count, 0))
+    if not axes:
+        raise ResampleError("there is no axis to resize; give at least one")
+    normalized = [normalize_axis(axis, rank) for axis in axes]
+    if len(set(normalized)) < len(axes):
+        raise ResampleError(f"axes {list(axes)} name one axis twice")
+    return normalized
+
+
+def _size_rule(request: Request, library: Library) -> SizeRule | None:
+    """How the output lengths follow from the input's. None when they are given."""
+    has_size, has_scale, name = request.size is not None, request.scale is not None, request.size_rule
+    if name is None:
+        if has_size == has_scale:
+            raise ResampleError(f"give size or scale{', not both' * has_size}")
+        return SizeRule(library.scaled_length, scaled=True) if has_scale else None
+    if not library.size_rules:
+        owners = [word for word, other in LIBRARIES.items() if other.size_rules]
+        raise ResampleError(f"{request.like} has no size_rule; only {either(owners)} has")
+    _check_choice("size_rule", name, library.size_rules, f"{request.like} has")
+    rule = library.size_rules[name]
+    if has_size or has_scale != rule.scaled:
+        raise ResampleError(f"size_rule {quote(name)} takes {'a' if rule.scaled else 'no'} scale and no size")
+    return rule
+
+
+def _for_each(name: str, value: Any, axes: Sequence[int]) -> Sequence[Any]:
+    if not isinstance(value, tuple):
+        return [value] * len(axes)
+    if len(value) != len(axes):
+        raise ResampleError(f"{name} has {len(value)} elements, but axes has {len(axes)}")
+    return value
+
+
+def _extents(emit: Emitter, x: Value, request: Request, library: Library) -> list[Extent]:
+    rule, axes = _size_rule(request, library), resized_axes(request, x.rank)
+    if library.images_only and len(axes) > 2:
+        others = [word for word, other in LIBRARIES.items() if not other.images_only]
+        raise ResampleError(f"{request.like} resizes at most 2 axes, not {len(axes)}; use {either(others)}")
+    sizes, factors = _for_each("size", request.size, axes), _for_each("scale", request.scale, axes)
+    extents = []
+    for axis, size, factor in zip(axes, sizes, factors, strict=True):
+        length = x.shape[axis]
+        if factor is not None:
+            emit.require((factor > 0) & (factor < math.inf), f"a scale must be positive and finite: {factor}")
+        if rule is None:
+            emit.require(size > 0, f"a size must be at least 1: {size}")
+        else:
+            size = rule.size(length, factor) if rule.scaled else rule.size(length)
+        emit.require(length > 0, f"axis {axis} is empty, so it cannot be resized")
+        emit.require(size > 0, f"axis {axis} would be resized to length 0")
+        extents.append(Extent(axis, length, size, factor))
+    return extents

@@ -1,0 +1,150 @@
+"""The graph behind `warp`. Lengths are symbolic and the transform is data, so one graph serves many calls."""
+
+import math
+from collections.abc import Iterable, Sequence
+from enum import StrEnum
+from functools import partial, reduce
+from typing import NamedTuple
+
+from resample_ir.frontend.common.blending import blending_type, stored
+from resample_ir.ir.emitter import Emitter
+from resample_ir.ir.expr import Dim, Element, Symbol
+from resample_ir.ir.graph import Graph, Value
+from resample_ir.ir.indexing import Border
+from resample_ir.ir.ops.pointwise import Add, Div, Floor, Less, Min, Mul, NotEqual, Or, Where
+from resample_ir.ir.ops.sample import Sample, SampledAxis
+from resample_ir.ir.ops.sources import Linspace
+from resample_ir.ir.ops.views import Transpose
+from resample_ir.ir.tables.recipes import Filter
+from resample_ir.ir.types import DType, TensorType
+
+_FAR = 2.0**60  # beyond every image, yet finite
+_FARTHEST_IN_F32 = 2**14  # up to here, f32 holds a position to a thousandth of a pixel
+
+
+class Transform(StrEnum):
+    """What says where each output pixel comes from."""
+
+    AFFINE = "affine"
+    PERSPECTIVE = "perspective"
+    FLOW = "flow"
+    GRID = "grid"
+
+    @property
+    def is_matrix(self) -> bool:
+        return self in (Transform.AFFINE, Transform.PERSPECTIVE)
+
+
+class Warp(NamedTuple):
+    """All that a warp's graph depends on."""
+
+    dtype: DType
+    rank: int
+    axes: tuple[int, ...]  # ([z,] y, x), counted from the start
+    transform: Transform
+    transform_dtype: DType
+    coordinate_dtype: DType
+    batch_axes: int  # the transform's, which pair with the image's first axes
+    filter: Filter
+    border: Border
+    fill: float
+
+
+def coordinate_dtype(image: DType, filter: Filter, reaches: Iterable[float]) -> DType:
+    """For positions up to `reaches`. It is also the type that pixels are weighed in, so it must hold them.
+
+    Under nearest, the least error in a position that lies at a tie would pick another pixel.
+    """
+    if filter is Filter.NEAREST or any(reach > _FARTHEST_IN_F32 for reach in reaches):
+        return DType.F64
+    return blending_type(image, filter)
+
+
+def warp_graph(warp: Warp) -> Graph:
+    """Its inputs are the image, the transform and, after a matrix, the output's lengths."""
+    emit, dtype = Emitter(), warp.coordinate_dtype
+    image = emit.input("x", TensorType(warp.dtype, _symbols("n", warp.rank)))
+    coordinates = (_from_matrix if warp.transform.is_matrix else _from_field)(emit, warp, dtype)
+    if warp.transform is not Transform.AFFINE:
+        coordinates = [_finite(emit, x) for x in coordinates]
+    axes = tuple(SampledAxis(axis, warp.filter, warp.border) for axis in sorted(warp.axes))
+    by_axis = dict(zip(reversed(warp.axes), coordinates, strict=True))
+    sample, coordinates = Sample(axes, warp.fill), [by_axis[axis.axis] for axis in axes]
+    if warp.filter is Filter.NEAREST:
+        result = emit.add(sample, image, *(_rounded_half_up(emit, x) for x in coordinates))
+    elif warp.filter is Filter.CUBIC and math.isinf(dtype.scalar(warp.fill)):
+        # Some of cubic's weights are negative, and would give the other infinity.
+        blend = stored(emit, emit.add(Sample(axes), emit.cast(image, dtype), *coordinates), warp.dtype)
+        edges = (_weighs_the_fill(emit, x, image.shape[axis]) for axis, x in by_axis.items())
+        outside = reduce(partial(emit.add, Or()), edges)
+        result = emit.add(Where(), outside, emit.scalar(warp.fill, warp.dtype), blend)
+    else:
+        result = stored(emit, emit.add(sample, emit.cast(image, dtype), *coordinates), warp.dtype)
+    return emit.finish("warp", [result])
+
+
+def _symbols(prefix: str, count: int) -> tuple[Dim, ...]:
+    return tuple(Symbol(f"{prefix}{number}") for number in range(count))
+
+
+def _from_matrix(emit: Emitter, warp: Warp, dtype: DType) -> list[Value]:
+    """The source coordinates (x, y[, z]), each with the image's rank."""
+    count = len(warp.axes)
+    rows = count + (warp.transform is Transform.PERSPECTIVE)
+    shape = (*_symbols("b", warp.batch_axes), rows, count + 1)
+    matrix = emit.cast(emit.input("matrix", TensorType(warp.transform_dtype, shape)), dtype)
+    matrix = emit.unsqueeze(matrix, range(warp.batch_axes, warp.rank))
+    emit.input("size", TensorType(DType.I64, (count,)))
+    positions = _positions(emit, warp, [Element("size", number) for number in range(count)], dtype)
+
+    def times_position(row: Value) -> Value:
+        # x goes last, so that the rest of the sum is the same along a row of pixels.
+        total = emit.select(row, -1, count)
+        for column in reversed(range(count)):
+            total = emit.add(Add(), total, emit.add(Mul(), emit.select(row, -1, column), positions[column]))
+        return total
+
+    products = [times_position(emit.select(matrix, -2, row)) for row in range(rows)]
+    return products if rows == count else [emit.add(Div(), x, products[-1]) for x in products[:-1]]
+
+
+def _from_field(emit: Emitter, warp: Warp, dtype: DType) -> list[Value]:
+    """The same, from a grid or a flow."""
+    count, batch = len(warp.axes), warp.batch_axes
+    size = _symbols("m", count)
+    shape = (*_symbols("b", batch), *size, count)
+    field: Value = emit.input(str(warp.transform), TensorType(warp.transform_dtype, shape))
+    in_image_order = (batch + warp.axes.index(axis) for axis in sorted(warp.axes))
+    field = emit.add(Transpose((*range(batch), *in_image_order, batch + count)), field)
+    field = emit.unsqueeze(field, [axis for axis in range(batch, warp.rank) if axis not in warp.axes])
+    components = [emit.cast(emit.select(field, -1, component), dtype) for component in range(count)]
+    if warp.transform is Transform.GRID:
+        return components
+    positions = _positions(emit, warp, size, dtype)
+    return [emit.add(Add(), *terms) for terms in zip(positions, components, strict=True)]
+
+
+def _positions(emit: Emitter, warp: Warp, size: Sequence[Dim], dtype: DType) -> list[Value]:
+    """The output pixels' own (x, y[, z]), each lying along its axis."""
+    return [
+        emit.reshape(emit.add(Linspace(0, n - 1, n, dtype)), (n, *[1] * (warp.rank - 1 - axis)))
+        for axis, n in zip(reversed(warp.axes), reversed(size), strict=True)
+    ]
+
+
+def _finite(emit: Emitter, x: Value) -> Value:
+    """So that a horizon, or a hole in a flow, reads the padding. NaN goes far before the first pixel."""
+    low = emit.scalar(-_FAR, x.dtype)
+    return emit.add(Min(), emit.add(Where(), emit.add(Less(), low, x), x, low), emit.scalar(_FAR, x.dtype))
+
+
+def _weighs_the_fill(emit: Emitter, x: Value, length: Dim) -> Value:
+    """Whether a cubic tap beyond the image has any weight. On a pixel's centre, only that pixel has."""
+    between = emit.cast(emit.add(NotEqual(), emit.add(Floor(), x), x), x.dtype)
+    after = emit.add(Less(), emit.scalar(length - 1, x.dtype), emit.add(Add(), x, between))
+    return emit.add(Or(), emit.add(Less(), x, between), after)
+
+
+def _rounded_half_up(emit: Emitter, x: Value) -> Value:
+    """`sample` rounds halves to even, under which a shift by half a pixel would drop every other one."""
+    return emit.add(Floor(), emit.add(Add(), x, emit.scalar(0.5, x.dtype)))

@@ -1,0 +1,1 @@
+"""The converters of PyTorch's operators. They need no torch."""

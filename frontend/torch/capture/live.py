@@ -1,0 +1,196 @@
+"""Describing an `ExportedProgram` that is at hand."""
+
+from collections.abc import Sequence
+from dataclasses import fields
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import sympy
+import torch
+from torch.export import ExportedProgram
+from torch.export.graph_signature import InputKind, InputSpec, OutputKind
+from torch.fx import Node
+from torch.utils import _pytree as pytree
+
+from resample_ir.frontend.torch import interface
+from resample_ir.frontend.torch.capture.export import Exported
+from resample_ir.frontend.torch.description import (
+    Call,
+    Example,
+    Opaque,
+    Option,
+    Program,
+    Range,
+    Ref,
+    Role,
+    Size,
+    Source,
+)
+from resample_ir.ir.text.names import is_identifier
+from resample_ir.support.hosts import to_numpy
+
+_ROLES = {
+    InputKind.USER_INPUT: Role.INPUT,
+    InputKind.PARAMETER: Role.PARAMETER,
+    InputKind.BUFFER: Role.BUFFER,
+    InputKind.CONSTANT_TENSOR: Role.CONSTANT,
+}
+_TORCH = Path(torch.__file__).parent
+# Where torch works out the strides of results, and where it retraces a finished graph.
+_STRIDE_INFERENCE = ("_prims_common", "nn/modules/module.py")
+# Where it works out their shapes.
+_SHAPE_INFERENCE = ("_decomp", "_meta_registrations.py", "_ops.py", "_prims", "_refs", "_subclasses")
+
+_size_text = lru_cache(maxsize=1024)(sympy.srepr)
+
+
+def describe(exported: Exported) -> Program:
+    program, signature = exported.program, exported.program.graph_signature
+    examples = {node.name: node.meta.get("val") for node in program.graph.find_nodes(op="placeholder")}
+    names = _input_names(exported)
+    sources = [_source(exported, spec, names, examples[spec.arg.name]) for spec in signature.input_specs]
+    by_name = {source.name: source for source in sources}
+    by_target = {spec.target: source for spec, source in zip(signature.input_specs, sources, strict=True)}
+    outputs, written = [], []
+    for spec, result in zip(signature.output_specs, program.graph.output_node().args[0], strict=True):
+        if spec.kind is OutputKind.USER_INPUT_MUTATION:
+            written.append(by_name[str(spec.target)])
+        elif spec.kind in (OutputKind.BUFFER_MUTATION, OutputKind.PARAMETER_MUTATION):
+            written.append(by_target[spec.target])
+        else:
+            outputs.append(_argument(result))
+    tensors = (examples[name] for name in names if isinstance(examples[name], torch.Tensor))
+    lengths = [size.node for x in tensors for size in x.shape if isinstance(size, torch.SymInt)]
+    return Program(
+        exported.name,
+        sources,
+        [_call(node) for node in program.graph.nodes if node.op == "call_function"],
+        outputs,
+        interface.output_names(_places(program.call_spec.out_spec)),
+        written,
+        [
+            Range(_size_text(x), _bound(r.lower), _bound(r.upper))
+            for x, r in program.range_constraints.items()
+        ],
+        _guards(program, lengths) if lengths else [],
+        _symbol_names(lengths[0].shape_env) if lengths else {},
+        exported.gradient_refusal,
+    )
+
+
+def _places(spec: Any) -> list[interface.Place]:
+    def step(key: Any) -> int | str:
+        return key.idx if isinstance(key, pytree.SequenceKey) else str(getattr(key, fields(key)[0].name))
+
+    structure = pytree.tree_unflatten(range(spec.num_leaves), spec)
+    return [tuple(map(step, path)) for path, _ in pytree.tree_leaves_with_path(structure)]
+
+
+def _input_names(exported: Exported) -> dict[str, str]:
+    program = exported.program
+    specs, signature = program.graph_signature.input_specs, program.module_call_graph[0].signature
+    return interface.input_names(
+        [spec.arg.name for spec in specs if spec.kind is InputKind.USER_INPUT],
+        _places(program.call_spec.in_spec),
+        signature.forward_arg_names if signature else None,
+        [x.key for x in exported.live.values() if x.is_own],
+    )
+
+
+def _source(exported: Exported, spec: InputSpec, names: dict[str, str], value: Any) -> Source:
+    name, role = spec.arg.name, _ROLES.get(spec.kind, Role.OBJECT)
+    key = spec.target or names.get(name, name)
+    if live := exported.live.get(spec.target or ""):
+        key, read = live.key, live.read
+        while key in names.values():
+            key += "_"
+        role = Role.PARAMETER if role is Role.CONSTANT else role
+        return Source(name, role, key, _example(value), lambda: to_numpy(read()), read)
+    if role is Role.CONSTANT:
+        return Source(name, role, key, _example(value), lambda: to_numpy(exported.program.constants[key]))
+    return Source(name, role, key, _example(value))
+
+
+def _call(node: Node) -> Call:
+    operator: Any = node.target
+    if isinstance(operator, torch._ops.OpOverload):
+        target, keys = str(operator), [argument.name for argument in operator._schema.arguments]
+    else:
+        target, keys = f"{operator.__module__}.{operator.__name__}", []
+    named = {key: _argument(value) for key, value in node.kwargs.items()}
+    return Call(node.name, target, _argument(node.args), named, _example(node.meta.get("val")), keys)
+
+
+def _name(option: Any) -> str:
+    return str(option).removeprefix("torch.")
+
+
+def _argument(argument: Any) -> Any:
+    match argument:
+        case Node():
+            return Opaque("a subgraph") if argument.op == "get_attr" else Ref(argument.name)
+        case list() | tuple():
+            return [_argument(item) for item in argument]
+        case torch.dtype() | torch.device() | torch.layout() | torch.memory_format():
+            return Option(type(argument).__name__, _name(argument))
+    return argument
+
+
+def _example(value: Any) -> Any:
+    match value:
+        case torch.Tensor():
+            strides = tuple(map(_example, value.stride())) if value.layout is torch.strided else ()
+            return Example(
+                _name(value.dtype), tuple(map(_example, value.shape)), strides, _name(value.layout)
+            )
+        case torch.SymInt():
+            return Size(
+                _size_text(value.node.expr), None if value.node.hint is None else int(value.node.hint)
+            )
+        case torch.SymFloat() | torch.SymBool():
+            return Size(sympy.srepr(value.node.expr), is_whole=False)
+        case list() | tuple():
+            return [_example(item) for item in value]
+    return value
+
+
+def _bound(number: Any) -> int | None:
+    return int(number) if number.is_Integer else None
+
+
+def _symbol_names(environment: Any) -> dict[str, str]:
+    """The names of the user's `Dim`s."""
+    names: dict[str, str] = {}
+    for symbol, sources in environment.var_to_sources.items():
+        for source in sources:
+            if is_identifier(name := environment.source_name_to_debug_name.get(source.name, "")):
+                names.setdefault(symbol.name, name)
+    return names
+
+
+def _guards(program: ExportedProgram, lengths: Sequence[Any]) -> list[str]:
+    """The outcome of `if h > w`, or the value of `int(h * 1.5)`. `lengths` are those of the dynamic axes."""
+    environment = lengths[0].shape_env
+    sources = (source for sources in environment.var_to_sources.values() for source in sources)
+    if not any(source.name.startswith("L[") for source in sources):
+        # Loaded from a file, which keeps the guards as text and forgets where each arose.
+        return list(program._guards_code)
+    known = {symbol for length in lengths for symbol in length.expr.free_symbols}
+    # A symbol that export has solved for is replaced, and its guard is in the input shapes by now.
+    guards = (environment.replace(guard.expr) for guard in environment.guards if _shapes_the_graph(guard))
+    return [sympy.srepr(guard) for guard in guards if guard.free_symbols <= known]
+
+
+def _shapes_the_graph(guard: Any) -> bool:
+    """False for what leaves no mark on a graph: that one stride exceeds another, or a length is not 1."""
+    file = Path(getattr(guard.sloc.framework_loc, "filename", ""))
+
+    def arose_in(places: tuple[str, ...]) -> bool:
+        return any(file.is_relative_to(_TORCH / place) for place in places)
+
+    if isinstance(guard.expr, sympy.Eq) and guard.expr.rhs.is_number:
+        return True  # the number may have been written into the graph
+    comparison = getattr(guard.expr, "rel_op", None), getattr(guard.expr, "rhs", None)
+    not_tiny = comparison in (("!=", 0), ("!=", 1), (">", 0), (">", 1), (">=", 1), (">=", 2))
+    return not (arose_in(_STRIDE_INFERENCE) or (not_tiny and arose_in(_SHAPE_INFERENCE)))

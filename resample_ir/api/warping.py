@@ -1,0 +1,311 @@
+"""`warp`: its arguments, its shape rules and its cache of compiled modules."""
+
+import math
+import operator
+import sys
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from numbers import Integral, Real
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from resample_ir.api.graphs import compile
+from resample_ir.frontend.common.channels_last import axes_needed, looks_channels_last
+from resample_ir.frontend.presets.warp import Transform, Warp, coordinate_dtype, warp_graph
+from resample_ir.ir.emitter import normalize_axis
+from resample_ir.ir.indexing import Border
+from resample_ir.ir.tables.recipes import Filter
+from resample_ir.ir.types import DType, format_shape
+from resample_ir.runtime.cuda.arrays import AnyArray, described, with_leading_axes
+from resample_ir.runtime.module import Module
+from resample_ir.runtime.tracers import one_step_for_dynamo
+from resample_ir.runtime.tracers.arguments import Lengths, Outline, constant, for_checking, is_symbolic
+from resample_ir.runtime.tracers.calls import traced_call
+from resample_ir.support.errors import ResampleError, located
+from resample_ir.support.hosts import (
+    is_being_traced,
+    is_differentiated,
+    is_on_device,
+    is_torch,
+    to_numpy,
+    to_torch,
+)
+
+_Choice = TypeVar("_Choice")
+
+_FILTERS = {"nearest": Filter.NEAREST, "linear": Filter.LINEAR, "cubic": Filter.CUBIC}
+_MODES = {  # by the number of axes
+    2: _FILTERS | {"bilinear": Filter.LINEAR, "bicubic": Filter.CUBIC},
+    3: _FILTERS | {"trilinear": Filter.LINEAR, "tricubic": Filter.CUBIC},
+}
+_PADDINGS = {
+    "constant": Border.CONSTANT,
+    "border": Border.EDGE,
+    "reflect": Border.REFLECT,
+    "symmetric": Border.SYMMETRIC,
+    "wrap": Border.WRAP,
+}
+_MOST_MODULES = 64
+_LARGEST_ENTRY = 1e280  # of a matrix, so that no position overflows
+
+
+@one_step_for_dynamo
+def warp(
+    x: Any,
+    matrix: Any = None,
+    *,
+    flow: Any = None,
+    grid: Any = None,
+    size: Sequence[int] | None = None,
+    axes: Sequence[int] | None = None,
+    mode: str = "linear",
+    padding: str = "constant",
+    fill: float = 0,
+) -> Any:
+    """Sample `x`, a NumPy array or a torch tensor, where exactly one of `matrix`, `flow` and `grid` says.
+
+    Each maps output positions to input positions, in pixels with centres at integers, ordered (x, y[, z]).
+    `axes` are the ([z,] y, x) axes of `x`, and `size` is the result's lengths on them. They default
+    to the last two, but an array that looks channels-last needs them, such as (0, 1) for HWC.
+
+    A matrix is affine (2x3, or 3x4 on three axes) or perspective (3x3, 4x4). A grid holds positions, and
+    a flow displacements, with shape [*size, len(axes)]. Any further axes in front are a batch: they pair
+    with the first axes of `x`, where length 1 serves all.
+
+    `mode` is nearest, linear or cubic. `padding` is constant (`fill`), border, reflect (about the centres
+    of the end pixels), symmetric (about their outer edges) or wrap.
+
+    A CUDA tensor or a CuPy array is warped on its GPU, by a transform that is there or on the host.
+    """
+    with located("warp"):
+        name, given = _only_one(matrix=matrix, flow=flow, grid=grid)
+        is_traced = is_being_traced() and any(map(is_torch, (x, given, fill)))
+        if not is_torch(x):
+            _refuse_followed({name: given, "fill": fill}, is_traced, "x is not a tensor; make it one")
+        if is_torch(fill) and (is_traced or is_differentiated(fill)):
+            return _with_fill_as_data(
+                x, fill, {name: given, "size": size, "axes": axes, "mode": mode, "padding": padding}
+            )
+        with located("x"):
+            image = _outline(x, is_traced)
+            dtype, on_device = DType.of(image.dtype), is_on_device(x)
+        if axes is None and not is_torch(x) and looks_channels_last(image.shape):
+            raise axes_needed(image.shape, 2)
+        with located("axes"):
+            axes = _axes((-2, -1) if axes is None else axes, image.ndim)
+        with located("size"):
+            checked_size = None if size is None else _size(size, len(axes), is_traced)
+        with located("mode"):
+            filter = _filter(mode, dtype, len(axes))
+        with located("padding"):
+            border = _chosen(padding, _PADDINGS, "a padding")
+        with located("fill"):
+            fill = _fill(constant(fill) if is_traced else fill, dtype, border)
+        with located(name):
+            values, source = _numbers(given, on_device, is_traced), tuple(image.shape[axis] for axis in axes)
+            lengths = checked_size or source
+            if name == "matrix":
+                transform, batch = _matrix_kind(values, len(axes)), values.shape[:-2]
+                reaches = _matrix_reaches(values, lengths, border)
+            else:
+                transform, batch = Transform(name), values.shape[: -1 - len(axes)]
+                _check_field(values, len(axes), lengths if transform is Transform.FLOW else checked_size)
+                reaches = [_unread_reach(values, border)]
+            precision = coordinate_dtype(dtype, filter, (*reaches, *source, *lengths))
+            values = _plain_matrix(values, precision) if name == "matrix" else values
+            added = _added_axes(image.shape[: min(axes)], batch)
+        paired, transform_dtype = tuple(axis + added for axis in axes), DType.of(values.dtype)
+        recipe = Warp(
+            dtype,
+            image.ndim + added,
+            paired,
+            transform,
+            transform_dtype,
+            precision,
+            len(batch),
+            filter,
+            border,
+            fill,
+        )
+        if not (is_traced or is_differentiated(x) or is_differentiated(given)):
+            result = _run(recipe, on_device, with_leading_axes(image, added), values, lengths)
+            return to_torch(result) if is_torch(x) and not on_device else result
+        if is_torch(given):  # the tensor itself, in the type of the array that was checked
+            values = given.to(getattr(sys.modules["torch"], transform_dtype.numpy.name))
+        if not is_traced:
+            return _run(recipe, on_device, x[(None,) * added], values, lengths)
+        sizes = (
+            [Lengths([x.shape[axis] for axis in axes] if size is None else size)]
+            if transform.is_matrix
+            else []
+        )
+        return traced_call(warp_graph(recipe), [x[(None,) * added], values, *sizes], {})
+
+
+def _run(recipe: Warp, on_device: bool, image: Any, transform: Any, lengths: Sequence[int]) -> Any:
+    module = (_gpu_warp if on_device else compiled_warp)(recipe)
+    return (
+        module(image, transform, np.array(lengths))
+        if recipe.transform.is_matrix
+        else module(image, transform)
+    )
+
+
+def _with_fill_as_data(x: Any, fill: Any, arguments: dict[str, Any]) -> Any:
+    """A fill is compiled in. One that autograd or a tracer follows is added by its share of each pixel."""
+    with located("fill"):
+        if not x.is_floating_point():
+            _refuse_followed({"it": fill}, True, "x holds integers; give a Python number")
+        if fill.ndim:
+            raise ResampleError(f"expected one number, not shape {format_shape(fill.shape)}")
+    share = warp(x.new_zeros(()).expand(x.shape), fill=1, **arguments)
+    # An infinite fill must not reach the pixels that have no share of it.
+    return warp(x, **arguments) + sys.modules["torch"].where(share != 0, fill.to(x), 0) * share
+
+
+def _refuse_followed(arguments: Mapping[str, Any], is_traced: bool, cause: str) -> None:
+    for name, value in arguments.items():
+        if is_differentiated(value) or (is_traced and is_torch(value)):
+            raise ResampleError(f"{name} is a tensor that autograd or a tracer follows, but {cause}")
+
+
+def _outline(array: Any, is_traced: bool) -> AnyArray:
+    return cast(AnyArray, Outline.of(array)) if is_traced and is_torch(array) else described(array)
+
+
+@lru_cache(maxsize=_MOST_MODULES)
+def compiled_warp(recipe: Warp) -> Module:
+    return compile(warp_graph(recipe))
+
+
+@lru_cache(maxsize=_MOST_MODULES)
+def _gpu_warp(recipe: Warp) -> Module:
+    return compile(warp_graph(recipe), target="cuda")
+
+
+def _only_one(**arguments: Any) -> tuple[str, Any]:
+    given = [name for name, value in arguments.items() if value is not None]
+    if len(given) != 1:
+        raise ResampleError(f"give one of {', '.join(arguments)}; got {' and '.join(given) or 'none'}")
+    return given[0], arguments[given[0]]
+
+
+def _chosen(word: Any, choices: Mapping[str, _Choice], kind: str) -> _Choice:
+    if not isinstance(word, str) or word not in choices:
+        raise ResampleError(f"{word!r} is not {kind}; use {', '.join(choices)}")
+    return choices[word]
+
+
+def _whole_numbers(values: Any) -> tuple[int, ...]:
+    try:
+        return tuple(map(operator.index, values))
+    except TypeError:
+        raise ResampleError(f"expected a sequence of whole numbers, not {values!r}") from None
+
+
+def _axes(given: Any, rank: int) -> tuple[int, ...]:
+    axes = tuple(normalize_axis(axis, rank) for axis in _whole_numbers(given))
+    if len(axes) not in _MODES or len(set(axes)) != len(axes):
+        raise ResampleError(f"expected two or three different axes, ([z,] y, x), not {given!r}")
+    return axes
+
+
+def _size(given: Any, count: int, is_traced: bool) -> tuple[int, ...]:
+    if is_traced and isinstance(given, list | tuple) and any(map(is_symbolic, given)):
+        size = tuple(map(for_checking, given))
+    else:
+        size = _whole_numbers(constant(given) if is_traced else given)
+    if len(size) != count or not all(0 <= length < 2**31 for length in size):
+        raise ResampleError(f"expected {count} lengths from 0 to 2**31 - 1, one for each axis, not {given!r}")
+    return size
+
+
+def _filter(mode: Any, dtype: DType, count: int) -> Filter:
+    filter = _chosen(mode, _MODES[count], f"a mode for {count} axes")
+    if dtype is DType.BOOL and filter is not Filter.NEAREST:
+        raise ResampleError(f"{mode} cannot blend a bool image; use nearest, or convert it to floats")
+    return filter
+
+
+def _fill(given: Any, dtype: DType, border: Border) -> float:
+    value = (
+        to_numpy(given).tolist() if isinstance(given, np.ndarray | np.generic) or is_torch(given) else given
+    )
+    if not isinstance(value, Real):
+        raise ResampleError(f"expected one number, not {given!r}")
+    fill = int(value) if isinstance(value, Integral) else float(value)
+    if fill != 0 and border is not Border.CONSTANT:
+        raise ResampleError("only constant padding has a fill")
+    dtype.scalar(fill)
+    return math.nan if math.isnan(fill) else fill  # the cache finds a NaN only by identity
+
+
+def _numbers(given: Any, image_on_device: bool, is_traced: bool) -> AnyArray:
+    if not image_on_device and is_on_device(given):
+        raise ResampleError("it is on a GPU and x is not; move one of them")
+    try:
+        if isinstance(given, list | tuple):
+            values: AnyArray = np.array(constant(given) if is_traced else given)
+        else:
+            values = _outline(given, is_traced)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise ResampleError(f"expected an array, or nested lists of one length: {error}") from None
+    if values.dtype.kind not in "iuf" and values.dtype != DType.BF16.numpy:
+        raise ResampleError(f"expected real numbers, not {values.dtype}")
+    return values
+
+
+def _matrix_kind(matrix: AnyArray, count: int) -> Transform:
+    kinds = {(count, count + 1): Transform.AFFINE, (count + 1, count + 1): Transform.PERSPECTIVE}
+    for shape, kind in kinds.items():
+        if matrix.shape[-2:] == shape:
+            return kind
+    choices = " or ".join(f"{rows}x{columns} ({kind})" for (rows, columns), kind in kinds.items())
+    raise ResampleError(f"{count} axes take {choices}, not {format_shape(matrix.shape)}; check axes=")
+
+
+def _matrix_reaches(matrix: AnyArray, size: tuple[int, ...], border: Border) -> list[float]:
+    """The largest terms in the sums that give a position."""
+    if not isinstance(matrix, np.ndarray):  # it is on a GPU or being traced, and any position is safe
+        return [_unread_reach(matrix, border)]
+    columns = np.abs(matrix, dtype=np.float64).reshape(-1, len(size) + 1).max(axis=0, initial=0).tolist()
+    if not all(largest <= _LARGEST_ENTRY for largest in columns):
+        raise ResampleError(f"it holds a number that is not finite, or is beyond {_LARGEST_ENTRY}")
+    return [largest * length for largest, length in zip(columns, (*size[::-1], 1), strict=True)]
+
+
+def _unread_reach(transform: AnyArray, border: Border) -> float:
+    """Far from the image, a position's last digits matter only where the padding repeats the image."""
+    repeats = border not in (Border.CONSTANT, Border.EDGE)
+    return math.inf if repeats and not np.can_cast(transform.dtype, np.float32) else 0
+
+
+def _plain_matrix(matrix: AnyArray, dtype: DType) -> AnyArray:
+    """In one type and layout, so that every way to write a matrix shares one module."""
+    return np.ascontiguousarray(matrix, dtype.numpy) if isinstance(matrix, np.ndarray) else matrix
+
+
+def _check_field(field: AnyArray, count: int, size: tuple[int, ...] | None) -> None:
+    if field.ndim <= count or field.shape[-1] != count:
+        expected = "[..., h, w, 2]" if count == 2 else "[..., d, h, w, 3]"
+        raise ResampleError(f"{count} axes take shape {expected}, not {format_shape(field.shape)}")
+    lengths = field.shape[-1 - count : -1]
+    if size is not None and size != lengths:
+        raise ResampleError(
+            f"it covers {format_shape(lengths)} pixels, but the result is to have {format_shape(size)}; "
+            f"if that is meant, pass size={lengths}"
+        )
+
+
+def _added_axes(leading: tuple[int, ...], batch: tuple[int, ...]) -> int:
+    """How many the image gains in front, so that its first axes pair with those of the batch."""
+    if not leading:
+        return len(batch)
+    clashes = any(b != n and 1 not in (b, n) for b, n in zip(batch, leading, strict=False))
+    if clashes or len(batch) > len(leading):
+        raise ResampleError(
+            f"its batch, {format_shape(batch)}, does not pair with the first axes of x, "
+            f"{format_shape(leading)}; to warp all of x by each, pass x[None]"
+        )
+    return 0

@@ -1,5 +1,0 @@
-"""A compiled module as one HTML page, which needs no network and no other file."""
-
-from resample_ir.report.page import html_report
-
-__all__ = ["html_report"]
