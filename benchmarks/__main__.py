@@ -15,7 +15,7 @@ from benchmarks.race import race
 from benchmarks.runners import OURS, start_job
 from benchmarks.timing import CAREFUL, Pace
 from benchmarks.workloads import all_workloads
-from resample_ir.runtime.cpu.executable import compiled_variant
+from resample_ir.backends.llvm.core.loading import loaded
 
 
 def main(arguments: Sequence[str], pace: Pace = CAREFUL) -> int:
@@ -33,7 +33,7 @@ def main(arguments: Sequence[str], pace: Pace = CAREFUL) -> int:
         print(f"\n## {report.thread_count(threads)}\n", report.heading(runners), sep="\n", flush=True)
         outcomes = results.outcomes[threads] = []
         for name in options.names:
-            compiled_variant.cache_clear()  # or an earlier race would have paid for this compile
+            loaded.cache_clear()  # or an earlier race would have paid for this compile
             outcomes.append(race(name, start_job(workloads[name], threads), rule_of(name), peers, pace))
             print(report.row(outcomes[-1], runners), flush=True)
             if options.json:

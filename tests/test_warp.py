@@ -14,8 +14,8 @@ from scipy.spatial.transform import Rotation
 
 import resample_ir as rir
 from resample_ir.api import warping
+from resample_ir.backends.llvm.core.loading import loaded
 from resample_ir.ir.types import DType
-from resample_ir.runtime.cpu.executable import compiled_variant
 from resample_ir.tools.compare import compare, tolerance
 from tests.support import code_blocks
 
@@ -386,7 +386,7 @@ def test_a_warp_is_one_kernel(modules, axes, transform, mode):
 
 def test_a_new_matrix_or_size_compiles_nothing(modules):
     rir.warp(noise(100, 120), IDENTITY, fill=float("nan"))
-    compiled = compiled_variant.cache_info().misses
+    compiled = loaded.cache_info().misses
     for degrees, shape, size in [
         (10, (90, 131), None),
         (20, (77, 200), (64, 101)),
@@ -395,7 +395,7 @@ def test_a_new_matrix_or_size_compiles_nothing(modules):
         x, matrix = noise(*shape), turned(degrees, shape)
         result = rir.warp(x, np.float32(matrix), size=size, fill=float("nan"))
         assert_close(result, scipy_affine(x, matrix, size, fill=nan), x, shape)
-    assert compiled_variant.cache_info().misses == compiled
+    assert loaded.cache_info().misses == compiled
     assert len(set(modules)) == 1
 
 

@@ -5,7 +5,7 @@ from collections import OrderedDict
 from collections.abc import Hashable
 from typing import Generic, TypeVar
 
-from resample_ir.backends.llvm.core.jit import kept_across_forks
+from resample_ir.support.forks import kept_across_forks
 
 Item = TypeVar("Item")
 _lock = kept_across_forks(threading.RLock())

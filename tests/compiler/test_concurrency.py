@@ -24,7 +24,7 @@ TASKS = Path("/proc/self/task")
 
 @pytest.fixture(autouse=True)
 def nothing_compiled(monkeypatch):
-    monkeypatch.setattr(executable, "compiled_variant", lru_cache(4)(executable.compiled_variant.__wrapped__))
+    monkeypatch.setattr(executable, "loaded", lru_cache(4)(executable.loaded.__wrapped__))
 
 
 def at_once(function, items):
@@ -129,7 +129,7 @@ def test_a_module_in_a_cycle_is_freed_safely():
         gc.freeze()
         module = checked(UP, X)
         module.itself = module
-        executable.compiled_variant.cache_clear()
+        executable.loaded.cache_clear()
         del module
         assert gc.collect()
 
@@ -182,6 +182,6 @@ def test_dropped_machine_code_is_freed():
 
     def compile_and_drop(_):
         checked(build(lambda e, x: e.add(Mul(), x, e.scalar(next(factors), x.dtype)), x), x, tolerance=0)
-        executable.compiled_variant.cache_clear()
+        executable.loaded.cache_clear()
 
     assert_flat(compile_and_drop, 30, most_bytes=30 * 10_000)

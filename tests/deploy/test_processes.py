@@ -119,9 +119,9 @@ def assert_converted(photos, folder):
 
 def test_dask_workers_make_one_plan_for_all_their_tasks(photos, tmp_path):
     def launches_prepared():
-        from resample_ir.runtime.cpu.executable import compiled_variant
+        from resample_ir.backends.llvm.core.loading import loaded
 
-        return sum(compiled_variant.cache_info()[:2])
+        return sum(loaded.cache_info()[:2])
 
     map_module = runpy.run_path(str(DASK_EXAMPLE))["map_module"]
     module = rir.compile(rir.load(PREPROCESS), threads=1)

@@ -36,7 +36,7 @@ def _prepare_worker():
     patch = pytest.MonkeyPatch()
     stand_in.StandIn().install(patch)
     patch.setattr(stand_in, "_check_types", lambda *call: None)  # it looks for a real driver on each call
-    for module, name in ((executable, "compiled_variant"), (kernels, "loaded_kernel")):
+    for module, name in ((executable, "loaded"), (kernels, "loaded_kernel")):
         patch.setattr(module, name, lru_cache(_MOST_VARIANTS)(getattr(module, name).__wrapped__))
     gc.freeze()
     gc.set_threshold(20_000)

@@ -5,13 +5,14 @@ import threading
 import weakref
 from collections.abc import Collection, Iterable
 from contextlib import ExitStack
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import llvmlite.binding as llvm
 
 from resample_ir.ir.loops.target import Isa, Target
 from resample_ir.support.errors import ResampleError
+from resample_ir.support.forks import kept_across_forks
 
 _CEILING_VARIABLE = "RESAMPLE_IR_MAX_ARCH"
 _X86, _ARM = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"
@@ -25,13 +26,6 @@ _ARCHITECTURES: dict[str, tuple[Target, set[str]]] = {
     "x86-64-v4": (Target(_X86, "x86-64-v4", "", Isa.AVX512), _V4),
     "aarch64": (Target(_ARM, "generic", "+neon", Isa.NEON), set()),
 }
-
-
-def kept_across_forks(lock: Any) -> Any:
-    """A fork waits for `lock`, since the child would lack the thread that holds it. The newest goes first."""
-    release = partial(lock.__exit__, None, None, None)
-    os.register_at_fork(before=lock.__enter__, after_in_parent=release, after_in_child=release)
-    return lock
 
 
 kept_across_forks(llvm.ffi.lib._lock)  # llvmlite holds it during every call into LLVM

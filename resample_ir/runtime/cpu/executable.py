@@ -1,16 +1,14 @@
 """A plan with its code compiled and its arguments packed, ready to run on this machine."""
 
 import copy
-from functools import lru_cache
 
 import numpy as np
 
-from resample_ir.backends.llvm.core.jit import Code
+from resample_ir.backends.llvm.core.loading import loaded
 from resample_ir.backends.llvm.cpu.driver import script
 from resample_ir.backends.llvm.cpu.kernel import emit_kernel
 from resample_ir.backends.llvm.cpu.pool import GRAINS_PER_THREAD, Step
 from resample_ir.backends.llvm.kernel.body import KERNEL_NAME
-from resample_ir.backends.llvm.kernel.variant import CpuVariant
 from resample_ir.ir.graph import Node
 from resample_ir.ir.loops.target import CACHE_LINE, Target
 from resample_ir.ir.types import Array, DType, TensorType
@@ -20,30 +18,20 @@ from resample_ir.runtime.plan import Piece, Plan, refusal
 from resample_ir.support.errors import ResampleError
 
 
-class _Compiled:
-    def __init__(self, variant: CpuVariant, target: Target) -> None:
-        module, self.keys = emit_kernel(variant, target)
-        self._code = Code(module, target)
-        self.address = self._code.address(KERNEL_NAME)
-
-
-compiled_variant = lru_cache(maxsize=256)(_Compiled)
-
-
 class _Call:
     """One launch. It owns the code and the tables that its `step` points to."""
 
     def __init__(self, piece: Piece, target: Target, threads: int) -> None:
         launch, self.node = piece.launch, piece.node
-        self._compiled = compiled_variant(launch.variant, target)
-        values = (launch.arguments[key] for key in self._compiled.keys)
+        self._compiled = loaded(emit_kernel, launch.variant, target)
+        values = (launch.arguments[key] for key in self._compiled.facts)
         self._values = [aligned_copy(x) if isinstance(x, np.ndarray) else x for x in values]
         self._block = np.array(
             [address(x) if isinstance(x, np.ndarray) else x for x in self._values], np.int64
         )
         threads = min(threads, launch.tasks) if piece.parallel else 1
         self.step = Step(
-            kernel=self._compiled.address,
+            kernel=self._compiled.address(KERNEL_NAME),
             arguments=address(self._block),
             tasks=launch.tasks,
             scratch_bytes=launch.scratch_bytes,

@@ -5,9 +5,10 @@ import os
 import threading
 from functools import cache
 
-from resample_ir.backends.llvm.core.jit import Code, find_target, kept_across_forks
+from resample_ir.backends.llvm.core.jit import Code, find_target
 from resample_ir.backends.llvm.cpu.driver import emit_driver
 from resample_ir.backends.llvm.cpu.pool import FINISHED, STATE_BYTES, TICKETS
+from resample_ir.support.forks import kept_across_forks
 
 
 def default_threads() -> int:
