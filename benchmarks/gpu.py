@@ -23,8 +23,8 @@ from benchmarks.options import chosen
 from benchmarks.runners import OURS, Call, Job, start_job
 from benchmarks.workloads import all_workloads, pipelines, single_ops
 from resample_ir.runtime.cpu.profile import kernel_runs
-from resample_ir.runtime.cpu.threads import default_threads
 from resample_ir.runtime.cuda.device import find_device
+from resample_ir.support.cores import default_threads
 
 _WARM_UP_CALLS, _ROUNDS, _CALLS_IN_A_TURN = 3, 5, 20
 _LARGE_BYTES = 1 << 30  # many times any L2 cache

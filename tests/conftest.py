@@ -1,4 +1,6 @@
 import os
+import shutil
+import tempfile
 
 from hypothesis import HealthCheck, settings
 
@@ -25,3 +27,10 @@ settings.register_profile(
 )
 settings.register_profile("long", settings.get_profile("default"), derandomize=False, max_examples=2000)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "default"))
+
+
+def pytest_configure(config):
+    """The run has a code cache of its own, which xdist's workers and other subprocesses inherit."""
+    if not hasattr(config, "workerinput"):
+        folder = os.environ["RESAMPLE_IR_CACHE_DIR"] = tempfile.mkdtemp(prefix="resample_ir-")
+        config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))

@@ -18,7 +18,7 @@ from resample_ir.cli.models import Model
 from resample_ir.cli.outputs import encode_outputs
 from resample_ir.ir.types import Array
 from resample_ir.runtime.arguments import as_tuple
-from resample_ir.runtime.cpu.threads import default_threads
+from resample_ir.support.cores import default_threads
 from resample_ir.support.errors import ResampleError, located
 from resample_ir.support.files import write_atomically
 from resample_ir.tools.images.origin import origins_of

@@ -22,12 +22,12 @@ from resample_ir.passes.fuse.outline import is_prelude
 from resample_ir.runtime import dumps
 from resample_ir.runtime.arguments import note_written, returned
 from resample_ir.runtime.cpu.executable import Executable
-from resample_ir.runtime.cpu.threads import default_threads
 from resample_ir.runtime.follower import Follower
 from resample_ir.runtime.planner import Planner, Preview
 from resample_ir.runtime.results import given_results
 from resample_ir.runtime.tracers.calls import traced_call
 from resample_ir.support.caching import cached_property
+from resample_ir.support.cores import default_threads
 from resample_ir.support.errors import ResampleError, as_path, located
 from resample_ir.support.files import write_atomically
 from resample_ir.support.hosts import is_being_traced, is_torch

@@ -23,7 +23,8 @@ TASKS = Path("/proc/self/task")
 
 
 @pytest.fixture(autouse=True)
-def nothing_compiled(monkeypatch):
+def nothing_compiled(monkeypatch, tmp_path):
+    monkeypatch.setenv("RESAMPLE_IR_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(executable, "loaded", lru_cache(4)(executable.loaded.__wrapped__))
 
 

@@ -85,9 +85,25 @@ def is_foreign(arch: str | None) -> bool:
 
 
 @cache
-def _initialize() -> None:
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
+def _back_end(triple: str) -> Any:
+    if triple.split("-")[0] == llvm.get_process_triple().split("-")[0]:
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+    else:
+        llvm.initialize_all_targets()
+        llvm.initialize_all_asmprinters()
+    return llvm.Target.from_triple(triple)
+
+
+@cache
+def _machine(target: Target, to_link: bool) -> Any:
+    """It builds its tables on first use. Threads can share it, as llvmlite lets one call in at a time."""
+    # On x86 the JIT maps code and constants apart, and aborts if 32-bit offsets do not reach.
+    model = "large" if target.is_x86 and not to_link else "small"
+    linking = {} if target.is_gpu else {"reloc": "pic", "codemodel": model}
+    return _back_end(target.triple).create_target_machine(
+        cpu=target.cpu, features=target.features, opt=2, **linking
+    )
 
 
 def _optimize(module: Any, machine: Any) -> None:
@@ -104,19 +120,32 @@ def _optimize(module: Any, machine: Any) -> None:
         passes.detach()
 
 
+class MappedObject:
+    """An object file, linked into this process for as long as this lives."""
+
+    def __init__(self, object_file: bytes) -> None:
+        # An engine cannot be made without a module and a machine of its own, but here it only links. So the
+        # machine is the plainest, and the module is taken back before the engine can generate code for it.
+        machine = _back_end(llvm.get_process_triple()).create_target_machine()
+        with llvm.parse_assembly("") as empty:
+            self._engine = llvm.create_mcjit_compiler(empty, machine)
+            self._engine.remove_module(empty)
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(object_file))
+        self._engine.finalize_object()
+
+    def address(self, function: str) -> int:
+        address = int(self._engine.get_function_address(function))
+        assert address, f"the code has no function {function}"
+        return address
+
+
 class Code:
     """One module, optimized for a target. Loaded code lives as long as this object."""
 
     def __init__(self, module: Any, target: Target, to_link: bool = False) -> None:
-        _initialize()
-        # On x86 the JIT maps code and constants apart, and aborts if 32-bit offsets do not reach.
-        model = "large" if target.is_x86 and not to_link else "small"
-        linking = {} if target.is_gpu else {"reloc": "pic", "codemodel": model}
-        self._machine = llvm.Target.from_triple(target.triple).create_target_machine(
-            cpu=target.cpu, features=target.features, opt=2, **linking
-        )
-        # The engine must go before its module, and that before its context. The collector of cycles
-        # would free them in any order, so they are kept from it.
+        self._machine = _machine(target, to_link)
+        # A module must go before its context. The collector of cycles would free them in any order, so
+        # they are kept from it.
         self._owned = ExitStack()
         weakref.finalize(self, self._owned.close).atexit = False
         module.triple, module.data_layout = target.triple, str(self._machine.target_data)
@@ -124,7 +153,7 @@ class Code:
         self._module = self._owned.enter_context(llvm.parse_assembly(str(module), self._context))
         self._module.verify()
         _optimize(self._module, self._machine)
-        self._engine: Any = None
+        self._mapped: MappedObject | None = None
 
     def llvm(self) -> str:
         return str(self._module)
@@ -143,11 +172,11 @@ class Code:
                     symbol.linkage = "internal"
             return bytes(self._machine.emit_object(whole))
 
+    def loadable_object(self) -> bytes:
+        """For `MappedObject`. Making it rewrites the module, so it is the last thing to ask for."""
+        return bytes(self._machine.emit_object(self._module))
+
     def address(self, function: str) -> int:
         with _lock:
-            if self._engine is None:
-                self._engine = self._owned.enter_context(
-                    llvm.create_mcjit_compiler(self._module, self._machine)
-                )
-                self._engine.finalize_object()
-            return int(self._engine.get_function_address(function))
+            self._mapped = self._mapped or MappedObject(self.loadable_object())
+        return self._mapped.address(function)

@@ -11,10 +11,6 @@ from resample_ir.backends.llvm.cpu.pool import FINISHED, STATE_BYTES, TICKETS
 from resample_ir.support.forks import kept_across_forks
 
 
-def default_threads() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 class Pool:
     """`run(state, script, id(arrays))` is the driver, for a script that needs at most `helpers` threads."""
 

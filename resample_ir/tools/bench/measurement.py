@@ -15,7 +15,7 @@ from resample_ir.ir.graph import Graph, Node
 from resample_ir.ir.types import Array
 from resample_ir.runtime.arguments import as_tuple
 from resample_ir.runtime.cpu.profile import kernel_runs
-from resample_ir.runtime.cpu.threads import default_threads
+from resample_ir.support.cores import default_threads
 from resample_ir.tools.bench.split import frameworks_of, split_kernel_runs
 from resample_ir.tools.bench.timing import Steps, time_in_turns
 

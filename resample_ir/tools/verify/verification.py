@@ -13,7 +13,7 @@ from resample_ir.cli.peers import NO_PEER, Peer, Verdict, failure, find_peer
 from resample_ir.ir.graph import Graph
 from resample_ir.ir.types import Array, DType
 from resample_ir.runtime.arguments import as_tuple
-from resample_ir.runtime.cpu.threads import default_threads
+from resample_ir.support.cores import default_threads
 from resample_ir.tools.compare import Report, distance
 from resample_ir.tools.verify import divergence
 from resample_ir.tools.verify.evidence import Evidence
