@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -68,5 +69,6 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
 
 
 if __name__ == "__main__":
+    os.environ["RESAMPLE_IR_CACHE_DIR"] = "off"  # or an earlier run would have paid for the compiles
     logging.disable(logging.WARNING)  # each ONNX export lists the ops that torchvision would add
     sys.exit(main(sys.argv[1:]))

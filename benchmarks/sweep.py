@@ -4,6 +4,7 @@ The exit status is 1 if one of ours gives a wrong answer or refuses a case.
 """
 
 import argparse
+import os
 import sys
 from collections.abc import Iterator, Sequence
 
@@ -93,4 +94,5 @@ def _compared(outcomes: Sequence[Outcome]) -> list[Outcome]:
 
 
 if __name__ == "__main__":
+    os.environ["RESAMPLE_IR_CACHE_DIR"] = "off"  # or an earlier run would have paid for the compiles
     sys.exit(main(sys.argv[1:]))

@@ -70,7 +70,7 @@ def compile(
     """Compile `graph`, from whatever stage it is at.
 
     For `target` cpu, `arch` is x86-64-v2, x86-64-v3, x86-64-v4 or aarch64; the default is this processor.
-    `threads` defaults to the cores that the process may use.
+    `threads` defaults to the cores that the process may use, by its affinity, CPU quota and OMP_NUM_THREADS.
 
     For `target` cuda, `arch` is sm_75 or newer; the default is the card that a call runs on. Compiling and
     dumping need no GPU.

@@ -22,7 +22,7 @@ def spell(value: object) -> str:
 
 def full_name(definition: Any) -> str:
     """Of a class or a function, for which the name and the fingerprint must be able to stand."""
-    module = definition.__module__
+    module = getattr(definition, "__module__", "")
     name = f"{module}.{getattr(definition, '__qualname__', '<unnamed>')}"
     assert "<" not in name, f"{definition} is not defined at the top of a module, so its name is ambiguous"
     assert covers(module) or not module.startswith("resample_ir."), f"the fingerprint does not cover {name}"
