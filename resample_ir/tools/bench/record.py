@@ -4,12 +4,12 @@ from collections.abc import Container, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any, TypeAlias
 
-from resample_ir.cli.peers import Verdict
 from resample_ir.ir.loops.schedule import Schedule
 from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.ops.sources import Constant
 from resample_ir.ir.types import Array, DType, TensorType
 from resample_ir.tools.bench.measurement import KernelTime, Measurement
+from resample_ir.tools.verify.peers import Verdict
 
 Record: TypeAlias = dict[str, Any]
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from resample_ir.cli.models import Model
 from resample_ir.cli.outputs import output_names
-from resample_ir.cli.peers import NO_PEER, Peer, Verdict, failure, find_peer
 from resample_ir.ir.graph import Graph
 from resample_ir.ir.types import Array, DType
 from resample_ir.runtime.arguments import as_tuple
@@ -18,6 +17,7 @@ from resample_ir.tools.compare import Report, distance
 from resample_ir.tools.verify import divergence
 from resample_ir.tools.verify.evidence import Evidence
 from resample_ir.tools.verify.expectations import Expectation, expectations
+from resample_ir.tools.verify.peers import NO_PEER, Peer, Verdict, failure, find_peer
 from resample_ir.tools.verify.slack import EXACT, Rival
 
 

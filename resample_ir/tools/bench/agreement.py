@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from resample_ir.cli.peers import Peer, Verdict
 from resample_ir.ir.graph import Graph
 from resample_ir.ir.types import Array, DType
 from resample_ir.support.errors import ResampleError
 from resample_ir.tools.compare import tolerance
 from resample_ir.tools.verify.expectations import Expectation, flipped_by_chance
+from resample_ir.tools.verify.peers import Peer, Verdict
 from resample_ir.tools.verify.slack import Rival
 from resample_ir.tools.verify.verification import Comparison, compared, expected_outputs, with_answers
 
