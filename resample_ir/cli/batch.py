@@ -14,7 +14,6 @@ from resample_ir.cli import terminal
 from resample_ir.cli.batch_plan import Batch, Job
 from resample_ir.cli.files import InputFolders, identity
 from resample_ir.cli.inputs import read_inputs
-from resample_ir.cli.models import Model
 from resample_ir.cli.outputs import encode_outputs
 from resample_ir.ir.types import Array
 from resample_ir.runtime.arguments import as_tuple
@@ -23,6 +22,7 @@ from resample_ir.support.errors import ResampleError, located
 from resample_ir.support.files import write_atomically
 from resample_ir.tools.images.origin import origins_of
 from resample_ir.tools.images.saturation import Saturation
+from resample_ir.tools.models import Model
 
 _MOST_WORKERS = 8  # each holds a decoded image and its result
 _Encoded: TypeAlias = dict[Path, bytes]

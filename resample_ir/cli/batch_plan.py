@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import TypeAlias
 
 from resample_ir.cli.folders import list_files
-from resample_ir.cli.inputs import Given, Source, read_given, read_sources
-from resample_ir.cli.models import Model
+from resample_ir.cli.inputs import Source, read_given, read_sources
 from resample_ir.cli.options import takes
-from resample_ir.cli.outputs import output_names
 from resample_ir.ir.graph import Graph, Input
 from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import Array
 from resample_ir.support.errors import ResampleError
+from resample_ir.tools.images.given import Given
+from resample_ir.tools.models import Model, output_names
 
 _Group: TypeAlias = tuple[Input | None, list[Source]]  # the arguments that give an input its many files
 

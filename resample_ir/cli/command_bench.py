@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from resample_ir.cli import options, terminal
+from resample_ir.cli.against import check_against
 from resample_ir.cli.bench_table import format_record
 from resample_ir.cli.inputs import parse_sources, read_given
 from resample_ir.cli.models import open_model
@@ -15,7 +16,6 @@ from resample_ir.support.errors import ResampleError, located
 from resample_ir.tools.bench.measurement import measure
 from resample_ir.tools.bench.record import as_record
 from resample_ir.tools.random_inputs import position_inputs, random_inputs
-from resample_ir.tools.verify.peers import check_against
 
 
 def bench(

@@ -11,10 +11,11 @@ import typer
 from resample_ir.api import graphs as api
 from resample_ir.cli import options, terminal
 from resample_ir.cli.files import InputFolders, check_destination
-from resample_ir.cli.models import Model, open_model
+from resample_ir.cli.models import open_model
 from resample_ir.ir.graph import Stage
 from resample_ir.support.errors import ResampleError, located
 from resample_ir.support.files import write_atomically
+from resample_ir.tools.models import Model
 
 
 class Dump(StrEnum):

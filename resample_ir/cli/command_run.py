@@ -10,16 +10,18 @@ from resample_ir.cli import options
 from resample_ir.cli.batch import run_batch
 from resample_ir.cli.batch_plan import plan_batch
 from resample_ir.cli.files import check_destination
-from resample_ir.cli.inputs import Given, Source, parse_sources, read_inputs
-from resample_ir.cli.models import Model, open_model
+from resample_ir.cli.inputs import Source, parse_sources, read_inputs
+from resample_ir.cli.models import open_model
 from resample_ir.cli.outputs import SUFFIXES, check_format, encode_outputs
 from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import Array
 from resample_ir.runtime.arguments import as_tuple
 from resample_ir.support.errors import ResampleError, located
 from resample_ir.support.files import write_atomically
+from resample_ir.tools.images.given import Given
 from resample_ir.tools.images.origin import origins_of
 from resample_ir.tools.images.saturation import Saturation
+from resample_ir.tools.models import Model
 
 _FORMATS = [suffix[1:] for suffix in SUFFIXES]
 

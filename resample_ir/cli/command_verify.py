@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from resample_ir.cli import options, terminal
+from resample_ir.cli.against import check_against
 from resample_ir.cli.files import check_destination, check_suffix
 from resample_ir.cli.inputs import parse_sources, read_given
 from resample_ir.cli.models import open_model
@@ -15,7 +16,7 @@ from resample_ir.ir.types import Array, DType, TensorType
 from resample_ir.support.errors import ResampleError, located
 from resample_ir.support.files import write_atomically
 from resample_ir.tools.random_inputs import random_inputs
-from resample_ir.tools.verify.peers import Verdict, check_against
+from resample_ir.tools.verify.peers import Verdict
 from resample_ir.tools.verify.verification import Comparison, verify_model
 
 _HEADINGS = {

@@ -1,13 +1,9 @@
 """From the files on a command line to an array for each input of a graph."""
 
 import glob
-import zipfile
-import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from tokenize import TokenError
 
 import numpy as np
 
@@ -16,7 +12,9 @@ from resample_ir.ir.graph import Graph, Input
 from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import Array, DType
 from resample_ir.support.errors import ResampleError, located
+from resample_ir.tools.images.given import Given
 from resample_ir.tools.images.origin import Origin
+from resample_ir.tools.numpy_files import read_npy, read_npz
 
 
 @dataclass(frozen=True)
@@ -31,12 +29,6 @@ class Source:
     @property
     def is_many(self) -> bool:
         return self.path.is_dir() or is_glob(self.path)
-
-
-@dataclass(frozen=True)
-class Given:
-    arrays: Mapping[str, Array]  # by input name
-    origins: Mapping[str, Origin] = field(default_factory=dict)  # of those that were images
 
 
 def is_glob(path: Path) -> bool:
@@ -80,7 +72,7 @@ def read_sources(sources: Sequence[Source], known: Given, graph: Graph) -> Given
             if source.path.is_dir() or (is_glob(source.path) and any(matches(source.path))):
                 raise ResampleError("a folder or a glob is only for run; give one file")
             if source.is_archive:
-                found = _read_archive(source)
+                found = read_npz(source.path, source.input.name if source.input else None)
             elif value := source.input or next((x for x in graph.inputs if x.name not in arrays), None):
                 array, origin = _read_file(source.path, value)
                 found = {value.name: array}
@@ -97,40 +89,12 @@ def read_sources(sources: Sequence[Source], known: Given, graph: Graph) -> Given
     return Given(arrays, origins)
 
 
-def read_npy(path: Path) -> Array:
-    with _numpy_errors(), path.open("rb") as file:
-        return np.lib.format.read_array(file, allow_pickle=False)
-
-
 def _read_file(path: Path, value: Input) -> tuple[Array, Origin | None]:
     if path.suffix.lower() == ".npy":
         return read_npy(path), None
     from resample_ir.tools.images.reading import read_image  # Pillow loads only when it is needed
 
     return read_image(path, value)
-
-
-def _read_archive(source: Source) -> dict[str, Array]:
-    """Every array by its name, or just the one that a named input takes."""
-    with _numpy_errors(), zipfile.ZipFile(source.path) as archive:
-        members = {member.removesuffix(".npy"): member for member in archive.namelist()}
-        if source.input is not None:
-            name = source.input.name
-            if name not in members and len(members) != 1:
-                raise ResampleError(f"it holds {len(members)} arrays, and none is named {quote(name)}")
-            members = {name: members.get(name) or archive.namelist()[0]}
-        return {
-            name: np.lib.format.read_array(archive.open(member), allow_pickle=False)
-            for name, member in members.items()
-        }
-
-
-@contextmanager
-def _numpy_errors() -> Iterator[None]:
-    try:
-        yield
-    except (ValueError, EOFError, RuntimeError, TokenError, zipfile.BadZipFile, zlib.error) as error:
-        raise ResampleError(f"cannot read it as NumPy data: {error}") from None
 
 
 def _in_memory_type(array: Array, dtype: DType) -> Array:

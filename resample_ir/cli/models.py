@@ -1,6 +1,6 @@
-"""A model file, with the options to compile it with."""
+"""From a model file and the options on a command line to a model."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,21 +13,15 @@ from resample_ir.ir.graph import Graph
 from resample_ir.ir.ops.extern import has_externs
 from resample_ir.runtime.module import Module
 from resample_ir.support.errors import located
+from resample_ir.tools.models import Model
 
 
-@dataclass(frozen=True)
-class Model:
-    path: Path
-    graph: Graph
-    target: str = "cpu"
-    arch: str | None = None
-    threads: int | None = None
-    strict: bool = False
+class _AnnouncedModel(Model):
+    """It says on standard error how it is split, in place of the library's log."""
 
     def compile(self, part: Graph | None = None) -> Module:
-        """The whole model, or a `part` of it with the same options."""
         with terminal.without_library_log():
-            module = api.compile(part or self.graph, self.target, self.arch, self.threads, self.strict)
+            module = super().compile(part)
         if part is None and has_externs(self.graph):
             terminal.tell("note", str(module))
         return module
@@ -44,7 +38,9 @@ def open_model(
 ) -> Model:
     """An option that is None is the one in the file, if that is a saved module."""
     if path.suffix.lower() != ".rirm":
-        return Model(path, api.load(path), "cpu" if target is None else target, arch, threads, bool(strict))
+        return _AnnouncedModel(
+            path, api.load(path), "cpu" if target is None else target, arch, threads, bool(strict)
+        )
     with located(str(path)):
         saved = read_saved(read_model_bytes(path))
         if target not in (None, saved.target):  # these two mean nothing to another target
@@ -55,5 +51,5 @@ def open_model(
             )
             saved = replace(saved, arch=None)
     given: dict[str, Any] = {"target": target, "arch": arch, "threads": threads, "strict": strict}
-    model = Model(path, saved.graph, saved.target, saved.arch, saved.threads, saved.strict)
+    model = _AnnouncedModel(path, saved.graph, saved.target, saved.arch, saved.threads, saved.strict)
     return replace(model, **{key: option for key, option in given.items() if option is not None})

@@ -1,7 +1,5 @@
 """From the results of a graph to the bytes of a file."""
 
-import io
-import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,6 +12,8 @@ from resample_ir.support.errors import ResampleError
 from resample_ir.tools.images.formats import FORMATS
 from resample_ir.tools.images.origin import Origin
 from resample_ir.tools.images.saturation import Saturation
+from resample_ir.tools.models import output_names
+from resample_ir.tools.numpy_files import encode_npy, encode_npz
 
 SUFFIXES = (".npy", ".npz", *FORMATS)
 
@@ -32,30 +32,9 @@ def encode_outputs(
     results = [x.astype(np.float32) if x.dtype == DType.BF16.numpy else x for x in results]
     match path.suffix.lower():
         case ".npy":
-            return _npy(results[0])
+            return encode_npy(results[0])
         case ".npz":
-            return _npz(dict(zip(output_names(graph), results, strict=True)))
+            return encode_npz(dict(zip(output_names(graph), results, strict=True)))
     from resample_ir.tools.images.writing import encode_image  # Pillow loads only when it is needed
 
     return encode_image(results[0], FORMATS[path.suffix.lower()], origins, saturation)
-
-
-def output_names(graph: Graph) -> Sequence[str]:
-    if len(set(graph.output_names)) == len(graph.outputs):
-        return graph.output_names
-    return [f"output_{number}" for number in range(len(graph.outputs))]
-
-
-def _npy(array: Array) -> bytes:
-    buffer = io.BytesIO()
-    np.save(buffer, array, allow_pickle=False)
-    return buffer.getvalue()
-
-
-def _npz(arrays: dict[str, Array]) -> bytes:
-    """`np.savez` takes names as keywords, so it cannot save an output called "file"."""
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for name, array in arrays.items():
-            archive.writestr(f"{name}.npy", _npy(array))
-    return buffer.getvalue()

@@ -1,1 +1,1 @@
-"""What `bench` measures, and how it is shown."""
+"""What `bench` measures."""

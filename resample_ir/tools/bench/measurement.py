@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from resample_ir.cli.models import Model
 from resample_ir.ir.graph import Graph, Node
 from resample_ir.ir.types import Array
 from resample_ir.runtime.arguments import as_tuple
@@ -17,6 +16,7 @@ from resample_ir.runtime.cpu.threads import default_threads
 from resample_ir.tools.bench.agreement import check_agreement
 from resample_ir.tools.bench.split import frameworks_of, split_kernel_runs
 from resample_ir.tools.bench.timing import Steps, time_in_turns
+from resample_ir.tools.models import Model
 from resample_ir.tools.verify.peers import NO_PEER, PeerCall, Verdict, failure, find_peer, torch_threads
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from resample_ir.cli.models import Model
 from resample_ir.ir.graph import Graph
 from resample_ir.ir.ops.extern import Extern
 from resample_ir.ir.types import Array
@@ -11,6 +10,7 @@ from resample_ir.passes import pipeline
 from resample_ir.runtime.cpu.profile import KernelRun, kernel_runs
 from resample_ir.runtime.partitioned.frameworks import FRAMEWORKS
 from resample_ir.runtime.partitioned.regions import Regions
+from resample_ir.tools.models import Model
 
 
 def frameworks_of(graph: Graph) -> list[str]:

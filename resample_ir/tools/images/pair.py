@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from resample_ir.cli.inputs import read_npy
 from resample_ir.ir.types import Array
 from resample_ir.support.errors import located
 from resample_ir.tools.images.decoding import decode_image
 from resample_ir.tools.images.picture import Picture
+from resample_ir.tools.numpy_files import read_npy
 
 _MODES = {(): "L", (2,): "LA", (3,): "RGB", (4,): "RGBA"}  # by the shape of a pixel
 

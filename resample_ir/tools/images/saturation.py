@@ -7,11 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from resample_ir.cli.inputs import Given
 from resample_ir.ir.graph import Graph
 from resample_ir.ir.ops.extern import Extern
 from resample_ir.ir.types import Array, DType
 from resample_ir.runtime.arguments import as_tuple
+from resample_ir.tools.images.given import Given
 
 # Cubic and Lanczos filters ring beyond black and white by less than this. A normalized tensor goes farther.
 _MOST_OVERSHOOT = 0.5

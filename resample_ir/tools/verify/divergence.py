@@ -5,13 +5,13 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from resample_ir.cli.models import Model
 from resample_ir.ir.graph import Graph, Node, Value
 from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.types import Array
 from resample_ir.passes.simplify.remove_dead import remove_dead
 from resample_ir.runtime.arguments import as_tuple
 from resample_ir.tools.compare import Report
+from resample_ir.tools.models import Model
 from resample_ir.tools.verify.expectations import Expectation, expectations
 from resample_ir.tools.verify.slack import Rival
 

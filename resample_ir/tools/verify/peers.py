@@ -13,7 +13,7 @@ import numpy as np
 
 from resample_ir.api import graphs as api
 from resample_ir.ir.types import Array
-from resample_ir.support.errors import ResampleError, located
+from resample_ir.support.errors import ResampleError
 from resample_ir.tools.verify.slack import Rival
 
 PeerCall: TypeAlias = Callable[[], Sequence[Any]]  # runs the model once, into new outputs
@@ -153,11 +153,3 @@ def find_peer(path: Path) -> Peer | None:
     """None for IR text, for a saved module and for a hand-written JSON graph, which no framework runs."""
     suffix = path.suffix.lower()
     return None if suffix == ".json" and "graph" not in _json_document(path) else _PEERS.get(suffix)
-
-
-def check_against(path: Path | None) -> None:
-    with located(f"--against: {path}"):
-        if path and not path.is_file():
-            raise ResampleError("there is no such file")
-        if path and find_peer(path) is None:
-            raise ResampleError("no framework runs this kind of file; give an ONNX or .pt2 model")

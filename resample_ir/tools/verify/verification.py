@@ -7,13 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from resample_ir.cli.models import Model
-from resample_ir.cli.outputs import output_names
 from resample_ir.ir.graph import Graph
 from resample_ir.ir.types import Array, DType
 from resample_ir.runtime.arguments import as_tuple
 from resample_ir.runtime.cpu.threads import default_threads
 from resample_ir.tools.compare import Report, distance
+from resample_ir.tools.models import Model, output_names
 from resample_ir.tools.verify import divergence
 from resample_ir.tools.verify.evidence import Evidence
 from resample_ir.tools.verify.expectations import Expectation, expectations
