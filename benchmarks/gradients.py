@@ -20,10 +20,9 @@ from benchmarks.timing import CAREFUL, Pace, time_in_turns
 from benchmarks.workloads import Builder, all_workloads
 from resample_ir.ir.types import DType
 from resample_ir.support.hosts import to_numpy
-from resample_ir.tools.compare import compare, tolerance
+from resample_ir.tools.compare import compare, tolerance, transform_gradient_tolerance
 
 _WITHOUT_GRADIENTS = ("antialias_cubic_u8", "preprocess", "letterbox", "segment_argmax")  # integers in or out
-_TRANSFORM_ERROR = 1e-4  # of the largest gradient, for the rounding of coordinates
 
 
 def float_workloads() -> dict[str, Builder]:
@@ -64,7 +63,7 @@ def problem_with(job: Job, module: rir.Module) -> str | None:
     for number, (ours, theirs) in enumerate(zip(step(module, job.inputs, cotangent), wide, strict=True)):
         result, expected = to_numpy(ours), to_numpy(theirs.to(ours.dtype))
         if samples and number:
-            allowed = _TRANSFORM_ERROR * float(theirs.abs().max())
+            allowed = transform_gradient_tolerance(to_numpy(theirs))
         else:
             lengths = tuple(ours.shape[2:]) if samples else ()
             allowed = tolerance(DType.of(result.dtype), expected, other_coordinates=lengths)

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
 import onnx
 import torch
 from torch.utils._pytree import tree_leaves
@@ -21,10 +20,7 @@ from benchmarks.peers import onnxruntime
 from benchmarks.runners import Job, Way, start_job
 from benchmarks.timing import CAREFUL, Pace, time_in_turns
 from resample_ir.support.hosts import to_numpy
-from resample_ir.tools.compare import Report, compare, compare_argmax
-
-# Of the largest result. It covers a rounding of a computed coordinate, and sums that run in another order.
-_RELATIVE_ERROR = 2e-4
+from resample_ir.tools.compare import Report, compare, compare_argmax, whole_model_tolerance
 
 
 @torch.no_grad()
@@ -33,10 +29,10 @@ def disagreements(job: Job, answer: Any) -> list[Report]:
     results = list(map(to_numpy, tree_leaves(answer)))
     if isinstance(job.model, Segmenter):
         scores = to_numpy(job.model.scores(*job.inputs))
-        reports = [compare_argmax(results[0], scores, 1, _RELATIVE_ERROR * float(np.abs(scores).max()))]
+        reports = [compare_argmax(results[0], scores, 1, whole_model_tolerance(scores))]
     else:
         pairs = zip(results, map(to_numpy, tree_leaves(job.model(*job.inputs))), strict=True)
-        reports = [compare(x, wanted, _RELATIVE_ERROR * float(np.abs(wanted).max())) for x, wanted in pairs]
+        reports = [compare(x, wanted, whole_model_tolerance(wanted)) for x, wanted in pairs]
     return [x for x in reports if not x]
 
 

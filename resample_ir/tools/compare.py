@@ -1,4 +1,7 @@
-"""Whether a result agrees with a reference, within what rounding can explain."""
+"""Whether a result agrees with a reference, within what rounding can explain.
+
+`verify`, `bench`, `identify`, the benchmarks and the tests all take their tolerances from here.
+"""
 
 from dataclasses import dataclass
 
@@ -10,6 +13,10 @@ from resample_ir.ir.types import Array, DType, format_shape
 _RELATIVE_ERROR = {DType.F64: 1e-12, DType.F32: 4e-6, DType.F16: 4 * 2**-11, DType.BF16: 4 * 2**-8}
 _ONNXRUNTIME_F32_ERROR = 1e-5
 _WIDEST_WITH_EXACT_F64 = 1920  # beyond it, torch rounds f64 coordinates enough to matter
+_WHOLE_MODEL_ERROR = 2e-4  # of the largest result
+_TRANSFORM_GRADIENT_ERROR = 1e-4  # of the largest gradient
+# An argmax, comparison or cast may fall either way where its operand is within rounding of a boundary.
+_MOST_FLIPPED = 1e-4
 
 
 @dataclass(frozen=True)
@@ -47,6 +54,28 @@ def tolerance(
     if max(other_coordinates, default=0) > _WIDEST_WITH_EXACT_F64:
         return 2**-23 * length * magnitude
     return relative * magnitude
+
+
+def last_digits(reference: Array) -> Array:
+    """The tolerance of one op for each value, on its own size or else the usual one."""
+    sizes = np.nan_to_num(np.abs(reference.astype(np.float64)), posinf=0)
+    relative = tolerance(DType.of(reference.dtype), np.ones(1), onnxruntime=True)
+    return np.asarray(relative * np.maximum(sizes, np.median(sizes) if sizes.size else 0))
+
+
+def whole_model_tolerance(reference: Array) -> float:
+    """It covers a rounding of a computed coordinate, and sums that run in another order."""
+    return _WHOLE_MODEL_ERROR * float(np.abs(reference).max())
+
+
+def transform_gradient_tolerance(reference: Array) -> float:
+    """For the gradient of a grid, flow or matrix, which follows the rounding of coordinates."""
+    return _TRANSFORM_GRADIENT_ERROR * float(np.abs(reference).max())
+
+
+def flipped_by_chance(result: Array) -> int:
+    """How many values may differ freely where nothing shows which are at near ties."""
+    return 0 if DType.of(result.dtype).is_float else int(_MOST_FLIPPED * result.size)
 
 
 def compare(result: Array, reference: Array, tolerance: float = 0) -> Report:

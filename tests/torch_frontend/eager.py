@@ -1,5 +1,6 @@
 """Holding every runner to eager PyTorch."""
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
@@ -7,10 +8,18 @@ from torch.utils._pytree import tree_leaves
 
 import resample_ir as rir
 from resample_ir.ir.ops.extern import has_externs
+from resample_ir.ir.types import DType
+from resample_ir.tools import compare
 from tests.support import runners
 
-# Absolute, as a share of the largest input magnitude.
-TOLERANCE = {torch.float64: 1e-12, torch.float32: 4e-6, torch.float16: 2e-3, torch.bfloat16: 1.6e-2}
+_FLOATS = {
+    torch.float64: DType.F64,
+    torch.float32: DType.F32,
+    torch.float16: DType.F16,
+    torch.bfloat16: DType.BF16,
+}
+# Absolute, for inputs whose largest magnitude is 1.
+TOLERANCE = {theirs: compare.tolerance(ours, np.ones(1)) for theirs, ours in _FLOATS.items()}
 
 
 def noise(*shape, dtype=torch.float32, seed=0):

@@ -7,8 +7,8 @@ import numpy as np
 from resample_ir.ir.graph import Graph
 from resample_ir.ir.types import Array, DType
 from resample_ir.support.errors import ResampleError
-from resample_ir.tools.compare import tolerance
-from resample_ir.tools.verify.expectations import Expectation, flipped_by_chance
+from resample_ir.tools.compare import flipped_by_chance, last_digits
+from resample_ir.tools.verify.expectations import Expectation
 from resample_ir.tools.verify.peers import Peer, Verdict
 from resample_ir.tools.verify.slack import Rival
 from resample_ir.tools.verify.verification import Comparison, compared, expected_outputs, with_answers
@@ -35,11 +35,7 @@ def check_agreement(
 
 
 def _within_last_digits(answer: Array) -> Expectation:
-    """The tolerance of one op, on each value's own size or else the usual one."""
-    dtype, sizes = DType.of(answer.dtype), np.nan_to_num(np.abs(answer.astype(np.float64)), posinf=0)
-    relative = tolerance(dtype, np.ones(1), onnxruntime=True)
-    slack = relative * np.maximum(sizes, np.median(sizes) if sizes.size else 0)
-    return Expectation(answer, np.asarray(slack), strays=flipped_by_chance(answer))
+    return Expectation(answer, last_digits(answer), strays=flipped_by_chance(answer))
 
 
 def _may_hide_nan(result: Array) -> bool:

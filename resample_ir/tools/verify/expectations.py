@@ -23,7 +23,7 @@ from resample_ir.ir.tables.recipes import Filter
 from resample_ir.ir.types import Array, DType, TensorType
 from resample_ir.runtime.arguments import as_tuple
 from resample_ir.support.errors import ResampleError, located
-from resample_ir.tools.compare import Report, compare, distance, tolerance
+from resample_ir.tools.compare import Report, compare, distance, flipped_by_chance, tolerance
 from resample_ir.tools.verify.slack import (
     EXACT,
     Estimate,
@@ -33,9 +33,6 @@ from resample_ir.tools.verify.slack import (
     contenders,
     own_slack,
 )
-
-# An argmax, comparison or cast may fall either way where its operand is within rounding of a boundary.
-_MOST_FLIPPED = 1e-4
 
 
 @dataclass(frozen=True)
@@ -81,11 +78,6 @@ class Expectation(Estimate):
             return Report(exactly.largest_error, float(slack.flat[worst]))
         report = compare(np.where(beyond, result, self.value), self.value, float(slack[beyond].min()))
         return Report(exactly.largest_error, report.tolerance, report.problem)
-
-
-def flipped_by_chance(result: Array) -> int:
-    """How many values may differ freely where nothing shows which are at near ties."""
-    return 0 if DType.of(result.dtype).is_float else int(_MOST_FLIPPED * result.size)
 
 
 def expectations(
