@@ -13,9 +13,10 @@ from benchmarks.outcomes import Results
 from benchmarks.peers import PEERS
 from benchmarks.race import race
 from benchmarks.runners import OURS, start_job
-from benchmarks.timing import CAREFUL, Pace
+from benchmarks.timing import CAREFUL
 from benchmarks.workloads import all_workloads
 from resample_ir.backends.llvm.core.loading import loaded
+from resample_ir.tools.bench.timing import Pace
 
 
 def main(arguments: Sequence[str], pace: Pace = CAREFUL) -> int:

@@ -16,10 +16,11 @@ import resample_ir as rir
 from benchmarks import report
 from benchmarks.options import chosen, positive
 from benchmarks.runners import Job, Way, start_job
-from benchmarks.timing import CAREFUL, Pace, time_in_turns
+from benchmarks.timing import CAREFUL, time_ways
 from benchmarks.workloads import Builder, all_workloads
 from resample_ir.ir.types import DType
 from resample_ir.support.hosts import to_numpy
+from resample_ir.tools.bench.timing import Pace
 from resample_ir.tools.compare import compare, tolerance, transform_gradient_tolerance
 
 _WITHOUT_GRADIENTS = ("antialias_cubic_u8", "preprocess", "letterbox", "segment_argmax")  # integers in or out
@@ -100,7 +101,7 @@ def main(arguments: Sequence[str], pace: Pace = CAREFUL) -> int:
         cotangent = _cotangent(job)
         ways = [_ours(job, dtype, cotangent) for dtype in (torch.float32, torch.float16)]
         eager = Way(partial(step, job.model, job.inputs, cotangent))
-        single, half, theirs = times = time_in_turns([*ways, eager], pace.on(job.threads))
+        single, half, theirs = times = time_ways([*ways, eager], pace.on(job.threads))
         ratios.append((theirs / (half if cotangent.dtype is torch.float16 else single), single / half))
         print(
             report.cells(name, *map(report.milliseconds, times), *(f"{x:.2f}x" for x in ratios[-1])),

@@ -18,8 +18,9 @@ from benchmarks.network_models import Segmenter, networks
 from benchmarks.options import chosen, positive
 from benchmarks.peers import onnxruntime
 from benchmarks.runners import Job, Way, start_job
-from benchmarks.timing import CAREFUL, Pace, time_in_turns
+from benchmarks.timing import CAREFUL, time_ways
 from resample_ir.support.hosts import to_numpy
+from resample_ir.tools.bench.timing import Pace
 from resample_ir.tools.compare import Report, compare, compare_argmax, whole_model_tolerance
 
 
@@ -70,7 +71,7 @@ def main(arguments: Sequence[str], pace: Pace = CAREFUL) -> int:
             if problems := disagreements(job, ours.call()):
                 print(f"{name} differs with {framework}: {problems[0]}")
                 return 1
-            times = time_in_turns([ours, theirs], pace.on(job.threads))
+            times = time_ways([ours, theirs], pace.on(job.threads))
             ratio = f"{times[1] / times[0]:.2f}x"
             print(report.cells(name, framework, *map(report.milliseconds, times), ratio), flush=True)
     return 0

@@ -15,7 +15,8 @@ from benchmarks.models import Resize
 from benchmarks.options import positive
 from benchmarks.peers import PEERS
 from benchmarks.runners import Way, start_job
-from benchmarks.timing import CAREFUL, Pace, time_in_turns
+from benchmarks.timing import CAREFUL, time_ways
+from resample_ir.tools.bench.timing import Pace
 
 _CALLS_PER_READING = 100  # so that reading the clock is no part of a figure
 
@@ -46,7 +47,7 @@ def main(arguments: Sequence[str], pace: Pace = CAREFUL) -> int:
 
     print(f"{report.processor()}, {report.thread_count(threads)}.", f"{report.releases()}.\n", sep="\n")
     print(report.table_heading("Runner", "Microseconds"))
-    for name, seconds in zip(ways, time_in_turns(list(map(_repeated, ways.values())), pace), strict=True):
+    for name, seconds in zip(ways, time_ways(list(map(_repeated, ways.values())), pace), strict=True):
         print(report.cells(name, f"{1e6 * seconds / _CALLS_PER_READING:.2f}"))
     return 0
 

@@ -9,7 +9,8 @@ import torch
 from benchmarks.checks import Rule, check_by_rule
 from benchmarks.outcomes import Excuse, Outcome
 from benchmarks.runners import OURS, Job, Runner, Way, copy_floor
-from benchmarks.timing import Pace, time_in_turns
+from benchmarks.timing import time_ways
+from resample_ir.tools.bench.timing import Pace
 from resample_ir.tools.compare import Report
 
 
@@ -42,7 +43,7 @@ def race(
     if not time_differing:
         entrants = [entrant for entrant in entrants if entrant.report or entrant.runner == OURS.name]
 
-    copy_seconds, *times = time_in_turns(
+    copy_seconds, *times = time_ways(
         [copy_floor(job), *(entrant.way for entrant in entrants)], pace.on(job.threads)
     )
     counted: dict[str, float] = {}

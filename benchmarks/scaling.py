@@ -13,9 +13,10 @@ from benchmarks import report
 from benchmarks.checks import check
 from benchmarks.options import chosen, positive
 from benchmarks.runners import OURS, Call, copy_floor, start_job
-from benchmarks.timing import CAREFUL, Pace, time_in_turns
+from benchmarks.timing import CAREFUL, time_ways
 from benchmarks.workloads import all_workloads
 from resample_ir.runtime import memory
+from resample_ir.tools.bench.timing import Pace
 
 PIXELS = 10
 ALLOWED_GROWTH = 12  # or the copy's, which is more where the larger job no longer fits a cache
@@ -63,7 +64,7 @@ def measure(name: str, threads: int, grow: int, pace: Pace) -> Scaling:
     reports = [
         check(name, job, way.answer(), torch_arithmetic=True) for job, way in zip(jobs, ours, strict=True)
     ]
-    times = time_in_turns([*ours, *map(copy_floor, jobs)], pace)
+    times = time_ways([*ours, *map(copy_floor, jobs)], pace)
     return Scaling(Growth(*times[:2]), Growth(*times[2:]), Growth(*extra), [str(x) for x in reports if not x])
 
 

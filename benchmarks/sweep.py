@@ -14,8 +14,8 @@ from benchmarks.outcomes import Outcome, mean_speedup
 from benchmarks.peers import PEERS
 from benchmarks.race import race
 from benchmarks.runners import OURS, start_job
-from benchmarks.timing import Pace
 from resample_ir import ResampleError
+from resample_ir.tools.bench.timing import Pace
 
 _BRISK = Pace(rounds=3, turn_seconds=0.005, least_calls_in_a_turn=1, pause_seconds=0.02)
 

@@ -21,7 +21,6 @@ from benchmarks import (
     runners,
     scaling,
     sweep,
-    timing,
     workloads,
 )
 from benchmarks.__main__ import main
@@ -30,10 +29,11 @@ from benchmarks.outcomes import Excuse, Outcome, Results
 from benchmarks.peers import PEERS
 from benchmarks.race import race
 from benchmarks.runners import Runner, Way, start_job
+from resample_ir.tools.bench.timing import Pace
 from tests import support
 
 SMALL = ["nearest_1p7", "--grow=-100"]
-ONCE = timing.Pace(rounds=1, turn_seconds=0, least_calls_in_a_turn=1, pause_seconds=0)
+ONCE = Pace(rounds=1, turn_seconds=0, least_calls_in_a_turn=1, pause_seconds=0)
 
 
 @pytest.fixture(autouse=True)
@@ -118,7 +118,7 @@ def test_a_peer_counts_with_its_fastest_way_that_agrees(monkeypatch):
         return [right, wrong, right, wrong]
 
     # The copy, ours, and then those four.
-    monkeypatch.setattr("benchmarks.race.time_in_turns", lambda ways, pace: [0.5, 1, 8, 9, 4, 2])
+    monkeypatch.setattr("benchmarks.race.time_ways", lambda ways, pace: [0.5, 1, 8, 9, 4, 2])
     result = small_race(Runner("peer", ways, torch_arithmetic=False))
     assert (result.speedup, result.uncounted_seconds, result.copy_seconds) == (4, {"peer": 2}, 0.5)
     assert "| 4000.000 (2000.000) |" in report.row(result, ["peer"])
@@ -279,7 +279,7 @@ def test_extra_memory_counts_a_stored_intermediate_but_not_the_result():
 
 @pytest.mark.parametrize(("ours", "copy", "within"), [(12, 5, "yes"), (13, 5, "**no**"), (20, 25, "yes")])
 def test_growth_is_held_to_twelve_or_the_copys(monkeypatch, capsys, ours, copy, within):
-    monkeypatch.setattr(scaling, "time_in_turns", lambda ways, pace: [1, ours, 1, copy])
+    monkeypatch.setattr(scaling, "time_ways", lambda ways, pace: [1, ours, 1, copy])
     assert scaling.main(SMALL) == 0
     assert f"| {ours}.0x | 1000.000 | {copy}000.000 | {copy}.0x | {within} |" in capsys.readouterr().out
 

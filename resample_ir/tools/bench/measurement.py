@@ -15,7 +15,7 @@ from resample_ir.runtime.cpu.profile import kernel_runs
 from resample_ir.runtime.cpu.threads import default_threads
 from resample_ir.tools.bench.agreement import check_agreement
 from resample_ir.tools.bench.split import frameworks_of, split_kernel_runs
-from resample_ir.tools.bench.timing import Steps, time_in_turns
+from resample_ir.tools.bench.timing import Entrant, Pace, Steps, time_in_turns
 from resample_ir.tools.models import Model
 from resample_ir.tools.verify.peers import NO_PEER, PeerCall, Verdict, failure, find_peer, torch_threads
 
@@ -62,7 +62,9 @@ def measure(model: Model, inputs: Mapping[str, Array], peer_model: Path, seconds
     entrants["kernels"] = [kernel.run for kernel in runs]
     with ThreadPoolExecutor(threads) as pool, torch_threads(threads):
         entrants["copy"] = _copies(sum(kernel.bytes for kernel in runs), pool, threads)
-        times = time_in_turns(entrants, seconds, threads)
+        pace = Pace.within(seconds, len(entrants), threads)
+        medians = time_in_turns([Entrant(steps) for steps in entrants.values()], pace)
+    times = dict(zip(entrants, medians, strict=True))
     return Measurement(
         threads=threads,
         frameworks=frameworks,
