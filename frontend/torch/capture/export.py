@@ -18,7 +18,7 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind
 
 from resample_ir.frontend.torch.capture.modes import Modes
-from resample_ir.frontend.torch.capture.shape_rules import symbolic_shape_rules
+from resample_ir.frontend.torch.capture.patches import symbolic_shape_rules, upsampling_kept
 from resample_ir.frontend.torch.capture.stopped_gradients import (
     no_grad_results_detached,
     writes_depend_on_layout,
@@ -151,33 +151,10 @@ def _gradient_refusal(program: ExportedProgram, watcher: Watcher) -> str:
 
 def _functional(program: ExportedProgram) -> ExportedProgram:
     """An empty table removes in-place operators, but does not break resampling into index arithmetic."""
-    with _upsampling_kept(), idle_dropouts_as_aliases(program), no_grad_results_detached(program):
+    with upsampling_kept(), idle_dropouts_as_aliases(program), no_grad_results_detached(program):
         functional: ExportedProgram = program.run_decompositions({})
     functional._guards_code = program._guards_code  # which the new program would forget
     return functional
-
-
-@contextlib.contextmanager
-def _upsampling_kept() -> Iterator[None]:
-    """Set aside the Python kernels that break up the default overloads, whatever the table says."""
-    keys = (torch._C.DispatchKey.Autograd, torch._C.DispatchKey.CompositeImplicitAutograd)
-    names = (name for name in dir(torch._C._nn) if "upsample_" in name)
-    saved = {op: dict(op.py_kernels) for op in (getattr(torch.ops.aten, name).default for name in names)}
-    # torch lists the ops that have such kernels once for the whole process, and trusts that list.
-    composite = torch._export.utils._collect_all_valid_cia_ops_for_aten_namespace()
-    listed = composite & saved.keys()
-    composite -= listed
-    for op in saved:
-        for key in keys:
-            op.py_kernels.pop(key, None)
-        op._dispatch_cache.clear()
-    try:
-        yield
-    finally:
-        composite |= listed
-        for op, kernels in saved.items():
-            op.py_kernels.update(kernels)
-            op._dispatch_cache.clear()
 
 
 @contextlib.contextmanager

@@ -1,0 +1,66 @@
+"""Every change that we make to PyTorch's private tables. Each lasts for one block, and is then undone.
+
+The tables belong to the whole process, so a caller holds `export.one_at_a_time`.
+`tests/torch_frontend/test_private_names.py` names the releases of torch whose tables these are.
+"""
+
+import contextlib
+from collections.abc import Iterator
+from functools import partial
+from operator import setitem
+from typing import Any
+
+import torch
+from torch import _meta_registrations
+from torch._C import DispatchKey
+from torch._decomp import decomposition_table
+
+from resample_ir.frontend.torch.capture import shape_rules
+
+
+@contextlib.contextmanager
+def symbolic_shape_rules() -> Iterator[None]:
+    with contextlib.ExitStack() as restore:
+
+        def override(table: dict[Any, Any], key: Any, rule: Any) -> None:
+            restore.callback(
+                partial(setitem, table, key, table[key]) if key in table else partial(table.pop, key)
+            )
+            table[key] = rule
+
+        def override_kernel(op: Any, key: DispatchKey, rule: Any) -> None:
+            op._dispatch_cache.clear()
+            restore.callback(op._dispatch_cache.clear)
+            override(op.py_kernels, key, rule)
+
+        for op, rule in shape_rules.RULES.items():
+            override(decomposition_table, op, rule)  # for symbolic sizes
+            override_kernel(op, DispatchKey.Meta, rule)  # for fixed ones
+        override_kernel(
+            torch.ops.aten.max_pool1d.default, DispatchKey.CompositeImplicitAutograd, shape_rules.max_pool1d
+        )
+        override(vars(_meta_registrations), "pooling_output_shape_pad_lr", shape_rules.pooled_length)
+        yield
+
+
+@contextlib.contextmanager
+def upsampling_kept() -> Iterator[None]:
+    """Set aside the Python kernels that break up the default overloads, whatever the table says."""
+    keys = (DispatchKey.Autograd, DispatchKey.CompositeImplicitAutograd)
+    names = (name for name in dir(torch._C._nn) if "upsample_" in name)
+    saved = {op: dict(op.py_kernels) for op in (getattr(torch.ops.aten, name).default for name in names)}
+    # torch lists the ops that have such kernels once for the whole process, and trusts that list.
+    composite = torch._export.utils._collect_all_valid_cia_ops_for_aten_namespace()
+    listed = composite & saved.keys()
+    composite -= listed
+    for op in saved:
+        for key in keys:
+            op.py_kernels.pop(key, None)
+        op._dispatch_cache.clear()
+    try:
+        yield
+    finally:
+        composite |= listed
+        for op, kernels in saved.items():
+            op.py_kernels.update(kernels)
+            op._dispatch_cache.clear()
