@@ -3,13 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from torch.utils._pytree import tree_leaves
 
 from resample_ir.frontend.torch.capture.example import plain
-from resample_ir.support.hosts import to_numpy
-from resample_ir.tools.compare import compare, distance
 
 # Of the largest magnitude. Both runs use PyTorch's kernels, but a layer may fuse them in eager alone.
 _FLOAT_ERROR, _HALF_ERROR = 1e-4, 5e-2
@@ -39,12 +36,20 @@ def _problem(result: Any, wanted: Any, in_values: bool) -> str:
     has_numbers = not (wanted.is_meta or wanted.is_complex()) and wanted.layout is torch.strided
     if not (in_values and has_numbers) or torch.equal(result, wanted):
         return ""
-    got, reference = to_numpy(result.resolve_neg()), to_numpy(wanted.resolve_neg())
-    if not wanted.is_floating_point():
-        is_rare = np.count_nonzero(distance(got, reference)) <= _SHARE_OF_NEAR_TIES * reference.size
-        return "" if is_rare else str(compare(got, reference))
-    magnitude = float(wanted.nan_to_num(0, 0, 0).abs().max())
+    return _problem_in_values(result.cpu(), wanted.cpu())
+
+
+def _problem_in_values(result: torch.Tensor, wanted: torch.Tensor) -> str:
+    if wanted.is_floating_point():
+        share = _FLOAT_ERROR if wanted.itemsize > 2 else _HALF_ERROR
+        allowed, most_off = share * float(wanted.double().nan_to_num(0, 0, 0).abs().max()), 0.0
+        off = ~torch.isclose(result.double(), wanted.double(), rtol=0, atol=allowed, equal_nan=True)
+    else:
+        allowed, most_off, off = 0, _SHARE_OF_NEAR_TIES * wanted.numel(), result != wanted
+    if (count := int(off.sum())) <= most_off:
+        return ""
+    first = tuple(off.nonzero()[0].tolist())
     return (
-        compare(got, reference, magnitude * (_FLOAT_ERROR if wanted.itemsize > 2 else _HALF_ERROR)).problem
-        or ""
+        f"{count} of {off.numel()} values are off by more than {allowed:.3g}; "
+        f"at {list(first)} expected {wanted[first].item()}, got {result[first].item()}"
     )
