@@ -13,6 +13,7 @@ from benchmarks.outcomes import Results
 from benchmarks.peers import PEERS
 from benchmarks.race import race
 from benchmarks.runners import OURS, start_job
+from benchmarks.settings import disk_cache_in
 from benchmarks.timing import CAREFUL
 from benchmarks.workloads import all_workloads
 from resample_ir.backends.llvm.core.loading import loaded
@@ -34,8 +35,10 @@ def main(arguments: Sequence[str], pace: Pace = CAREFUL) -> int:
         print(f"\n## {report.thread_count(threads)}\n", report.heading(runners), sep="\n", flush=True)
         outcomes = results.outcomes[threads] = []
         for name in options.names:
-            loaded.cache_clear()  # or an earlier race would have paid for this compile
-            outcomes.append(race(name, start_job(workloads[name], threads), rule_of(name), peers, pace))
+            # With either cache, an earlier race would have paid for this compile.
+            loaded.cache_clear()
+            with disk_cache_in(""):
+                outcomes.append(race(name, start_job(workloads[name], threads), rule_of(name), peers, pace))
             print(report.row(outcomes[-1], runners), flush=True)
             if options.json:
                 results.save(options.json)  # as it goes, so that a peer's crash loses nothing

@@ -1,7 +1,9 @@
 """The harness runs, and counts only right answers. No test here looks at a measured time."""
 
+import os
 import sys
 from dataclasses import replace
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -13,13 +15,14 @@ from benchmarks import (
     cases,
     chart,
     checks,
+    fixed_costs,
     gradients,
     networks,
-    new_sizes,
     overhead,
     report,
     runners,
     scaling,
+    streams,
     sweep,
     workloads,
 )
@@ -244,10 +247,70 @@ def test_the_gradients_benchmark_has_a_row_for_each_workload(capsys):
     assert first_cells(capsys.readouterr().out) == ["Workload", "nearest_1p7", "Geometric mean"]
 
 
-def test_the_benchmark_of_new_sizes_has_a_row_for_each_model(monkeypatch, capsys):
-    monkeypatch.setattr(new_sizes, "_SEEN_BEFORE", 0)
-    assert new_sizes.main(["--sizes", "1"]) == 0
-    assert first_cells(capsys.readouterr().out) == ["Model", "classify", "letterbox", "pool"]
+@pytest.fixture
+def _short_streams(monkeypatch):
+    monkeypatch.setattr(streams, "_WARM_UP_IMAGES", 1)
+    monkeypatch.setattr(streams, "_TIMED_IMAGES", 1)
+
+
+@pytest.mark.usefixtures("_short_streams")
+def test_each_stream_has_a_row(capsys):
+    cores = os.sched_getaffinity(0)
+    assert streams.main([]) == 0
+    names = ["square", "short_side", "random_crop", "random_affine", "classify", "letterbox"]
+    assert first_cells(capsys.readouterr().out) == ["Stream", *names]
+    assert os.sched_getaffinity(0) == cores
+
+
+@pytest.mark.usefixtures("_short_streams")
+def test_a_wrong_answer_of_ours_fails_the_streams(monkeypatch, capsys):
+    monkeypatch.setattr(rir, "resize", lambda *arguments, **named: np.zeros((224, 224, 3), np.uint8))
+    assert streams.main([]) == 1
+    assert "square differs on an image of " in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("ours", "status"), [(2.5, 0), (2.6, 1)])
+def test_fixed_costs_are_held_to_their_goals(monkeypatch, capsys, ours, status):
+    seconds = iter([ours, 1] * 3)
+    monkeypatch.setattr(fixed_costs, "time_once", lambda call: (next(seconds), call()))
+    monkeypatch.setattr(fixed_costs, "_CALL_PAIRS", 1)
+    monkeypatch.setattr(fixed_costs, "_PROCESS_PAIRS", 1)
+    assert streams.main(["--fixed"]) == status
+    assert first_cells(capsys.readouterr().out) == ["Cost", "tiny resize", "tiny warp", "process"]
+
+
+def test_the_peak_of_halving_a_row_is_that_of_a_fresh_process():
+    held_here = np.ones(300 << 20, np.uint8)
+    before, after = fixed_costs.peak_of_halving(4000)
+    assert 0 < before < after < held_here.nbytes
+
+
+def test_an_empty_cache_is_a_fresh_folder_for_one_run(monkeypatch, tmp_path):
+    folders = []
+
+    def peak(row_bytes):
+        folders.append(Path(os.environ["RESAMPLE_IR_CACHE_DIR"]))
+        assert not any(folders[-1].iterdir())
+        return 0, 0
+
+    monkeypatch.setenv("RESAMPLE_IR_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(streams, "peak_of_halving", peak)
+    assert streams.main(["--memory", "--empty-cache"]) == streams.main(["--memory"]) == 0
+    assert not folders[0].exists()
+    assert folders[1] == tmp_path
+
+
+def test_a_race_compiles_without_the_disk_cache(monkeypatch, tmp_path):
+    folders, compile = [], rir.compile
+
+    def noting(graph, threads):
+        folders.append(os.environ["RESAMPLE_IR_CACHE_DIR"])
+        return compile(graph, threads=threads)
+
+    monkeypatch.setenv("RESAMPLE_IR_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(rir, "compile", noting)
+    assert main([*SMALL, "--peers", "eager"], ONCE) == 0
+    assert folders == [""]
 
 
 def test_overhead_times_each_runner(capsys):
