@@ -1,7 +1,9 @@
 """The harness runs, and counts only right answers. No test here looks at a measured time."""
 
+import os
 import sys
 from dataclasses import replace
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -13,15 +15,15 @@ from benchmarks import (
     cases,
     chart,
     checks,
+    fixed_costs,
     gradients,
     networks,
-    new_sizes,
     overhead,
     report,
     runners,
     scaling,
+    streams,
     sweep,
-    timing,
     workloads,
 )
 from benchmarks.__main__ import main
@@ -30,10 +32,11 @@ from benchmarks.outcomes import Excuse, Outcome, Results
 from benchmarks.peers import PEERS
 from benchmarks.race import race
 from benchmarks.runners import Runner, Way, start_job
+from resample_ir.tools.bench.timing import Pace
 from tests import support
 
 SMALL = ["nearest_1p7", "--grow=-100"]
-ONCE = timing.Pace(rounds=1, turn_seconds=0, least_calls_in_a_turn=1, pause_seconds=0)
+ONCE = Pace(rounds=1, turn_seconds=0, least_calls_in_a_turn=1, pause_seconds=0)
 
 
 @pytest.fixture(autouse=True)
@@ -118,7 +121,7 @@ def test_a_peer_counts_with_its_fastest_way_that_agrees(monkeypatch):
         return [right, wrong, right, wrong]
 
     # The copy, ours, and then those four.
-    monkeypatch.setattr("benchmarks.race.time_in_turns", lambda ways, pace: [0.5, 1, 8, 9, 4, 2])
+    monkeypatch.setattr("benchmarks.race.time_ways", lambda ways, pace: [0.5, 1, 8, 9, 4, 2])
     result = small_race(Runner("peer", ways, torch_arithmetic=False))
     assert (result.speedup, result.uncounted_seconds, result.copy_seconds) == (4, {"peer": 2}, 0.5)
     assert "| 4000.000 (2000.000) |" in report.row(result, ["peer"])
@@ -244,10 +247,70 @@ def test_the_gradients_benchmark_has_a_row_for_each_workload(capsys):
     assert first_cells(capsys.readouterr().out) == ["Workload", "nearest_1p7", "Geometric mean"]
 
 
-def test_the_benchmark_of_new_sizes_has_a_row_for_each_model(monkeypatch, capsys):
-    monkeypatch.setattr(new_sizes, "_SEEN_BEFORE", 0)
-    assert new_sizes.main(["--sizes", "1"]) == 0
-    assert first_cells(capsys.readouterr().out) == ["Model", "classify", "letterbox", "pool"]
+@pytest.fixture
+def _short_streams(monkeypatch):
+    monkeypatch.setattr(streams, "_WARM_UP_IMAGES", 1)
+    monkeypatch.setattr(streams, "_TIMED_IMAGES", 1)
+
+
+@pytest.mark.usefixtures("_short_streams")
+def test_each_stream_has_a_row(capsys):
+    cores = os.sched_getaffinity(0)
+    assert streams.main([]) == 0
+    names = ["square", "short_side", "random_crop", "random_affine", "classify", "letterbox"]
+    assert first_cells(capsys.readouterr().out) == ["Stream", *names]
+    assert os.sched_getaffinity(0) == cores
+
+
+@pytest.mark.usefixtures("_short_streams")
+def test_a_wrong_answer_of_ours_fails_the_streams(monkeypatch, capsys):
+    monkeypatch.setattr(rir, "resize", lambda *arguments, **named: np.zeros((224, 224, 3), np.uint8))
+    assert streams.main([]) == 1
+    assert "square differs on an image of " in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("ours", "status"), [(2.5, 0), (2.6, 1)])
+def test_fixed_costs_are_held_to_their_goals(monkeypatch, capsys, ours, status):
+    seconds = iter([ours, 1] * 3)
+    monkeypatch.setattr(fixed_costs, "time_once", lambda call: (next(seconds), call()))
+    monkeypatch.setattr(fixed_costs, "_CALL_PAIRS", 1)
+    monkeypatch.setattr(fixed_costs, "_PROCESS_PAIRS", 1)
+    assert streams.main(["--fixed"]) == status
+    assert first_cells(capsys.readouterr().out) == ["Cost", "tiny resize", "tiny warp", "process"]
+
+
+def test_the_peak_of_halving_a_row_is_that_of_a_fresh_process():
+    held_here = np.ones(300 << 20, np.uint8)
+    before, after = fixed_costs.peak_of_halving(4000)
+    assert 0 < before < after < held_here.nbytes
+
+
+def test_an_empty_cache_is_a_fresh_folder_for_one_run(monkeypatch, tmp_path):
+    folders = []
+
+    def peak(row_bytes):
+        folders.append(Path(os.environ["RESAMPLE_IR_CACHE_DIR"]))
+        assert not any(folders[-1].iterdir())
+        return 0, 0
+
+    monkeypatch.setenv("RESAMPLE_IR_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(streams, "peak_of_halving", peak)
+    assert streams.main(["--memory", "--empty-cache"]) == streams.main(["--memory"]) == 0
+    assert not folders[0].exists()
+    assert folders[1] == tmp_path
+
+
+def test_a_race_compiles_without_the_disk_cache(monkeypatch, tmp_path):
+    folders, compile = [], rir.compile
+
+    def noting(graph, threads):
+        folders.append(os.environ["RESAMPLE_IR_CACHE_DIR"])
+        return compile(graph, threads=threads)
+
+    monkeypatch.setenv("RESAMPLE_IR_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(rir, "compile", noting)
+    assert main([*SMALL, "--peers", "eager"], ONCE) == 0
+    assert folders == [""]
 
 
 def test_overhead_times_each_runner(capsys):
@@ -279,7 +342,7 @@ def test_extra_memory_counts_a_stored_intermediate_but_not_the_result():
 
 @pytest.mark.parametrize(("ours", "copy", "within"), [(12, 5, "yes"), (13, 5, "**no**"), (20, 25, "yes")])
 def test_growth_is_held_to_twelve_or_the_copys(monkeypatch, capsys, ours, copy, within):
-    monkeypatch.setattr(scaling, "time_in_turns", lambda ways, pace: [1, ours, 1, copy])
+    monkeypatch.setattr(scaling, "time_ways", lambda ways, pace: [1, ours, 1, copy])
     assert scaling.main(SMALL) == 0
     assert f"| {ours}.0x | 1000.000 | {copy}000.000 | {copy}.0x | {within} |" in capsys.readouterr().out
 
