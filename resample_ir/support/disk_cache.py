@@ -86,7 +86,7 @@ class _Private:
 
     def __init__(self, name: str, flags: int, folder: "_Private | None" = None) -> None:
         flags |= os.O_NOFOLLOW | os.O_NONBLOCK  # opening a pipe would wait for ever
-        self.descriptor = os.open(name, flags, 0o600, dir_fd=folder.descriptor if folder else None)
+        self.descriptor: int = os.open(name, flags, 0o600, dir_fd=folder.descriptor if folder else None)
         self.status = os.fstat(self.descriptor)
         mode = self.status.st_mode
         is_shared = self.status.st_uid != os.geteuid() or mode & (stat.S_IWGRP | stat.S_IWOTH)
