@@ -35,8 +35,8 @@ def modules(monkeypatch):
     """The module behind each call."""
     used, compiled_warp = [], warping.compiled_warp
 
-    def recording(recipe):
-        used.append(compiled_warp(recipe))
+    def recording(*key):
+        used.append(compiled_warp(*key))
         return used[-1]
 
     monkeypatch.setattr(warping, "compiled_warp", recording)

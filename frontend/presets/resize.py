@@ -128,11 +128,17 @@ def _sampling(request: Request, library: Library) -> Sampling:
     return Sampling(mode, flag("antialias"), flag("align_corners"))
 
 
+def axis_count(request: Request, rank: int) -> int:
+    if request.axes is not None:
+        return len(request.axes)
+    _, usual = _SPELLINGS.get(request.mode, (None, 1 if rank == 1 else 2))
+    return next((len(x) for x in (request.size, request.scale) if isinstance(x, tuple)), usual)
+
+
 def resized_axes(request: Request, rank: int) -> list[int]:
     axes = request.axes
     if axes is None:
-        _, usual = _SPELLINGS.get(request.mode, (None, 1 if rank == 1 else 2))
-        count = next((len(x) for x in (request.size, request.scale) if isinstance(x, tuple)), usual)
+        count = axis_count(request, rank)
         if count > rank:
             raise ResampleError(f"{count} axes cannot be resized in a tensor of rank {rank}")
         axes = tuple(range(-count, 0))

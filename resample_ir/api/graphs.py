@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from resample_ir.api.options import checked_threads
 from resample_ir.backends.llvm.core.jit import is_foreign
 from resample_ir.frontend.files import read_model_bytes
 from resample_ir.frontend.saved import read_saved
@@ -91,9 +92,7 @@ def compile(
         if threads is not None:
             raise ResampleError("threads is for target cpu; leave it out for cuda")
         return CudaModule(graph, arch, bool(strict))
-    if threads is not None and not (isinstance(threads, Integral) and threads >= 1):
-        raise ResampleError(f"threads must be a whole number from 1 up, not {threads!r}")
-    return cpu_module(graph, arch, threads and int(threads), bool(strict))
+    return cpu_module(graph, arch, checked_threads(threads), bool(strict))
 
 
 def load_module(path: str | PathLike[str]) -> Module:

@@ -8,23 +8,29 @@ from typing import Any
 
 import numpy as np
 
+from resample_ir.api.arrays import Runner, check_place_of_out, new_module, outline, threads_for, traced_runner
 from resample_ir.frontend.common.channels_last import axes_needed, looks_channels_last
-from resample_ir.frontend.presets.resize import LIBRARIES, Request, resized, resized_axes, weighs_alpha
+from resample_ir.frontend.presets.resize import (
+    LIBRARIES,
+    Request,
+    axis_count,
+    resized,
+    resized_axes,
+    weighs_alpha,
+)
 from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.expr import Element, Symbol
 from resample_ir.ir.graph import Graph
-from resample_ir.ir.types import DType, TensorType
-from resample_ir.runtime.cuda.arrays import DeviceArray, described
-from resample_ir.runtime.cuda.module import CudaModule
+from resample_ir.ir.types import Array, DType, TensorType
 from resample_ir.runtime.module import Module
 from resample_ir.runtime.tracers import one_step_for_dynamo
-from resample_ir.runtime.tracers.arguments import Lengths, Outline, constant, is_symbolic
-from resample_ir.runtime.tracers.calls import traced_call
 from resample_ir.support.errors import ResampleError, located
-from resample_ir.support.hosts import is_being_traced, is_torch
+from resample_ir.support.hosts import is_being_traced, is_on_device, is_torch
 
 _MOST_MODULES = 64
 _LARGEST_NUMBER = 2**63  # beyond any axis, and far from overflowing a float
+_ORDINARY = 2**-62, 2**62  # the sizes and scales that no rule refuses before it knows the lengths
+_NUMBER_TYPES = {"size": DType.I64, "scale": DType.F64}  # of the graph's inputs after x
 
 
 @one_step_for_dynamo
@@ -40,6 +46,8 @@ def resize(
     align_corners: bool | None = None,
     size_rule: str | None = None,
     alpha: bool | None = None,
+    out: Any = None,
+    threads: int | None = None,
 ) -> Any:
     """Resize some axes of a NumPy array or a torch tensor, to the pixels that library `like` gives.
 
@@ -51,63 +59,109 @@ def resize(
     An array that looks channels-last needs `axes`, such as (0, 1) for HWC. With like="pillow", colour is
     weighed by alpha in uint8 images whose last axis holds 2 or 4 channels, unless `alpha` is False.
 
-    A CUDA tensor or a CuPy array is resized on its GPU.
+    `out` takes a dense array to write the result to, and is returned. `threads` defaults to the cores that
+    the process may use. A CUDA tensor or a CuPy array is resized on its GPU.
     """
     with located("resize"):
-        is_traced = is_torch(x) and is_being_traced()
-        lengths: list[Any] = []
-        if is_traced:
-            with located("size"):
-                size = _traced_size(size, lengths)
-            with located("scale"):
-                scale = constant(scale)
-        array = Outline.of(x) if is_traced else described(x)
-        chosen_axes = _numbers("axes", axes, whole=True)
-        request = Request(
-            _numbers("size", size, whole=True),
-            _numbers("scale", scale, whole=False),
-            (chosen_axes,) if isinstance(chosen_axes, int) else chosen_axes,
-            _word("mode", mode),
-            _word("like", like),
-            _flag("antialias", antialias),
-            _flag("align_corners", align_corners),
-            None if size_rule is None else _word("size_rule", size_rule),
-            _flag("alpha", alpha),
+        module, numbers = _prepared(
+            x, size, scale, axes, mode, like, antialias, align_corners, size_rule, alpha, threads
         )
-        dtype = DType.of(array.dtype)
-        if axes is None:
-            _check_default_axes(request, array.shape, is_torch(x))
-        if alpha is None and weighs_alpha(request, dtype, array.shape):
-            request = replace(request, alpha=True)
-        if is_traced:
-            graph = resize_graph(request, dtype, array.ndim, len(lengths))
-            return traced_call(graph, [x, Lengths(lengths)] if lengths else [x], {})
-        return _module(request, dtype, array.ndim, isinstance(array, DeviceArray))(x)
+        check_place_of_out(out, x)
+        return module(x, *numbers, out=out)
 
 
-def resize_graph(request: Request, dtype: DType, rank: int, given_lengths: int = 0) -> Graph:
-    """Every length is symbolic, so that a new image size costs only a plan."""
+def _prepared(
+    x: Any,
+    size: Any,
+    scale: Any,
+    axes: Any,
+    mode: Any,
+    like: Any,
+    antialias: Any,
+    align_corners: Any,
+    size_rule: Any,
+    alpha: Any,
+    threads: Any,
+) -> tuple[Runner, Sequence[Any]]:
+    """What does this resize, and its inputs after `x`."""
+    is_traced, on_device = is_torch(x) and is_being_traced(), is_on_device(x)
+    if is_traced:
+        size, scale, lengths = _traced_numbers(size, scale)
+    array = outline(x, is_traced)
+    chosen_axes = _numbers("axes", axes, whole=True)
+    request = Request(
+        _numbers("size", size, whole=True),
+        _numbers("scale", scale, whole=False),
+        (chosen_axes,) if isinstance(chosen_axes, int) else chosen_axes,
+        _word("mode", mode),
+        _word("like", like),
+        _flag("antialias", antialias),
+        _flag("align_corners", align_corners),
+        None if size_rule is None else _word("size_rule", size_rule),
+        _flag("alpha", alpha),
+    )
+    dtype, threads = DType.of(array.dtype), threads_for(threads, on_device, is_traced)
+    if axes is None:
+        _check_default_axes(request, array.shape, is_torch(x))
+    if alpha is None and weighs_alpha(request, dtype, array.shape):
+        request = replace(request, alpha=True)
+    if is_traced:
+        return traced_runner(resize_graph(request, dtype, array.ndim), threads), lengths
+    request, numbers = _numbers_as_inputs(request, array.ndim)
+    return _module(request, dtype, array.ndim, on_device, threads), numbers
+
+
+def resize_graph(request: Request, dtype: DType, rank: int) -> Graph:
+    """Every length is symbolic. Sizes or scales that are `Element`s come from an input after `x`."""
     emit = Emitter()
     x = emit.input("x", TensorType(dtype, tuple(Symbol(f"n{axis}") for axis in range(rank))))
-    if given_lengths:
-        emit.input("size", TensorType(DType.I64, (given_lengths,)))
+    for name, number_type in _NUMBER_TYPES.items():
+        given = getattr(request, name)
+        if count := sum(isinstance(n, Element) for n in (given if isinstance(given, tuple) else [given])):
+            emit.input(name, TensorType(number_type, (count,)))
     return emit.finish("resize", [resized(emit, x, request)])
 
 
 @lru_cache(maxsize=_MOST_MODULES)
-def _module(request: Request, dtype: DType, rank: int, on_device: bool) -> Module:
-    graph = resize_graph(request, dtype, rank)
-    return CudaModule(graph, arch=None) if on_device else Module(graph, arch=None, threads=None)
+def _module(request: Request, dtype: DType, rank: int, on_device: bool, threads: int | None) -> Module:
+    return new_module(resize_graph(request, dtype, rank), on_device, threads)
 
 
-def _traced_size(size: Any, lengths: list[Any]) -> Any:
-    """A length that the tracer follows is added to `lengths`, and becomes an element of the input "size"."""
-    if isinstance(size, list | tuple):
-        return [_traced_size(length, lengths) for length in size]
-    if not is_symbolic(size):
-        return constant(size)
-    lengths.append(size)
-    return Element("size", len(lengths) - 1)
+def _numbers_as_inputs(request: Request, rank: int) -> tuple[Request, list[Array]]:
+    """The request with elements of an input for its sizes or scales, so that new ones cost only a plan.
+
+    Numbers that will be refused stay in the request, so that the error shows them.
+    """
+    (least, most), inputs = _ORDINARY, []
+    for name, number_type in _NUMBER_TYPES.items():
+        if (given := getattr(request, name)) is None:
+            continue
+        numbers = given if isinstance(given, tuple) else (given,) * axis_count(request, rank)
+        if numbers and all(least <= number <= most for number in numbers):
+            elements: dict[str, Any] = {name: tuple(Element(name, index) for index in range(len(numbers)))}
+            request = replace(request, **elements)
+            inputs.append(np.array(numbers, number_type.numpy))
+    return request, inputs
+
+
+def _traced_numbers(size: Any, scale: Any) -> tuple[Any, Any, list[Any]]:
+    """The size, the scale and the inputs after `x`. Only the lengths that the tracer follows are inputs."""
+    from resample_ir.runtime.tracers.arguments import Lengths, constant, is_symbolic
+
+    lengths: list[Any] = []
+
+    def traced(size: Any) -> Any:
+        if isinstance(size, list | tuple):
+            return [traced(length) for length in size]
+        if not is_symbolic(size):
+            return constant(size)
+        lengths.append(size)
+        return Element("size", len(lengths) - 1)
+
+    with located("size"):
+        size = traced(size)
+    with located("scale"):
+        return size, constant(scale), [Lengths(lengths)] if lengths else []
 
 
 def _check_default_axes(request: Request, shape: tuple[int, ...], is_tensor: bool) -> None:

@@ -1,36 +1,41 @@
 """`warp`: its arguments, its shape rules and its cache of compiled modules."""
 
+from __future__ import annotations
+
 import math
 import operator
 import sys
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from numbers import Integral, Real
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from resample_ir.api.graphs import compile
+from resample_ir.api.arrays import (
+    Runner,
+    check_place_of_out,
+    new_module,
+    outline,
+    threads_for,
+    traced_runner,
+    with_leading_axes,
+)
 from resample_ir.frontend.common.channels_last import axes_needed, looks_channels_last
 from resample_ir.frontend.presets.warp import Transform, Warp, coordinate_dtype, warp_graph
 from resample_ir.ir.emitter import normalize_axis
 from resample_ir.ir.indexing import Border
 from resample_ir.ir.tables.recipes import Filter
 from resample_ir.ir.types import DType, format_shape
-from resample_ir.runtime.cuda.arrays import AnyArray, described, with_leading_axes
+from resample_ir.runtime.arguments import tracked_out_error
 from resample_ir.runtime.module import Module
-from resample_ir.runtime.tracers import one_step_for_dynamo
-from resample_ir.runtime.tracers.arguments import Lengths, Outline, constant, for_checking, is_symbolic
-from resample_ir.runtime.tracers.calls import traced_call
+from resample_ir.runtime.tracers import one_step_for_dynamo, refuse_traced_out
+from resample_ir.runtime.tracers.arguments import Lengths, constant, for_checking, is_symbolic
 from resample_ir.support.errors import ResampleError, located
-from resample_ir.support.hosts import (
-    is_being_traced,
-    is_differentiated,
-    is_on_device,
-    is_torch,
-    to_numpy,
-    to_torch,
-)
+from resample_ir.support.hosts import is_being_traced, is_differentiated, is_on_device, is_torch, to_numpy
+
+if TYPE_CHECKING:
+    from resample_ir.runtime.cuda.arrays import AnyArray
 
 _Choice = TypeVar("_Choice")
 
@@ -62,6 +67,8 @@ def warp(
     mode: str = "linear",
     padding: str = "constant",
     fill: float = 0,
+    out: Any = None,
+    threads: int | None = None,
 ) -> Any:
     """Sample `x`, a NumPy array or a torch tensor, where exactly one of `matrix`, `flow` and `grid` says.
 
@@ -76,6 +83,9 @@ def warp(
     `mode` is nearest, linear or cubic. `padding` is constant (`fill`), border, reflect (about the centres
     of the end pixels), symmetric (about their outer edges) or wrap.
 
+    `out` takes a dense array to write the result to, and is returned. `threads` defaults to the cores that
+    the process may use.
+
     A CUDA tensor or a CuPy array is warped on its GPU, by a transform that is there or on the host.
     """
     with located("warp"):
@@ -84,76 +94,85 @@ def warp(
         if not is_torch(x):
             _refuse_followed({name: given, "fill": fill}, is_traced, "x is not a tensor; make it one")
         if is_torch(fill) and (is_traced or is_differentiated(fill)):
-            return _with_fill_as_data(
-                x, fill, {name: given, "size": size, "axes": axes, "mode": mode, "padding": padding}
-            )
-        with located("x"):
-            image = _outline(x, is_traced)
-            dtype, on_device = DType.of(image.dtype), is_on_device(x)
-        if axes is None and not is_torch(x) and looks_channels_last(image.shape):
-            raise axes_needed(image.shape, 2)
-        with located("axes"):
-            axes = _axes((-2, -1) if axes is None else axes, image.ndim)
-        with located("size"):
-            checked_size = None if size is None else _size(size, len(axes), is_traced)
-        with located("mode"):
-            filter = _filter(mode, dtype, len(axes))
-        with located("padding"):
-            border = _chosen(padding, _PADDINGS, "a padding")
-        with located("fill"):
-            fill = _fill(constant(fill) if is_traced else fill, dtype, border)
-        with located(name):
-            values, source = _numbers(given, on_device, is_traced), tuple(image.shape[axis] for axis in axes)
-            lengths = checked_size or source
-            if name == "matrix":
-                transform, batch = _matrix_kind(values, len(axes)), values.shape[:-2]
-                reaches = _matrix_reaches(values, lengths, border)
-            else:
-                transform, batch = Transform(name), values.shape[: -1 - len(axes)]
-                _check_field(values, len(axes), lengths if transform is Transform.FLOW else checked_size)
-                reaches = [_unread_reach(values, border)]
-            precision = coordinate_dtype(dtype, filter, (*reaches, *source, *lengths))
-            values = _plain_matrix(values, precision) if name == "matrix" else values
-            added = _added_axes(image.shape[: min(axes)], batch)
-        paired, transform_dtype = tuple(axis + added for axis in axes), DType.of(values.dtype)
-        recipe = Warp(
-            dtype,
-            image.ndim + added,
-            paired,
-            transform,
-            transform_dtype,
-            precision,
-            len(batch),
-            filter,
-            border,
-            fill,
-        )
-        if not (is_traced or is_differentiated(x) or is_differentiated(given)):
-            result = _run(recipe, on_device, with_leading_axes(image, added), values, lengths)
-            return to_torch(result) if is_torch(x) and not on_device else result
-        if is_torch(given):  # the tensor itself, in the type of the array that was checked
-            values = given.to(getattr(sys.modules["torch"], transform_dtype.numpy.name))
-        if not is_traced:
-            return _run(recipe, on_device, x[(None,) * added], values, lengths)
-        sizes = (
-            [Lengths([x.shape[axis] for axis in axes] if size is None else size)]
-            if transform.is_matrix
-            else []
-        )
-        return traced_call(warp_graph(recipe), [x[(None,) * added], values, *sizes], {})
+            options = {"size": size, "axes": axes, "mode": mode, "padding": padding, "threads": threads}
+            return _with_fill_as_data(x, fill, {name: given, **options}, out, is_traced)
+        module, added, inputs = _prepared(x, name, given, size, axes, mode, padding, fill, threads, is_traced)
+        check_place_of_out(out, x)
+        return module(with_leading_axes(x, added), *inputs, out=out)
 
 
-def _run(recipe: Warp, on_device: bool, image: Any, transform: Any, lengths: Sequence[int]) -> Any:
-    module = (_gpu_warp if on_device else compiled_warp)(recipe)
-    return (
-        module(image, transform, np.array(lengths))
-        if recipe.transform.is_matrix
-        else module(image, transform)
+def _prepared(
+    x: Any,
+    name: str,
+    given: Any,
+    size: Any,
+    axes: Any,
+    mode: Any,
+    padding: Any,
+    fill: Any,
+    threads: Any,
+    is_traced: bool,
+) -> tuple[Runner, int, Sequence[Any]]:
+    """What does this warp, how many axes `x` gains in front, and the inputs after `x`."""
+    with located("x"):
+        image = outline(x, is_traced)
+        dtype, on_device = DType.of(image.dtype), is_on_device(x)
+    if axes is None and not is_torch(x) and looks_channels_last(image.shape):
+        raise axes_needed(image.shape, 2)
+    with located("axes"):
+        axes = _axes((-2, -1) if axes is None else axes, image.ndim)
+    with located("size"):
+        checked_size = None if size is None else _size(size, len(axes), is_traced)
+    with located("mode"):
+        filter = _filter(mode, dtype, len(axes))
+    with located("padding"):
+        border = _chosen(padding, _PADDINGS, "a padding")
+    with located("fill"):
+        fill = _fill(constant(fill) if is_traced else fill, dtype, border)
+    with located(name):
+        values, source = _numbers(given, on_device, is_traced), tuple(image.shape[axis] for axis in axes)
+        lengths = checked_size or source
+        if name == "matrix":
+            transform, batch = _matrix_kind(values, len(axes)), values.shape[:-2]
+            reaches = _matrix_reaches(values, lengths, border)
+        else:
+            transform, batch = Transform(name), values.shape[: -1 - len(axes)]
+            _check_field(values, len(axes), lengths if transform is Transform.FLOW else checked_size)
+            reaches = [_unread_reach(values, border)]
+        precision = coordinate_dtype(dtype, filter, (*reaches, *source, *lengths))
+        values = _plain_matrix(values, precision) if name == "matrix" else values
+        added = _added_axes(image.shape[: min(axes)], batch)
+    paired, transform_dtype = tuple(axis + added for axis in axes), DType.of(values.dtype)
+    recipe = Warp(
+        dtype,
+        image.ndim + added,
+        paired,
+        transform,
+        transform_dtype,
+        precision,
+        len(batch),
+        filter,
+        border,
+        fill,
     )
+    threads = threads_for(threads, on_device, is_traced)
+    if is_torch(given) and (is_traced or is_differentiated(x) or is_differentiated(given)):
+        # The tensor itself, in the type of the array that was checked.
+        values = given.to(getattr(sys.modules["torch"], transform_dtype.numpy.name))
+    if is_traced:
+        module = traced_runner(warp_graph(recipe), threads)
+        sizes: Any = Lengths([x.shape[axis] for axis in axes] if size is None else size)
+    else:
+        module, sizes = compiled_warp(recipe, on_device, threads), np.array(lengths)
+    return module, added, [values, sizes] if transform.is_matrix else [values]
 
 
-def _with_fill_as_data(x: Any, fill: Any, arguments: dict[str, Any]) -> Any:
+def _with_fill_as_data(x: Any, fill: Any, arguments: dict[str, Any], out: Any, is_traced: bool) -> Any:
     """A fill is compiled in. One that autograd or a tracer follows is added by its share of each pixel."""
+    if is_traced:
+        refuse_traced_out(out)
+    elif out is not None:
+        raise tracked_out_error("fill")
     with located("fill"):
         if not x.is_floating_point():
             _refuse_followed({"it": fill}, True, "x holds integers; give a Python number")
@@ -170,18 +189,9 @@ def _refuse_followed(arguments: Mapping[str, Any], is_traced: bool, cause: str) 
             raise ResampleError(f"{name} is a tensor that autograd or a tracer follows, but {cause}")
 
 
-def _outline(array: Any, is_traced: bool) -> AnyArray:
-    return cast(AnyArray, Outline.of(array)) if is_traced and is_torch(array) else described(array)
-
-
 @lru_cache(maxsize=_MOST_MODULES)
-def compiled_warp(recipe: Warp) -> Module:
-    return compile(warp_graph(recipe))
-
-
-@lru_cache(maxsize=_MOST_MODULES)
-def _gpu_warp(recipe: Warp) -> Module:
-    return compile(warp_graph(recipe), target="cuda")
+def compiled_warp(recipe: Warp, on_device: bool, threads: int | None) -> Module:
+    return new_module(warp_graph(recipe), on_device, threads)
 
 
 def _only_one(**arguments: Any) -> tuple[str, Any]:
@@ -248,7 +258,7 @@ def _numbers(given: Any, image_on_device: bool, is_traced: bool) -> AnyArray:
         if isinstance(given, list | tuple):
             values: AnyArray = np.array(constant(given) if is_traced else given)
         else:
-            values = _outline(given, is_traced)
+            values = outline(given, is_traced)
     except (ValueError, TypeError, RuntimeError) as error:
         raise ResampleError(f"expected an array, or nested lists of one length: {error}") from None
     if values.dtype.kind not in "iuf" and values.dtype != DType.BF16.numpy:

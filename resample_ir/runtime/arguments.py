@@ -105,11 +105,7 @@ class Signature:
         outs = out if isinstance(out, tuple | list) else [out]
         for number, value in enumerate((*outs, *self.tracked(positional, named)), -len(outs)):
             if is_differentiated(value):
-                place = "out" if number < 0 else f"input {quote(self.names[number])}"
-                raise ResampleError(
-                    f"{place} takes part in autograd, which cannot follow a result that is written to out; "
-                    "drop out=, or call under torch.no_grad()"
-                )
+                raise tracked_out_error("out" if number < 0 else f"input {quote(self.names[number])}")
 
     def _array(self, name: str, value: Any) -> Array:
         try:
@@ -131,6 +127,13 @@ class Signature:
             if name not in named:
                 raise ResampleError(f"input {quote(name)} is missing; {takes}")
         return [*positional, *(named[name] for name in required[len(positional) :])]
+
+
+def tracked_out_error(place: str) -> ResampleError:
+    return ResampleError(
+        f"{place} takes part in autograd, which cannot follow a result that is written to out; "
+        "drop out=, or call under torch.no_grad()"
+    )
 
 
 def note_written(outs: Sequence[Any]) -> None:

@@ -31,6 +31,7 @@ class Gradients:
     def __init__(self, graph: Graph, compile: Callable[[Graph], Runner]) -> None:
         self.graph, self.compile = params_as_inputs(graph), compile
         self.names, self.required = [x.name for x in self.graph.inputs], len(graph.inputs)
+        self._sizing = {element.input for element in shape_elements(self.graph)}
         self._passes: Recent[_Backward] = Recent(_MOST_BACKWARDS)
         self._varying: Recent[tuple[bool, ...]] = Recent(_MOST_BACKWARDS)
 
@@ -56,7 +57,14 @@ class Gradients:
     ) -> None:
         """Keep in autograd's context what `pulled_back` needs."""
         ctx.gradients, ctx.wanted, varying = self, wanted, self.varying(wanted)
-        ctx.save_for_backward(*map(_saved, values, self.backward(wanted, varying).reads))
+        # An array that sets shapes stays one: a tracer of the backward pass could not follow a tensor there.
+        ctx.sizing_arrays = {
+            number: value.copy()
+            for number, value in enumerate(values)
+            if isinstance(value, np.ndarray) and self.names[number] in self._sizing
+        }
+        saved = enumerate(map(_saved, values, self.backward(wanted, varying).reads))
+        ctx.save_for_backward(*(None if number in ctx.sizing_arrays else x for number, x in saved))
         if not getattr(ctx, "has_tangents", False):
             ctx.mark_non_differentiable(
                 *(x for x, varies in zip(results, varying, strict=True) if not varies)
@@ -65,7 +73,8 @@ class Gradients:
 
     def pulled_back(self, ctx: Any, cotangents: Sequence[Any]) -> list[Any]:
         """A gradient or None for each value. Under `create_graph` this call is tracked in its turn."""
-        saved = ctx.saved_tensors  # a checkpoint lets them be read only once
+        # A checkpoint lets the saved tensors be read only once.
+        saved = [ctx.sizing_arrays.get(number, x) for number, x in enumerate(ctx.saved_tensors)]
         backward = self.backward(ctx.wanted, tuple(x is not None for x in cotangents))
         if not any(backward.reached):
             return [None] * len(saved)

@@ -26,7 +26,7 @@ from resample_ir.runtime.cpu.threads import default_threads
 from resample_ir.runtime.follower import Follower
 from resample_ir.runtime.planner import Planner, Preview
 from resample_ir.runtime.results import given_results
-from resample_ir.runtime.tracers.calls import traced_call
+from resample_ir.runtime.tracers import refuse_traced_out
 from resample_ir.support.caching import cached_property
 from resample_ir.support.errors import ResampleError, as_path, located
 from resample_ir.support.files import write_atomically
@@ -103,6 +103,7 @@ class Module:
     def _call_under_tracer(self, inputs: Sequence[Any], named_inputs: Mapping[str, Any], out: Any) -> Any:
         """A tracer could not check a trace of ours, so it is shown the live model if there is one."""
         from resample_ir.runtime.tracers import dynamo
+        from resample_ir.runtime.tracers.calls import traced_call
 
         follower, in_dynamo = self._follower, sys.modules["torch"].compiler.is_dynamo_compiling()
         if in_dynamo and dynamo.may_break_graph():
@@ -110,8 +111,7 @@ class Module:
         values = self._signature.values(inputs, named_inputs)
         if not any(is_torch(x) for x in values):
             return (follower.run if follower else self._call)(inputs, named_inputs, out)
-        if out is not None:
-            raise ResampleError("a tracer cannot follow a result that is written to out; drop out=")
+        refuse_traced_out(out)
         is_plain_call = all(is_torch(x) for x in values) and len(inputs) + len(named_inputs) == len(values)
         if follower and is_plain_call and not follower.graph.derivations:
             return returned(follower.graph.model.eager_results(values), torch=False)

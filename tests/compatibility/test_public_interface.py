@@ -23,10 +23,10 @@ FUNCTIONS = {
     "load_module": "(path)",
     "parse": "(text)",
     "resize": "(x, size=None, *, scale=None, axes=None, mode='linear', like='torch', antialias=None, "
-    "align_corners=None, size_rule=None, alpha=None)",
+    "align_corners=None, size_rule=None, alpha=None, out=None, threads=None)",
     "vjp": "(graph)",
     "warp": "(x, matrix=None, *, flow=None, grid=None, size=None, axes=None, mode='linear', "
-    "padding='constant', fill=0)",
+    "padding='constant', fill=0, out=None, threads=None)",
 }
 MEMBERS = {
     "Module.__call__": "(self, /, *inputs, out=None, **named_inputs)",

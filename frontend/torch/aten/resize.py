@@ -14,7 +14,7 @@ from resample_ir.frontend.presets.library import Extent
 from resample_ir.frontend.torch.aten.promotion import check_kernel_exists
 from resample_ir.frontend.torch.aten.table import converts
 from resample_ir.ir.emitter import Emitter
-from resample_ir.ir.expr import Condition, Dim, Expr, Scalar, equal, floor, select
+from resample_ir.ir.expr import Condition, Dim, Expr, Scalar, apply, equal, floor, select
 from resample_ir.ir.graph import Value
 from resample_ir.ir.ops.interpolate import Interpolate
 from resample_ir.ir.ops.pointwise import FLOATS
@@ -36,7 +36,7 @@ def _rounds_to(extent: Extent, multiple: int) -> Condition:
     follows_factor = extent.size == _scaled(extent.length, extent.factor)
     if follows_factor and isinstance(extent.factor, float) and math.floor(extent.factor) != multiple:
         return False
-    coincides: Condition = equal(extent.size, extent.length * multiple)
+    coincides: Condition = equal(extent.size, extent.length * multiple) & apply("!=", extent.factor, multiple)
     return coincides
 
 

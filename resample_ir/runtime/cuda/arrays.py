@@ -114,9 +114,3 @@ def span(array: AnyArray) -> range:
         else:
             high += (length - 1) * stride
     return range(low, high + array.dtype.itemsize)
-
-
-def with_leading_axes(array: AnyArray, count: int) -> AnyArray:
-    if isinstance(array, DeviceArray):
-        return array._replace(shape=(1,) * count + array.shape, strides=(0,) * count + array.strides)
-    return array[(None,) * count]

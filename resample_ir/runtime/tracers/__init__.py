@@ -8,7 +8,14 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar, cast
 
+from resample_ir.support.errors import ResampleError
+
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def refuse_traced_out(out: Any) -> None:
+    if out is not None:
+        raise ResampleError("a tracer cannot follow a result that is written to out; drop out=")
 
 
 def one_step_for_dynamo(function: Function) -> Function:
@@ -22,7 +29,10 @@ def one_step_for_dynamo(function: Function) -> Function:
             return function(x, *arguments, **named)
         from resample_ir.runtime.tracers import dynamo
 
-        if isinstance(x, torch.Tensor) and dynamo.are_operands(name, [*arguments, *named.values()]):
+        if named.get("out") is not None:  # as with a module, the write happens between two graphs
+            if not dynamo.may_break_graph():
+                refuse_traced_out(named["out"])
+        elif isinstance(x, torch.Tensor) and dynamo.are_operands(name, [*arguments, *named.values()]):
             return dynamo.public_function(name, x, *arguments, **named)
         return dynamo.between_graphs(function, x, *arguments, **named)
 
