@@ -6,7 +6,6 @@ from os import PathLike
 from pathlib import Path
 
 from resample_ir.ir.graph import Graph
-from resample_ir.ir.text.parser import parse
 from resample_ir.support import limits
 from resample_ir.support.errors import ResampleError, as_path, located, within_memory
 
@@ -54,6 +53,8 @@ def _text(data: bytes) -> str:
 
 
 def _read_rir(data: bytes, path: Path) -> Graph:
+    from resample_ir.ir.text.parser import parse
+
     return parse(_text(data))
 
 

@@ -1,12 +1,26 @@
-"""A compiler for resampling. The names below are the public interface; submodules are internal."""
+"""A compiler for resampling. The names below are the public interface; submodules are internal.
 
-from resample_ir.api.graphs import compile, evaluate, from_onnx, from_torch, load, load_module, parse, vjp
-from resample_ir.api.resizing import resize
-from resample_ir.api.warping import warp
-from resample_ir.ir.graph import Graph
-from resample_ir.runtime.module import Module
-from resample_ir.support.errors import ResampleError
+Each is imported when it is first used, so that a process pays only for the parts that it calls.
+"""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+_HOMES = {
+    "Graph": "ir.graph",
+    "Module": "runtime.module",
+    "ResampleError": "support.errors",
+    "compile": "api.graphs",
+    "evaluate": "api.graphs",
+    "from_onnx": "api.graphs",
+    "from_torch": "api.graphs",
+    "load": "api.graphs",
+    "load_module": "api.graphs",
+    "parse": "api.graphs",
+    "resize": "api.resizing",
+    "vjp": "api.graphs",
+    "warp": "api.warping",
+}
 __all__ = [
     "Graph",
     "Module",
@@ -22,3 +36,22 @@ __all__ = [
     "vjp",
     "warp",
 ]
+
+if TYPE_CHECKING:
+    from resample_ir.api.graphs import compile, evaluate, from_onnx, from_torch, load, load_module, parse, vjp
+    from resample_ir.api.resizing import resize
+    from resample_ir.api.warping import warp
+    from resample_ir.ir.graph import Graph
+    from resample_ir.runtime.module import Module
+    from resample_ir.support.errors import ResampleError
+else:  # a type checker that saw `__getattr__` would accept any misspelt name
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*__all__, *(name for name in globals() if name.startswith("__"))})

@@ -29,7 +29,7 @@ _TENSOR_KEYS = {**VALUE_KEYS, "data": ("value", "values")}
 _DTYPE_NAMES = {
     name: dtype
     for dtype, code in TYPE_CODES.items()
-    for name in (str(dtype), dtype.numpy.name, type_name(code), f"tensor({type_name(code)})")
+    for name in (str(dtype), dtype.long_name, type_name(code), f"tensor({type_name(code)})")
 }
 
 
@@ -38,7 +38,7 @@ def as_dtype(value: Any) -> DType:
     if is_integer(value) and not isinstance(value, bool):
         return element_type(int(value))
     if not isinstance(value, str) or value.lower() not in _DTYPE_NAMES:
-        raise unexpected(value, f"one of the types {', '.join(dtype.numpy.name for dtype in DType)}")
+        raise unexpected(value, f"one of the types {', '.join(dtype.long_name for dtype in DType)}")
     return _DTYPE_NAMES[value.lower()]
 
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from resample_ir.frontend.presets.library import EITHER, Extent, Flags, Library, Sampling
-from resample_ir.frontend.torch.aten.table import convert
 from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.expr import floor
 from resample_ir.ir.ops.interpolate import Interpolate
@@ -51,10 +50,12 @@ def _nearest(operator: str, dtype: DType, extents: Sequence[Extent]) -> Interpol
 
 def _imported(operator: str, dtype: DType, extents: Sequence[Extent], *flags: bool) -> Interpolate:
     """The node that `operator` becomes on a stand-in tensor, moved to the axes of `extents`."""
+    from resample_ir.frontend.torch.aten import resize, table  # noqa: F401  # it fills the table
+
     emit = Emitter()
     x = emit.input("x", TensorType(dtype, (1, 1, *(e.length for e in extents))))
     sizes, factors = [e.size for e in extents], [e.factor for e in extents]
-    y = convert(emit, f"aten.{operator}.vec", [x, sizes, *flags, factors], {})
+    y = table.convert(emit, f"aten.{operator}.vec", [x, sizes, *flags, factors], {})
     if y is x:
         return Interpolate(Filter.NEAREST, axes=())
     op = emit.producers[y].op

@@ -8,22 +8,6 @@ values, so they work where torch is not installed.
 from pathlib import Path
 from typing import Any
 
-# Importing a module of converters is what enters them in the table.
-from resample_ir.frontend.torch.aten import arithmetic as aten_arithmetic  # noqa: F401
-from resample_ir.frontend.torch.aten import assembly as aten_assembly  # noqa: F401
-from resample_ir.frontend.torch.aten import creation as aten_creation  # noqa: F401
-from resample_ir.frontend.torch.aten import indexing as aten_indexing  # noqa: F401
-from resample_ir.frontend.torch.aten import linear as aten_linear  # noqa: F401
-from resample_ir.frontend.torch.aten import logic as aten_logic  # noqa: F401
-from resample_ir.frontend.torch.aten import own_operator  # noqa: F401
-from resample_ir.frontend.torch.aten import pooling as aten_pooling  # noqa: F401
-from resample_ir.frontend.torch.aten import ranges as aten_ranges  # noqa: F401
-from resample_ir.frontend.torch.aten import reductions as aten_reductions  # noqa: F401
-from resample_ir.frontend.torch.aten import resize as aten_resize  # noqa: F401
-from resample_ir.frontend.torch.aten import sampling as aten_sampling  # noqa: F401
-from resample_ir.frontend.torch.aten import saved as aten_saved  # noqa: F401
-from resample_ir.frontend.torch.aten import sizes as aten_sizes  # noqa: F401
-from resample_ir.frontend.torch.aten import views as aten_views  # noqa: F401
 from resample_ir.frontend.traced import TracedGraph
 from resample_ir.ir.graph import Graph
 from resample_ir.support.errors import ResampleError

@@ -10,7 +10,7 @@ from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import Array, DType
 from resample_ir.support.errors import ResampleError
 
-DTYPES = {dtype.numpy.name: dtype for dtype in DType}  # by torch's name, which is NumPy's too
+DTYPES = {dtype.long_name: dtype for dtype in DType}  # by torch's name, which is NumPy's too
 DROPOUTS = {"dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout"}
 WRITE_MEETS_NO_GRAD = "the model writes in place where detach or no_grad stops a gradient; write out of place"
 

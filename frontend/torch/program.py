@@ -7,7 +7,7 @@ from typing import Any
 from resample_ir.frontend.common.pruning import without_dead_nodes
 from resample_ir.frontend.common.regions import hosted
 from resample_ir.frontend.torch import externs, interface
-from resample_ir.frontend.torch.aten import table
+from resample_ir.frontend.torch.aten import converters, table  # noqa: F401  # they fill the table
 from resample_ir.frontend.torch.aten.promotion import number_dtype
 from resample_ir.frontend.torch.description import (
     DTYPES,

@@ -1,4 +1,4 @@
-"""The public functions. A framework is imported only by the call that needs it."""
+"""The public functions. A framework, or a part that few calls use, is imported by the call that needs it."""
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -11,21 +11,14 @@ import numpy as np
 
 from resample_ir.api.options import checked_threads
 from resample_ir.backends.llvm.core.jit import is_foreign
-from resample_ir.frontend.files import read_model_bytes
-from resample_ir.frontend.saved import read_saved
 from resample_ir.frontend.traced import TracedGraph, untraced
 from resample_ir.ir import interpreter
 from resample_ir.ir.graph import Graph
 from resample_ir.ir.ops.extern import has_externs, refuse_externs
 from resample_ir.ir.specialize import bind, shape_elements, specialize
-from resample_ir.ir.text import parser
 from resample_ir.ir.verifier import verify
-from resample_ir.passes import gradients
 from resample_ir.runtime.arguments import Signature, params_as_inputs, returned
-from resample_ir.runtime.cuda.module import CudaModule
-from resample_ir.runtime.follower import Follower
 from resample_ir.runtime.module import STRICT_ADVICE, Module, cpu_module
-from resample_ir.runtime.partitioned.regions import Regions, TrackedRegions, trains_by_regions
 from resample_ir.support.errors import ResampleError, as_path, located, within_memory
 from resample_ir.support.hosts import is_being_traced
 
@@ -56,6 +49,8 @@ def load(path: str | PathLike[str]) -> Graph:
 
 def parse(text: str) -> Graph:
     """Read the text that `str(graph)` and `Module.dump` give, at any stage up to `tile`."""
+    from resample_ir.ir.text import parser
+
     if not isinstance(text, str):
         raise ResampleError(f"expected IR text as a str, not {type(text).__name__}; use load for a file")
     return parser.parse(text)
@@ -91,6 +86,8 @@ def compile(
     if target == "cuda":
         if threads is not None:
             raise ResampleError("threads is for target cpu; leave it out for cuda")
+        from resample_ir.runtime.cuda.module import CudaModule
+
         return CudaModule(graph, arch, bool(strict))
     return cpu_module(graph, arch, checked_threads(threads), bool(strict))
 
@@ -100,6 +97,9 @@ def load_module(path: str | PathLike[str]) -> Module:
 
     A CPU architecture that this processor cannot run gives way to its own, with a warning.
     """
+    from resample_ir.frontend.files import read_model_bytes
+    from resample_ir.frontend.saved import read_saved
+
     file = as_path(path)
     with located(str(file)):
         saved = read_saved(read_model_bytes(file))
@@ -115,6 +115,8 @@ def vjp(graph: Graph) -> Graph:
 
     It takes the inputs and then a cotangent for each output, and returns the gradient of each float input.
     """
+    from resample_ir.passes import gradients
+
     _check_graph(graph)
     verify(graph)
     if isinstance(graph, TracedGraph):
@@ -128,6 +130,8 @@ def evaluate(graph: Graph, /, *inputs: Any, **named_inputs: Any) -> Any:
     if is_being_traced():
         raise ResampleError("a tracer cannot follow the interpreter; compile the graph")
     if isinstance(graph, TracedGraph):
+        from resample_ir.runtime.follower import Follower
+
         follower = Follower(
             graph, partial(_interpret, untraced(graph)), lambda other: partial(_interpret, other)
         )
@@ -136,6 +140,8 @@ def evaluate(graph: Graph, /, *inputs: Any, **named_inputs: Any) -> Any:
 
 
 def _interpret(graph: Graph, inputs: Sequence[Any], named_inputs: Mapping[str, Any], out: None) -> Any:
+    from resample_ir.runtime.partitioned.regions import Regions, TrackedRegions, trains_by_regions
+
     signature = Signature(graph)
     if values := signature.tracked(inputs, named_inputs):
         from resample_ir.runtime.autograd import Gradients

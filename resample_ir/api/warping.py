@@ -29,8 +29,10 @@ from resample_ir.ir.tables.recipes import Filter
 from resample_ir.ir.types import DType, format_shape
 from resample_ir.runtime.arguments import tracked_out_error
 from resample_ir.runtime.module import Module
+from resample_ir.runtime.torch_types import to_torch_dtype
 from resample_ir.runtime.tracers import one_step_for_dynamo, refuse_traced_out
 from resample_ir.runtime.tracers.arguments import Lengths, constant, for_checking, is_symbolic
+from resample_ir.support.bfloat16 import is_bfloat16
 from resample_ir.support.errors import ResampleError, located
 from resample_ir.support.hosts import is_being_traced, is_differentiated, is_on_device, is_torch, to_numpy
 
@@ -158,7 +160,7 @@ def _prepared(
     threads = threads_for(threads, on_device, is_traced)
     if is_torch(given) and (is_traced or is_differentiated(x) or is_differentiated(given)):
         # The tensor itself, in the type of the array that was checked.
-        values = given.to(getattr(sys.modules["torch"], transform_dtype.numpy.name))
+        values = given.to(to_torch_dtype(transform_dtype))
     if is_traced:
         module = traced_runner(warp_graph(recipe), threads)
         sizes: Any = Lengths([x.shape[axis] for axis in axes] if size is None else size)
@@ -261,7 +263,7 @@ def _numbers(given: Any, image_on_device: bool, is_traced: bool) -> AnyArray:
             values = outline(given, is_traced)
     except (ValueError, TypeError, RuntimeError) as error:
         raise ResampleError(f"expected an array, or nested lists of one length: {error}") from None
-    if values.dtype.kind not in "iuf" and values.dtype != DType.BF16.numpy:
+    if values.dtype.kind not in "iuf" and not is_bfloat16(values.dtype):
         raise ResampleError(f"expected real numbers, not {values.dtype}")
     return values
 

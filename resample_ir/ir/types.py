@@ -6,18 +6,20 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
-import numpy.typing as npt
 
 from resample_ir.ir.expr import Dim, Expr, Number, format_scalar
 from resample_ir.support import limits
+from resample_ir.support.bfloat16 import bfloat16, is_bfloat16
 from resample_ir.support.caching import cached_property
 from resample_ir.support.errors import ResampleError
 
-Array: TypeAlias = npt.NDArray[Any]
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 Shape: TypeAlias = tuple[Dim, ...]
 
 
@@ -35,21 +37,28 @@ class DType(StrEnum):
     BOOL = "bool"
 
     @staticmethod
-    def of(dtype: npt.DTypeLike) -> DType:
+    def of(dtype: DTypeLike) -> DType:
         numpy = np.dtype(dtype)
         if not numpy.isnative:
             raise ResampleError(f"type {numpy} is not in this machine's byte order; convert it with astype")
-        if numpy not in _FROM_NUMPY:
-            raise ResampleError(f"type {numpy} is not supported; use {', '.join(map(str, _FROM_NUMPY))}")
-        return _FROM_NUMPY[numpy]
+        if numpy in _FROM_NUMPY:
+            return _FROM_NUMPY[numpy]
+        if is_bfloat16(numpy):
+            return DType.BF16
+        raise ResampleError(f"type {numpy} is not supported; use {', '.join(x.long_name for x in DType)}")
 
     @property
     def numpy(self) -> np.dtype[Any]:
-        return _TO_NUMPY[self]
+        return bfloat16() if self is DType.BF16 else _TO_NUMPY[self]
+
+    @property
+    def long_name(self) -> str:
+        """Its name in NumPy and in torch."""
+        return "bfloat16" if self is DType.BF16 else _TO_NUMPY[self].name
 
     @cached_property
     def itemsize(self) -> int:
-        return _TO_NUMPY[self].itemsize
+        return 2 if self is DType.BF16 else _TO_NUMPY[self].itemsize
 
     @cached_property
     def is_float(self) -> bool:
@@ -86,7 +95,6 @@ _TO_NUMPY: dict[DType, np.dtype[Any]] = {
     DType.F32: np.dtype(np.float32),
     DType.F64: np.dtype(np.float64),
     DType.F16: np.dtype(np.float16),
-    DType.BF16: np.dtype(ml_dtypes.bfloat16),
     DType.U8: np.dtype(np.uint8),
     DType.I8: np.dtype(np.int8),
     DType.I16: np.dtype(np.int16),

@@ -11,7 +11,6 @@ from numpy.lib.stride_tricks import as_strided
 from resample_ir.backends.llvm.core.jit import Code
 from resample_ir.backends.llvm.cpu import kernel as cpu_kernel
 from resample_ir.backends.llvm.kernel.body import KERNEL_NAME
-from resample_ir.backends.ptx import kernel as gpu_kernel
 from resample_ir.ir.attributes import substituted
 from resample_ir.ir.expr import Bindings, Element, Expr, Symbol, equal, format_scalar, variables
 from resample_ir.ir.graph import Graph, Input, Node
@@ -20,7 +19,6 @@ from resample_ir.ir.loops.target import Target
 from resample_ir.ir.ops.sources import Require
 from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import Array
-from resample_ir.runtime.cuda.arrays import described
 from resample_ir.runtime.plan import Plan
 from resample_ir.support.errors import ResampleError, located
 from resample_ir.support.hosts import is_on_device, is_torch, to_numpy
@@ -62,6 +60,8 @@ def stand_ins(inputs: Sequence[Input], elements: Sequence[Element], shapes: Mapp
 
 def _stand_in(value: Input, given: Any, sets_shapes: bool) -> Array:
     if is_on_device(given) and not sets_shapes:
+        from resample_ir.runtime.cuda.arrays import described
+
         array = described(given)
         return as_strided(np.empty(1, array.dtype), array.shape, array.strides, writeable=False)
     if isinstance(given, np.ndarray) or is_torch(given):
@@ -112,6 +112,8 @@ def variants(plan: Plan) -> dict[Any, list[Node]]:
 
 
 def code(variant: Any, target: Target, stage: str) -> str:
+    from resample_ir.backends.ptx import kernel as gpu_kernel
+
     emitter = gpu_kernel if target.is_gpu else cpu_kernel
     compiled = Code(emitter.emit_kernel(variant, target)[0], target)
     return compiled.llvm() if stage == "llvm" else compiled.assembly()

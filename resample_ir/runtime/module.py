@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
 from resample_ir.backends.llvm.core.jit import find_target, is_foreign
-from resample_ir.frontend.saved import Saved, write_saved
 from resample_ir.frontend.traced import TracedGraph, as_it_stands, untraced
 from resample_ir.ir.expr import Bindings
 from resample_ir.ir.graph import Graph, Node, Stage
@@ -23,13 +22,11 @@ from resample_ir.runtime import dumps
 from resample_ir.runtime.arguments import note_written, returned
 from resample_ir.runtime.cpu.executable import Executable
 from resample_ir.runtime.cpu.threads import default_threads
-from resample_ir.runtime.follower import Follower
 from resample_ir.runtime.planner import Planner, Preview
 from resample_ir.runtime.results import given_results
 from resample_ir.runtime.tracers import refuse_traced_out
 from resample_ir.support.caching import cached_property
 from resample_ir.support.errors import ResampleError, as_path, located
-from resample_ir.support.files import write_atomically
 from resample_ir.support.hosts import is_being_traced, is_torch
 from resample_ir.support.recent import Recent
 
@@ -74,6 +71,8 @@ class Module:
         _by_number[self._number] = self
         self._follower = None
         if isinstance(graph, TracedGraph):
+            from resample_ir.runtime.follower import Follower
+
             self._follower = Follower(graph, self._call, lambda other: self._make(other)._call)
 
     @property
@@ -166,6 +165,9 @@ class Module:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a `.rirm` file for `load_module`: the graph, its weights as they are now, and the options."""
+        from resample_ir.frontend.saved import Saved, write_saved
+        from resample_ir.support.files import write_atomically
+
         file = as_path(path)
         with located(str(file)):
             graph = as_it_stands(self._graph)
@@ -217,11 +219,13 @@ class Module:
 
 
 def cpu_module(graph: Graph, arch: str | None, threads: int | None, strict: bool = False) -> Module:
-    from resample_ir.runtime.partitioned.module import SplitModule
-
     if strict:
         refuse_externs(graph, STRICT_ADVICE)
-    return SplitModule(graph, arch, threads) if has_externs(graph) else Module(graph, arch, threads, strict)
+    if not has_externs(graph):
+        return Module(graph, arch, threads, strict)
+    from resample_ir.runtime.partitioned.module import SplitModule
+
+    return SplitModule(graph, arch, threads)
 
 
 def module_numbered(number: int) -> Module:

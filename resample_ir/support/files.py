@@ -1,7 +1,6 @@
 """Writing files so that a failure leaves the old ones as they were."""
 
 import os
-import uuid
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -18,7 +17,7 @@ def write_atomically(contents: Mapping[Path, bytes]) -> None:
                 raise ResampleError(f"{path}: it exists and is not a regular file")
             if target in drafts:
                 raise ResampleError(f"{path}: it is a link to another output, or another output is one to it")
-            drafts[target] = target.with_name(f".{uuid.uuid4().hex}.part")
+            drafts[target] = target.with_name(f".{os.urandom(16).hex()}.part")
             drafts[target].write_bytes(data)
             if target.exists():
                 drafts[target].chmod(target.stat().st_mode)

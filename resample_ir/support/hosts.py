@@ -1,15 +1,15 @@
 """Sharing memory between NumPy and the arrays of a host framework, which is never imported from here."""
 
 import sys
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from resample_ir.ir.types import Array, DType
+from resample_ir.support.bfloat16 import bfloat16, is_bfloat16
 from resample_ir.support.errors import ResampleError
 
+_Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 _NUMPY_TYPES = np.ndarray | np.generic
-_BF16 = DType.BF16.numpy
 
 
 def is_torch(value: Any) -> bool:
@@ -57,12 +57,12 @@ def is_on_device(value: Any) -> bool:
     return bool(value.is_cuda) if is_torch(value) else hasattr(value, "__cuda_array_interface__")
 
 
-def to_numpy(value: Any) -> Array:
+def to_numpy(value: Any) -> _Array:
     """The values of an array, to read. Those of a CUDA tensor, such as a model's weight, are copied."""
     return host_view(value.detach().cpu() if is_torch(value) and value.is_cuda else value)
 
 
-def host_view(value: Any) -> Array:
+def host_view(value: Any) -> _Array:
     """An array over the memory of `value`, with its strides."""
     if not is_torch(value):
         if isinstance(value, _NUMPY_TYPES):
@@ -82,22 +82,22 @@ def host_view(value: Any) -> Array:
     tensor = value.detach() if value.requires_grad else value
     try:
         if tensor.dtype is torch.bfloat16:
-            return np.asarray(tensor.view(torch.int16).numpy()).view(_BF16)
-        array: Array = tensor.numpy()
+            return np.asarray(tensor.view(torch.int16).numpy()).view(bfloat16())
+        array: _Array = tensor.numpy()
         return array
     except (TypeError, RuntimeError) as error:
         raise ResampleError(f"the tensor cannot be read in place: {error}") from None
 
 
-def to_torch(array: Array) -> Any:
+def to_torch(array: _Array) -> Any:
     """A tensor over the memory of `array`."""
     torch = sys.modules["torch"]
-    if array.dtype.type is _BF16.type:
+    if is_bfloat16(array.dtype):
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
     return torch.from_numpy(array)
 
 
-def as_tensor(array: Array) -> Any:
+def as_tensor(array: _Array) -> Any:
     """The same, or a copy where torch has no such view."""
     viewable = array.flags.writeable and all(x >= 0 and x % array.itemsize == 0 for x in array.strides)
     return to_torch(array if viewable else array.copy(order="K"))

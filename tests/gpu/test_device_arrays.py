@@ -1,5 +1,6 @@
 """Calling a module on arrays that are on the device: streams, `out`, and several cards or libraries."""
 
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -161,6 +162,24 @@ def test_resize_and_warp_stay_on_the_device(arrays):
     assert_agrees(arrays.get(rir.warp(x, flow=arrays.put(flow))), rir.warp(X, flow=flow), 2e-5)
     with pytest.raises(rir.ResampleError, match="warp: flow: it is on a GPU and x is not"):
         rir.warp(X, flow=arrays.put(flow))
+
+
+def test_resize_and_warp_write_to_out(arrays):
+    x, shift = arrays.put(X), [[[1, 0, 1], [0, 1, 0]]] * 2
+    plane = X.reshape(-1, *X.shape[-2:])[0]
+    for call, expected in [
+        (partial(rir.resize, x, scale=2, mode="nearest"), X.repeat(2, -1).repeat(2, -2)),
+        (partial(rir.warp, arrays.put(plane), shift), np.stack([np.pad(plane[:, 1:], [(0, 0), (0, 1)])] * 2)),
+    ]:
+        out = arrays.put(np.zeros_like(expected))
+        assert call(out=out) is out
+        assert np.array_equal(arrays.get(out), expected)
+        assert np.array_equal(call(out=np.zeros_like(expected)), expected)
+        with pytest.raises(rir.ResampleError, match="threads is for arrays on the host"):
+            call(threads=1)
+    for call in partial(rir.resize, X, scale=1), partial(rir.warp, X, np.eye(3)):
+        with pytest.raises(rir.ResampleError, match="out: it is on a GPU and x is not"):
+            call(out=x)
 
 
 def test_a_nearest_warp_has_float64_coordinates(arrays):

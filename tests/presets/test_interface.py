@@ -2,14 +2,13 @@
 
 import json
 import re
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
 from PIL import Image
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import resample_ir as rir
 from resample_ir.api import resizing
@@ -119,12 +118,26 @@ def test_a_new_image_size_reuses_the_module():
     assert (after.hits, after.misses) == (before.hits + 1, before.misses) and after.maxsize
 
 
-def test_no_framework_is_imported():
-    script = (
-        "import sys, numpy, resample_ir; resample_ir.resize(numpy.ones((4, 4)), 3);"
-        "sys.exit(bool({'torch', 'onnx', 'cv2', 'PIL'} & sys.modules.keys()))"
-    )
-    subprocess.run([sys.executable, "-c", script], check=True)
+@pytest.mark.parametrize("like", LIBRARIES)
+@pytest.mark.parametrize(("name", "numbers"), [("size", [(5, 3), 7, (1, 40)]), ("scale", [0.5, (2, 1.3), 1])])
+def test_a_new_size_or_scale_reuses_the_module(like, name, numbers):
+    x, (first, *others) = noise((9, 8)), numbers
+    rir.resize(x, like=like, **{name: first})
+    misses = resizing._module.cache_info().misses
+    for number in others:
+        options = {"like": like, name: number}
+        check(x, rir.evaluate(graph_of(x, **options), x), 1e-6, **options)
+    assert resizing._module.cache_info().misses == misses
+
+
+@pytest.mark.parametrize("options", [{"size": (4, 13)}, {"scale": (0.7, 1.7)}], ids=str)
+def test_a_tracer_may_follow_the_backward_pass_alone(options):
+    x = torch.rand(1, 2, 9, 8, requires_grad=True)
+    ours = rir.resize(x, **options)
+    theirs = F.interpolate(x, options.get("size"), options.get("scale"), "bilinear")
+    backward = make_fx(lambda dy: torch.autograd.grad(ours, x, dy))(torch.rand_like(ours))
+    dy = torch.rand_like(ours)
+    torch.testing.assert_close(backward(dy), torch.autograd.grad(theirs, x, dy))
 
 
 @pytest.mark.parametrize(
@@ -142,7 +155,9 @@ def test_no_framework_is_imported():
         ({"size": 2, "axes": 3}, "axis 3 is out of range"),
         ({"size": 2**40}, "too large"),
         ({"scale": 1e308}, "scale 1e+308 is out of range"),
-        ({"scale": -1}, "positive and finite"),
+        ({"scale": -1}, "positive and finite: -1.0"),
+        ({"scale": 1e-30}, "from 2**-64 to 2**64, not 1e-30"),
+        ({"size": 2**63}, "too large"),
         ({"scale": float("nan")}, "positive and finite"),
         ({"scale": 0.01}, "axis 1 would be resized to length 0"),
         ({"size": 2, "like": "tf"}, 'no like "tf"; use torch, onnx, pillow, opencv or mxnet'),

@@ -254,9 +254,7 @@ def _natural_dtype(call: Call, examples: Mapping[str, Any]) -> str:
     tensors = [x for name in call.operands if isinstance(x := examples[name], Example)]
     if _KEEPS_ITS_TYPE.fullmatch(_name(call)) or not all(x.dtype in DTYPES for x in tensors):
         return str(call.example.dtype)
-    return result_dtype(
-        *(Value(TensorType(DTYPES[x.dtype], (1,) * len(x.shape))) for x in tensors)
-    ).numpy.name
+    return result_dtype(*(Value(TensorType(DTYPES[x.dtype], (1,) * len(x.shape))) for x in tensors)).long_name
 
 
 def _needed(calls: Sequence[Call], outputs: Sequence[Any]) -> list[Call]:

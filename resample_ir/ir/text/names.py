@@ -1,6 +1,5 @@
 """How names from a user's model are spelled in IR text and in messages."""
 
-import json
 import re
 from collections.abc import Iterable
 
@@ -19,6 +18,10 @@ def is_word(text: str) -> bool:
 
 def quote(text: str) -> str:
     """A JSON string, in which whatever a terminal would not print as text is escaped."""
+    if text.isprintable() and '"' not in text and "\\" not in text:
+        return f'"{text}"'
+    import json  # few names need it, and every call quotes some
+
     return json.dumps(text, ensure_ascii=not text.isprintable())
 
 

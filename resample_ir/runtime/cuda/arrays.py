@@ -9,8 +9,9 @@ from resample_ir.ir.loops.nest import Strides
 from resample_ir.ir.loops.strides import dense_strides
 from resample_ir.ir.types import Array
 from resample_ir.runtime.cuda.device import ordinal_holding
-from resample_ir.runtime.cuda.libraries import CUPY, TORCH, Library, from_torch_dtype
+from resample_ir.runtime.cuda.libraries import CUPY, TORCH, Library
 from resample_ir.runtime.memory import address
+from resample_ir.runtime.torch_types import from_torch_dtype
 from resample_ir.support.errors import ResampleError
 from resample_ir.support.hosts import host_view, is_on_device, is_torch
 

@@ -9,12 +9,10 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any, Protocol
 
-import numpy as np
-
 from resample_ir.ir.loops.nest import Strides
 from resample_ir.ir.types import DType
 from resample_ir.runtime.cuda.driver import LEGACY_STREAM
-from resample_ir.support.errors import ResampleError
+from resample_ir.runtime.torch_types import to_torch_dtype
 
 
 class Library(Protocol):
@@ -42,7 +40,7 @@ class _Torch:
         tensor = sys.modules["torch"].empty_strided(
             shape,
             [stride // itemsize for stride in strides],
-            dtype=_to_torch_dtype(dtype),
+            dtype=to_torch_dtype(dtype),
             device=_torch_device(ordinal),
         )
         return tensor, tensor.data_ptr()
@@ -70,16 +68,3 @@ CUPY: Library = _CuPy()
 @cache
 def _torch_device(ordinal: int) -> Any:
     return sys.modules["torch"].device("cuda", ordinal)
-
-
-@cache
-def _to_torch_dtype(dtype: DType) -> Any:
-    return getattr(sys.modules["torch"], dtype.numpy.name)
-
-
-@cache
-def from_torch_dtype(given: Any) -> np.dtype[Any]:
-    for dtype in DType:
-        if _to_torch_dtype(dtype) is given:
-            return dtype.numpy
-    raise ResampleError(f"type {given} is not supported; use {', '.join(x.numpy.name for x in DType)}")

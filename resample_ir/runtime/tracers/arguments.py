@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from resample_ir.runtime.cuda.libraries import from_torch_dtype
+from resample_ir.runtime.torch_types import from_torch_dtype
 from resample_ir.support.errors import ResampleError
 from resample_ir.support.hosts import is_torch
 

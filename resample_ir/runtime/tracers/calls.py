@@ -12,7 +12,7 @@ from resample_ir.ir.specialize import shape_elements
 from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import DType, TensorType
 from resample_ir.runtime.arguments import Signature, params_as_inputs, returned
-from resample_ir.runtime.cuda.libraries import from_torch_dtype
+from resample_ir.runtime.torch_types import from_torch_dtype
 from resample_ir.runtime.tracers.arguments import Lengths
 from resample_ir.support.errors import ResampleError, located
 from resample_ir.support.hosts import has_tangent, host_view, is_torch

@@ -14,6 +14,7 @@ from resample_ir.runtime.arguments import as_tensors
 from resample_ir.runtime.autograd import Gradients
 from resample_ir.runtime.cuda.module import CudaModule
 from resample_ir.runtime.module import Module, cpu_module
+from resample_ir.runtime.torch_types import to_torch_dtype
 from resample_ir.runtime.tracers.arguments import fixed_number
 from resample_ir.support.errors import ResampleError
 
@@ -65,7 +66,7 @@ def _results_without_values(text: str, inputs: list[Tensor], arch: str, threads:
     lengths: dict[Expr, Any] = {dim: n for pairs in axes for dim, n in pairs if isinstance(dim, Symbol)}
     like = next((x for x in inputs if x.is_cuda), inputs[0])
     return [
-        like.new_empty([_length(dim, lengths) for dim in x.shape], dtype=getattr(torch, x.dtype.numpy.name))
+        like.new_empty([_length(dim, lengths) for dim in x.shape], dtype=to_torch_dtype(x.dtype))
         for x in graph.outputs
     ]
 

@@ -22,7 +22,7 @@ except ImportError:
     raise ResampleError("part of this model runs in PyTorch; install the torch extra") from None
 
 _OPTIONS: dict[str, dict[str, Any]] = {
-    "ScalarType": {str(dtype): getattr(torch, dtype.numpy.name) for dtype in DType},
+    "ScalarType": {str(dtype): getattr(torch, dtype.long_name) for dtype in DType},
     "Device": {"cpu": torch.device("cpu")},
     "Layout": {"strided": torch.strided},
     "MemoryFormat": {
