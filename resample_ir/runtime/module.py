@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
 from resample_ir.backends.llvm.core.jit import find_target, is_foreign
-from resample_ir.frontend.saved import Saved, write_saved
 from resample_ir.frontend.traced import TracedGraph, as_it_stands, untraced
 from resample_ir.ir.expr import Bindings
 from resample_ir.ir.graph import Graph, Node, Stage
@@ -22,14 +21,12 @@ from resample_ir.passes.fuse.outline import is_prelude
 from resample_ir.runtime import dumps
 from resample_ir.runtime.arguments import note_written, returned
 from resample_ir.runtime.cpu.executable import Executable
-from resample_ir.runtime.follower import Follower
 from resample_ir.runtime.planner import Planner, Preview
 from resample_ir.runtime.results import given_results
-from resample_ir.runtime.tracers.calls import traced_call
+from resample_ir.runtime.tracers import refuse_traced_out
 from resample_ir.support.caching import cached_property
 from resample_ir.support.cores import default_threads
 from resample_ir.support.errors import ResampleError, as_path, located
-from resample_ir.support.files import write_atomically
 from resample_ir.support.hosts import is_being_traced, is_torch
 from resample_ir.support.recent import Recent
 
@@ -74,6 +71,8 @@ class Module:
         _by_number[self._number] = self
         self._follower = None
         if isinstance(graph, TracedGraph):
+            from resample_ir.runtime.follower import Follower
+
             self._follower = Follower(graph, self._call, lambda other: self._make(other)._call)
 
     @property
@@ -103,6 +102,7 @@ class Module:
     def _call_under_tracer(self, inputs: Sequence[Any], named_inputs: Mapping[str, Any], out: Any) -> Any:
         """A tracer could not check a trace of ours, so it is shown the live model if there is one."""
         from resample_ir.runtime.tracers import dynamo
+        from resample_ir.runtime.tracers.calls import traced_call
 
         follower, in_dynamo = self._follower, sys.modules["torch"].compiler.is_dynamo_compiling()
         if in_dynamo and dynamo.may_break_graph():
@@ -110,8 +110,7 @@ class Module:
         values = self._signature.values(inputs, named_inputs)
         if not any(is_torch(x) for x in values):
             return (follower.run if follower else self._call)(inputs, named_inputs, out)
-        if out is not None:
-            raise ResampleError("a tracer cannot follow a result that is written to out; drop out=")
+        refuse_traced_out(out)
         is_plain_call = all(is_torch(x) for x in values) and len(inputs) + len(named_inputs) == len(values)
         if follower and is_plain_call and not follower.graph.derivations:
             return returned(follower.graph.model.eager_results(values), torch=False)
@@ -166,6 +165,9 @@ class Module:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a `.rirm` file for `load_module`: the graph, its weights as they are now, and the options."""
+        from resample_ir.frontend.saved import Saved, write_saved
+        from resample_ir.support.files import write_atomically
+
         file = as_path(path)
         with located(str(file)):
             graph = as_it_stands(self._graph)
@@ -217,11 +219,13 @@ class Module:
 
 
 def cpu_module(graph: Graph, arch: str | None, threads: int | None, strict: bool = False) -> Module:
-    from resample_ir.runtime.partitioned.module import SplitModule
-
     if strict:
         refuse_externs(graph, STRICT_ADVICE)
-    return SplitModule(graph, arch, threads) if has_externs(graph) else Module(graph, arch, threads, strict)
+    if not has_externs(graph):
+        return Module(graph, arch, threads, strict)
+    from resample_ir.runtime.partitioned.module import SplitModule
+
+    return SplitModule(graph, arch, threads)
 
 
 def module_numbered(number: int) -> Module:

@@ -9,8 +9,9 @@ from resample_ir.ir.loops.nest import Strides
 from resample_ir.ir.loops.strides import dense_strides
 from resample_ir.ir.types import Array
 from resample_ir.runtime.cuda.device import ordinal_holding
-from resample_ir.runtime.cuda.libraries import CUPY, TORCH, Library, from_torch_dtype
+from resample_ir.runtime.cuda.libraries import CUPY, TORCH, Library
 from resample_ir.runtime.memory import address
+from resample_ir.runtime.torch_types import from_torch_dtype
 from resample_ir.support.errors import ResampleError
 from resample_ir.support.hosts import host_view, is_on_device, is_torch
 
@@ -114,9 +115,3 @@ def span(array: AnyArray) -> range:
         else:
             high += (length - 1) * stride
     return range(low, high + array.dtype.itemsize)
-
-
-def with_leading_axes(array: AnyArray, count: int) -> AnyArray:
-    if isinstance(array, DeviceArray):
-        return array._replace(shape=(1,) * count + array.shape, strides=(0,) * count + array.strides)
-    return array[(None,) * count]
