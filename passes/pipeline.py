@@ -5,12 +5,11 @@ from dataclasses import replace
 
 from resample_ir.ir.graph import Graph, Stage
 from resample_ir.ir.loops.nest import Strides
-from resample_ir.ir.loops.target import Target
 from resample_ir.ir.verifier import verify
 from resample_ir.passes.fuse.grouping import fuse
 from resample_ir.passes.fuse.pack_scalars import pack_scalars
+from resample_ir.passes.schedule.layouts import lay_out
 from resample_ir.passes.schedule.plan_buffers import plan_buffers
-from resample_ir.passes.schedule.tile import tile
 from resample_ir.passes.simplify.fold_constants import fold_constants
 from resample_ir.passes.simplify.fold_index_maps import fold_index_maps
 from resample_ir.passes.simplify.merge_duplicates import merge_duplicates
@@ -42,12 +41,12 @@ def stages(graph: Graph) -> dict[Stage, Graph]:
     return graphs
 
 
-def tiled(graph: Graph, strides: Mapping[str, Strides], target: Target, threads: int) -> Graph:
-    """What runs for each new set of sizes and strides, on a graph that is fused and specialized.
+def laid_out(graph: Graph, strides: Mapping[str, Strides]) -> Graph:
+    """Stage `tile`, but for the schedules, of a graph that is fused and specialized.
 
     These passes only fill in attributes, which they check themselves, so a call does not wait for `verify`.
     """
-    return plan_buffers(tile(replace(graph, stage=Stage.TILE), strides, target, threads))
+    return plan_buffers(lay_out(replace(graph, stage=Stage.TILE), strides))
 
 
 def _verified(run: Callable[[Graph], Graph], graph: Graph) -> Graph:

@@ -12,6 +12,7 @@ from resample_ir.backends.llvm.core.builder import Builder, Val, llvm_type
 from resample_ir.backends.llvm.kernel.arguments import Arguments
 from resample_ir.backends.llvm.plan.packing import Role
 from resample_ir.backends.ptx.variant import GpuVariant
+from resample_ir.ir.late.maths import least
 from resample_ir.ir.loops.nest import Scattered
 from resample_ir.ir.loops.schedule import GPU_STRIP, GPU_TILE
 from resample_ir.ir.types import DType
@@ -28,6 +29,7 @@ class Thread(NamedTuple):
 
 def reciprocal(divisor: int) -> tuple[int, int]:
     """A multiplier below 2**32 and a shift, which divide any number below 2**31 exactly."""
+    divisor = least(divisor, 2**31)  # a kernel with larger counts divides in 64 bits
     shift = 31 + (divisor - 1).bit_length()
     return -(-(1 << shift) // divisor), shift
 

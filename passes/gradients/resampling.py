@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial, reduce
 
-from resample_ir.ir.expr import Dim
+from resample_ir.ir.expr import Dim, Scalar
 from resample_ir.ir.graph import Node, Value
 from resample_ir.ir.indexing import Border
 from resample_ir.ir.ops import pointwise as ops
@@ -91,13 +91,13 @@ def _to_coordinates(t: Tape, op: Sample, image: Value, coordinates: list[Value],
         axes = tuple(replace(other, slope=True) if other is axis else other for other in op.axes)
         slope = replace(op, axes=axes, fill=0)
         slopes = t.add(slope, image, *coordinates)
-        if op.fill:
+        if op.fill != 0:
             slopes = t.of(ops.Sub(), slopes, _fill_slopes(t, slope, image, coordinates, op.fill))
         share = t.times(g, slopes)
         yield x, _through_border(t, axis, x, image.shape[axis.axis], t.unbroadcast(share, x.shape))
 
 
-def _fill_slopes(t: Tape, slope: Sample, image: Value, coordinates: list[Value], fill: float) -> Value:
+def _fill_slopes(t: Tape, slope: Sample, image: Value, coordinates: list[Value], fill: Scalar) -> Value:
     """Where the image's share of a pixel grows, the fill's shrinks. Away from the edge neither does."""
     shares = t.add(slope, t.expand(t.scalar(1, image.dtype), image.shape), *coordinates)
     level = t.of(ops.Equal(), shares, 0)

@@ -12,7 +12,7 @@ from resample_ir.ir.ops.piecewise import Concat, Pad
 from resample_ir.ir.ops.pointwise import Cast, Pointwise
 from resample_ir.ir.ops.scatter import Scatter
 from resample_ir.ir.ops.separable import Separable
-from resample_ir.ir.ops.views import Contiguous, Reshape, View
+from resample_ir.ir.ops.views import Contiguous, Expand, Reshape, View
 from resample_ir.ir.types import fixed
 
 Order: TypeAlias = tuple[int, ...]  # of axes, outermost first
@@ -47,6 +47,8 @@ def _result_strides(node: Node, operands: list[Strides]) -> Strides:
             order = op.order
         case Reshape():
             return _reshaped(shapes[0], operands[0], shape)
+        case Expand() if shape == shapes[0]:
+            return operands[0]
         case View():
             index = op.operand_index(tuple(map(Subscript, range(len(shape)))), node.operands[0].type)
             steps = {at.loop: abs(fixed(at.step)) * s for at, s in zip(index, operands[0], strict=True)}

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
-from itertools import accumulate
-from typing import Any
-
-import numpy as np
+from typing import Any, TypeAlias, cast
 
 from resample_ir.ir.graph import Node, Value
 from resample_ir.ir.indexing import Index, Subscript, broadcast_index, loops_in, replaced
+from resample_ir.ir.late.maths import Int, all_of, least, most, surely
+from resample_ir.ir.late.numbers import Late, NotRecordable
 from resample_ir.ir.loops.nest import (
     Access,
+    Argument,
     Image,
     Literal,
     Load,
@@ -22,54 +23,47 @@ from resample_ir.ir.loops.nest import (
     Sampled,
     Step,
     Strides,
+    Table,
 )
 from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.ops.piecewise import Concat, Pad
 from resample_ir.ir.ops.pointwise import Pointwise
 from resample_ir.ir.ops.reductions import Reduction
-from resample_ir.ir.ops.sample import Sampler
+from resample_ir.ir.ops.sample import Sample, Sampler
 from resample_ir.ir.ops.separable import Separable
 from resample_ir.ir.ops.sources import Constant
 from resample_ir.ir.ops.views import View
 from resample_ir.ir.tables.recipes import Combine
-from resample_ir.ir.tables.taps import TapTable
 from resample_ir.ir.types import Array, DType, Tensor, fixed
+from resample_ir.passes.lower.boxes import Box, Cut, Piece, concat_pieces, pad_pieces
 from resample_ir.support.errors import ResampleError
 
-Box = tuple[range, ...]
-
-
-class Cut(Exception):  # noqa: N818 (not an error)
-    """The box must be cut before these positions of a loop axis."""
-
-    def __init__(self, loop: int, positions: list[int]) -> None:
-        self.loop, self.positions = loop, positions
+# The tables of an op, by axis, for an operand of some shape.
+TableSource: TypeAlias = Callable[[Separable, Sequence[Int]], Mapping[int, Table]]
 
 
 class NestBuilder:
-    def __init__(self, kernel: Kernel, operand_strides: Sequence[Strides], box: Box) -> None:
+    """Subscripts count from the start of the result, not of the box, so they are the same in every box."""
+
+    def __init__(
+        self, kernel: Kernel, operand_strides: Sequence[Strides], box: Box, tables: TableSource | None
+    ) -> None:
         self.producers = {result: node for node in kernel.body.nodes for result in node.results}
         self.operands: dict[Value, tuple[int, Strides]] = {
             value: (i, operand_strides[i]) for i, value in enumerate(kernel.body.inputs)
         }
-        self.box = box
+        self.box, self.tables = box, tables
         # The spare axes are for a reduction, and for the row of a result that has no axes.
-        self.extents = [*map(len, box), 1, 1]
+        self.extents = [*box.extents, 1, 1]
         self.reduces = kernel.reduces
         self.reduced_length: int | None = None
+        self.arguments: list[Any] = []
         # These are finished last, when the number of loop axes is known.
         self.resampling: Callable[[], Resampling] | None = None
         self.images: list[Callable[[], Image]] = []
 
     def build(self, root: Value, store_strides: Strides) -> Nest:
-        index = tuple(Subscript(axis, part.start) for axis, part in enumerate(self.box))
-        try:
-            return self._nest(root, index, store_strides)
-        finally:  # they refer back to this builder, and would keep their tables until a collection
-            self.resampling, self.images = None, []
-
-    def _nest(self, root: Value, index: Index, store_strides: Strides) -> Nest:
-        program = ProgramBuilder(self)
+        program, index = ProgramBuilder(self), tuple(map(Subscript, range(root.rank)))
         program.step(root, index)
         reduces = None if self.reduced_length is None else self.reduces
         return Nest(
@@ -81,40 +75,79 @@ class NestBuilder:
             stores_reduced=reduces is not None and reduces < root.rank,
             resampling=self.resampling() if self.resampling else None,
             images=tuple(image() for image in self.images),
+            arguments=tuple(self.arguments),
         )
 
-    def access(self, operand: int, dtype: DType, strides: Strides, index: Index) -> Access:
+    def access(
+        self, operand: int, dtype: DType, strides: Strides, index: Index, in_image: Collection[int] = ()
+    ) -> Access:
+        """The loops `in_image` step through an image, from its start, and not through the box."""
         offset, per_loop = 0, [0] * len(self.extents)
         for at, stride in zip(index, strides, strict=True):
             offset += fixed(at.start) * stride
             for loop, step in at.terms:
                 per_loop[loop] += fixed(step) * stride
+        offset += sum(x * per_loop[loop] for loop, x in enumerate(self.box.starts) if loop not in in_image)
         return Access(operand, dtype, offset, tuple(per_loop))
 
     def new_loop(self) -> int:
         self.extents.append(1)
         return len(self.extents) - 1
 
-    def positions(self, at: Subscript) -> Array:
+    def positions(self, at: Subscript) -> tuple[Int, Int, Int]:
+        """The first that the box reads, their step, and their count."""
         if at.more:
             raise ResampleError(
                 "an axis that is resampled, padded or concatenated cannot be split in its kernel"
             )
-        count = 1 if at.loop is None else self.extents[at.loop]
-        return fixed(at.start) + fixed(at.step) * np.arange(count)
+        if at.loop is None:
+            return fixed(at.start), 0, 1
+        origin = self.box.starts[at.loop] if at.loop < len(self.box.starts) else 0
+        return fixed(at.start) + fixed(at.step) * origin, fixed(at.step), self.extents[at.loop]
 
-    def keep_together(self, at: Subscript, labels: Array) -> None:
-        """Cut the box wherever the label of a position changes."""
-        if changes := (np.flatnonzero(labels[1:] != labels[:-1]) + 1).tolist():
-            self.cut(at, changes)
+    def ends(self, at: Subscript) -> tuple[Int, Int]:
+        """The lowest and the highest of those."""
+        first, step, count = self.positions(at)
+        last = first + step * (count - 1)
+        return least(first, last), most(first, last)
 
-    def cut(self, at: Subscript, positions: list[int]) -> None:
-        if at.loop is None or at.loop == self.reduces:
-            raise ResampleError("a kernel cannot pad or concatenate along the axis that it reduces")
-        raise Cut(at.loop, positions)
+    def can_cut(self, at: Subscript) -> bool:
+        return at.loop not in (None, self.reduces)
+
+    def piece(self, node: Node, at: Subscript, pieces: Callable[[], Sequence[Piece]]) -> Piece:
+        """The one that the box lies in, if it can be cut to fit."""
+        key, (_, step, count) = (node, at), self.positions(at)
+        if key in self.box.decided:
+            return cast(Piece, self.box.decided[key])
+        if self.can_cut(at) and step != 0:
+            assert at.loop is not None
+            raise Cut(self.box.pieces(at.loop, fixed(at.start), step, pieces(), key))
+        lowest, highest = self.ends(at)
+        for piece in pieces():
+            holds = (piece.begin is None or piece.begin <= lowest) & (
+                piece.end is None or highest < piece.end
+            )
+            if holds | (count == 0):
+                return piece
+        raise _cut_where_reduced()
+
+    def is_outside(self, key: Hashable, at: Subscript, table: Table) -> bool:
+        """Whether the box takes the fill value, if it can be cut so that all or none of it does."""
+        if (verdict := self.box.decided.get(key)) is not None:
+            return bool(verdict)
+        if surely(table.outside == 0):
+            return False
+        if self.can_cut(at):
+            if key in self.box.decided and not surely(table.outside != 0):
+                raise NotRecordable  # without an example, the cuts would never end
+            assert at.loop is not None
+            raise Cut(self.box.around_outside(at.loop, table, key))
+        if (table.outside != 0) & (table.outside != table.size):
+            raise _cut_where_reduced()
+        return bool(table.outside != 0)
 
     def reduction_loop(self, length: int, index: Index) -> Subscript:
-        loop, spare = self.reduces, len(self.box)
+        loop, spare = self.reduces, len(self.box.starts)
         if loop is None:
             raise ResampleError("it holds a reduction, so `reduces` must name a loop axis")
         if loop == spare and self.reduced_length is None:
@@ -123,6 +156,10 @@ class NestBuilder:
             raise ResampleError(f"its reduction over {length} elements cannot run along loop axis {loop}")
         self.reduced_length = length
         return Subscript(loop)
+
+
+def _cut_where_reduced() -> ResampleError:
+    return ResampleError("a kernel cannot pad or concatenate along the axis that it reduces")
 
 
 class ProgramBuilder:
@@ -134,10 +171,10 @@ class ProgramBuilder:
         self.loads: list[tuple[Value, Index]] = []
         self.known: dict[tuple[Value, Index], int] = {}
 
-    def accesses(self) -> tuple[Access, ...]:
-        nest = self.nest
+    def accesses(self, in_image: Collection[int] = ()) -> tuple[Access, ...]:
+        operands = self.nest.operands
         return tuple(
-            nest.access(nest.operands[x][0], x.dtype, nest.operands[x][1], at) for x, at in self.loads
+            self.nest.access(operands[x][0], x.dtype, operands[x][1], at, in_image) for x, at in self.loads
         )
 
     def step(self, value: Value, index: Index) -> int:
@@ -160,6 +197,13 @@ class ProgramBuilder:
         tensor = Tensor.of(value.reshape(()))
         return self._append(Step(Literal(tensor), tensor.type.dtype))
 
+    def _fill(self, value: Any, dtype: DType) -> int:
+        """A late one is an argument, so that another value needs no other code."""
+        if not isinstance(value, Late):
+            return self._literal(dtype.scalar(value))
+        self.nest.arguments.append(dtype.checked(value))
+        return self._append(Step(Argument(len(self.nest.arguments) - 1), dtype))
+
     def _compute(self, node: Node, index: Index) -> int:
         op, dtype = node.op, node.result.dtype
         match op:
@@ -170,56 +214,49 @@ class ProgramBuilder:
             case View():
                 return self.step(node.operands[0], op.operand_index(index, node.operands[0].type))
             case Pad() if not self.in_source:
-                return self._pad(op, node.operands[0], index)
+                return self._pad(node, op, index)
             case Concat() if not self.in_source:
-                return self._concat(op, node.operands, index)
+                return self._concat(node, op, index)
             case Reduction() if not self.in_source:
                 (x,) = node.operands
                 along = self.nest.reduction_loop(x.type.sizes[op.axis], index)
                 operand = self.step(x, replaced(index, op.axis, along))
                 return self._append(Step(replace(op, axis=0), dtype, (operand,)))
             case Separable() if not self.in_source:
-                return self._separable(op, node.operands[0], dtype, index)
+                return self._separable(node, op, index)
             case Sampler() if not self.in_source:
                 return self._sample(op, node.operands[0], node.operands[1:], index)
         raise ResampleError(f"{node.place} cannot run at its place in this kernel")
 
-    def _pad(self, op: Pad, x: Value, index: Index) -> int:
-        at, length = index[op.axis], x.type.sizes[op.axis]
-        positions = op.remap(length).positions(length)[self.nest.positions(at)]
-        self.nest.keep_together(at, positions < 0)
-        if positions.size == 0 or positions[0] < 0:
-            fill: Any = op.fill
-            return self._literal(x.dtype.scalar(fill))
-        steps = np.diff(positions)
-        step = int(steps[0]) if steps.size else 1
-        if (bends := np.flatnonzero(steps != step)).size:
-            self.nest.cut(at, [int(bends[0]) + 1])
-        return self.step(x, replaced(index, op.axis, Subscript(at.loop, int(positions[0]), step)))
+    def _pad(self, node: Node, op: Pad, index: Index) -> int:
+        (x,), at = node.operands, index[op.axis].through(-op.before)
+        piece = self.nest.piece(
+            node, at, lambda: pad_pieces(op.border, x.type.sizes[op.axis], *self.nest.ends(at))
+        )
+        if piece.operand is None:
+            return self._fill(op.fill, x.dtype)
+        return self.step(x, replaced(index, op.axis, at.through(piece.start, piece.step)))
 
-    def _concat(self, op: Concat, parts: Sequence[Value], index: Index) -> int:
-        at = index[op.axis]
-        starts = [0, *accumulate(part.type.sizes[op.axis] for part in parts)]
-        which = np.searchsorted(starts[1:-1], self.nest.positions(at), side="right")
-        self.nest.keep_together(at, which)
-        part = int(which[0]) if which.size else 0
-        return self.step(parts[part], replaced(index, op.axis, at.through(-starts[part])))
+    def _concat(self, node: Node, op: Concat, index: Index) -> int:
+        parts, at = node.operands, index[op.axis]
+        piece = self.nest.piece(node, at, lambda: concat_pieces([x.type.sizes[op.axis] for x in parts]))
+        return self.step(parts[piece.operand or 0], replaced(index, op.axis, at.through(piece.start)))
 
-    def _separable(self, op: Separable, x: Value, dtype: DType, index: Index) -> int:
-        nest = self.nest
-        tables: dict[int, TapTable] = {}
-        for axis, table in op.tables(x.type.sizes).items():
-            at = index[axis]
-            positions = nest.positions(at)
-            if at.step != 1 or len(positions) != len(table):
-                table = table.rows(positions)
-            nest.keep_together(at, table.outside)
-            if table.outside.any():
+    def _separable(self, node: Node, op: Separable, index: Index) -> int:
+        (x,), nest, dtype = node.operands, self.nest, node.result.dtype
+        assert nest.tables
+        if any(nest.box.decided.get((node, axis.axis, index[axis.axis])) for axis in op.axes):
+            return self._literal(op.outside_value(dtype))
+        tables: dict[int, Table] = {}
+        for axis, table in nest.tables(op, x.type.sizes).items():
+            table = table.rows(*nest.positions(index[axis]))
+            if nest.is_outside((node, axis, index[axis]), index[axis], table):
                 return self._literal(op.outside_value(dtype))
-            if op.combine is not Combine.ARGMAX and table.selects and (np.diff(table.first) == 1).all():
-                index = replaced(index, axis, Subscript(at.loop, int(table.first[:1].sum())))
-            else:
-                tables[axis] = table
+            tables[axis] = table
+        for axis in _crops(tables) if op.combine is not Combine.ARGMAX else ():
+            at, first = index[axis], tables.pop(axis).first
+            origin = nest.positions(Subscript(at.loop))[0]
+            index = replaced(index, axis, Subscript(at.loop, first - origin))
         if not tables:
             return self.step(x, index)
         if nest.resampling or nest.reduces in loops_in(index[axis] for axis in tables):
@@ -233,10 +270,14 @@ class ProgramBuilder:
 
     def _sample(self, op: Sampler, x: Value, coordinates: Sequence[Value], index: Index) -> int:
         operands = tuple(self.step(coordinate, index) for coordinate in coordinates)
+        fill: Any = op.fill if isinstance(op, Sample) else 0
+        if has_fill := isinstance(fill, Late) or fill != 0 or math.copysign(1, fill) < 0:
+            operands += (self._fill(fill, x.dtype),)
+        op = replace(op, fill=0) if isinstance(op, Sample) else op
         self.nest.images.append(
             self._image(x, index, {axis: self.nest.new_loop() for axis in op.sampled_axes})
         )
-        return self._append(Step(Sampled(op, len(self.nest.images) - 1), x.dtype, operands))
+        return self._append(Step(Sampled(op, len(self.nest.images) - 1, has_fill), x.dtype, operands))
 
     def _image(self, x: Value, index: Index, loops: dict[int, int]) -> Callable[[], Image]:
         """`x` at `index`, except that `loops` stand for positions on some of its axes."""
@@ -245,4 +286,14 @@ class ProgramBuilder:
         source = ProgramBuilder(self.nest, in_source=True)
         source.step(x, index)
         lengths = {loop: x.type.sizes[axis] for axis, loop in loops.items()}
-        return lambda: Image(lengths, tuple(source.steps), source.accesses())
+        return lambda: Image(lengths, tuple(source.steps), source.accesses(lengths))
+
+
+def _crops(tables: Mapping[int, Table]) -> list[int]:
+    """The axes whose tables can give way to a stride.
+
+    One side of a photo has the wanted length now and then, by chance. That is not worth a kernel of its own.
+    """
+    if len(tables) == 2 and all(table.resizes for table in tables.values()):
+        return list(tables) if surely(all_of(table.is_crop for table in tables.values())) else []
+    return [axis for axis, table in tables.items() if surely(table.is_crop)]

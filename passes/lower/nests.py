@@ -1,4 +1,4 @@
-"""From a kernel, at known sizes and strides, to loop nests.
+"""From a kernel, at sizes and strides that may be late, to loop nests.
 
 Views are pushed down to the loads, where they become strides. Pads, concats and extrapolated borders
 cut the result into boxes, each a nest in which there is nothing left to decide: machine code holds no
@@ -8,32 +8,24 @@ bounds tests, and a box of padding is a plain fill.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import replace
-from itertools import pairwise
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 from resample_ir.ir.graph import Node, Value
 from resample_ir.ir.indexing import Subscript, broadcast_index
-from resample_ir.ir.loops.nest import (
-    Access,
-    Literal,
-    Nest,
-    Scattered,
-    Step,
-    Strides,
-)
+from resample_ir.ir.late.maths import Int, all_of, any_of, surely
+from resample_ir.ir.loops.nest import Access, Literal, Nest, Scattered, Step, Strides
 from resample_ir.ir.loops.strides import dense_strides, reshaped_strides
-from resample_ir.ir.memo import LastPerBody
 from resample_ir.ir.ops.adjoints import Splat
 from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.ops.sample import Gather, Sampler
 from resample_ir.ir.ops.scatter import Scatter
 from resample_ir.ir.ops.views import Contiguous, Reshape, View
 from resample_ir.ir.types import DType, Tensor
-from resample_ir.passes.lower.nest_builder import Cut, NestBuilder, ProgramBuilder
+from resample_ir.passes.lower.boxes import Box, Cut
+from resample_ir.passes.lower.nest_builder import NestBuilder, ProgramBuilder, TableSource
 from resample_ir.support.errors import ResampleError
-
-_nests = LastPerBody[list[Nest]]()
 
 
 def _last_node(kernel: Kernel) -> Node | None:
@@ -46,44 +38,81 @@ def loop_root(kernel: Kernel) -> Value:
     return last.operands[0] if last and isinstance(last.op, Reshape) else kernel.body.outputs[0]
 
 
-def lower(kernel: Kernel, operand_strides: Sequence[Strides]) -> list[Nest]:
+def _whole(sizes: Sequence[Int]) -> Box:
+    return Box((0,) * len(sizes), tuple(sizes), {})
+
+
+def lower(kernel: Kernel, operand_strides: Sequence[Strides], tables: TableSource) -> list[Nest]:
     """The nests of `kernel`, whose boxes tile its result."""
-    key = kernel.reduces, kernel.layout, list(operand_strides)
-    return _nests.get(kernel.body, key, lambda: _lowered(kernel, operand_strides))
-
-
-def _lowered(kernel: Kernel, operand_strides: Sequence[Strides]) -> list[Nest]:
-    root, result, last = loop_root(kernel), kernel.body.outputs[0].type, _last_node(kernel)
-    if 0 in result.sizes:
-        return []
-    stored = dense_strides(result.sizes, kernel.layout, result.dtype.itemsize)
-    if last and isinstance(last.op, Scatter | Splat):
-        return _scatter_nests(kernel, last, operand_strides, stored)
-    store_strides = reshaped_strides(result.sizes, stored, root.type.sizes)
-    if store_strides is None:
-        raise ResampleError(
-            f"a reshape from {root.type} cannot be stored in layout {list(kernel.layout or ())}; "
-            "give `out`, or the layout, in C order"
-        )
-    nests, boxes = [], [tuple(map(range, root.type.sizes))]
-    while boxes:
-        box = boxes.pop()
-        try:
-            nests.append(_coalesced(NestBuilder(kernel, operand_strides, box).build(root, store_strides)))
-        except Cut as cut:
-            ends = [0, *cut.positions, len(box[cut.loop])]
-            parts = [box[cut.loop][start:stop] for start, stop in pairwise(ends)]
-            boxes += [(*box[: cut.loop], part, *box[cut.loop + 1 :]) for part in reversed(parts)]
+    nests: list[Nest] = []
+    Lowering(kernel, operand_strides, tables, nests.append, lambda code: code()).run()
     return nests
 
 
-def _scatter_nests(
-    kernel: Kernel, node: Node, operand_strides: Sequence[Strides], stored: Strides
-) -> list[Nest]:
-    """One nest clears the result. The other, which loops over the values, stores them."""
+@dataclass(frozen=True)
+class Lowering:
+    """Hands each nest that is not empty to `visit`. All that concerns one box runs inside a `scope`."""
+
+    kernel: Kernel
+    operand_strides: Sequence[Strides]
+    tables: TableSource
+    visit: Callable[[Nest], None]
+    scope: Callable[[Callable[[], None]], None]
+
+    def run(self) -> None:
+        last = _last_node(self.kernel)
+        if last and isinstance(last.op, Scatter | Splat):
+            self.scope(partial(self._scatter, last))
+        else:
+            self._cover([_whole(loop_root(self.kernel).type.sizes)])
+
+    def _cover(self, boxes: Sequence[Box]) -> None:
+        for box in boxes:
+            if (is_empty := any_of(extent <= 0 for extent in box.extents)) is not True:
+                self.scope(partial(self._lower_box, box, is_empty))
+
+    def _lower_box(self, box: Box, is_empty: bool) -> None:
+        if is_empty:
+            return
+        kernel, root = self.kernel, loop_root(self.kernel)
+        if (strides := _stored_as(kernel, root.type.sizes)) is None:
+            raise ResampleError(
+                f"a reshape from {root.type} cannot be stored in layout {list(kernel.layout or ())}; "
+                "give `out`, or the layout, in C order"
+            )
+        try:
+            nest = NestBuilder(kernel, self.operand_strides, box, self.tables).build(root, strides)
+        except Cut as cut:
+            self._cover(cut.boxes)
+        else:
+            self.visit(_coalesced(nest))
+
+    def _scatter(self, node: Node) -> None:
+        """One nest clears the result. The other, which loops over the values, stores them."""
+        result, values = node.result.type, node.operands[0].type
+        if any_of(length == 0 for length in result.sizes):
+            return
+        zero = Step(Literal(Tensor.of(result.dtype.scalar(0))), result.dtype)
+        stored = Access(
+            -1, result.dtype, 0, dense_strides(result.sizes, self.kernel.layout, result.dtype.itemsize)
+        )
+        self.visit(_coalesced(Nest(result.sizes, (zero,), (), stored)))
+        if all_of(length != 0 for length in values.sizes):
+            self.visit(_scatter_nest(self.kernel, node, self.operand_strides))
+
+
+def _stored_as(kernel: Kernel, shape: Sequence[Int]) -> Strides | None:
+    """The strides of the kernel's result, seen in another shape."""
+    result = kernel.body.outputs[0].type
+    if kernel.layout is None or list(kernel.layout) == sorted(kernel.layout):
+        return dense_strides(shape, None, result.dtype.itemsize)
+    return reshaped_strides(
+        result.sizes, dense_strides(result.sizes, kernel.layout, result.dtype.itemsize), shape
+    )
+
+
+def _scatter_nest(kernel: Kernel, node: Node, operand_strides: Sequence[Strides]) -> Nest:
     result, sizes = node.result.type, node.operands[0].type.sizes
-    zero = Step(Literal(Tensor.of(result.dtype.scalar(0))), result.dtype)
-    clear = _coalesced(Nest(result.sizes, (zero,), (), Access(-1, result.dtype, 0, stored)))
     op, shape = node.op, result.sizes
     if isinstance(op, Scatter):  # the transpose of a gather along one axis, into which the others merge
         sampler: Sampler = Gather((op.batch_axes,))
@@ -95,26 +124,24 @@ def _scatter_nests(
     else:
         assert isinstance(op, Splat)
         sampler = op.of
-    strides = reshaped_strides(result.sizes, stored, shape)
+    strides = _stored_as(kernel, shape)
     if strides is None:
         raise ResampleError(f"a scatter cannot be stored in layout {list(kernel.layout or ())}")
-    if 0 in sizes:
-        return [clear]
     axes, in_order = sampler.sampled_axes, isinstance(op, Scatter)
     action = Scattered(
         sampler,
         accumulates=not isinstance(op, Scatter) or op.accumulate,
         in_order=in_order,
         windows=sampler.windows([shape[axis] for axis in axes]),
-        offsets=DType.I32 if result.nbytes < 2**30 else DType.I64,
+        offsets=DType.I32 if surely(result.nbytes < 2**30) else DType.I64,
     )
-    builder = NestBuilder(kernel, operand_strides, tuple(map(range, sizes)))
+    builder = NestBuilder(kernel, operand_strides, _whole(sizes), None)
     program, index = ProgramBuilder(builder, in_source=True), tuple(map(Subscript, range(len(sizes))))
     last = Step(action, result.dtype, tuple(program.step(operand, index) for operand in node.operands))
     planes = [1 if axis in axes else length for axis, length in enumerate(shape)]
     store = builder.access(-1, result.dtype, strides, broadcast_index(index, tuple(planes)))
     steps, scatter = (*program.steps, last), tuple((shape[axis], strides[axis]) for axis in axes)
-    return [clear, Nest(tuple(builder.extents), steps, program.accesses(), store, scatter=scatter)]
+    return Nest(tuple(builder.extents), steps, program.accesses(), store, scatter=scatter)
 
 
 def as_view(kernel: Kernel, operand_strides: Sequence[Strides]) -> tuple[int, Strides] | None:
@@ -123,7 +150,7 @@ def as_view(kernel: Kernel, operand_strides: Sequence[Strides]) -> tuple[int, St
     if len(operand_strides) != 1 or any(isinstance(op, Contiguous) or not isinstance(op, View) for op in ops):
         return None
     root, result = loop_root(kernel), kernel.body.outputs[0].type
-    program = ProgramBuilder(NestBuilder(kernel, operand_strides, tuple(map(range, root.type.sizes))))
+    program = ProgramBuilder(NestBuilder(kernel, operand_strides, _whole(root.type.sizes), None))
     program.step(root, tuple(map(Subscript, range(root.rank))))
     (access,) = program.accesses()
     strides = reshaped_strides(root.type.sizes, access.strides[: root.rank], result.sizes)
@@ -134,9 +161,9 @@ def _coalesced(nest: Nest) -> Nest:
     """Merge the loop axes that every access walks as one. The outer of two is left with extent 1."""
     plain = [axis for axis in nest.axes if axis not in nest.tables and axis != nest.reduces]
     extents, inner = list(nest.extents), None
-    for axis in sorted(plain, key=lambda axis: nest.store.strides[axis]):
-        if inner is not None and all(
-            x.strides[axis] == x.strides[inner] * extents[inner] for x in nest.accesses
+    for axis in nest.store.inward(plain):
+        if inner is not None and surely(
+            all_of(x.strides[axis] == x.strides[inner] * extents[inner] for x in nest.accesses)
         ):
             extents[inner] *= extents[axis]
             extents[axis] = 1

@@ -1,7 +1,12 @@
-"""The cost model: about how many cycles a schedule takes. Only the ranking of schedules matters."""
+"""The cost model: about how many cycles a schedule takes. Only the ranking of schedules matters.
+
+Sizes may be late, so nothing here branches on one, except on the order of two strides.
+"""
 
 import math
 
+from resample_ir.ir.late.maths import divided_up, least, most, pick
+from resample_ir.ir.late.numbers import to_float
 from resample_ir.ir.loops.nest import (
     MOST_PACKED_STEP,
     Access,
@@ -39,13 +44,19 @@ _OP_CYCLES: dict[type, float] = {
 }
 
 
+def lane_count(length: int, target: Target) -> int:
+    """The widest vector that an axis of that length fills."""
+    return next((lanes for lanes in (16, 8, 4) if lanes <= target.lanes and lanes <= length), 1)
+
+
 class Costs:
     """Of one choice of row and channels. A wide vector costs about what its registers would on their own."""
 
     def __init__(self, nest: Nest, schedule: Schedule, target: Target) -> None:
         self.nest, self.schedule, self.target = nest, schedule, target
-        self.depth = 1 if schedule.channel is None else max(nest.extents[schedule.channel], 1)
         self.unrolled = nest.bundle(schedule)
+        is_bundle = schedule.channel is None or schedule.channels is Channels.UNROLLED
+        self.depth = self.unrolled if is_bundle else most(nest.extents[schedule.channel or 0], 1)
         self.rows = math.prod(nest.extents[axis] for axis in schedule.outer)
         length = nest.extents[schedule.row]
         reductions = (
@@ -67,11 +78,9 @@ class Costs:
     def vectors(self, length: int, lanes: int | None = None) -> float:
         """In a row of `length` positions, with all its channels."""
         if self.schedule.channels is Channels.VECTOR:
-            return length * (math.ceil(self.depth / self.schedule.lanes) + 0.5)
-        return (
-            math.ceil(length / (lanes or self.schedule.lanes))
-            * math.ceil(self.depth / self.unrolled)
-            * self.unrolled
+            return length * (divided_up(self.depth, self.schedule.lanes) + 0.5)
+        return divided_up(length, lanes or self.schedule.lanes) * (
+            divided_up(self.depth, self.unrolled) * self.unrolled
         )
 
     def access(self, access: Access, lanes: int | None = None) -> float:
@@ -81,7 +90,7 @@ class Costs:
         ):
             along = schedule.channel if schedule.channels is Channels.VECTOR else schedule.row
             distant = along is not None and abs(access.strides[along]) >= CACHE_LINE
-            return (lanes or schedule.lanes) * (_DISTANT_LANE if distant else _LANE)
+            return (lanes or schedule.lanes) * pick(distant, _DISTANT_LANE, _LANE)
         if pattern.step in (0, 1):
             return 0.5 + 0.5 * pattern.step
         return 2.5 * abs(pattern.step) / (1 if pattern.channel_step is None else self.unrolled)
@@ -90,9 +99,10 @@ class Costs:
         """For each position of a row that cuts across memory, or whose channels are planes far apart."""
         schedule, strides = self.schedule, list(map(abs, access.strides))
         along = strides[schedule.row]
-        inward = (strides[axis] for axis in schedule.outer if self.nest.extents[axis] > 1)
-        if any(0 < stride < along for stride in inward):
-            return _JUMP * min(along / CACHE_LINE, math.ceil(self.depth * access.dtype.itemsize / CACHE_LINE))
+        inward = (axis for axis in schedule.outer if access.moves_along(axis) and self.nest.extents[axis] > 1)
+        if any(strides[axis] < along for axis in inward):
+            lines = divided_up(self.depth * access.dtype.itemsize, CACHE_LINE)
+            return _JUMP * least(along / CACHE_LINE, to_float(lines))
         channel = schedule.channel if schedule.channels in (Channels.LOOP, Channels.BLOCKED) else None
         planes = channel is not None and strides[channel] > along
         return _JUMP * self.depth * along / CACHE_LINE if planes else 0
@@ -100,7 +110,7 @@ class Costs:
     def program(self, program: Program, loads: tuple[Access, ...], lanes: int | None = None) -> float:
         """For one vector of one channel."""
         varying = varying_steps(program, [load.pattern_in(self.schedule) for load in loads])
-        share = 1 / max(self.vectors(1) if self.schedule.channels is Channels.VECTOR else self.depth, 1)
+        share = 1 / (self.vectors(1) if self.schedule.channels is Channels.VECTOR else self.depth)
         total = 0.0
         for step, varies in zip(program, varying, strict=True):
             match step.action:
@@ -134,12 +144,9 @@ class Costs:
         """Of a source row that is resampled: its vectors, the cost of each, and of its jumps."""
         resampling, schedule = self.nest.resampling, self.schedule
         assert resampling
-        table, lanes = (
-            resampling.tables[schedule.row],
-            min(self.target.lanes, resampling.lengths[schedule.row]),
-        )
-        lanes = schedule.lanes if schedule.channels is Channels.VECTOR else lanes
-        jumps = sum(map(self.jumps, resampling.loads)) * min(table.extent, len(table) * table.taps)
+        table, length = resampling.tables[schedule.row], resampling.lengths[schedule.row]
+        lanes = schedule.lanes if schedule.channels is Channels.VECTOR else lane_count(length, self.target)
+        jumps = sum(map(self.jumps, resampling.loads)) * least(table.extent, table.size * table.taps)
         return (
             self.vectors(table.extent, lanes),
             self.program(resampling.program, resampling.loads, lanes),
@@ -160,16 +167,16 @@ class Costs:
             filtering += _TURNAROUND
         else:
             # Memory still has to deliver the lines that the taps lie in.
-            inputs, source = min(inputs, outputs * table.taps) / 4, 0
+            inputs, source = least(to_float(inputs), to_float(outputs * table.taps)) / 4, 0
         filtering += jumps
         if schedule.order is Order.ROW_LAST:
             return rows * (_ROW + taps * _ROW_TAP + inputs * (taps * (source + 0.2) + 1) + sweeps * filtering)
         # Only the last outer axis finds its source rows already in the ring.
         walked = tables[schedule.outer[-1]]
-        refills = rows * taps * min(walked.extent / (len(walked) * walked.taps), 1)
+        refills = rows * taps * least(walked.extent / (walked.size * walked.taps), 1.0)
         refill = 2 * _ROW + inputs * (source + 1) + filtering + outputs
-        ring_bytes = taps * len(table) * self.depth * resampling.buffered_in(schedule).itemsize
-        ring_read = 1 if ring_bytes <= _LEVEL_1_BYTES else 2
+        ring_bytes = taps * table.size * self.depth * resampling.buffered_in(schedule).itemsize
+        ring_read = 1 + (ring_bytes > _LEVEL_1_BYTES)
         return refills * refill + rows * taps * (2 * _ROW_TAP + sweeps * outputs * ring_read)
 
     def row_filter(self, resampling: Resampling, schedule: Schedule) -> float:
@@ -182,11 +189,11 @@ class Costs:
                 shuffles = {Isa.AVX512: max(registers - 1, 1), Isa.AVX2: 2 * registers - 1}
                 return 2 * registers + table.taps * (shuffles.get(self.target.isa, registers) + tables)
             case Strategy.QUADS:
-                return 3 + math.ceil(table.reach / 4) * (2 + 4 * lanes / run * 0.6 + tables)
+                return 3 + divided_up(table.reach, 4) * (2 + 4 * lanes / run * 0.6 + tables)
             case Strategy.DOT if table.rounds:
-                return math.ceil(table.reach / (4 * run)) * (lanes * 0.7 + run * (2 + tables)) + 2.5 * run
+                return divided_up(table.reach, 4 * run) * (lanes * 0.7 + run * (2 + tables)) + 2.5 * run
             case Strategy.DOT:
-                return math.ceil(table.reach / run) * (lanes + run * (0.5 + tables / 2)) + 2.5 * run
+                return divided_up(table.reach, run) * (lanes + run * (0.5 + tables / 2)) + 2.5 * run
             case Strategy.GATHER:
                 load = resampling.loads[0] if resampling.is_read_in_place(schedule) else None
                 together = self.unrolled if load and load.channel_step(self.schedule) is not None else 1

@@ -1,16 +1,20 @@
-"""Which schedules a nest can run under, and the choice among them."""
+"""Which schedules a nest can run under on a CPU, and the choice among them.
+
+The shortlist depends only on the class of the nest. Which of its entries are legal, and what they cost, is
+late, and so is the choice. It is a function of the sizes alone, and never of what has been compiled.
+"""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
 
-import numpy as np
-
+from resample_ir.ir.late.maths import Flag, Int, cheapest, divided_up, largest, pick, rounded_up
 from resample_ir.ir.loops.nest import MOST_UNROLLED_CHANNELS, Nest
 from resample_ir.ir.loops.schedule import Channels, Order, Schedule, Strategy
 from resample_ir.ir.loops.target import CACHE_LINE, Target
 from resample_ir.ir.tables.recipes import Combine
-from resample_ir.passes.schedule import gpu as gpu_schedules
-from resample_ir.passes.schedule.costs import Costs
+from resample_ir.passes.schedule.costs import Costs, lane_count
 from resample_ir.support.errors import ResampleError
 
 _SCRATCH_BYTES = 192 * 1024  # of rows for each thread: well inside a level-2 cache
@@ -21,108 +25,137 @@ _SURELY_CACHED_BYTES, _SELDOM_CACHED_BYTES = 4 << 20, 24 << 20
 _STREAMED_LINE_CYCLES = 12  # a kernel that works longer on each line of its result never waits for memory
 _MOST_OVERLAP = 0.35  # the share of a row that wide vectors may compute twice
 _TASKS_PER_THREAD = 4
-_LANE_COUNTS = (16, 8, 4, 1)
 
 
-def choose_schedule(nest: Nest, target: Target, threads: int) -> Schedule:
-    if target.is_gpu:
-        return gpu_schedules.candidates(nest)[0]
+class Candidate(NamedTuple):
+    schedule: Schedule  # with the whole row as one tile. Its lanes may be late
+    is_legal: Flag
+    cost: float
+
+
+def choose(nest: Nest, target: Target, threads: int) -> Callable[[], Schedule]:
+    """Weigh the shortlist. The result branches on the winner, so it is for a scope of its own to call."""
     if nest.scatter:
-        return _in_order(nest, target, threads if math.prod(nest.extents) > _PARALLEL_VALUES else 1)
-    best, cost = _cheapest(nest, target)
+        return lambda: _in_order(nest, target, threads if math.prod(nest.extents) > _PARALLEL_VALUES else 1)
+    candidates = list(shortlist(nest, target))
+    winner = cheapest([x.cost for x in candidates], [x.is_legal for x in candidates])
+    return partial(_finished, nest, candidates, winner, target, threads)
+
+
+def _finished(nest: Nest, candidates: list[Candidate], winner: Int, target: Target, threads: int) -> Schedule:
+    best, _, cost = candidates[winner]
+    best = best.but(lanes=int(best.lanes))
     best = best.but(stream=_streams(nest, best, cost, target))
-    return _divided(nest, best, threads if cost > _PARALLEL_CYCLES else 1)
+    return _divided(nest, best, pick(cost > _PARALLEL_CYCLES, threads, 1))
+
+
+def fall_back(nest: Nest, target: Target, threads: int) -> Callable[[], Schedule]:
+    """A schedule that suits every size, for code that must be complete before any size is known."""
+    if nest.scatter:
+        return lambda: _scatter_schedules(nest, target, lanes=1)[-1].but(parallel=threads > 1)
+    passes = nest.resampling.ordered_passes[-1:] if nest.resampling else []
+    axes = [axis for axis in nest.store.inward(nest.axes) if axis != nest.reduces] or [_spare_axis(nest)]
+    row = next(iter([*passes, *(axis for axis in axes if axis in nest.tables), *axes]))
+    outer = tuple(axis for axis in reversed(axes) if axis != row)
+    schedule = Schedule(outer=outer, row=row, channel=nest.reduces, lanes=1, tile=1)
+    if row in nest.tables:
+        schedule = schedule.but(order=Order.ROW_LAST, strategy=Strategy.GATHER)
+    return lambda: _divided(
+        nest, schedule.but(lanes=target.lanes if nest.extents[row] >= target.lanes else 1), threads
+    )
+
+
+def _spare_axis(nest: Nest) -> int:
+    return next(axis for axis in range(len(nest.extents)) if axis != nest.reduces)
 
 
 def _in_order(nest: Nest, target: Target, threads: int) -> Schedule:
     """The first that leaves a plane for each thread."""
     *looped, plain = _scatter_schedules(nest, target)
     for schedule in looped:
-        if math.prod(nest.extents[axis] for axis in schedule.outer if nest.store.strides[axis]) >= threads:
+        if (
+            math.prod(nest.extents[axis] for axis in schedule.outer if nest.store.moves_along(axis))
+            >= threads
+        ):
             return schedule.but(parallel=threads > 1)
     return plain.but(parallel=threads > 1)
 
 
-def _scatter_schedules(nest: Nest, target: Target) -> list[Schedule]:
+def _scatter_schedules(nest: Nest, target: Target, lanes: int | None = None) -> list[Schedule]:
     """Threads share out whole planes, and each gets its values in one order. The last has no channels."""
     *outer, row = nest.axes or [0]
-    planes = [axis for axis in outer if nest.store.strides[axis]]
+    planes = [axis for axis in outer if nest.store.moves_along(axis)]
     within = [axis for axis in outer if axis not in planes]
-    strip, lanes = nest.extents[within[-1]] if within else 1, _lanes(nest.extents[row], target)
+    strip, lanes = nest.extents[within[-1]] if within else 1, lanes or lane_count(nest.extents[row], target)
     plain = Schedule(outer=(*planes, *within), row=row, lanes=lanes, tile=2**32, strip=strip)
     looped = (plain.but(outer=tuple(x for x in plain.outer if x != c), channel=c) for c in reversed(planes))
     return [*filter(nest.shares_coordinates, looped), plain]
 
 
-def _cheapest(nest: Nest, target: Target) -> tuple[Schedule, float]:
-    best, least = None, math.inf
+def shortlist(nest: Nest, target: Target) -> Iterator[Candidate]:
     for row in _rows(nest, target):
-        costs = Costs(nest, row, target)
-        for schedule in _completions(nest, row, target) if costs.least < least else ():
-            if (cost := costs.cycles(schedule)) < least:
-                best, least = schedule, cost
-    assert best
-    return best, least
+        if (
+            nest.images
+            and nest.reduces is None
+            and row.channel is not None
+            and not nest.shares_coordinates(row)
+        ):
+            continue  # such channels would only compete for registers and cache
+        costs = None
+        for order in _orders(nest, row):
+            costs, ordered = costs or Costs(nest, row, target), row.but(order=order)
+            lanes = _widened(nest, ordered, target)
+            for strategy, run, is_legal in _strategies(nest, ordered, lanes, target):
+                schedule = ordered.but(strategy=strategy, run=run)
+                if is_legal is not False:
+                    yield Candidate(schedule.but(lanes=lanes), is_legal, costs.cycles(schedule))
 
 
-def _completions(nest: Nest, row: Schedule, target: Target) -> Iterator[Schedule]:
-    if nest.images and nest.reduces is None and row.channel is not None and not nest.shares_coordinates(row):
-        return  # such channels would only compete for registers and cache
-    for order in _orders(nest, row):
-        ordered = _widened(nest, row.but(order=order), target)
-        for strategy, run in _strategies(nest, ordered, target):
-            yield ordered.but(strategy=strategy, run=run)
-
-
-def _widened(nest: Nest, schedule: Schedule, target: Target) -> Schedule:
+def _widened(nest: Nest, schedule: Schedule, target: Target) -> Int:
     """Four registers to a vector: to fill one with bytes, to overlap reductions, or for many channels."""
     across = schedule.channel if schedule.channels is Channels.VECTOR else None
     length, lanes = nest.extents[schedule.row if across is None else across], 4 * target.lanes
     narrow = all(access.dtype.itemsize == 1 for access in nest.accesses)
     pays = narrow or (across is None) != (nest.reduces is None)
     possible = not nest.images and (across is not None or schedule.order is not Order.ROW_LAST)
-    fits = lanes <= length and -length % lanes <= length * _MOST_OVERLAP
     steps = (x.pattern_in(schedule).step for x in (nest.store, *nest.loads))
-    if pays and possible and fits and None not in steps:
-        return schedule.but(lanes=lanes)
-    return schedule
+    if not (schedule.lanes == target.lanes and pays and possible and None not in steps):
+        return schedule.lanes
+    fits = (length >= lanes) & (-length % lanes <= length * _MOST_OVERLAP)
+    return pick(fits, lanes, schedule.lanes)
 
 
 def _rows(nest: Nest, target: Target) -> Iterator[Schedule]:
     """Each sensible choice of a row and its channels, with the whole row as one tile."""
-    inward = [
-        sorted((axis for axis in nest.axes if x.strides[axis]), key=lambda axis: abs(x.strides[axis]))
-        for x in nest.accesses
-    ]
+    inward = [x.inward(filter(x.moves_along, nest.axes)) for x in nest.accesses]
     rows = [*(axis for axes in inward for axis in axes[:2]), *nest.tables]
     rows = [axis for axis in dict.fromkeys(rows) if axis != nest.reduces]
-    rows = rows or [next(axis for axis in range(len(nest.extents)) if axis != nest.reduces)]
+    rows = rows or [_spare_axis(nest)]
     innermost = [axes[0] for axes in inward if axes and axes[0] not in nest.tables]
     # Any axis of a sampled image may be the one whose positions share their coordinates.
     sampled = [load for image in nest.images for load in image.loads]
-    innermost += [x for x in nest.axes if x not in nest.tables and any(load.strides[x] for load in sampled)]
+    innermost += [
+        x for x in nest.axes if x not in nest.tables and any(load.moves_along(x) for load in sampled)
+    ]
+    outward = nest.store.inward(nest.axes[::-1])[::-1]
     for row in rows:
         for channel in dict.fromkeys([None, *innermost] if nest.reduces is None else [nest.reduces]):
-            others = (axis for axis in nest.axes if axis not in (row, channel))
+            others = (axis for axis in outward if axis not in (row, channel))
             # Consecutive positions of a resampled axis share source rows, so it is walked innermost.
-            outer = sorted(others, key=lambda axis: (axis in nest.tables, -nest.store.strides[axis]))
+            outer = sorted(others, key=lambda axis: axis in nest.tables)
             for channels in _channel_modes(nest, channel) if channel != row else ():
                 along = channel if channel is not None and channels is Channels.VECTOR else row
-                lanes = _lanes(nest.extents[along], target)
+                lanes = lane_count(nest.extents[along], target)
                 yield Schedule(
                     outer=tuple(outer), row=row, channel=channel, channels=channels, lanes=lanes,
                     tile=nest.extents[row],
                 )  # fmt: skip
 
 
-def _lanes(length: int, target: Target) -> int:
-    return next(lanes for lanes in _LANE_COUNTS if lanes <= min(length, target.lanes))
-
-
 def _channel_modes(nest: Nest, channel: int | None) -> list[Channels]:
     if channel is None or nest.extents[channel] == 0:
         return [Channels.LOOP]
-    few = nest.extents[channel] <= MOST_UNROLLED_CHANNELS
+    few = bool(nest.extents[channel] <= MOST_UNROLLED_CHANNELS)
     # The last block steps back, and a reduction would count the channels that it repeats.
     blocks = [Channels.BLOCKED] if nest.images and nest.reduces is None and not few else []
     return [Channels.UNROLLED if few else Channels.LOOP, Channels.VECTOR, *blocks]
@@ -137,53 +170,54 @@ def _orders(nest: Nest, schedule: Schedule) -> list[Order | None]:
     return [x for x in orders if not passes or (x is Order.ROW_FIRST) == (passes[0] == schedule.row)]
 
 
-def _strategies(nest: Nest, schedule: Schedule, target: Target) -> list[tuple[Strategy | None, int | None]]:
-    """The ways to resample the row, each with its `run`."""
+def _strategies(
+    nest: Nest, schedule: Schedule, lanes: Int, target: Target
+) -> Iterator[tuple[Strategy | None, int | None, Flag]]:
+    """The ways to resample the row in vectors of `lanes`, each with its `run` and whether it is legal."""
     if nest.resampling is None or schedule.row not in nest.tables:
-        return [(None, None)]
+        yield None, None, True
+        return
     if schedule.channels is Channels.VECTOR:
-        return [(Strategy.BROADCAST, None)]
+        yield Strategy.BROADCAST, None, True
+        return
     table, block = nest.tables[schedule.row], schedule.block(target)
-    strategies: list[tuple[Strategy | None, int | None]] = [(Strategy.GATHER, None)]
+    yield Strategy.GATHER, None, True
     if table.rounds:
         for run in target.byte_runs:
-            if (
-                run <= 4 * block <= 4 * target.lanes
-                and np.ptp(table.in_blocks(schedule.lanes).first.reshape(-1, run // 4), axis=1).max() + 4
-                <= run
-            ):
-                strategies.append((Strategy.QUADS, run))
+            if run <= 4 * block <= 4 * target.lanes:
+                yield Strategy.QUADS, run, table.span(lanes, run // 4, firsts_only=True) + 3 <= run
     elif target.permutes and nest.resampling.dtype.itemsize == 4 and block <= target.lanes:
-        first, last = table.in_blocks(schedule.lanes).block_bounds(block)
-        needed = int((last - first).max()) + 1
-        runs = (registers * target.lanes for registers in (1, 2, 3, 4))
-        strategies += [(Strategy.PERMUTE, run) for run in runs if run >= needed]
+        needed = table.span(lanes, block)
+        for run in (registers * target.lanes for registers in (1, 2, 3, 4)):
+            yield Strategy.PERMUTE, run, run >= needed
     if nest.resampling.combine is Combine.SUM and not table.selects:
-        strategies += [(Strategy.DOT, run) for run in ((2, 4) if table.rounds else (4, 8)) if run <= block]
-    return strategies
+        yield from ((Strategy.DOT, run, True) for run in ((2, 4) if table.rounds else (4, 8)) if run <= block)
 
 
 def _streams(nest: Nest, schedule: Schedule, cost: float, target: Target) -> bool:
     """A cached result is quicker to store and to use, while it fits. Streaming is measured only on x86."""
-    result, *operands = (nest.bytes_of(access) for access in (nest.store, *nest.loads))
+    if not target.is_x86 or (result := nest.bytes_of(nest.store)) <= _SURELY_CACHED_BYTES:
+        return False
     hidden = cost > result / CACHE_LINE * _STREAMED_LINE_CYCLES
-    large = result > _SURELY_CACHED_BYTES and (hidden or result + sum(operands) > _SELDOM_CACHED_BYTES)
-    runs, length = nest.stored_runs(schedule), nest.extents[schedule.row] * nest.store.strides[schedule.row]
-    return target.is_x86 and large and runs is not None and length >= 8 * CACHE_LINE
+    large = hidden | (result + sum(map(nest.bytes_of, nest.loads)) > _SELDOM_CACHED_BYTES)
+    length = nest.extents[schedule.row] * nest.store.strides[schedule.row]
+    return nest.stored_runs(schedule) is not None and bool(large & (length >= 8 * CACHE_LINE))
 
 
-def _divided(nest: Nest, schedule: Schedule, threads: int) -> Schedule:
+def _divided(nest: Nest, schedule: Schedule, threads: Int) -> Schedule:
     """Cut rows into tiles whose buffers stay in cache, and the work into enough tasks for `threads`."""
     length, unit = nest.extents[schedule.row], schedule.row_step
     *planes, height = [1, *(nest.extents[axis] for axis in schedule.outer)]
-    tasks = math.ceil(threads * _TASKS_PER_THREAD / math.prod(planes)) if threads > 1 else 1
-    staged = schedule.stream * (nest.stored_runs(schedule) or 0) * length * nest.store.strides[schedule.row]
-    tiles = math.ceil(
-        max(_scratch_bytes(nest, schedule) / _SCRATCH_BYTES, staged / _STAGED_BYTES, tasks / height)
+    tasks = pick(threads > 1, divided_up(threads * _TASKS_PER_THREAD, math.prod(planes)), 1)
+    staged = (
+        (nest.stored_runs(schedule) or 0) * length * nest.store.strides[schedule.row]
+        if schedule.stream
+        else 0
     )
-    strips = math.ceil(tasks / tiles)
-    tile = unit * math.ceil(length / (tiles * unit))
-    return schedule.but(tile=tile, strip=math.ceil(height / strips), parallel=threads > 1)
+    needs = (_scratch_bytes(nest, schedule), _SCRATCH_BYTES), (staged, _STAGED_BYTES), (tasks, height)
+    tiles = largest((divided_up(*need) for need in needs), at_least=1)
+    tile, strips = rounded_up(divided_up(length, tiles), unit), divided_up(tasks, tiles)
+    return schedule.but(tile=tile, strip=divided_up(height, strips), parallel=threads > 1)
 
 
 def _scratch_bytes(nest: Nest, schedule: Schedule) -> int:
@@ -205,9 +239,6 @@ def check_schedule(nest: Nest, schedule: Schedule, target: Target) -> None:
         if not holds:
             raise ResampleError(otherwise)
 
-    if target.is_gpu:
-        gpu_schedules.check_schedule(nest, schedule)
-        return
     if nest.scatter:
         legal = schedule.but(parallel=False) in _scatter_schedules(nest, target)
         need(legal, "a scatter stores in order, so its schedule is fixed")
@@ -234,6 +265,8 @@ def check_schedule(nest: Nest, schedule: Schedule, target: Target) -> None:
     orders = _orders(nest, schedule)
     need(bool(orders), "this choice of row and outer axes would change how the passes round")
     need(schedule.order in orders, f"order must be {' or '.join(x or 'none' for x in orders)} here")
-    strategies = _strategies(nest, schedule, target)
+    strategies = [
+        (name, run) for name, run, legal in _strategies(nest, schedule, schedule.lanes, target) if legal
+    ]
     choices = ", ".join(f"{name or 'none'}{f' with run = {run}' if run else ''}" for name, run in strategies)
     need((schedule.strategy, schedule.run) in strategies, f"strategy must be one of: {choices}")

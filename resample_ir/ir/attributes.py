@@ -10,6 +10,8 @@ from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 from resample_ir.ir.expr import Bindings, Expr, Symbol, check_digits, format_scalar, substitute
 from resample_ir.ir.graph import Graph, Op, Value
+from resample_ir.ir.late.maths import whole
+from resample_ir.ir.late.numbers import Late, LateBool, LateInt, to_float
 from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import Shape, Tensor, TensorType
 from resample_ir.support.errors import ResampleError, located
@@ -103,8 +105,8 @@ def _coerced(value: Any, annotation: Any) -> Any:
     options = _options(annotation)
     word = value.name if isinstance(value, Symbol) else value
     if isinstance(value, float) and value.is_integer() and int in options and float not in options:
-        check_digits(whole := int(value))
-        return whole
+        check_digits(integer := int(value))
+        return integer
     for option in options:
         if get_origin(option) is tuple:
             if isinstance(value, tuple):
@@ -156,18 +158,22 @@ def _describe(option: Any) -> str:
     return _DESCRIPTIONS.get(option) or f"{{{', '.join(annotations(option))}}}"
 
 
-def expressions(value: Any) -> Iterator[Expr]:
-    """The shape expressions in an attribute, or in all the attributes of an op, outside its body."""
-    if isinstance(value, Expr):
-        yield value
-    elif isinstance(value, TensorType):
-        yield from expressions(value.shape)
+def atoms(value: Any) -> Iterator[Any]:
+    """The numbers and such in an attribute, or in all the attributes of an op, outside its body."""
+    if isinstance(value, TensorType):
+        yield from value.shape
     elif isinstance(value, tuple):
         for item in value:
-            yield from expressions(item)
+            yield from atoms(item)
     elif is_record(value):
         for name in annotations(type(value)):
-            yield from expressions(getattr(value, name))
+            yield from atoms(getattr(value, name))
+    else:
+        yield value
+
+
+def expressions(value: Any) -> Iterator[Expr]:
+    return (x for x in atoms(value) if isinstance(x, Expr))
 
 
 def substituted(value: Any, bindings: Bindings, annotation: Any = object) -> Any:
@@ -176,6 +182,8 @@ def substituted(value: Any, bindings: Bindings, annotation: Any = object) -> Any
         return value
     if isinstance(value, Expr):
         number = substitute(value, bindings)
+        if isinstance(number, Late):
+            return _late_coerced(number, annotation)
         return number if type(number) in _options(annotation) else _coerced(number, annotation)
     if isinstance(value, TensorType):
         return TensorType(value.dtype, substituted(value.shape, bindings, Shape))
@@ -186,6 +194,22 @@ def substituted(value: Any, bindings: Bindings, annotation: Any = object) -> Any
         known = annotations(type(value))
         return type(value)(**{k: substituted(v, bindings, known.get(k)) for k, v in vars(value).items()})
     return value
+
+
+def _late_coerced(number: Late, annotation: Any) -> Any:
+    """As `_coerced`, which is left to word a refusal."""
+    options = _options(annotation)
+    if isinstance(number, LateBool):
+        if bool in options or float in options or object in options:
+            return number
+    elif object in options or (isinstance(number, LateInt) and int in options) or Fraction in options:
+        return number
+    elif float in options:
+        return to_float(number)
+    elif int in options and (integer := whole(number)) is not None:
+        return integer
+    _coerced(number.peek(), annotation)
+    raise ResampleError(f"expected {' or '.join(dict.fromkeys(map(_describe, options)))}")
 
 
 @cache

@@ -1,6 +1,7 @@
 """Shape expressions: arithmetic on sizes that is evaluated when they are known, and never proved.
 
 Every constructor folds, so on a graph with fixed shapes these are plain Python numbers.
+A variable may also be bound to a late number.
 Integers divide exactly, into fractions. A float operand makes the result a float64.
 """
 
@@ -13,8 +14,8 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any, TypeAlias
 
-import numpy as np
-
+from resample_ir.ir.late import maths
+from resample_ir.ir.late.numbers import Late, peeked, quotient, to_float
 from resample_ir.ir.text.names import format_name, quote
 from resample_ir.support import limits
 from resample_ir.support.errors import ResampleError
@@ -24,6 +25,9 @@ Number: TypeAlias = int | Fraction | float
 
 def _operator(function: str, reflected: bool = False) -> Callable[[Any, Any], Any]:
     return lambda self, other: apply(function, other, self) if reflected else apply(function, self, other)
+
+
+_DIVIDES = operator.attrgetter("divides")
 
 
 class Expr:
@@ -73,6 +77,7 @@ class Call(Expr):
     terms: int = field(init=False)
     depth: int = field(init=False)
     variables: tuple[Expr, ...] = field(init=False)
+    divides: bool = field(init=False)  # by something that may be zero
     _hash: int = field(init=False)
 
     def __post_init__(self) -> None:
@@ -84,6 +89,8 @@ class Call(Expr):
             terms=1 + len(self.arguments) + sum(x.terms - 1 for x in calls),
             depth=1 + max((x.depth for x in calls), default=0),
             variables=tuple(dict.fromkeys(x for argument in self.arguments for x in variables(argument))),
+            divides=any(map(_DIVIDES, calls))
+            or (self.function in ("/", "//", "%") and (isinstance(arguments[1], Expr) or arguments[1] == 0)),
             _hash=hash((self.function, arguments)),
         )
 
@@ -110,15 +117,6 @@ Condition: TypeAlias = bool | Expr
 Bindings: TypeAlias = Mapping[Expr, Number]
 
 
-def _divide(a: Number, b: Number) -> Number:
-    return a / b if isinstance(a, float) or isinstance(b, float) else Fraction(a) / b
-
-
-def _round_to_f32(a: Number) -> float:
-    with np.errstate(over="ignore"):
-        return float(np.float32(float(a)))
-
-
 # Operators by how tightly they bind.
 PRECEDENCE = {
     name: level
@@ -127,8 +125,8 @@ PRECEDENCE = {
 }
 # Each function's number of arguments and meaning.
 FUNCTIONS: dict[str, tuple[int, Callable[..., Any]]] = {
-    "or": (2, lambda a, b: bool(a or b)),
-    "and": (2, lambda a, b: bool(a and b)),
+    "or": (2, lambda a, b: maths.truth(a) | maths.truth(b)),
+    "and": (2, lambda a, b: maths.truth(a) & maths.truth(b)),
     "==": (2, operator.eq),
     "!=": (2, operator.ne),
     "<": (2, operator.lt),
@@ -136,19 +134,19 @@ FUNCTIONS: dict[str, tuple[int, Callable[..., Any]]] = {
     "+": (2, operator.add),
     "-": (2, operator.sub),
     "*": (2, operator.mul),
-    "/": (2, _divide),
+    "/": (2, quotient),
     "//": (2, operator.floordiv),
     "%": (2, operator.mod),
-    "min": (2, min),
-    "max": (2, max),
-    "broadcast": (2, lambda a, b: b if a == 1 else a),
+    "min": (2, maths.least),
+    "max": (2, maths.most),
+    "broadcast": (2, lambda a, b: maths.pick(a == 1, b, a)),
     "floor": (1, math.floor),
     "ceil": (1, math.ceil),
     "trunc": (1, math.trunc),
     "round": (1, round),
-    "f32": (1, _round_to_f32),
-    "f64": (1, float),
-    "select": (3, lambda condition, a, b: a if condition else b),
+    "f32": (1, maths.to_f32),
+    "f64": (1, to_float),
+    "select": (3, maths.pick),
 }
 _NUMBER_TYPES = frozenset({int, float, bool, Fraction})
 _MOST_BITS = 1023  # so that every exact number converts to a float
@@ -172,7 +170,9 @@ def apply(function: str, *arguments: Any) -> Any:
         value = meaning(*arguments)
     except (ArithmeticError, TypeError, ValueError) as error:
         cause = "division by zero" if isinstance(error, ZeroDivisionError) else error
-        raise ResampleError(f"cannot evaluate {Call(function, arguments)}: {cause}") from None
+        raise ResampleError(
+            f"cannot evaluate {Call(function, tuple(map(peeked, arguments)))}: {cause}"
+        ) from None
     check_digits(value)
     return int(value) if type(value) is Fraction and value.denominator == 1 else value
 
@@ -244,8 +244,9 @@ def _substitute(value: Any, bindings: Bindings, known: dict[int, Any]) -> Any:
         return bindings.get(value, value) if isinstance(value, Expr) else value
     if id(value) not in known:
         first, rest = _substitute(value.arguments[0], bindings, known), value.arguments[1:]
-        if value.function == "select" and not isinstance(first, Expr):
-            # The branch not taken may divide by zero.
+        # The branch not taken may divide by zero.
+        is_decided = value.divides if isinstance(first, Late) else not isinstance(first, Expr)
+        if value.function == "select" and is_decided:
             known[id(value)] = _substitute(rest[0] if first else rest[1], bindings, known)
         else:
             known[id(value)] = apply(value.function, first, *[_substitute(x, bindings, known) for x in rest])
@@ -267,6 +268,8 @@ def terms(value: Any) -> int:
 def format_scalar(value: Any, binding: int = 0) -> str:
     """`value` as IR text, in parentheses if it binds less tightly than `binding`."""
     match value:
+        case Late():
+            return format_scalar(peeked(value), binding)
         case bool():
             return "true" if value else "false"
         case str():

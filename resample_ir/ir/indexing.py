@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from resample_ir.ir.expr import Dim, Expr
+from resample_ir.ir.late.maths import all_of, surely
 from resample_ir.ir.types import Array, Shape, fixed
 from resample_ir.support.errors import ResampleError
 
@@ -55,7 +56,7 @@ def replaced(index: Index, axis: int, at: Subscript) -> Index:
 def broadcast_index(index: Index, shape: Shape) -> Index:
     """The element of an operand of `shape` that is broadcast to `index`."""
     trailing = index[len(index) - len(shape) :]
-    return tuple(Subscript() if dim == 1 else at for at, dim in zip(trailing, shape, strict=True))
+    return tuple(Subscript() if surely(dim == 1) else at for at, dim in zip(trailing, shape, strict=True))
 
 
 class Border(StrEnum):
@@ -69,7 +70,7 @@ class Border(StrEnum):
 
 
 def check_countable(**numbers: Dim) -> None:
-    """Tables are worked out in 64 bits, where a larger number would wrap."""
+    """Tables are worked out in 64 bits, where a larger number would wrap. A late one always fits."""
     for name, number in numbers.items():
         if isinstance(number, int) and not -(2**63) <= number < 2**63:
             raise ResampleError(
@@ -94,9 +95,10 @@ class Remap:
             raise ResampleError(f"the result would have length {self.size}")
         ends = (self.start, self.start + self.step * (self.size - 1))
         check_countable(start=self.start, step=self.step, last_position=ends[1], size_in_bytes=8 * self.size)
-        if self.size == 0 or self.border is Border.CONSTANT or all(0 <= end < length for end in ends):
+        if self.border is Border.CONSTANT:
             return
-        if self.border is None or length == 0:
+        lands = length != 0 if self.border else all_of((end >= 0) & (end < length) for end in ends)
+        if not (self.size == 0) | lands:
             raise ResampleError(f"positions {ends[0]} to {ends[1]} do not fit an axis of length {length}")
 
     def positions(self, length: int) -> Array:

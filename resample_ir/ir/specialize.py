@@ -1,4 +1,7 @@
-"""Fixing a graph's sizes. Typing each node again, now with numbers, is what checks a call's shapes."""
+"""Fixing a graph's sizes. Typing each node again, now with numbers, is what checks a call's shapes.
+
+The numbers may be late, and then so are the checks.
+"""
 
 import math
 from collections.abc import Sequence
@@ -7,14 +10,12 @@ from dataclasses import replace
 from resample_ir.ir.attributes import expressions, substituted
 from resample_ir.ir.expr import Bindings, Element, Expr, Number, Symbol, substitute, variables
 from resample_ir.ir.graph import Builder, Graph, Input, Node, Value, rewrite
-from resample_ir.ir.memo import LastPerBody
+from resample_ir.ir.late.maths import most
 from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import Array, DType, TensorType
 from resample_ir.support import limits
 from resample_ir.support.errors import ResampleError, located
-
-_variables_of, _specialized = LastPerBody[list[Expr]](), LastPerBody[Graph]()
 
 
 def shape_elements(graph: Graph) -> list[Element]:
@@ -55,7 +56,8 @@ def specialize(graph: Graph, bindings: Bindings) -> Graph:
 
     def fix(builder: Builder, node: Node, operands: list[Value]) -> Sequence[Value]:
         if isinstance(node.op, Kernel):
-            return [builder.add(replace(node.op, body=_specialized_body(node.op.body, bindings)), *operands)]
+            inputs = [replace(x, type=y.type) for x, y in zip(node.op.body.inputs, operands, strict=True)]
+            return [builder.add(replace(node.op, body=rewrite(node.op.body, fix, inputs)), *operands)]
         with located(node.place):
             results = builder.add_node(substituted(node.op, bindings), *operands).results
             for result in results:
@@ -67,11 +69,5 @@ def specialize(graph: Graph, bindings: Bindings) -> Graph:
 
 def _check_size(type: TensorType) -> None:
     """An empty tensor still has strides, so its other axes count."""
-    if math.prod(filter(None, type.sizes)) * type.dtype.itemsize > limits.TENSOR_BYTES.value:
+    if math.prod(most(length, 1) for length in type.sizes) * type.dtype.itemsize > limits.TENSOR_BYTES.value:
         raise limits.TENSOR_BYTES.exceeded(f"its result, {type}, is too large, counted in bytes")
-
-
-def _specialized_body(body: Graph, bindings: Bindings) -> Graph:
-    """The same object while its own sizes stay the same, so that later steps can recall their work too."""
-    key = [repr(bindings.get(x)) for x in _variables_of.get(body, None, lambda: _variables(body))]
-    return _specialized.get(body, key, lambda: specialize(body, bindings))

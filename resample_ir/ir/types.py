@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from resample_ir.ir.expr import Dim, Expr, Number, format_scalar
+from resample_ir.ir.late.maths import whole
+from resample_ir.ir.late.numbers import Late, LateInt, to_float
 from resample_ir.support import limits
 from resample_ir.support.bfloat16 import bfloat16, is_bfloat16
 from resample_ir.support.caching import cached_property
@@ -80,6 +82,17 @@ class DType(StrEnum):
             return -math.inf, math.inf
         return (0, 1) if self is DType.BOOL else (np.iinfo(self.numpy).min, np.iinfo(self.numpy).max)
 
+    def checked(self, value: Any) -> Any:
+        """`value`, which may be late, as a float for a float type, or else as an integer that fits."""
+        if not isinstance(value, Late):
+            return self.scalar(value).item()
+        if self.is_float:
+            return to_float(value)
+        (low, high), integer = self.limits, whole(value)
+        if integer is None or not (low <= integer) & (integer <= high):
+            raise ResampleError(f"{format_scalar(value)} is not a value of type {self}")
+        return integer
+
     def scalar(self, value: Number) -> Array:
         """`value` as a rank-0 array. A float type rounds it; an integer type must hold it."""
         if self.is_float and (isinstance(value, float) or -(2**1023) < value < 2**1023):
@@ -112,8 +125,8 @@ def format_shape(shape: Iterable[Dim]) -> str:
 
 def fixed(dim: Any) -> int:
     """A dimension of a graph that has been specialized to its input sizes."""
-    assert isinstance(dim, int), dim
-    return dim
+    assert isinstance(dim, int | LateInt), dim
+    return dim  # type: ignore[return-value]
 
 
 @dataclass(frozen=True)
@@ -124,7 +137,7 @@ class TensorType:
     def __post_init__(self) -> None:
         limits.RANK.check(len(self.shape), "a tensor has {} axes")
         for dim in self.shape:
-            if not (dim >= 0 if type(dim) is int else isinstance(dim, Expr)):
+            if not (dim >= 0 if type(dim) in (int, LateInt) else isinstance(dim, Expr)):
                 raise ResampleError(
                     f"shape {format_shape(self.shape)} must hold whole numbers, none negative"
                 )

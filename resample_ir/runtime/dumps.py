@@ -19,7 +19,7 @@ from resample_ir.ir.loops.target import Target
 from resample_ir.ir.ops.sources import Require
 from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import Array
-from resample_ir.runtime.plan import Plan
+from resample_ir.runtime.planning.plan import Plan
 from resample_ir.support.errors import ResampleError, located
 from resample_ir.support.hosts import is_on_device, is_torch, to_numpy
 

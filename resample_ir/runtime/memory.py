@@ -1,22 +1,23 @@
-"""Memory for results, tables and workspace.
+"""Memory for results and workspaces.
 
 Fresh pages fault on first touch, which can cost more than the kernel that fills them. So a large block
 is kept for the next call once no array refers to it any more.
 """
 
+import math
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
-from resample_ir.ir.loops.nest import Strides
 from resample_ir.ir.loops.target import CACHE_LINE
-from resample_ir.ir.types import Array, TensorType
+from resample_ir.ir.types import Array
 from resample_ir.support.errors import ResampleError
 
 _SMALLEST_ALIGNED = 16 << 10  # aligning a smaller array costs more than it saves
-_SMALLEST_REUSED = 256 << 10  # malloc keeps the pages of smaller ones
+SMALLEST_REUSED = 256 << 10  # malloc keeps the pages of smaller ones
 MOST_SPARE_BYTES = 256 << 20
 _MOST_SPARE_BLOCKS = 8
 
@@ -74,19 +75,13 @@ class _Loan:
 
 
 def _aligned_bytes(size: int) -> Array:
-    reused = _SMALLEST_REUSED <= size <= MOST_SPARE_BYTES
+    reused = SMALLEST_REUSED <= size <= MOST_SPARE_BYTES
     return np.asarray(_Loan(_spares.take(size)) if reused else _Block(size))
 
 
-def allocator(type: TensorType, strides: Strides) -> Callable[[], Array]:
+def allocator(shape: Sequence[int], dtype: np.dtype[Any], strides: Sequence[int]) -> Callable[[], Array]:
     """Each call of the result gives a new, dense array."""
-    shape, dtype, size = type.sizes, type.dtype.numpy, type.nbytes
+    size = math.prod(shape) * dtype.itemsize
     if size < _SMALLEST_ALIGNED:
         return lambda: np.ndarray(shape, dtype, None, 0, strides)
     return lambda: np.ndarray(shape, dtype, _aligned_bytes(size), 0, strides)
-
-
-def aligned_copy(array: Array) -> Array:
-    copy: Array = np.ndarray(array.shape, array.dtype, np.asarray(_Block(array.nbytes)))
-    copy[...] = array
-    return copy

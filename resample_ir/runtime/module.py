@@ -21,7 +21,8 @@ from resample_ir.passes.fuse.outline import is_prelude
 from resample_ir.runtime import dumps
 from resample_ir.runtime.arguments import note_written, returned
 from resample_ir.runtime.cpu.executable import Executable
-from resample_ir.runtime.planner import Planner, Preview
+from resample_ir.runtime.planning.backends import reading_backend, running_backend
+from resample_ir.runtime.planning.planner import Planner, Preview
 from resample_ir.runtime.results import given_results
 from resample_ir.runtime.tracers import refuse_traced_out
 from resample_ir.support.caching import cached_property
@@ -32,6 +33,7 @@ from resample_ir.support.recent import Recent
 
 if TYPE_CHECKING:
     from resample_ir.runtime.autograd import Gradients
+    from resample_ir.runtime.planning.writer import Backend
 
 _MOST_PLANS = 128
 STRICT_ADVICE = "without strict, the model's framework would run that part"
@@ -134,7 +136,7 @@ class Module:
                 return returned(self._tracked(values), torch=False)
         executable = self._executable(arrays, ())
         results = [new() for new in executable.new_results]
-        executable.run(arrays, results, executable.new_workspace())
+        executable.run((*arrays, *results))
         return returned(results, torch)
 
     def _call_into(self, out: Any, inputs: Sequence[Any], named_inputs: Mapping[str, Any]) -> Any:
@@ -142,7 +144,7 @@ class Module:
         outs = out if isinstance(out, tuple | list) else [out]
         results = given_results(outs, len(self._graph.outputs), arrays)
         executable = self._executable(arrays, results)
-        executable.run(arrays, results, executable.new_workspace())
+        executable.run((*arrays, *results))
         note_written(outs)
         return returned(outs, torch=False)
 
@@ -185,11 +187,12 @@ class Module:
         if stage not in (Stage.TILE, *self._CODE_STAGES):
             return str(self._planner.stages[Stage(stage)])
         preview = self._preview({} if shapes is None else shapes)
-        return str(preview.graph) if stage == Stage.TILE else dumps.listing(preview.plan(), stage)
+        return str(preview.graph) if stage == Stage.TILE else dumps.listing(preview.plan, stage)
 
     def _preview(self, shapes: Mapping[str, Any]) -> Preview:
         arrays = self._planner.stand_ins(shapes)
-        return self._planner.preview(arrays, self._preview_bindings(arrays), self._preview_target())
+        backend = reading_backend(self._preview_target(), self._planner.threads)
+        return self._planner.preview(arrays, self._preview_bindings(arrays), backend)
 
     def _preview_bindings(self, stand_ins: Sequence[Array]) -> Bindings:
         return self._planner.bindings(stand_ins)
@@ -213,9 +216,13 @@ class Module:
         return latest[1]
 
     def _planned(self, arrays: Sequence[Array], outs: Sequence[Array]) -> Executable:
+        return Executable(self._planner.frame(arrays, outs, self._backend), self._planner.result_kinds)
+
+    @cached_property
+    def _backend(self) -> "Backend":
         if is_foreign(self._arch):
             raise ResampleError(f"this processor cannot run {self._arch} code; the module can only be dumped")
-        return Executable(self._planner.plan(arrays, outs, self._target), self._planner.threads)
+        return running_backend(self._target, self._planner.threads)
 
 
 def cpu_module(graph: Graph, arch: str | None, threads: int | None, strict: bool = False) -> Module:
@@ -244,4 +251,6 @@ def preview_of(module: Module, shapes: Mapping[str, Any]) -> Preview:
 
 
 def executable_of(module: Module, arrays: Sequence[Array]) -> Executable:
-    return module._executable(arrays, ())
+    """One of its own, whose nodes have plain sizes."""
+    planner = module._planner
+    return Executable(planner.pinned_frame(arrays, (), module._backend), planner.result_kinds)

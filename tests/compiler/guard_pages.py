@@ -1,12 +1,14 @@
 """Arrays that end where the process's memory does, so that a stray access is a crash."""
 
 import ctypes
+import math
 import mmap
 
 import numpy as np
 
-from resample_ir.ir.loops.target import CACHE_LINE
 from resample_ir.runtime.cpu import executable
+from resample_ir.runtime.planning import planner
+from resample_ir.runtime.planning.frames import Memory
 
 _PAGE = mmap.PAGESIZE
 _mprotect = ctypes.CDLL(None).mprotect
@@ -36,16 +38,34 @@ def guarded(array, at_end, strides=None, writeable=True):
     return copy
 
 
-def guard_buffers(patch, at_end):
-    """Put results, workspaces and tables against guard pages too. The first two start out as rubbish."""
+_blocks = {}  # by address
 
-    def allocator(type, strides):
-        rubbish = np.full(type.nbytes, 0xFF, np.uint8).view(type.dtype.numpy).reshape(type.sizes)
+
+def _obtain(at_end):
+    def obtain(size):
+        block = guarded(np.full(size, 0xFF, np.uint8), at_end)
+        _blocks[block.ctypes.data] = block
+        return block.ctypes.data
+
+    return ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(obtain)
+
+
+def _release(address):
+    del _blocks[address]  # which unmaps it, so that a later access is a crash too
+
+
+_OBTAIN, _RELEASE = (_obtain(False), _obtain(True)), ctypes.CFUNCTYPE(None, ctypes.c_int64)(_release)
+ctypes.pythonapi.Py_IncRef(ctypes.py_object((_RELEASE, _blocks)))  # a frame may outlive this module
+
+
+def guard_buffers(patch, at_end):
+    """Put results, workspaces and each of the planner's tables against guard pages too, full of rubbish."""
+
+    def allocator(shape, dtype, strides):
+        rubbish = np.full(math.prod(shape) * dtype.itemsize, 0xFF, np.uint8).view(dtype).reshape(shape)
         return lambda: guarded(rubbish, at_end, strides)
 
-    def aligned_copy(table):
-        lines = np.frombuffer(table.tobytes() + bytes(-table.nbytes % CACHE_LINE), np.uint8)
-        return guarded(lines, at_end, writeable=False)
-
+    obtain, release = (ctypes.cast(x, ctypes.c_void_p).value for x in (_OBTAIN[at_end], _RELEASE))
     patch.setattr(executable, "allocator", allocator)
-    patch.setattr(executable, "aligned_copy", aligned_copy)
+    patch.setattr(executable, "SMALLEST_REUSED", 0)
+    patch.setattr(planner, "TO_RUN", Memory(separate_blocks=True, obtain=obtain, release=release))

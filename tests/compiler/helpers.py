@@ -11,6 +11,7 @@ from resample_ir.ir.expr import ratio
 from resample_ir.ir.ops.interpolate import Interpolate
 from resample_ir.ir.tables.recipes import Axis, Coord, Filter
 from resample_ir.ir.types import DType, TensorType
+from resample_ir.runtime.planning import backends
 from resample_ir.tools.compare import compare
 
 ARCHITECTURES = runnable_architectures()
@@ -53,6 +54,18 @@ def checked(graph, *arrays, tolerance=4e-6, **options):
     module = rir.compile(graph, **options)
     assert_agrees(module(*arrays), rir.evaluate(graph, *arrays), tolerance)
     return module
+
+
+def variants_from_now_on(monkeypatch):
+    """A set that gathers each kernel variant that a recording asks for."""
+    variants, loaded = set(), backends.loaded
+
+    def noting(emit, variant, target):
+        variants.add(variant)
+        return loaded(emit, variant, target)
+
+    monkeypatch.setattr(backends, "loaded", noting)
+    return variants
 
 
 def op_names(text):

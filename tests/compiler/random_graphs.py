@@ -84,16 +84,16 @@ class RandomGraph:
     An `exact` graph has no float filter, so every way of running it must give the same values. The
     others have only continuous ops, which keep rounding errors small.
 
-    `calls` holds the inputs of one call, which are also `arrays`, or of two at different sizes if the graph
-    is `dynamic`. Some of their floats are not finite if it is `wild`.
+    `calls` holds the inputs of one call, which are also `arrays`, and of `dynamic` more at other sizes.
+    Some of their floats are not finite if it is `wild`.
     """
 
-    def __init__(self, rng, exact, dynamic=False, wild=False, most_elements=MOST_ELEMENTS, most_moves=5):
+    def __init__(self, rng, exact, dynamic=0, wild=False, most_elements=MOST_ELEMENTS, most_moves=5):
         self.rng, self.exact, self.wild, self.most_elements = rng, exact, wild, most_elements
         self.emit, self.bindings = Emitter(), [{} for _ in range(1 + dynamic)]
         dtypes = [dtype for dtype in DType if dtype is not DType.BOOL] + [DType.U8] * 3
         shape = [
-            self.symbol([n, rng.choice([n + 1, n - 1, n // 2, 2 * n, 1])])
+            self.symbol([n, *(rng.choice([n + 1, n - 1, n // 2, 2 * n, 1]) for _ in range(dynamic))])
             if dynamic and rng.random() < 0.6
             else n
             for n in random_shape(rng, most_elements // 3)

@@ -15,7 +15,8 @@ import pytest
 import resample_ir as rir
 from resample_ir.ir.ops.pointwise import Mul
 from resample_ir.ir.tables.recipes import Filter
-from resample_ir.runtime.cpu import executable, threads
+from resample_ir.runtime.cpu import threads
+from resample_ir.runtime.planning import backends
 from tests.compiler.helpers import assert_agrees, build, checked, exit_code, noise, resize
 from tests.compiler.test_module import ANY_SIZE, LARGE, UP, X
 
@@ -25,7 +26,7 @@ TASKS = Path("/proc/self/task")
 @pytest.fixture(autouse=True)
 def nothing_compiled(monkeypatch, tmp_path):
     monkeypatch.setenv("RESAMPLE_IR_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(executable, "loaded", lru_cache(4)(executable.loaded.__wrapped__))
+    monkeypatch.setattr(backends, "loaded", lru_cache(4)(backends.loaded.__wrapped__))
 
 
 def at_once(function, items):
@@ -130,7 +131,7 @@ def test_a_module_in_a_cycle_is_freed_safely():
         gc.freeze()
         module = checked(UP, X)
         module.itself = module
-        executable.loaded.cache_clear()
+        backends.loaded.cache_clear()
         del module
         assert gc.collect()
 
@@ -183,6 +184,6 @@ def test_dropped_machine_code_is_freed():
 
     def compile_and_drop(_):
         checked(build(lambda e, x: e.add(Mul(), x, e.scalar(next(factors), x.dtype)), x), x, tolerance=0)
-        executable.loaded.cache_clear()
+        backends.loaded.cache_clear()
 
     assert_flat(compile_and_drop, 30, most_bytes=30 * 10_000)

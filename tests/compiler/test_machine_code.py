@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import resample_ir as rir
-from resample_ir.backends.llvm.core.loading import loaded
 from resample_ir.ir.expr import Symbol
 from resample_ir.ir.graph import Op
 from resample_ir.ir.ops.pointwise import Add, FloatFunction
@@ -16,7 +15,7 @@ from resample_ir.ir.ops.reductions import ArgMax
 from resample_ir.ir.ops.sample import Sample, SampledAxis
 from resample_ir.ir.tables.recipes import Combine, Filter, FixedPoint
 from resample_ir.ir.types import DType, TensorType
-from tests.compiler.helpers import assert_agrees, build, noise, resize
+from tests.compiler.helpers import assert_agrees, build, noise, resize, variants_from_now_on
 
 ARCHITECTURES = ("x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64")
 PLANES, GRID = noise(3, 64, 128), noise(1, 64, 64)
@@ -93,13 +92,13 @@ def test_code_is_the_same_for_different_sizes():
     assert len(listings) == 1
 
 
-def test_a_stream_of_sizes_needs_few_variants():
+def test_a_stream_of_sizes_needs_few_variants(monkeypatch):
     graph = any_size(lambda e, x: resize(e, x, {1: 64, 2: 64}, antialias=True))
-    module, before = rir.compile(graph), loaded.cache_info().misses
+    module, variants = rir.compile(graph), variants_from_now_on(monkeypatch)
     for h, w in np.random.default_rng(0).integers(128, 500, (60, 2)).tolist():
         x = noise(3, h, w)
         assert_agrees(module(x), rir.evaluate(graph, x))
-    assert loaded.cache_info().misses - before <= 8
+    assert 1 <= len(variants) <= 8
 
 
 def test_a_fused_intermediate_never_exists_at_full_size():

@@ -2,12 +2,14 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 
 import resample_ir as rir
 from resample_ir.backends.llvm.core.jit import find_target
+from resample_ir.backends.llvm.plan.tables import native_tables
 from resample_ir.ir.indexing import Border
 from resample_ir.ir.loops.schedule import Channels, Order, Strategy
 from resample_ir.ir.loops.strides import dense_strides
@@ -18,7 +20,8 @@ from resample_ir.ir.ops.sample import Sample, SampledAxis
 from resample_ir.ir.tables.recipes import Combine, Filter, FixedPoint
 from resample_ir.ir.types import DType
 from resample_ir.passes.lower.nests import lower
-from resample_ir.passes.schedule.cpu import _completions, _rows
+from resample_ir.passes.schedule.cpu import shortlist
+from resample_ir.runtime.planning.inspection import inspected
 from tests.compiler.guard_pages import guard_buffers, guarded
 from tests.compiler.helpers import ARCHITECTURES, assert_agrees, build, noise, resize
 
@@ -116,11 +119,13 @@ def rescheduled(graph, x, arch, vectors_in_a_tile=2, stream=False):
         x.strides if value is tiled.inputs[0] else dense_strides(value.shape, None, value.dtype.itemsize)
         for value in kernel.operands
     ]
-    (nest,) = lower(kernel.op, strides)
-    target = find_target(arch)
-    for schedule in (x for row in _rows(nest, target) for x in _completions(nest, row, target)):
-        if stream and not nest.stored_runs(schedule):
-            continue
+
+    def legal(recorder):
+        (nest,) = lower(kernel.op, strides, partial(native_tables, recorder))
+        schedules = [x.schedule for x in shortlist(nest, find_target(arch)) if x.is_legal]
+        return [schedule for schedule in schedules if nest.stored_runs(schedule) or not stream]
+
+    for schedule in inspected(legal):
         tile = vectors_in_a_tile * schedule.row_step
         schedule = replace(schedule, tile=tile, strip=3, parallel=True, stream=stream)
         node = replace(kernel, op=replace(kernel.op, schedules=(schedule,)))

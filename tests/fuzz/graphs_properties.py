@@ -32,10 +32,11 @@ class Case:
     at_end: bool  # the side on which its memory meets a guard page
 
     @staticmethod
-    def drawn(rng):
+    def drawn(rng, sizes=None):
+        """With `sizes`, the graph is dynamic and has that many calls."""
         exact, arch = rng.random() < 0.5, rng.choice([None, *ARCHITECTURES])
         options = {
-            "dynamic": rng.random() < 0.3,
+            "dynamic": sizes - 1 if sizes else rng.random() < 0.3,
             "wild": rng.random() < 0.2,
             "most_moves": rng.choice([2, 3, 4, 8]),
         }
@@ -120,6 +121,17 @@ def cpu(case):
         case.assert_right(case.module)
 
 
+def history(case):
+    """A result has the same bits whichever sizes came before, and with any count of threads."""
+    late = rir.compile(case.graph, arch=case.arch, threads=3)
+    for call in case.calls:
+        late(*call)
+    for call in reversed(case.calls):
+        fresh = rir.compile(case.graph, arch=case.arch, threads=1)
+        for a, b in zip(as_tuple(late(*call)), as_tuple(fresh(*call)), strict=True):
+            assert (a.strides, a.tobytes()) == (b.strides, b.tobytes())
+
+
 def gpu(case):
     """So is the PTX. It runs on whichever driver is installed, such as the stand-in."""
     case.assert_right(rir.compile(case.graph, target="cuda"))
@@ -133,7 +145,7 @@ def unfused(case):
 
 
 def gradient(case):
-    """The first four hold of the backward pass too."""
+    """The text, the passes and both targets are right for the backward pass too."""
     for check in (text, passes, cpu, gpu) if case.backward else ():
         check(case.backward)
 
@@ -162,4 +174,6 @@ def derivative(case):
         assert found == pytest.approx(expected, rel=1e-5, abs=1e-5)
 
 
-PROPERTIES = {check.__name__: check for check in (text, passes, cpu, gpu, unfused, gradient, derivative)}
+PROPERTIES = {
+    check.__name__: check for check in (text, passes, cpu, history, gpu, unfused, gradient, derivative)
+}

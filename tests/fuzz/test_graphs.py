@@ -10,7 +10,18 @@ from resample_ir.passes.fuse.pack_scalars import pack_scalars
 from resample_ir.passes.simplify.split_components import split_components
 from tests.compiler.helpers import as_tuple
 from tests.fuzz.graphs import fuzz
-from tests.fuzz.graphs_properties import Case, cases, cpu, derivative, gpu, gradient, passes, text, unfused
+from tests.fuzz.graphs_properties import (
+    Case,
+    cases,
+    cpu,
+    derivative,
+    gpu,
+    gradient,
+    history,
+    passes,
+    text,
+    unfused,
+)
 from tests.gpu.conftest import stand_in  # noqa: F401
 
 EXAMPLES = settings().max_examples
@@ -20,7 +31,7 @@ EXAMPLES = settings().max_examples
 @settings(max_examples=EXAMPLES // 4)
 @given(cases)
 def test_every_way_to_run_a_graph_agrees(case):
-    for check in (text, passes, cpu, gpu):
+    for check in (text, passes, cpu, history, gpu):
         check(case)
 
 

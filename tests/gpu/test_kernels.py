@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ import resample_ir as rir
 from benchmarks.checks import check
 from benchmarks.runners import start_job
 from benchmarks.workloads import all_workloads
+from resample_ir.backends.llvm.plan.tables import native_tables
 from resample_ir.backends.ptx import launch
 from resample_ir.backends.ptx.threads import reciprocal
 from resample_ir.ir.expr import Symbol
@@ -20,6 +22,7 @@ from resample_ir.ir.tables.recipes import Filter
 from resample_ir.ir.types import DType, TensorType
 from resample_ir.passes.lower.nests import lower
 from resample_ir.passes.schedule.gpu import candidates
+from resample_ir.runtime.planning.inspection import inspected
 from tests.compiler.helpers import assert_agrees, build, noise, resize
 from tests.compiler.test_schedules import CASES, planes, with_holes
 from tests.gpu.assembler import assert_assembles, kernels_of, local_bytes
@@ -42,8 +45,9 @@ def rescheduled(graph, x):
         x.strides if value is tiled.inputs[0] else dense_strides(value.shape, None, value.dtype.itemsize)
         for value in kernel.operands
     ]
-    (nest,) = lower(kernel.op, strides)
-    for schedule in candidates(nest):
+    for schedule in inspected(
+        lambda recorder: candidates(*lower(kernel.op, strides, partial(native_tables, recorder)))
+    ):
         schedule = replace(schedule, run=schedule.run and min(schedule.run, 11))
         yield (
             schedule,

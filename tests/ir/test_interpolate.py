@@ -151,19 +151,6 @@ def test_fixed_point_weights_fill_sixteen_bits():
     assert (table.shift, table.weights.tolist()) == (14, [[16384, 0], [10923, 5461]])
 
 
-@given(st.sampled_from(Filter), LENGTHS, LENGTHS, st.integers(0, 3))
-def test_a_padded_table_weighs_the_same_pixels_and_none_by_zero(filter, n, m, spare):
-    table = tap_table(Recipe(filter), Axis(0, m, Fraction(m, n), Coord.HALF_PIXEL), n)
-    indices, weights = table.padded(table.taps + spare)
-    assert weights.shape == (m, table.taps + spare)
-    assert weights.all()
-    assert indices.min() >= 0
-    x = np.arange(n) ** 2.0
-    np.testing.assert_allclose(
-        (x[indices] * weights).sum(1), (x[table.indices] * table.weights).sum(1), atol=1e-12
-    )
-
-
 @pytest.mark.parametrize(
     ("attributes", "operand", "message"),
     [

@@ -64,6 +64,12 @@ class Val:
     def __rshift__(self, other: Operand) -> Val:
         return self._binary(other, "", "ashr" if self.dtype.is_signed else "lshr")
 
+    def __rsub__(self, other: float) -> Val:
+        return self.builder.constant(self.dtype, other, self.lanes) - self
+
+    def __rmul__(self, other: float) -> Val:
+        return self * other
+
     def __neg__(self) -> Val:
         return self.with_raw((self.builder.ir.fneg if self.dtype.is_float else self.builder.ir.neg)(self.raw))
 
@@ -135,6 +141,9 @@ class Val:
         lanes = self.lanes and self.lanes * self.dtype.itemsize // dtype.itemsize
         return Val(self.builder, self.builder.ir.bitcast(self.raw, llvm_type(dtype, lanes)), dtype, lanes)
 
+    def as_pointer(self) -> Pointer:
+        return Pointer(self.builder, self.builder.ir.inttoptr(self.raw, POINTER))
+
     def splat(self, lanes: int | None) -> Val:
         if lanes is None or self.lanes is not None:
             return self
@@ -184,8 +193,19 @@ class Pointer:
             raw.set_metadata("invariant.load", self.builder.function.module.add_metadata([]))
         return Val(self.builder, raw, dtype, lanes)
 
+    def as_integer(self) -> Val:
+        return Val(self.builder, self.builder.ir.ptrtoint(self.raw, ir.IntType(64)), DType.I64)
+
     def misalignment(self, unit: int) -> Val:
-        return Val(self.builder, self.builder.ir.ptrtoint(self.raw, ir.IntType(64)), DType.I64) & unit - 1
+        return self.as_integer() & unit - 1
+
+    def word(self, number: Val | int) -> Val:
+        """One of the 64-bit integers that start here."""
+        return (self + number * 8).load(DType.I64)
+
+    def set_word(self, number: Val | int, value: Val | Pointer | int) -> None:
+        value = self.builder.constant(DType.I64, value) if isinstance(value, int) else value
+        (self + number * 8).store(value.as_integer() if isinstance(value, Pointer) else value)
 
     def prefetch(self) -> None:
         """A hint, harmless at any address. It asks for level 2, which can wait for more lines at once."""
@@ -197,6 +217,10 @@ class Pointer:
         self.builder.call(
             "llvm.memcpy.p0.p0.i64", ir.VoidType(), self.raw, source.raw, size.raw, volatile.raw
         )
+
+    def clear(self, size: Val) -> None:
+        zero, volatile = self.builder.constant(DType.U8, 0), self.builder.constant(DType.BOOL, False)
+        self.builder.call("llvm.memset.p0.i64", ir.VoidType(), self.raw, zero.raw, size.raw, volatile.raw)
 
     def load_pointer(self, constant: bool = False) -> Pointer:
         return Pointer(self.builder, self.builder.ir.load(self.raw, typ=POINTER, align=8), constant)
@@ -306,6 +330,23 @@ class Builder:
         if name not in module.globals:
             ir.Function(module, ir.FunctionType(result, [argument.type for argument in arguments]), name)
         return self.ir.call(module.globals[name], arguments)
+
+    def call_address(self, address: Val, result: DType | None, *arguments: Val | Pointer) -> Val:
+        """Call the C function that lies there. Without a `result` type, the value is not to be used."""
+        returned = ir.VoidType() if result is None else llvm_type(result)
+        types = [POINTER if isinstance(x, Pointer) else x.raw.type for x in arguments]
+        # llvmlite calls only through a typed pointer, and makes one only from an integer.
+        function = self.ir.inttoptr(address.raw, ir.FunctionType(returned, types).as_pointer())
+        return Val(self, self.ir.call(function, [x.raw for x in arguments]), result or DType.I64)
+
+    def call_function(self, name: str, result: DType | None, *arguments: Val | Pointer) -> Val:
+        """The same, for a function of this module or of libc. An address comes back as an integer."""
+        returned = ir.VoidType() if result is None else llvm_type(result)
+        return Val(self, self.call(name, returned, *(x.raw for x in arguments)), result or DType.I64)
+
+    def stack_words(self, count: int) -> Pointer:
+        with self.at_entry():
+            return Pointer(self, self.ir.bitcast(self.ir.alloca(llvm_type(DType.I64), count), POINTER))
 
     def math(self, intrinsic: str, *operands: Operand) -> Val:
         """One of LLVM's float intrinsics, for any lane count."""

@@ -1,7 +1,6 @@
 """From an LLVM module to assembly, or to code in this process."""
 
 import os
-import threading
 import weakref
 from collections.abc import Collection, Iterable
 from contextlib import ExitStack
@@ -29,7 +28,6 @@ _ARCHITECTURES: dict[str, tuple[Target, set[str]]] = {
 
 
 kept_across_forks(llvm.ffi.lib._lock)  # llvmlite holds it during every call into LLVM
-_lock = kept_across_forks(threading.Lock())
 
 
 @cache
@@ -140,7 +138,7 @@ class MappedObject:
 
 
 class Code:
-    """One module, optimized for a target. Loaded code lives as long as this object."""
+    """One module, optimized for a target."""
 
     def __init__(self, module: Any, target: Target, to_link: bool = False) -> None:
         self._machine = _machine(target, to_link)
@@ -153,7 +151,6 @@ class Code:
         self._module = self._owned.enter_context(llvm.parse_assembly(str(module), self._context))
         self._module.verify()
         _optimize(self._module, self._machine)
-        self._mapped: MappedObject | None = None
 
     def llvm(self) -> str:
         return str(self._module)
@@ -175,8 +172,3 @@ class Code:
     def loadable_object(self) -> bytes:
         """For `MappedObject`. Making it rewrites the module, so it is the last thing to ask for."""
         return bytes(self._machine.emit_object(self._module))
-
-    def address(self, function: str) -> int:
-        with _lock:
-            self._mapped = self._mapped or MappedObject(self.loadable_object())
-        return self._mapped.address(function)

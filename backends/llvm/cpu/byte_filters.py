@@ -1,30 +1,34 @@
 """Resampling a row of u8 in fixed point. Each 32-bit lane takes a *quad*: four neighbouring bytes."""
 
-import numpy as np
-
 from resample_ir.backends.llvm.core.builder import Pointer, Val
 from resample_ir.backends.llvm.core.isa import lookup_bytes
+from resample_ir.backends.llvm.cpu.filter_tables import QuadIndices, QuadWeights
 from resample_ir.backends.llvm.cpu.row_filters import (
     Packed,
     RowFilter,
     SourceRow,
+    first_offsets,
     neighbours_added,
     offsets_at,
 )
 from resample_ir.backends.llvm.kernel.accumulators import rounded
 from resample_ir.backends.llvm.kernel.arguments import Arguments
-from resample_ir.backends.llvm.kernel.byte_blend import DigitSum, digits_of
+from resample_ir.backends.llvm.kernel.byte_blend import DigitSum
 from resample_ir.backends.llvm.kernel.programs import Reader
 from resample_ir.backends.llvm.kernel.rows import Bundle, Position, Row, Walk
-from resample_ir.ir.tables.taps import TapTable
-from resample_ir.ir.types import Array, DType
+from resample_ir.backends.llvm.plan.tables import NativeTable
+from resample_ir.ir.late.maths import divided_up
+from resample_ir.ir.types import DType
 
 
 class _ByteFilter(RowFilter):
-    def _packed(self, quads: Array) -> Array:
-        """From [..., lane, 4] to [..., digit, even or odd byte, lane, 2]."""
-        halves = [digit[..., odd::2] for digit in digits_of(quads, self.form.digits) for odd in (0, 1)]
-        return np.stack(halves, axis=-3).astype(np.int16)
+    def _weights(self, table: NativeTable, step: int, run: int) -> Packed:
+        """For outputs that each take `run` quads in a step."""
+        steps, recorder = self.form.count or divided_up(table.reach, 4 * run), table.recorder
+        size = table.slots(step) * steps * (8 * run * self.form.digits)
+        routine, weights = QuadWeights(self.lanes, run, self.form.digits), recorder.keep(size)
+        routine.call(recorder, table.at, step, steps, weights, size, table.row_buffer())
+        return {"weights": weights, "steps": steps, "shift": table.shift}
 
     @property
     def _weight_bytes(self) -> int:
@@ -46,22 +50,16 @@ class _ByteFilter(RowFilter):
 class Quads(_ByteFilter):
     """The outputs that share `run` bytes shuffle their quads out of them, and the run steps on by four."""
 
-    def pack(self, table: TapTable, source: SourceRow) -> Packed:
-        steps, blocks = -(-table.reach // 4), table.blocks(self.lanes)
-        first = table.first[blocks].reshape(-1, self.run // 4)
-        starts = first.min(axis=1, keepdims=True)
-        return {
-            "starts": starts,
-            "indices": ((first - starts)[..., None] + np.arange(4)).astype(np.uint8),
-            "weights": self._packed(table.dense(4 * steps).reshape(-1, steps, 4)[blocks].swapaxes(1, 2)),
-            "steps": steps,
-            "shift": table.shift,
-        }
+    def pack(self, table: NativeTable, source: SourceRow) -> Packed:
+        starts, _ = table.spans(source.step, self.run // 4, firsts_only=True)
+        indices = table.recorder.keep(table.slots(source.step) * 4)
+        QuadIndices(self.run // 4).call(table.recorder, table.at, source.step, starts, indices)
+        return self._weights(table, source.step, 1) | {"starts": starts, "indices": indices}
 
     def reader(self, walk: Walk, args: Arguments, row: Row, x: Position) -> Reader:
         b, runs = walk.b, 4 * self.lanes // self.run
         steps, block = self.form.count or args("row", "steps"), self._block(x)
-        starts = offsets_at(args.table("row", "starts") + block * (8 * runs), runs)
+        starts = [args.table("row", "starts").word((block * runs + n) * 2) for n in range(runs)]
         indices = (args.table("row", "indices") + x.nominal * 4).load(DType.U8, 4 * self.lanes)
 
         def read(c: Val) -> Bundle:
@@ -79,11 +77,8 @@ class Quads(_ByteFilter):
 class ByteDot(_ByteFilter):
     """Each output has `run` lanes to itself, which step through its quads and are then added up."""
 
-    def pack(self, table: TapTable, source: SourceRow) -> Packed:
-        steps, blocks = -(-table.reach // (4 * self.run)), table.blocks(self.lanes)
-        quads = table.dense(4 * self.run * steps).reshape(-1, steps, self.run, 4)[blocks].swapaxes(1, 2)
-        weights = self._packed(quads.reshape(-1, self.lanes, 4))
-        return {"offsets": table.first[blocks], "weights": weights, "steps": steps, "shift": table.shift}
+    def pack(self, table: NativeTable, source: SourceRow) -> Packed:
+        return self._weights(table, source.step, self.run) | {"offsets": first_offsets(table, source.step, 1)}
 
     def reader(self, walk: Walk, args: Arguments, row: Row, x: Position) -> Reader:
         b, run, steps, together = walk.b, self.run, args("row", "steps"), self.lanes // self.run

@@ -4,43 +4,23 @@ The caller posts a ticket for each helper and starts on the tasks itself. When t
 back the tickets that nobody has claimed, so it never waits for a thread that is still waking up.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
-from llvmlite import ir
-
-from resample_ir.backends.llvm.core.builder import POINTER, Builder, Pointer, Val, Variable, llvm_type
-from resample_ir.backends.llvm.cpu.kernel import KERNEL_PARAMETERS
+from resample_ir.backends.llvm.core.builder import Builder, Pointer, Val, Variable, llvm_type
+from resample_ir.backends.llvm.plan.frame import LAUNCH
 from resample_ir.ir.loops.target import Target
 from resample_ir.ir.types import DType
 
 # The shared state, a cache line apart: two POSIX semaphores, two counters, the job and a lock.
 TICKETS, FINISHED, _NEXT_TASK, _NEXT_THREAD, _JOB, _BUSY = range(0, 384, 64)
 STATE_BYTES = 512
-GRAINS_PER_THREAD = 16
+_GRAINS_PER_THREAD = 16
 _SPINS = 50_000  # some tens of microseconds, which bridges the gap between two kernels
 
 
-class Step(NamedTuple):
-    """One launch, as a record of 64-bit integers."""
-
-    kernel: Any
-    arguments: Any
-    tasks: Any
-    scratch_bytes: Any  # for each thread
-    helpers: Any
-    grain: Any  # the tasks that a thread claims at once
-
-    @staticmethod
-    def at(record: Pointer) -> "Step":
-        return Step(*((record + 8 * field).load(DType.I64) for field in range(len(Step._fields))))
-
-    def call(self, buffers: Pointer, scratch: Pointer, first: Val, last: Val) -> None:
-        b = buffers.builder
-        types = [POINTER if dtype is None else llvm_type(dtype) for dtype in KERNEL_PARAMETERS.values()]
-        # llvmlite calls only through a typed pointer, and makes one only from an integer.
-        function = b.ir.inttoptr(self.kernel.raw, ir.FunctionType(ir.VoidType(), types).as_pointer())
-        arguments = b.ir.inttoptr(self.arguments.raw, POINTER)
-        b.ir.call(function, [arguments, *(x.raw for x in (buffers, scratch, first, last))])
+def _run_tasks(launch: Pointer, buffers: Pointer, scratch: Pointer, first: Val, last: Val) -> None:
+    arguments = launch + 8 * len(LAUNCH)
+    launch.builder.call_address(launch.word(LAUNCH.kernel), None, arguments, buffers, scratch, first, last)
 
 
 def emit_worker(module: Any, target: Target) -> Any:
@@ -74,26 +54,30 @@ def unlock(lock: Pointer) -> None:
     _atomic("xchg", lock, lock.builder.integer(0), "release")
 
 
-def run_step(state: Pointer, record: Pointer, buffers: Pointer, scratch: Pointer) -> None:
-    """While another call has the pool, the cores are taken and this one works alone."""
-    b, step = state.builder, Step.at(record)
-    zero, shared = b.constant(DType.I64, 0), Variable(b.constant(DType.BOOL, False))
-    with b.when(step.helpers > 0):
+def run_launch(state: Pointer, launch: Pointer, buffers: Pointer, scratch: Pointer, threads: Val) -> None:
+    """On at most `threads`. While another call has the pool, the cores are taken and this one works alone."""
+    b, tasks = state.builder, launch.word(LAUNCH.tasks)
+    helpers, shared = (
+        threads.at_most(launch.word(LAUNCH.threads)) - 1,
+        Variable(b.constant(DType.BOOL, False)),
+    )
+    with b.when(helpers > 0):
         shared.value = try_lock(state + _BUSY)
     with b.branch(shared.value) as (together, alone):
         with together:
-            for number, field in enumerate((record, buffers, scratch)):
-                (state + _JOB + 8 * number).store_pointer(field)
+            grain = (tasks / ((helpers + 1) * _GRAINS_PER_THREAD)).at_least(1)  # what a thread claims at once
+            for number, field in enumerate((launch, buffers, scratch, grain)):
+                (state + _JOB).set_word(number, field)  # type: ignore[arg-type]
             for counter in (_NEXT_TASK, _NEXT_THREAD):
-                (state + counter).store(zero)
-            with b.loop(0, step.helpers):
+                (state + counter).set_word(0, 0)
+            with b.loop(0, helpers):
                 _semaphore("post", state + TICKETS)
             _work(b, state)
-            with b.loop(0, step.helpers), b.when(~_semaphore("trywait", state + TICKETS)):
+            with b.loop(0, helpers), b.when(~_semaphore("trywait", state + TICKETS)):
                 _wait(b, state + FINISHED)
             unlock(state + _BUSY)
         with alone:
-            step.call(buffers, scratch, zero, step.tasks)
+            _run_tasks(launch, buffers, scratch, b.integer(0), tasks)
 
 
 def _atomic(operation: str, place: Pointer, operand: Val, ordering: str = "monotonic") -> Val:
@@ -116,10 +100,10 @@ def _wait(b: Builder, semaphore: Pointer) -> None:
 
 
 def _work(b: Builder, state: Pointer) -> None:
-    record, buffers, scratch = ((state + _JOB + 8 * number).load_pointer() for number in range(3))
-    step = Step.at(record)
-    scratch += _atomic("add", state + _NEXT_THREAD, b.constant(DType.I64, 1)) * step.scratch_bytes
-    first = Variable(_atomic("add", state + _NEXT_TASK, step.grain))
-    with b.loop_while(lambda: first.value < step.tasks, "task"):
-        step.call(buffers, scratch, first.value, (first.value + step.grain).at_most(step.tasks))
-        first.value = _atomic("add", state + _NEXT_TASK, step.grain)
+    launch, buffers, scratch = ((state + _JOB).word(number).as_pointer() for number in range(3))
+    tasks, grain = launch.word(LAUNCH.tasks), (state + _JOB).word(3)
+    scratch += _atomic("add", state + _NEXT_THREAD, b.integer(1)) * launch.word(LAUNCH.scratch_bytes)
+    first = Variable(_atomic("add", state + _NEXT_TASK, grain))
+    with b.loop_while(lambda: first.value < tasks, "task"):
+        _run_tasks(launch, buffers, scratch, first.value, (first.value + grain).at_most(tasks))
+        first.value = _atomic("add", state + _NEXT_TASK, grain)

@@ -6,28 +6,30 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
-import numpy as np
-
 from resample_ir.backends.llvm.core.builder import Pointer, Val, Variable
 from resample_ir.backends.llvm.core.convert import cast
 from resample_ir.backends.llvm.core.isa import lookup
+from resample_ir.backends.llvm.cpu.filter_tables import FirstOffsets, LaneByLane
 from resample_ir.backends.llvm.kernel.accumulators import Accumulator
 from resample_ir.backends.llvm.kernel.arguments import Arguments
 from resample_ir.backends.llvm.kernel.gathers import gather_bundles
 from resample_ir.backends.llvm.kernel.programs import Evaluator, Reader
 from resample_ir.backends.llvm.kernel.rows import Bundle, Position, Row, Walk
-from resample_ir.backends.llvm.kernel.taps import AxisTaps, blend, pack_taps
+from resample_ir.backends.llvm.kernel.taps import AxisTaps, blend
 from resample_ir.backends.llvm.kernel.variant import CpuSource
+from resample_ir.backends.llvm.plan.tables import NativeTable
+from resample_ir.backends.llvm.plan.taps import dense_weights, pack_taps
+from resample_ir.ir.late.maths import divided_up, least, pick
 from resample_ir.ir.loops.target import CACHE_LINE
-from resample_ir.ir.tables.taps import TapTable
-from resample_ir.ir.types import Array, DType
+from resample_ir.ir.types import DType
 
-Packed: TypeAlias = dict[str, Array | int]
+Packed: TypeAlias = dict[str, int]
 
 
 class SourceRow(NamedTuple):
     length: int
     stride: int  # in the memory that the filter reads
+    step: int  # the positions in each of the row's vectors
 
 
 class RowFilter(ABC):
@@ -39,7 +41,7 @@ class RowFilter(ABC):
         self.form, self.dtype, self.run, self.lanes = source.row, source.dtype, source.run or 0, source.block
 
     @abstractmethod
-    def pack(self, table: TapTable, source: SourceRow) -> Packed:
+    def pack(self, table: NativeTable, source: SourceRow) -> Packed:
         """The arguments that the emitted code reads."""
 
     @abstractmethod
@@ -62,7 +64,7 @@ class RowFilter(ABC):
 
 
 class Broadcast(RowFilter):
-    def pack(self, table: TapTable, source: SourceRow) -> Packed:
+    def pack(self, table: NativeTable, source: SourceRow) -> Packed:
         return pack_taps(table, self.form, self.dtype)
 
     def reader(self, walk: Walk, args: Arguments, row: Row, x: Position) -> Reader:
@@ -73,10 +75,20 @@ class Broadcast(RowFilter):
 class _PerLane(RowFilter):
     """Every lane has taps of its own: a vector of indices and one of weights for each tap of a block."""
 
-    def _by_tap(self, table: TapTable) -> tuple[Array, Packed]:
-        taps, blocks = self.form.count or table.taps, table.blocks(self.lanes)
-        indices, weights = (array[blocks].swapaxes(1, 2) for array in table.padded(taps))
-        return indices, {"weights": weights.astype(self.dtype.numpy), "taps": taps, "shift": table.shift}
+    def _by_tap(
+        self, table: NativeTable, step: int, index: DType, stride: int, starts: int | None
+    ) -> tuple[int, Packed]:
+        taps, recorder = self.form.count or table.taps, table.recorder
+        entries = table.slots(step) * taps
+        indices, weights = (
+            recorder.keep(entries * index.itemsize),
+            recorder.keep(entries * self.dtype.itemsize),
+        )
+        routine = LaneByLane(self.dtype, index, self.lanes, has_starts=starts is not None)
+        routine.call(
+            recorder, table.at, step, taps, stride, 0 if starts is None else starts, indices, weights
+        )
+        return indices, {"weights": weights, "taps": taps, "shift": table.shift}
 
     def _combined(self, walk: Walk, args: Arguments, x: Position, read: Callable[[Val], Bundle]) -> Bundle:
         """`read` gives the pixels of the tap at a place in the table."""
@@ -90,17 +102,18 @@ class _PerLane(RowFilter):
 
 
 class Permute(_PerLane):
-    def pack(self, table: TapTable, source: SourceRow) -> Packed:
-        indices, packed = self._by_tap(table)
-        starts = indices.min(axis=(1, 2))
-        if self.source.in_place:  # the source has no padding to read into
-            starts = np.minimum(starts, source.length - self.run)
-        return packed | {"starts": starts, "indices": (indices - starts[:, None, None]).astype(np.int32)}
+    def pack(self, table: NativeTable, source: SourceRow) -> Packed:
+        # A source that is read in place has no padding to read into.
+        starts, _ = table.spans(
+            source.step, self.lanes, source.length, self.run if self.source.in_place else 1
+        )
+        indices, packed = self._by_tap(table, source.step, DType.I32, 1, starts)
+        return packed | {"starts": starts, "indices": indices}
 
     def reader(self, walk: Walk, args: Arguments, row: Row, x: Position) -> Reader:
         width = walk.b.target.lanes
         registers = replace(row, walk=replace(walk, lanes=width))
-        start = (args.table("row", "starts") + self._block(x) * 8).load(DType.I64)
+        start = (args.table("row", "starts") + self._block(x) * 16).load(DType.I64)
 
         def read(c: Val) -> Bundle:
             runs = list(
@@ -117,15 +130,16 @@ class Permute(_PerLane):
 
 
 class Gather(_PerLane):
-    def pack(self, table: TapTable, source: SourceRow) -> Packed:
-        indices, packed = self._by_tap(table)
-        offsets = indices.astype(np.int64) * source.stride
-        span = table.extent * abs(source.stride) // len(offsets)  # of a block, on average
-        lines = min(span // CACHE_LINE + 1, offsets[0].size)
+    def pack(self, table: NativeTable, source: SourceRow) -> Packed:
+        offsets, packed = self._by_tap(table, source.step, DType.I64, source.stride, None)
+        span = (
+            table.extent * abs(source.stride) // (table.slots(source.step) // self.lanes)
+        )  # of a block, on average
+        lines = least(span // CACHE_LINE + 1, packed["taps"] * self.lanes)
         return packed | {
             "offsets": offsets,
             "lines": lines,
-            "spacing": span // lines * np.sign(source.stride).item(),
+            "spacing": span // lines * pick(source.stride < 0, -1, 1),
         }
 
     def _prefetch(self, args: Arguments, row: Row, x: Position, c: Val) -> None:
@@ -154,12 +168,14 @@ class Gather(_PerLane):
 class Dot(RowFilter):
     """Each output has `run` lanes to itself, which step through its taps and are then added up."""
 
-    def pack(self, table: TapTable, source: SourceRow) -> Packed:
-        steps, blocks = -(-table.reach // self.run), table.blocks(self.lanes)
-        dense = table.dense(steps * self.run).reshape(-1, steps, self.run)
-        weights = dense[blocks].swapaxes(1, 2).astype(self.dtype.numpy)
-        offsets = table.first[blocks] * self.dtype.itemsize
-        return {"offsets": offsets, "weights": weights, "steps": steps}
+    def pack(self, table: NativeTable, source: SourceRow) -> Packed:
+        steps = divided_up(table.reach, self.run)
+        weights = dense_weights(table, self.dtype, steps, source.step, self.lanes, self.run)
+        return {
+            "offsets": first_offsets(table, source.step, self.dtype.itemsize),
+            "weights": weights,
+            "steps": steps,
+        }
 
     def reader(self, walk: Walk, args: Arguments, row: Row, x: Position) -> Reader:
         b, dtype, run, lanes = walk.b, self.dtype, self.run, self.lanes
@@ -185,6 +201,12 @@ class Dot(RowFilter):
             return [neighbours_added([x.value for x in parts]) for parts in sums]
 
         return read
+
+
+def first_offsets(table: NativeTable, step: int, stride: int) -> int:
+    offsets: int = table.recorder.keep(table.slots(step) * 8)
+    FirstOffsets().call(table.recorder, table.at, step, stride, offsets)
+    return offsets
 
 
 def offsets_at(table: Pointer, count: int) -> list[Val]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TypeAlias
 
 from resample_ir.backends.llvm.core.builder import Builder, Pointer, Val
+from resample_ir.backends.llvm.core.convert import cast
 from resample_ir.backends.llvm.kernel.rows import Row, Walk
 from resample_ir.ir.loops.nest import Pattern
 from resample_ir.ir.types import DType
@@ -38,6 +39,11 @@ class Arguments:
                 self._integers[key] = self._place(key).load(DType.I64).to(self._b.index)
             self._integers[key].raw.name = ".".join(map(str, key))
         return self._integers[key]
+
+    def number(self, dtype: DType, *key: str | int) -> Val:
+        """One of any type. It is passed as a float64 if that is a float type, and otherwise as an integer."""
+        with self._b.at_entry():
+            return cast(self._place(key).load(DType.F64 if dtype.is_float else DType.I64), dtype)
 
     def table(self, *key: str | int, written: bool = False) -> Pointer:
         self.addresses.add(key)

@@ -12,6 +12,7 @@ from resample_ir.backends.llvm.kernel.sampled import ImageReader
 from resample_ir.backends.llvm.kernel.scatters import emit_scatter
 from resample_ir.backends.llvm.kernel.variant import Variant
 from resample_ir.ir.loops.nest import Scattered, varying_steps
+from resample_ir.ir.types import DType
 
 KERNEL_NAME = "kernel"
 
@@ -27,6 +28,9 @@ class Body:
         )
         self.inputs = [args.row(self.walk, f"load{i}", x, outer) for i, x in enumerate(variant.loads)]
 
+    def _argument(self, number: int, dtype: DType) -> Val:
+        return self.args.number(dtype, "argument", number)
+
     def emit(self, position: Position, resampled: Reader | None) -> None:
         variant, walk, x = self.variant, self.walk, position.actual
         loads = [partial(row.load, x) for row in self.inputs]
@@ -34,7 +38,7 @@ class Body:
             ImageReader(self.args, walk, f"image{i}", image, self.outer, x).sampled
             for i, image in enumerate(variant.images)
         ]
-        values = Evaluator(walk, variant.program, loads, resampled, images)
+        values = Evaluator(walk, variant.program, loads, resampled, images, self._argument)
         values.share(varying_steps(variant.program, variant.loads), variant.positions)
         zero, output = walk.b.integer(0), self.output
         if isinstance(variant.program[-1].action, Scattered):

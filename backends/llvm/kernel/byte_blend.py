@@ -6,7 +6,7 @@ Unpacking and packing both work within 128 bits, so the order that the one makes
 from resample_ir.backends.llvm.core.builder import Builder, Val, Variable
 from resample_ir.backends.llvm.core.isa import multiply_add_pairs, pack_saturated
 from resample_ir.ir.loops.target import Target
-from resample_ir.ir.types import Array, DType
+from resample_ir.ir.types import DType
 
 DIGIT_BITS = 15  # a longer weight is multiplied in two digits
 
@@ -15,8 +15,11 @@ def blends_bytes(target: Target, lanes: int) -> bool:
     return target.is_x86 and 16 <= lanes <= 4 * target.lanes
 
 
-def digits_of(weights: Array, digits: int) -> list[Array]:
-    return [weights] if digits == 1 else [weights % 2**DIGIT_BITS, weights >> DIGIT_BITS]
+def digits_of(weight: Val, digits: int) -> list[Val]:
+    """The 16-bit parts of a whole number that is held as a float."""
+    whole = weight.to(DType.I32)
+    parts = [whole] * digits if digits < 2 else [whole & 2**DIGIT_BITS - 1, whole >> DIGIT_BITS]
+    return [part.to(DType.I16) for part in parts]
 
 
 class DigitSum:

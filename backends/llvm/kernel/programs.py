@@ -9,14 +9,13 @@ from resample_ir.backends.llvm.core.convert import cast, literal
 from resample_ir.backends.llvm.core.pointwise import emit_pointwise
 from resample_ir.backends.llvm.kernel.reductions import Reducer
 from resample_ir.backends.llvm.kernel.rows import Bundle, Position, Walk
-from resample_ir.ir.loops.nest import Literal, Load, Program, Resampled, Sampled
+from resample_ir.ir.loops.nest import Argument, Literal, Load, Program, Resampled, Sampled
 from resample_ir.ir.ops.pointwise import Bounded, Pointwise
 from resample_ir.ir.ops.reductions import Reduction
-from resample_ir.ir.ops.sample import Sampler
 from resample_ir.ir.types import DType
 
 Reader: TypeAlias = Callable[[Val], Bundle]  # from a channel position to the values there
-Sampling: TypeAlias = Callable[[Sampler, Sequence[Val], bool], Reader]
+Sampling: TypeAlias = Callable[[Sampled, Sequence[Val], bool], Reader]
 
 
 @dataclass
@@ -28,6 +27,7 @@ class Evaluator:
     loads: Sequence[Reader]
     resampled: Reader | None = None
     images: Sequence[Sampling] = ()
+    argument: Callable[[int, DType], Val] | None = None
     _shared: dict[int, Bundle] = field(default_factory=dict)
     _samplers: dict[int, Reader] = field(default_factory=dict)
 
@@ -43,12 +43,18 @@ class Evaluator:
                     known[number] = self.loads[access](c)
                 case Literal(value):
                     known[number] = [literal(self.walk.b, value, self.walk.lanes)] * self.walk.bundle
+                case Argument(which) if self.argument:
+                    known[number] = [
+                        self.argument(which, step.dtype).splat(self.walk.lanes)
+                    ] * self.walk.bundle
                 case Resampled() if self.resampled:
                     known[number] = [cast(vector, step.dtype) for vector in self.resampled(c)]
                 case Sampled() if number in self._samplers:
                     known[number] = self._samplers[number](c)
-                case Sampled(op, image):
-                    known[number] = [self.images[image](op, at, False)(c)[k] for k, at in enumerate(operands)]
+                case Sampled(image=image) as action:
+                    known[number] = [
+                        self.images[image](action, at, False)(c)[k] for k, at in enumerate(operands)
+                    ]
                 case Bounded():
                     known[number] = [self._bounded(*vectors) for vectors in operands]
                 case Pointwise() as op:
@@ -72,7 +78,7 @@ class Evaluator:
                 self._value(number, zero, self._shared)
             elif isinstance(step.action, Sampled) and not any(varying[x] for x in step.operands):
                 operands = [self._shared[x][0] for x in step.operands]
-                self._samplers[number] = self.images[step.action.image](step.action.op, operands, True)
+                self._samplers[number] = self.images[step.action.image](step.action, operands, True)
 
     def _reduced(self, op: Reduction, operand: int, positions: DType) -> Val:
         walk = self.walk

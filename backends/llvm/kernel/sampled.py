@@ -27,7 +27,8 @@ from resample_ir.backends.llvm.kernel.sample_taps import (
 )
 from resample_ir.backends.llvm.kernel.variant import Image, Neighbours
 from resample_ir.ir.indexing import Border
-from resample_ir.ir.ops.sample import MOST_BIN_SAMPLES, Gather, Sample, SampleBins, Sampler, tap_weights
+from resample_ir.ir.loops.nest import Sampled
+from resample_ir.ir.ops.sample import MOST_BIN_SAMPLES, Gather, Sample, SampleBins, tap_weights
 from resample_ir.ir.tables.recipes import Combine, Filter
 from resample_ir.ir.types import DType, Tensor
 
@@ -44,14 +45,18 @@ class ImageReader:
         self.rows = [args.row(walk, load, x, outer) for load, x in zip(names, image.loads, strict=True)]
         self.strides = [[args(load, "sampled", axis) for axis in axes] for load in names]
 
-    def sampled(self, op: Sampler, operands: Sequence[Val], shared: bool) -> Reader:
+    def sampled(self, action: Sampled, operands: Sequence[Val], shared: bool) -> Reader:
         """`shared` says that the operands are the same for every channel."""
-        uniform = shared and self.walk.across_channels
+        op, uniform = action.op, shared and self.walk.across_channels
         if isinstance(op, SampleBins):
             return partial(self._bins, op.combine, operands, uniform)
         if isinstance(op, Gather):
             return next(self._corners(list(map(indexed, operands, self.lengths)), uniform))[1]
         assert isinstance(op, Sample)
+        if action.has_fill:
+            *operands, fill = operands
+        else:
+            fill = literal(self.b, Tensor.of(self.image.dtype.scalar(0)), self.walk.lanes)
         coordinates = [
             Coordinate(*axis, op.cubic_a) for axis in zip(op.axes, operands, self.lengths, strict=True)
         ]
@@ -59,14 +64,15 @@ class ImageReader:
             x.window() if n else x.scattered() for x, n in zip(coordinates, self.image.windows, strict=True)
         ]
         corners, readers = zip(*self._corners(axes, uniform), strict=True)
-        fill = literal(self.b, Tensor.of(self.image.dtype.scalar(op.fill)), self.walk.lanes)
         if not op.weighted:
             return lambda c: [_counts(corners[0]).select(pixels, fill) for pixels in readers[0](c)]
-        if op.fill:
-            share = outside_share(coordinates)
-            outside = share.ne(0).select(share * fill, 0)
-        else:  # zero, or NaN if a coordinate is not finite
-            outside = reduce(add, (x.weights[0] - x.weights[0] for x in coordinates if x.weights[0]))
+        # Zero, or NaN if a coordinate is not finite.
+        beyond = Variable(reduce(add, (x.weights[0] - x.weights[0] for x in coordinates if x.weights[0])))
+        if action.has_fill:
+            with self.b.when(fill.lane(0).ne(0)):
+                share = outside_share(coordinates)
+                beyond.value = share.ne(0).select(share * fill, 0)
+        outside = beyond.value
         bounded = (x.touches() for x in coordinates if x.axis.border is Border.CONSTANT)
         touches = reduce(and_, bounded, self.b.constant(DType.BOOL, True, self.walk.lanes)).any()
         weighed = [(_counts(taps), _product(tap.weight for tap in taps)) for taps in corners]

@@ -3,38 +3,19 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from resample_ir.backends.llvm.core.builder import Builder, Val
 from resample_ir.backends.llvm.kernel.accumulators import Accumulator
 from resample_ir.backends.llvm.kernel.arguments import Arguments
-from resample_ir.backends.llvm.kernel.byte_blend import ByteBlend, digits_of
+from resample_ir.backends.llvm.kernel.byte_blend import ByteBlend
 from resample_ir.backends.llvm.kernel.rows import Bundle, Walk
 from resample_ir.backends.llvm.kernel.variant import Source, Taps
-from resample_ir.ir.tables.taps import TapTable
-from resample_ir.ir.types import Array, DType
+from resample_ir.ir.types import DType
 
 
 class Tap(NamedTuple):
     number: Val
     source: Val  # the position that it reads
     weight: Val | None
-
-
-def pack_taps(table: TapTable, form: Taps, dtype: DType, index: DType = DType.I64) -> dict[str, Array | int]:
-    """The arguments that `AxisTaps` reads."""
-    width = form.count or (table.taps + table.taps % 2 if form.digits else None)
-    indices, weights = table.padded(width) if width else (table.indices, table.weights)
-    if form.digits:
-        pairs = weights.reshape(len(table), -1, 2)
-        weights = np.stack(digits_of(pairs, form.digits), axis=2)
-    return {
-        "indices": indices.astype(index.numpy),
-        "weights": weights.astype(np.int16 if form.digits else dtype.numpy),
-        "counts": table.counts.astype(index.numpy),
-        "taps": indices.shape[1],
-        "shift": table.shift,
-    }
 
 
 class AxisTaps:

@@ -1,7 +1,10 @@
 """The sampled skeleton's part of a launch."""
 
+from functools import reduce
+
 from resample_ir.backends.llvm.kernel.variant import Image, Neighbours
 from resample_ir.backends.llvm.plan.packing import Packer, prefetched_rows
+from resample_ir.ir.late.maths import largest, pick, surely
 from resample_ir.ir.loops.nest import MOST_PACKED_STEP, Access, Nest, Sampled
 from resample_ir.ir.loops.schedule import Schedule
 from resample_ir.ir.types import DType
@@ -21,7 +24,7 @@ def _image(packer: Packer, nest: Nest, action: Sampled, schedule: Schedule) -> I
         packer.add_access(load_name, load)
         packer.set_each(load_name, "sampled", values=strides)
         # Most warps move down their image, so what lies a few rows or planes on is prefetched.
-        outermost = max(strides, key=abs)
+        outermost = reduce(lambda a, b: pick(abs(b) > abs(a), b, a), strides)
         packer.set_ahead(load_name, load, outermost * (2 + prefetched_rows(outermost)), image.lengths)
         spans.append(sum(abs(stride) * length for stride, length in zip(strides, lengths, strict=True)))
     windows = action.op.windows(lengths)
@@ -30,14 +33,14 @@ def _image(packer: Packer, nest: Nest, action: Sampled, schedule: Schedule) -> I
         loads=tuple(load.pattern_in(schedule) for load in image.loads),
         neighbours=tuple(_neighbours(load, list(image.lengths), windows, schedule) for load in image.loads),
         windows=windows,
-        offsets=DType.I32 if max(*spans, *lengths) < 2**30 else DType.I64,
+        offsets=DType.I32 if surely(largest([*spans, *lengths]) < 2**30) else DType.I64,
     )
 
 
 def _neighbours(
     load: Access, loops: list[int], windows: tuple[int, ...], schedule: Schedule
 ) -> Neighbours | None:
-    if not any(load.strides[loop] for loop in loops):
+    if not any(map(load.moves_along, loops)):
         return None
     channel_step = load.channel_step(schedule)
     for axis, (loop, window) in enumerate(zip(loops, windows, strict=True)):

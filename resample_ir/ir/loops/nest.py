@@ -1,4 +1,4 @@
-"""A loop nest: one piece of a kernel, at known sizes and strides.
+"""A loop nest: one piece of a kernel, for one class of sizes and strides, which may be late numbers.
 
 Views have become strides and index maps have become tables, so what is left to compute at each
 position is a short straight-line program. Schedules are chosen for nests, and code is made from them.
@@ -7,16 +7,16 @@ position is a short straight-line program. Schedules are chosen for nests, and c
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol, TypeAlias
 
+from resample_ir.ir.late.maths import Flag, Int, largest, surely
 from resample_ir.ir.loops.schedule import Channels, Order, Schedule, Strategy
 from resample_ir.ir.ops.pointwise import Pointwise
 from resample_ir.ir.ops.reductions import Reduction
 from resample_ir.ir.ops.sample import Sampler
 from resample_ir.ir.tables.recipes import Combine
-from resample_ir.ir.tables.taps import TapTable
 from resample_ir.ir.types import DType, Tensor
 from resample_ir.support.caching import cached_property
 
@@ -25,6 +25,29 @@ Strides: TypeAlias = tuple[int, ...]  # in bytes
 MOST_UNROLLED_CHANNELS = 4
 MOST_PACKED_STEP = 4
 MOST_F32_TERMS = 192  # in one running sum; with more, its rounding drifts past what the frameworks give
+
+
+class Table(Protocol):
+    """A tap table that the plan builds: what is known of it, which for the most part is late."""
+
+    size: Int
+    taps: Int  # the most of any output
+    reach: Int  # the longest run of positions that one output's taps lie in
+    first: Int  # the lowest position of all
+    extent: Int  # and the length of the run that they lie in
+    outside: Int  # how many outputs take the fill value instead, or zero
+    is_crop: Flag  # whether the outputs are just consecutive positions
+    resizes: bool  # as opposed to a pool, a blur or a take, whose form does not depend on the lengths
+    selects: bool  # whether each output is just one of the inputs
+    rounds: bool  # whether this is a pass in fixed point, from u8 to u8
+
+    def rows(self, start: Int, step: Int, size: Int) -> Table: ...
+
+    def find_change(self, start: Int, step: int, outside: bool) -> Int:
+        """Going by `step` from `start`, the first output whose being outside differs, or one past the end."""
+
+    def span(self, lanes: Int, group: int, firsts_only: bool = False) -> Int:
+        """The longest run that any `group` of outputs reads, if they are taken in vectors of `lanes`."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +61,13 @@ class Literal:
 
 
 @dataclass(frozen=True)
+class Argument:
+    """One of the nest's `arguments`: a number that is not compiled in."""
+
+    number: int
+
+
+@dataclass(frozen=True)
 class Resampled:
     """The result of the nest's resampling."""
 
@@ -46,8 +76,9 @@ class Resampled:
 class Sampled:
     """One of the nest's images, read where the step's operands say."""
 
-    op: Sampler
+    op: Sampler  # without its fill
     image: int
+    has_fill: bool = False  # which is then the last operand
 
 
 @dataclass(frozen=True)
@@ -63,7 +94,7 @@ class Scattered:
 
 @dataclass(frozen=True)
 class Step:
-    action: Load | Literal | Resampled | Sampled | Scattered | Pointwise | Reduction
+    action: Load | Literal | Argument | Resampled | Sampled | Scattered | Pointwise | Reduction
     dtype: DType
     operands: tuple[int, ...] = ()  # earlier steps
 
@@ -78,7 +109,7 @@ def varying_steps(program: Program, loads: Sequence[Pattern]) -> list[bool]:
         match step.action:
             case Load(access):
                 varying.append(loads[access].per_channel)
-            case Literal() | Reduction():
+            case Literal() | Argument() | Reduction():
                 varying.append(False)
             case action:
                 varying.append(not isinstance(action, Pointwise) or any(varying[x] for x in step.operands))
@@ -103,11 +134,32 @@ class Access:
     dtype: DType
     offset: int
     strides: Strides
+    _steps: tuple[int | None, ...] = field(init=False)
+
+    def __post_init__(self) -> None:
+        size, steps = self.dtype.itemsize, []
+        for stride in self.strides:
+            is_packed = surely(abs(stride) <= MOST_PACKED_STEP * size) and surely(stride % size == 0)
+            steps.append(int(stride) // size if is_packed else None)
+        vars(self)["_steps"] = tuple(steps)
 
     def step(self, axis: int, most: int) -> int | None:
         """The stride in elements, if it is a whole number no larger than `most`."""
-        elements, spare = divmod(self.strides[axis], self.dtype.itemsize)
-        return elements if spare == 0 and abs(elements) <= most else None
+        step = self._steps[axis]
+        return step if step is not None and abs(step) <= most else None
+
+    def inward(self, axes: Iterable[int]) -> list[int]:
+        """Those by the length of their strides, the shortest first. Without an example, the last first."""
+        ordered: list[int] = []
+        for axis in reversed(list(axes)):
+            longer = (
+                n for n, x in enumerate(ordered) if surely(abs(self.strides[axis]) <= abs(self.strides[x]))
+            )
+            ordered.insert(next(longer, len(ordered)), axis)
+        return ordered
+
+    def moves_along(self, axis: int) -> bool:
+        return self._steps[axis] != 0
 
     def channel_step(self, schedule: Schedule) -> int | None:
         """Between unrolled channels, if they are neighbours in memory."""
@@ -143,31 +195,35 @@ class Image:
 class Resampling(Image):
     """An image that is read through tap tables."""
 
-    tables: dict[int, TapTable]  # by loop axis, in the order of fixed-point passes
+    tables: dict[int, Table]  # by loop axis, in the order of fixed-point passes
     combine: Combine
+    dtype: DType = field(init=False)  # that pixels are blended and buffered in
+
+    def __post_init__(self) -> None:
+        vars(self)["dtype"] = self._blended_type()
 
     @cached_property
     def sums_floats(self) -> bool:
         return self.combine is Combine.SUM and self.program[-1].dtype.is_float
 
-    @cached_property
+    @property
     def needs_two_passes(self) -> bool:
         """Whether one pass over all combinations of taps would round differently, or drift."""
         terms = math.prod(table.taps for table in self.tables.values())
         return bool(self.ordered_passes) or (
-            self.sums_floats and self.dtype is DType.F32 and terms > MOST_F32_TERMS
+            self.sums_floats and self.dtype is DType.F32 and bool(terms > MOST_F32_TERMS)
         )
 
-    @cached_property
-    def dtype(self) -> DType:
-        """The type that pixels are blended and buffered in: 32 bits, unless sums or positions need 64."""
+    def _blended_type(self) -> DType:
+        """32 bits, unless sums or positions need 64."""
         source = self.program[-1].dtype
         if self.combine is Combine.ARGMAX:
             wide = math.prod(self.lengths.values()) >= 2**31
         else:  # one pass runs over the row's taps, and one over those of all the other axes
-            fewest, *others = sorted(table.taps for table in self.tables.values())
-            wide = self.sums_floats and max(fewest, math.prod(others)) > MOST_F32_TERMS
-        if wide or source.itemsize == 8:
+            taps = [table.taps for table in self.tables.values()]
+            others = (math.prod(taps[:axis] + taps[axis + 1 :]) for axis in range(len(taps)))
+            wide = self.sums_floats and largest([*taps, *others]) > MOST_F32_TERMS
+        if source.itemsize == 8 or wide:
             return DType.F64 if source.is_float else DType.I64
         return DType.F32 if source.is_float else DType.I32
 
@@ -183,7 +239,7 @@ class Resampling(Image):
             return False
         if schedule.strategy in (Strategy.PERMUTE, Strategy.BROADCAST):
             contiguous = self.loads[0].pattern_in(schedule).step == 1
-            return contiguous and self.lengths[schedule.row] >= (schedule.run or 0)
+            return contiguous and surely(self.lengths[schedule.row] >= (schedule.run or 0))
         return schedule.strategy is Strategy.GATHER
 
     @cached_property
@@ -204,23 +260,30 @@ class Nest:
     resampling: Resampling | None = None
     images: tuple[Image, ...] = ()  # those that are sampled
     scatter: tuple[tuple[int, int], ...] = ()  # the length and stride of each axis that positions count along
+    arguments: tuple[float, ...] = ()  # a float for a step of a float type, and otherwise an integer
+    axes: list[int] = field(init=False)  # the loop axes that a schedule must place. The others stay at zero
+
+    def __post_init__(self) -> None:
+        vars(self)["axes"] = [
+            axis
+            for axis, extent in enumerate(self.extents)
+            if axis in self.tables or axis == self.reduces or not surely(extent == 1)
+        ]
 
     @cached_property
-    def tables(self) -> dict[int, TapTable]:
+    def tables(self) -> dict[int, Table]:
         return self.resampling.tables if self.resampling else {}
 
     def bundle(self, schedule: Schedule) -> int:
         """How many channels are unrolled."""
         if schedule.channel is not None and schedule.channels is Channels.UNROLLED:
-            return self.extents[schedule.channel]
+            return int(self.extents[schedule.channel])
         return MOST_UNROLLED_CHANNELS if schedule.channels is Channels.BLOCKED else 1
 
     def bytes_of(self, access: Access) -> int:
         """What the store, or one of the program's own loads, touches."""
-        return (
-            math.prod(n for n, x in zip(self.extents, access.strides, strict=True) if x)
-            * access.dtype.itemsize
-        )
+        lengths = (length for axis, length in enumerate(self.extents) if access.moves_along(axis))
+        return math.prod(lengths) * access.dtype.itemsize
 
     def shares_coordinates(self, schedule: Schedule) -> bool:
         """Whether all channels sample at the same positions."""
@@ -242,12 +305,3 @@ class Nest:
     def accesses(self) -> tuple[Access, ...]:
         images = (*self.images, *filter(None, [self.resampling]))
         return (self.store, *self.loads, *(load for image in images for load in image.loads))
-
-    @cached_property
-    def axes(self) -> list[int]:
-        """The loop axes that a schedule must place. The others stay at position zero."""
-        return [
-            axis
-            for axis, extent in enumerate(self.extents)
-            if extent != 1 or axis in self.tables or axis == self.reduces
-        ]

@@ -53,7 +53,7 @@ class Schedule:
     stream: bool = False  # whether the result is stored past the caches
 
     def but(self, **changes: Any) -> "Schedule":
-        """`dataclasses.replace`, several times quicker: a plan weighs dozens of schedules."""
+        """`dataclasses.replace`, several times quicker: a shortlist has dozens of schedules."""
         changed = object.__new__(Schedule)
         vars(changed).update(vars(self), **changes)
         return changed

@@ -78,19 +78,22 @@ class Interpolate(Recipe, Separable):
             raise ResampleError("roi = [begin, end] and coord = roi go together")
         if not all(isinstance(end, Expr) or -_LARGEST_FACTOR <= end <= _LARGEST_FACTOR for end in axis.roi):
             raise ResampleError("the roi must be finite, and within 2**64")
-        if isinstance(axis.size, int) and isinstance(length, int):
-            if length == 0 and axis.size > 0:
+        if not (isinstance(axis.size, Expr) or isinstance(length, Expr)):
+            if (length == 0) & (axis.size > 0):
                 raise ResampleError(f"an empty axis cannot be resized to length {axis.size}")
-            if axis.copy is True and axis.size != length:
+            if not isinstance(axis.copy, Expr) and axis.copy & (axis.size != length):
                 raise ResampleError(f"an axis of length {length} cannot be copied to length {axis.size}")
         if axis.after:  # otherwise the result's own size is checked
             check_countable(size_in_bytes=8 * axis.size)
         return _remapped(axis.size, axis.after)
 
+    @property
+    def recipe(self) -> Recipe:
+        return Recipe(*(getattr(self, attribute.name) for attribute in fields(Recipe)))
+
     def tables(self, shape: tuple[int, ...]) -> dict[int, TapTable]:
-        recipe = Recipe(*(getattr(self, attribute.name) for attribute in fields(Recipe)))
         axes = self.axes[::-1] if self.reverse else self.axes
-        return {axis.axis: tap_table(recipe, axis, shape[axis.axis]) for axis in axes}
+        return {axis.axis: tap_table(self.recipe, axis, shape[axis.axis]) for axis in axes}
 
     def outside_value(self, dtype: DType) -> Array:
         return dtype.scalar(0 if self.fill is None else self.fill)

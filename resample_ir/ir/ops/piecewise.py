@@ -7,7 +7,7 @@ import numpy as np
 from resample_ir.ir.expr import Dim, Expr, Scalar
 from resample_ir.ir.graph import TensorOp
 from resample_ir.ir.indexing import Border, Remap
-from resample_ir.ir.ops.pointwise import ANY_TYPE, check_dtypes
+from resample_ir.ir.ops.pointwise import ANY_TYPE, check_dtypes, distinct_lengths
 from resample_ir.ir.types import Array, DType, TensorType
 from resample_ir.support.errors import ResampleError
 
@@ -31,7 +31,7 @@ class Pad(TensorOp):
         if self.border is not Border.CONSTANT and self.fill != 0:
             raise ResampleError(f"a fill needs the constant border, not {self.border}")
         if not isinstance(self.fill, Expr):
-            x.dtype.scalar(self.fill)
+            x.dtype.checked(self.fill)
         remap = self.remap(x.length(self.axis))
         remap.check(x.shape[self.axis])
         return x.resized([(self.axis, remap.size)])
@@ -62,8 +62,8 @@ class Concat(TensorOp):
         total: Dim = sum(x.length(self.axis) for x in operands)
         shape = []
         for axis, dims in enumerate(zip(*(x.shape for x in operands), strict=True)):
-            known = {dim for dim in dims if not isinstance(dim, Expr)}
-            if axis != self.axis and len(known) > 1:
+            known = [] if axis == self.axis else distinct_lengths(dims)
+            if len(known) > 1:
                 raise mismatch
             shape.append(total if axis == self.axis else known.pop() if known else dims[0])
         return TensorType(dtype, tuple(shape))

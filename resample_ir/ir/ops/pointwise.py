@@ -1,6 +1,6 @@
 """Ops that compute each element from the same element of their operands, broadcast as in NumPy."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import zip_longest
@@ -25,10 +25,21 @@ def _broadcast_parts(dim: Dim) -> list[Dim]:
     return [dim]
 
 
+def distinct_lengths(dims: Iterable[Dim]) -> list[Dim]:
+    """Those that are known. A set would not do, as two late lengths may be equal."""
+    known: list[Dim] = []
+    for dim in dims:
+        if not (isinstance(dim, Expr) or dim in known):
+            known.append(dim)
+    return known
+
+
 def broadcast_shapes(*shapes: Shape) -> Shape:
     result: list[Dim] = []
     for dims in zip_longest(*map(reversed, shapes), fillvalue=1):
-        known = {dim for dim in dims if not isinstance(dim, Expr)} - {1}
+        known = distinct_lengths(dim for dim in dims if type(dim) is not int or dim != 1)
+        if len(known) > 1:
+            known = [dim for dim in known if dim != 1]
         if len(known) > 1:
             raise ResampleError(f"shapes {' and '.join(map(format_shape, shapes))} do not broadcast")
         # Each length is named once, or a chain of ops would nest them without end.

@@ -5,7 +5,7 @@ from enum import StrEnum
 
 import numpy as np
 
-from resample_ir.ir.expr import Dim
+from resample_ir.ir.expr import Dim, Expr
 from resample_ir.ir.indexing import check_countable
 from resample_ir.ir.ops.pointwise import FLOATS, check_dtypes
 from resample_ir.ir.ops.separable import Separable
@@ -41,10 +41,10 @@ class Window:
         if self.taps is None and self != Window(self.axis, self.size):
             raise ResampleError("an adaptive window has no stride, dilation or padding")
         for name in ("taps", "stride", "dilation"):
-            if isinstance(value := getattr(self, name), int) and value < 1:
+            if not isinstance(value := getattr(self, name), Expr | None) and value < 1:
                 raise ResampleError(f"{name} must be at least 1, not {value}")
         check_countable(stride=self.stride, dilation=self.dilation, padding=self.before)
-        if isinstance(self.taps, int):
+        if not isinstance(self.taps, Expr | None):
             last = (self.size - 1) * self.stride + (self.taps - 1) * self.dilation - self.before
             check_countable(last_position=last, size_in_bytes=8 * self.size * self.taps)
 
@@ -91,7 +91,8 @@ class Pool(Separable):
                 window.check()
                 # The gradient of a length of 1 that was broadcast to 0 is such a sum.
                 sums_all = self.combine is Combine.SUM and not self.divisor and window.taps is None
-                if x.length(window.axis) == 0 and not sums_all and (window.size > 0) is True:
+                may_miss = sums_all or isinstance(window.size, Expr)
+                if (x.length(window.axis) == 0) & (not may_miss and window.size > 0):
                     raise ResampleError("an empty axis cannot be pooled")
         shape = x.resized((window.axis, window.size) for window in self.axes).shape
         return TensorType(DType.I64 if self.combine is Combine.ARGMAX else x.dtype, shape)

@@ -9,8 +9,10 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from resample_ir.ir.expr import Expr
 from resample_ir.ir.graph import TensorOp
 from resample_ir.ir.indexing import Border
+from resample_ir.ir.late.maths import surely
 from resample_ir.ir.ops.pointwise import broadcast_shapes, check_dtypes
 from resample_ir.ir.tables.recipes import Combine, Filter
 from resample_ir.ir.types import Array, DType, TensorType, format_shape
@@ -129,7 +131,11 @@ class SampledAxis:
     def window(self, length: int) -> int:
         """How many taps there are, if they always fit a run of that many pixels and never meet; else 0."""
         apart = self.border is Border.CONSTANT or not self.folds_taps
-        return self.tap_count if apart and self.tap_count <= length <= _LONGEST_IN_F32 else 0
+        return (
+            self.tap_count
+            if apart and surely((length >= self.tap_count) & (length <= _LONGEST_IN_F32))
+            else 0
+        )
 
     def taps(self, x: Array, length: int, cubic_a: float) -> list[_Tap]:
         x = x if self.folds_taps else _folded(x, length, self.border)
@@ -190,7 +196,7 @@ class Sample(Sampler):
     name = "sample"
 
     axes: tuple[SampledAxis, ...]
-    fill: int | float = 0
+    fill: int | float | Expr = 0
     cubic_a: float = -0.75
 
     @property
@@ -218,11 +224,12 @@ class Sample(Sampler):
             Filter.CUBIC not in filters or not math.isfinite(self.cubic_a)
         ):
             raise ResampleError("cubic_a must be finite, and needs the cubic filter")
-        if self.fill != 0 and all(axis.border is not Border.CONSTANT for axis in self.axes):
+        if all(axis.border is not Border.CONSTANT for axis in self.axes) and self.fill != 0:
             raise ResampleError("a fill needs a constant border")
         if any(axis.slope and (self.fill != 0 or axis.filter is Filter.NEAREST) for axis in self.axes):
             raise ResampleError("a slope needs the linear or cubic filter, and no fill")
-        operands[0].dtype.scalar(self.fill)
+        if not isinstance(self.fill, Expr):
+            operands[0].dtype.checked(self.fill)
         return self.result_type(operands[0], operands[1:], self.weighted)
 
     def taps(self, shape: tuple[int, ...], coordinates: Sequence[Array]) -> Iterator[Corner]:
@@ -233,6 +240,7 @@ class Sample(Sampler):
 
     def evaluate(self, *operands: Array) -> Array:
         image, *coordinates = operands
+        assert not isinstance(self.fill, Expr)
         fill = DType.of(image.dtype).scalar(self.fill)
         total: Any = 0
         outside: Any = 0  # the fill is weighed once, or cubic's signs would make NaN of an infinite one

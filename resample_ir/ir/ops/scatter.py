@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from resample_ir.ir.graph import TensorOp
+from resample_ir.ir.late.maths import all_of, any_of
 from resample_ir.ir.ops.pointwise import broadcast_shapes, check_dtypes
 from resample_ir.ir.types import Array, DType, Shape, TensorType, fixed, format_shape
 from resample_ir.support.errors import ResampleError
@@ -38,7 +39,7 @@ class Scatter(TensorOp):
         if all(x.is_fixed for x in (values, positions, result)):
             if positions.shape != values.shape or values.shape[:batch] != self.shape[:batch]:
                 raise ResampleError(f"{values} at {positions} do not fit {format_shape(self.shape)}")
-            if 0 in self.shape and 0 not in values.shape:
+            if any_of(n == 0 for n in self.shape) & all_of(n != 0 for n in values.shape):
                 raise ResampleError(f"{result} has no room for {values}")
         return result
 

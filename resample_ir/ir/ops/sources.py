@@ -76,7 +76,7 @@ class Symbolic(TensorOp):
     def infer(self) -> TensorType:
         for value in self.values:
             if not isinstance(value, Expr):
-                self.dtype.scalar(value)
+                self.dtype.checked(value)
         return TensorType(self.dtype, (len(self.values),))
 
     def evaluate(self) -> Array:
@@ -120,7 +120,7 @@ class Require(Op):
     message: str
 
     def result_types(self, *operands: TensorType) -> tuple[TensorType, ...]:
-        if self.that is False:
+        if not isinstance(self.that, Expr) and not self.that:
             raise ResampleError(self.message)
         return ()
 

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from resample_ir.ir.expr import Dim
+from resample_ir.ir.expr import Dim, Expr
 from resample_ir.ir.indexing import Remap, check_countable
+from resample_ir.ir.late.numbers import peeked
 from resample_ir.ir.ops.pointwise import FLOATS, check_dtypes
 from resample_ir.ir.ops.separable import Separable
 from resample_ir.ir.tables.recipes import Combine
@@ -37,9 +38,9 @@ class BlurredAxis:
             length = remap.size
         size: Dim = length - self.dilation * (weights.sizes[0] - 1)
         # The gradient of a strided slice maps an empty axis to nothing.
-        if is_empty and isinstance(size, int) and size != 0:
+        if not isinstance(size, Expr) and is_empty & (size != 0):
             raise ResampleError("an empty axis cannot be blurred")
-        if isinstance(size, int) and size < min(weights.sizes[0] - 1, 1):  # one tap may map to nothing
+        if not isinstance(size, Expr) and size < min(weights.sizes[0] - 1, 1):  # one tap may map to nothing
             raise ResampleError(f"the filter does not fit an axis of length {length}")
         return size if self.stride == 1 else (size + (self.stride - 1)) // self.stride
 
@@ -80,10 +81,9 @@ class TakenAxis:
         if (self.positions.type.dtype, self.positions.type.rank) != (DType.I64, 1):
             raise ResampleError(f"the positions must be a vector of i64, not {self.positions.type}")
         positions = self.positions.array
-        if (
-            isinstance(length, int)
-            and (stray := positions[(positions < -length) | (positions >= length)]).size
-        ):
+        needed = max(int(positions.max(initial=-1)) + 1, -int(positions.min(initial=0)))
+        if not isinstance(length, Expr) and length < needed:
+            stray = positions[(positions < -peeked(length)) | (positions >= peeked(length))]
             raise ResampleError(f"index {stray[0]} is out of range for length {length}")
         return len(positions)
 

@@ -10,6 +10,7 @@ import numpy as np
 from resample_ir.ir.expr import Dim, Expr
 from resample_ir.ir.graph import TensorOp
 from resample_ir.ir.indexing import Index, Remap, Subscript, broadcast_index, replaced
+from resample_ir.ir.late.maths import surely
 from resample_ir.ir.types import Array, Shape, TensorType, fixed, format_shape
 from resample_ir.support.errors import ResampleError
 
@@ -86,7 +87,8 @@ class Expand(View):
 
     def infer(self, x: TensorType) -> TensorType:
         pairs = zip(reversed(x.shape), reversed(self.shape), strict=False)
-        if x.rank > len(self.shape) or any(type(a) is type(b) is int and a not in (1, b) for a, b in pairs):
+        known = ((a, b) for a, b in pairs if not (isinstance(a, Expr) or isinstance(b, Expr)))
+        if x.rank > len(self.shape) or any(a not in (b, 1) for a, b in known):
             raise ResampleError(f"{x} does not broadcast to {format_shape(self.shape)}")
         return TensorType(x.dtype, self.shape)
 
@@ -116,17 +118,18 @@ class Reshape(View):
 
     def splits(self, operand: TensorType) -> list[list[int]] | None:
         """The result's axes that each of the operand's is split into, or None if any are merged."""
-        remaining = [axis for axis, dim in enumerate(self.shape) if dim != 1]
+        remaining = [axis for axis, dim in enumerate(self.shape) if not surely(dim == 1)]
         groups: list[list[int]] = [[] for _ in operand.shape]
         for group, length in zip(groups, operand.shape, strict=True):
-            while element_count(tuple(self.shape[axis] for axis in group)) != length:
+            while not surely(element_count(tuple(self.shape[axis] for axis in group)) == length):
                 if not remaining:
                     return None
                 group.append(remaining.pop(0))
         return None if remaining else groups
 
     def operand_index(self, index: Index, operand: TensorType) -> Index:
-        groups = [[] for _ in operand.shape] if 0 in operand.shape else self.splits(operand)
+        is_empty = any(surely(length == 0) for length in operand.shape)
+        groups = [[] for _ in operand.shape] if is_empty else self.splits(operand)
         if groups is None:
             raise ResampleError("a reshape that merges axes must be the last node of its kernel")
         subscripts = []

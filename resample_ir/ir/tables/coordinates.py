@@ -1,106 +1,136 @@
 """Where each output pixel lies in the source, in the arithmetic of the framework that asked."""
 
-import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
+from resample_ir.ir.late import maths
+from resample_ir.ir.late.numbers import exact, gcd, is_float, quotient, to_float
 from resample_ir.ir.tables.recipes import Arith, Axis, Coord, Rounding
 from resample_ir.ir.types import Array, fixed
 
 _HALF = Fraction(1, 2)
+_Rounder = Callable[[Any], Any]
 
 
-def _f32(x: Any) -> Array:
+def to_f32(x: Any) -> Array:
     return np.asarray(x, np.float32).astype(np.float64)
 
 
 @dataclass(frozen=True)
 class Coordinates:
-    """Every mode is the line `x = step * (j + lead) + offset`."""
+    """Every mode is the line `x = step * (j + lead) + offset`. Its numbers are exact, and may be late.
+
+    A step that is only ever used as a float may be one already.
+    """
 
     axis: Axis
-    step: Fraction
+    step: Any
     lead: Fraction = Fraction(0)
-    offset: Fraction = Fraction(0)
+    offset: Any = Fraction(0)
 
     @staticmethod
     def of(axis: Axis, length: int) -> "Coordinates":
-        size = fixed(axis.size)
-        numbers: Any = (axis.scale, *axis.roi)
-        scale, *roi = map(Fraction, numbers)
-        corner_step = Fraction(length - 1, size - 1) if size > 1 else Fraction(0)
+        size, scale = fixed(axis.size), axis.scale
+
+        def step() -> Any:
+            return quotient(1, scale if is_float(scale) and axis.arith is not Arith.EXACT else exact(scale))
+
+        def corner_step() -> Any:
+            return quotient(maths.pick(size > 1, length - 1, 0), maths.most(size - 1, 1))
+
         match axis.coord:
             case Coord.HALF_PIXEL:
-                return Coordinates(axis, 1 / scale, _HALF, -_HALF)
+                return Coordinates(axis, step(), _HALF, -_HALF)
             case Coord.HALF_PIXEL_SYMMETRIC:
-                return Coordinates(axis, 1 / scale, _HALF, (length - size / scale) / 2 - _HALF)
+                return Coordinates(axis, step(), _HALF, (length - 1 - quotient(size, exact(scale))) * _HALF)
             case Coord.HALF_PIXEL_UNSHIFTED:
-                return Coordinates(axis, 1 / scale, _HALF)
+                return Coordinates(axis, step(), _HALF)
             case Coord.HALF_PIXEL_CORNER_SCALE:
-                return Coordinates(axis, corner_step, _HALF, -_HALF)
+                return Coordinates(axis, corner_step(), _HALF, -_HALF)
             case Coord.ASYMMETRIC:
-                return Coordinates(axis, 1 / scale)
+                return Coordinates(axis, step())
             case Coord.ALIGN_CORNERS:
-                return Coordinates(axis, corner_step)
-        begin, end = roi
-        first = begin if size > 1 else (begin + end) / 2
-        return Coordinates(axis, corner_step * (end - begin), offset=(length - 1) * first)
+                return Coordinates(axis, corner_step())
+        begin, end = map(exact, axis.roi)
+        first = maths.pick(size > 1, begin, (begin + end) * _HALF)
+        return Coordinates(axis, corner_step() * (end - begin), offset=(length - 1) * first)
 
     @property
-    def stretch(self) -> float:
+    def stretch(self) -> Any:
         """How much an antialiasing filter is widened."""
-        scale: Any = self.axis.scale
-        step = float(self.step if self.axis.coord is Coord.HALF_PIXEL_CORNER_SCALE else 1 / Fraction(scale))
-        return max(1.0, float(_f32(step)) if self.axis.arith in (Arith.F32, Arith.F32_FUSED) else step)
+        by_corners = self.axis.coord is Coord.HALF_PIXEL_CORNER_SCALE
+        step = to_float(self.step if by_corners else quotient(1, self.axis.scale))
+        return maths.most(
+            1.0, maths.to_f32(step) if self.axis.arith in (Arith.F32, Arith.F32_FUSED) else step
+        )
+
+    def in_integers(self) -> tuple[Any, Any, Any]:
+        """The slope, intercept and denominator of the line in `j`."""
+        step, first = self.step, self.step * self.lead + self.offset
+        common = gcd(step.denominator, first.denominator)
+        step_factor, first_factor = first.denominator // common, step.denominator // common
+        return step.numerator * step_factor, first.numerator * first_factor, step.denominator * step_factor
 
     def positions(self) -> Array:
-        j = np.arange(fixed(self.axis.size)) + float(self.lead)
-        step, offset = float(self.step), float(self.offset)
-        match self.axis.arith:
-            case Arith.F64 | Arith.F64_NARROWED:
-                return step * j + offset
-            case Arith.F64_ROUNDED:
-                return _f32(step * j + offset)
-            case Arith.F64_SUMMED:
-                return np.asarray(np.cumsum(np.where(j < 1, step * j, step)) + offset)
-            case Arith.F32:
-                return _f32(_f32(step) * j) + offset
-            case Arith.F32_FUSED:
-                return _f32(_f32(step) * j + offset)  # the product is exact in f64
-        return self._exact_positions()
+        arith: Any = self.axis.arith
+        if arith is Arith.EXACT:
+            return self._exact_positions()
+        j, step, offset = (
+            np.arange(fixed(self.axis.size)) + float(self.lead),
+            float(self.step),
+            float(self.offset),
+        )
+        if arith is Arith.F64_SUMMED:
+            return np.asarray(np.cumsum(np.where(j < 1, step * j, step)) + offset)
+        return np.asarray(rounded_line(arith, step, j, offset, to_f32))
 
     def _exact_positions(self) -> Array:
         """One correctly rounded division of integers, so that a tie stays a tie."""
-        size, first = fixed(self.axis.size), self.step * self.lead + self.offset
-        denominator = math.lcm(self.step.denominator, first.denominator)
-        slope, intercept = int(self.step * denominator), int(first * denominator)
+        size, (slope, intercept, denominator) = fixed(self.axis.size), self.in_integers()
         fits = max(abs(slope) * size + abs(intercept), denominator) < 2**53
         j = np.arange(size, dtype=np.int64 if fits else object)
         return np.asarray((slope * j + intercept) / denominator, np.float64)
 
-    def window(self, x: Array, reach: float) -> tuple[Array, Array]:
-        """The first tap within `reach` of `x` and the one after the last, as found in f32 or f64.
-
-        The rounding can leave out an end tap: one on the rim of a box, or of nearly no weight.
-        """
-        rounded = _f32 if self.axis.arith is Arith.F32 else np.asarray
-        centre, radius = x + 0.5, rounded(reach)
-        return np.floor(rounded(centre - radius) + 0.5), np.floor(rounded(centre + radius) + 0.5)
-
     def floor(self, x: Array) -> Array:
-        narrows = self.axis.arith in (Arith.F64_NARROWED, Arith.F32_FUSED)
-        floored: Array = np.floor(_f32(x) if narrows else x)
+        arith: Any = self.axis.arith
+        floored: Array = np.floor(to_f32(x) if arith.narrows_before_floor else x)
         return floored
 
-    def nearest(self, x: Array) -> Array:
-        match self.axis.rounding:
-            case Rounding.FLOOR:
-                return self.floor(x)
-            case Rounding.CEIL:
-                return -self.floor(-x)
-            case Rounding.HALF_UP:
-                return self.floor(x + 0.5)
-        return -self.floor(0.5 - x)
+
+# These serve NumPy arrays and LLVM values alike.
+
+
+def rounded_line(arith: Arith, step: Any, j: Any, offset: Any, to_f32: _Rounder) -> Any:
+    match arith:
+        case Arith.F64_ROUNDED:
+            return to_f32(step * j + offset)
+        case Arith.F32:
+            return to_f32(to_f32(step) * j) + offset
+        case Arith.F32_FUSED:
+            return to_f32(to_f32(step) * j + offset)  # the product is exact in f64
+    return step * j + offset
+
+
+def window_bounds(arith: Arith, x: Any, reach: Any, to_f32: _Rounder, floor: _Rounder) -> tuple[Any, Any]:
+    """The first tap within `reach` of `x` and the one after the last, as found in f32 or f64.
+
+    The rounding can leave out an end tap: one on the rim of a box, or of nearly no weight.
+    """
+    rounded = to_f32 if arith is Arith.F32 else lambda x: x
+    centre, radius = x + 0.5, rounded(reach)
+    return floor(rounded(centre - radius) + 0.5), floor(rounded(centre + radius) + 0.5)
+
+
+def nearest_pixel(rounding: Any, x: Any, floor: _Rounder) -> Any:
+    match rounding:
+        case Rounding.FLOOR:
+            return floor(x)
+        case Rounding.CEIL:
+            return -floor(-x)
+        case Rounding.HALF_UP:
+            return floor(x + 0.5)
+    return -floor(0.5 - x)

@@ -51,6 +51,15 @@ class Arith(StrEnum):
     F32 = "f32"  # 1 / s and its product with j are rounded
     F32_FUSED = "f32_fused"  # 1 / s is rounded, then one fused multiply-add
 
+    @property
+    def narrows_before_floor(self) -> bool:
+        return self in (Arith.F64_NARROWED, Arith.F32_FUSED)
+
+    @property
+    def rounds_windows(self) -> bool:
+        """Whether an antialiasing filter's first and last taps are found in this arithmetic too."""
+        return self in (Arith.F32, Arith.F64)
+
 
 class Rounding(StrEnum):
     """Which pixel is nearest to a coordinate."""

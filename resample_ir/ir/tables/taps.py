@@ -1,6 +1,6 @@
 """Tap tables: which inputs each output of one axis combines, and with what weights.
 
-This is the only place that knows what a filter is. The interpreter and the back ends read tables.
+These are the interpreter's, in NumPy. Compiled modules build theirs in native code, to the same bits.
 """
 
 from __future__ import annotations
@@ -13,8 +13,18 @@ from typing import Any
 
 import numpy as np
 
-from resample_ir.ir.tables.coordinates import Coordinates
-from resample_ir.ir.tables.recipes import Arith, Axis, Edge, Filter, FixedPoint, Recipe
+from resample_ir.ir.late.maths import most
+from resample_ir.ir.tables.coordinates import Coordinates, nearest_pixel, to_f32, window_bounds
+from resample_ir.ir.tables.filters import (
+    MOST_FRACTION_BITS,
+    SLIVER,
+    Maths,
+    is_normalized,
+    radius,
+    weight_limit,
+    weights_at,
+)
+from resample_ir.ir.tables.recipes import Axis, Edge, Filter, FixedPoint, Recipe
 from resample_ir.ir.types import Array, fixed
 from resample_ir.support import limits
 from resample_ir.support.caching import cached_property
@@ -42,49 +52,6 @@ class TapTable:
         return int(self.counts.max(initial=1))
 
     @cached_property
-    def first(self) -> Array:
-        return np.asarray(np.asfortranarray(self.indices).min(axis=1))  # NumPy is slow along short rows
-
-    @cached_property
-    def last(self) -> Array:
-        return np.asarray(np.asfortranarray(self.indices).max(axis=1))
-
-    @cached_property
-    def reach(self) -> int:
-        """The longest run of inputs that one output's taps lie in."""
-        return int((self.last - self.first).max(initial=0)) + 1
-
-    @cached_property
-    def extent(self) -> int:
-        """The length of the run of inputs that all outputs' taps lie in."""
-        return int(self.last.max() - self.first.min()) + 1
-
-    def blocks(self, lanes: int) -> Array:
-        """The outputs in each vector of `lanes`. The last vector overlaps its neighbour to end on time."""
-        return np.minimum(np.arange(0, len(self), lanes), len(self) - lanes)[:, None] + np.arange(lanes)
-
-    def in_blocks(self, lanes: int) -> TapTable:
-        """A whole number of vectors, with the outputs that the last one overlaps repeated."""
-        if len(self) % lanes and lanes not in self._in_blocks:
-            self._in_blocks[lanes] = self.rows(self.blocks(lanes).ravel())
-        return self._in_blocks.get(lanes, self)
-
-    def block_bounds(self, lanes: int) -> tuple[Array, Array]:
-        """The first and the last input that each vector reads."""
-        if lanes not in self._bounds:
-            blocks = self.blocks(lanes).T
-            self._bounds[lanes] = self.first[blocks].min(axis=0), self.last[blocks].max(axis=0)
-        return self._bounds[lanes]
-
-    @cached_property
-    def _in_blocks(self) -> dict[int, TapTable]:
-        return {}
-
-    @cached_property
-    def _bounds(self) -> dict[int, tuple[Array, Array]]:
-        return {}
-
-    @cached_property
     def selects(self) -> bool:
         """Whether each output is just one of the inputs."""
         return self.taps == 1 and bool((self.weights[:, 0] == 1 << self.shift).all())
@@ -103,97 +70,31 @@ class TapTable:
             self.shift,
         )
 
-    def dense(self, width: int) -> Array:
-        """Each output's weights for the `width` inputs from its first."""
-        slots = self.indices - self.first[:, None] + width * np.arange(len(self))[:, None]
-        weights = np.bincount(slots.ravel(), self.weights.ravel(), len(self) * width)
-        return weights.reshape(-1, width).astype(self.weights.dtype)
 
-    def padded(self, taps: int) -> tuple[Array, Array]:
-        """Indices and weights with exactly `taps` taps for every output.
-
-        A zero weight would turn inf into NaN, so the spare taps share the last one's weight
-        instead: a half, a quarter, and so on.
-        """
-        k, last = np.arange(taps), self.counts[:, None] - 1
-        source = np.minimum(k, last) + self.indices.shape[1] * np.arange(len(self))[:, None]
-        indices, weights = self.indices.take(source), self.weights.take(source)
-        if weights.dtype.kind != "f":
-            return indices, np.where(k > last, 0, weights)
-        halvings = np.clip(np.minimum(k + 1, taps - 1) - last, 0, _MOST_HALVINGS)
-        return indices, np.ldexp(weights, -halvings)
-
-
-_MOST_HALVINGS = 64  # far below the precision of a sum, and far above underflow
-_MOST_FRACTION_BITS = 22
-_HAMMING_TERMS = float(np.float32(0.54)), float(np.float32(0.46))  # the f32 shows in 22-bit weights
-_SLIVER = 1e-3  # an overlap up to this counts for nothing
+_MATHS = Maths(np.where, np.equal, np.sin, np.cos)
 
 
 def check_taps(size: int, taps: int) -> None:
-    limits.TABLE_TAPS.check(max(size, 1) * taps, "its table would be too large, at {} taps")
-
-
-def _linear(distance: Array, recipe: Recipe) -> Array:
-    return 1 - distance
-
-
-def _cubic(d: Array, recipe: Recipe) -> Array:
-    a = recipe.cubic_a
-    near = ((a + 2) * d - (a + 3)) * d * d + 1
-    far = ((a * d - 5 * a) * d + 8 * a) * d - 4 * a
-    return np.where(d < 1, near, np.where(d == 1, 0, far))
-
-
-def _lanczos(distance: Array, recipe: Recipe) -> Array:
-    return np.asarray(np.sinc(distance) * np.sinc(distance / recipe.lobes))
-
-
-def _box(distance: Array, recipe: Recipe) -> Array:
-    return np.ones_like(distance)
-
-
-def _hamming(distance: Array, recipe: Recipe) -> Array:
-    level, swing = _HAMMING_TERMS
-    return np.where(distance == 0, 1, np.sinc(distance) * (level + swing * np.cos(np.pi * distance)))
-
-
-def _filter(recipe: Recipe) -> tuple[Callable[[Array, Recipe], Array], float]:
-    """The weight as a function of distance, and the distance from which it is zero."""
-    filters: dict[Any, tuple[Callable[[Array, Recipe], Array], float]] = {
-        Filter.LINEAR: (_linear, 1),
-        Filter.CUBIC: (_cubic, 2),
-        Filter.LANCZOS: (_lanczos, recipe.lobes),
-        Filter.BOX: (_box, 0.5),
-        Filter.HAMMING: (_hamming, 1),
-    }
-    return filters[recipe.filter]
+    limits.TABLE_TAPS.check(most(size, 1) * taps, "its table would be too large, at {} taps")
 
 
 def _filtered(recipe: Recipe, coordinates: Coordinates, x: Array, length: int) -> tuple[Array, Array]:
-    weight, radius = _filter(recipe)
     stretch = coordinates.stretch if recipe.antialias else 1.0
-    support = math.ceil(radius * stretch)
+    support = math.ceil(radius(recipe) * stretch)
     check_taps(len(x), 2 * support)
     x = x.clip(-support - 1, length + support)  # farther out, every tap is beyond the edge all the same
     centre = coordinates.floor(x)
     x = np.maximum(x, centre)  # a narrowed floor can lie just above x
     indices = centre.astype(np.int64)[:, None] + np.arange(1 - support, support + 1)
     offset = (indices - x[:, None]) * (1 / stretch)
-    inside = np.abs(offset) < radius
-    if recipe.filter is Filter.BOX:
-        inside |= offset == radius  # a pixel on the rim of two boxes belongs to the first
-    weights = np.where(inside, weight(np.abs(offset), recipe), 0)
-    if recipe.antialias and coordinates.axis.arith in (Arith.F32, Arith.F64):
-        begin, end = coordinates.window(x[:, None], radius * stretch)
+    weights = weights_at(offset, np.abs(offset), recipe, _MATHS)
+    arith: Any = coordinates.axis.arith
+    if recipe.antialias and arith.rounds_windows:
+        begin, end = window_bounds(arith, x[:, None], radius(recipe) * stretch, to_f32, np.floor)
         weights[(indices < begin) | (indices >= end)] = 0
     if recipe.edge is Edge.RENORMALIZE:
         weights[(indices < 0) | (indices >= length)] = 0
-    if (
-        recipe.edge is Edge.RENORMALIZE
-        or recipe.antialias
-        or recipe.filter in (Filter.LANCZOS, Filter.HAMMING)
-    ):
+    if is_normalized(recipe):
         total = weights.cumsum(axis=1)[:, -1:]  # in tap order, as the frameworks add them
         weights /= np.where(total == 0, 1, total)
     return _clamped(indices, weights, length)
@@ -223,11 +124,11 @@ def _overlaps(size: int, scale: float, length: int) -> tuple[Array, Array]:
     taps = min(math.ceil(step) + 1, length)
     check_taps(size, taps)
     begin = np.arange(size)[:, None] * step
-    begin = np.where(begin < length - _SLIVER, begin, length - 1)  # a cell past the end reads the last pixel
+    begin = np.where(begin < length - SLIVER, begin, length - 1)  # a cell past the end reads the last pixel
     end = np.minimum(begin + step, length)
     indices = begin.astype(np.int64) + np.arange(taps)
     overlap = np.minimum(indices + 1, end) - np.maximum(indices, begin)
-    return np.minimum(indices, length - 1), np.where(overlap > _SLIVER, overlap, 0) / (end - begin)
+    return np.minimum(indices, length - 1), np.where(overlap > SLIVER, overlap, 0) / (end - begin)
 
 
 def _overlap_pairs(size: int, scale: float, length: int) -> tuple[Array, Array]:
@@ -240,8 +141,8 @@ def _overlap_pairs(size: int, scale: float, length: int) -> tuple[Array, Array]:
 
 
 def _quantized(weights: Array, fixed_point: FixedPoint) -> tuple[Array, int]:
-    largest, limit = weights.max(), 2**15 if fixed_point is FixedPoint.INT16 else 2**31
-    shift = next((p for p in range(_MOST_FRACTION_BITS, 1, -1) if int(largest * 2**p + 0.5) < limit), 1)
+    largest, limit = weights.max(), weight_limit(fixed_point)
+    shift = next((p for p in range(MOST_FRACTION_BITS, 1, -1) if int(largest * 2**p + 0.5) < limit), 1)
     return np.trunc(weights * 2**shift + np.copysign(0.5, weights)).astype(np.int64), shift
 
 
@@ -275,7 +176,11 @@ def _resampled(recipe: Recipe, axis: Axis, length: int) -> TapTable:
         if recipe.fill is not None:
             outside = (x < 0) | (x > length - 1)
         if recipe.filter is Filter.NEAREST:
-            indices = coordinates.nearest(x).clip(0, length - 1).astype(np.int64)[:, None]
+            indices = (
+                nearest_pixel(axis.rounding, x, coordinates.floor)
+                .clip(0, length - 1)
+                .astype(np.int64)[:, None]
+            )
         else:
             indices, weights = _filtered(recipe, coordinates, x, length)
     if recipe.fixed_point:

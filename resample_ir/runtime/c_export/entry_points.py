@@ -6,6 +6,7 @@ from llvmlite import ir
 
 from resample_ir.backends.llvm.core.builder import POINTER, Builder, Pointer, Val, Variable, llvm_type
 from resample_ir.backends.llvm.cpu import pool
+from resample_ir.backends.llvm.cpu.driver import run_launches
 from resample_ir.ir.loops.target import CACHE_LINE
 from resample_ir.ir.types import DType
 from resample_ir.runtime.c_export.interface import Status
@@ -21,9 +22,7 @@ _CPU_SET_WORDS = 128
 class Tables(NamedTuple):
     """Constant records of 8-byte fields."""
 
-    steps: (
-        Any  # for each launch: its kernel, arguments, tasks, scratch bytes, and the most threads it can use
-    )
+    first_step: Any  # the address of the first launch, or zero
     buffers: Any  # for each buffer: its address if it is built in
     parameters: Any  # for each output, and then each input: its buffer's number and its bytes
 
@@ -37,9 +36,12 @@ def emit_entry_points(module: Any, pinned: Pinned, prefix: str, tables: Tables) 
 class _Emitter:
     def __init__(self, module: Any, pinned: Pinned, prefix: str, tables: Tables) -> None:
         self._module, self._pinned, self._prefix, self._tables = module, pinned, prefix, tables
-        self._plan = plan = pinned.plan
-        self._scratch_bytes = max((piece.launch.scratch_bytes for piece in plan.pieces), default=0)
-        self._most_threads = max([1, *(piece.launch.tasks for piece in plan.pieces if piece.parallel)])
+        plan = pinned.plan
+        self._plan = plan
+        self._scratch_bytes: int = max((piece.launch.scratch_bytes for piece in plan.pieces), default=0)
+        self._most_threads = max(
+            [1, *(piece.launch.tasks for piece in plan.pieces if piece.schedule.parallel)]
+        )
 
     def create(self) -> Builder:
         b = self._function("create", {"result": None, "threads": DType.I32}, DType.I32)
@@ -109,7 +111,8 @@ class _Emitter:
             with alone:
                 entry.store_pointer(_allocate(self._workspace_bytes(threads.value)))
         workspace = entry.load_pointer()
-        refused = self._launch_all(context, buffers, workspace, threads.value)
+        first, scratch = _address(b, self._tables.first_step).word(0), workspace + plan.workspace_bytes
+        refused = run_launches(context, first, buffers, workspace, scratch, threads.value).ne(0)
         with b.branch(holds_context.value) as (with_context, alone):
             with with_context:
                 pool.unlock(context + _IN_USE)
@@ -140,24 +143,6 @@ class _Emitter:
             with b.loop(0, number.at_most(outputs), name="output") as output:
                 other_start, other_stop = bounds(output)
                 _fail_if(start.at_least(other_start) < stop.at_most(other_stop), Status.BAD_ARGUMENT)
-
-    def _launch_all(self, context: Pointer, buffers: Pointer, workspace: Pointer, threads: Val) -> Val:
-        """Whether a kernel refused the call."""
-        b = context.builder
-        record, number = _words(b, len(pool.Step._fields)), Variable(b.integer(0))
-        workspace.store(b.constant(DType.U8, 0))
-        with b.loop_while(
-            lambda: (number.value < len(self._plan.pieces)) & ~workspace.load(DType.BOOL), "step"
-        ):
-            row = _address(b, self._tables.steps) + number.value * 40
-            kernel, arguments, tasks, scratch, most = ((row + 8 * n).load(DType.I64) for n in range(5))
-            team = threads.at_most(most).at_least(1)
-            grain = (tasks / (team * pool.GRAINS_PER_THREAD)).at_least(1)
-            for place, field in enumerate(pool.Step(kernel, arguments, tasks, scratch, team - 1, grain)):
-                (record + 8 * place).store(field)
-            pool.run_step(context, record, buffers, workspace + self._plan.workspace_bytes)
-            number.value += 1
-        return workspace.load(DType.BOOL)
 
 
 def _libc(b: Builder, name: str, *arguments: Val | Pointer) -> Val:

@@ -7,7 +7,7 @@ from string import Template
 from resample_ir.ir.types import DType
 from resample_ir.runtime.c_export.interface import Parameter, Status
 from resample_ir.runtime.c_export.pinning import Pinned
-from resample_ir.runtime.plan import refusal
+from resample_ir.runtime.planning.writer import refusal
 
 _C_TYPES = {
     DType.F32: "float",

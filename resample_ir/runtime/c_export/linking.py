@@ -11,6 +11,7 @@ from resample_ir.backends.llvm.core.jit import Code
 from resample_ir.backends.llvm.cpu.kernel import emit_kernel
 from resample_ir.backends.llvm.kernel.arguments import Key
 from resample_ir.backends.llvm.kernel.body import KERNEL_NAME
+from resample_ir.backends.llvm.plan.frame import Launch
 from resample_ir.ir.loops.target import CACHE_LINE
 from resample_ir.ir.types import Array
 from resample_ir.runtime.c_export.entry_points import Tables, emit_entry_points
@@ -24,8 +25,9 @@ def object_code(pinned: Pinned, prefix: str) -> bytes:
     """No name from the model reaches LLVM."""
     plan, data = pinned.plan, _Data(ir.Module(prefix))
     kernels: dict[Any, tuple[Any, tuple[Key, ...]]] = {}
-    codes, steps = [], []
-    for piece in plan.pieces:
+    codes: list[Code] = []
+    first_step: Any = 0
+    for piece in reversed(plan.pieces):
         launch = piece.launch
         if launch.variant not in kernels:
             module, keys = emit_kernel(launch.variant, plan.target)
@@ -34,17 +36,12 @@ def object_code(pinned: Pinned, prefix: str) -> bytes:
             kernels[launch.variant] = ir.Function(data.module, function.ftype, function.name), keys
             codes.append(Code(module, plan.target, to_link=True))
         kernel, keys = kernels[launch.variant]
-        arguments = data.record([launch.arguments[key] for key in keys])
-        steps += [
-            kernel,
-            arguments,
-            launch.tasks,
-            launch.scratch_bytes,
-            launch.tasks if piece.parallel else 1,
-        ]
+        most = launch.tasks if piece.schedule.parallel else 1
+        header = Launch(first_step, 1, kernel, launch.tasks, launch.scratch_bytes, most)
+        first_step = data.record([*header, *(launch.arguments[key] for key in keys)])
     buffers = range(plan.workspace + 1 + len(plan.constants))
     tables = Tables(
-        steps=data.record(steps),
+        first_step=data.record([first_step]),
         buffers=data.record([pinned.built_in[n].ravel("K") if n in pinned.built_in else 0 for n in buffers]),
         parameters=data.record([x for p in (*pinned.outputs, *pinned.inputs) for x in (p.buffer, p.span)]),
     )

@@ -12,8 +12,9 @@ from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import Array, DType, TensorType
 from resample_ir.runtime.c_export.interface import Parameter, identifiers
 from resample_ir.runtime.c_export.processor import exported_target
-from resample_ir.runtime.plan import Plan
-from resample_ir.runtime.planner import Planner
+from resample_ir.runtime.planning.backends import reading_backend
+from resample_ir.runtime.planning.plan import Plan
+from resample_ir.runtime.planning.planner import Planner
 from resample_ir.support.errors import ResampleError, located
 
 # The work is cut for this many unless told, since the machine that exports is not the one that runs.
@@ -46,7 +47,9 @@ def pin(graph: Graph, arch: str | None, threads: int | None, shapes: Mapping[str
     for number in fixed:
         arrays[number] = np.array(arrays[number], order="K")
     passed = [number for number in range(len(arrays)) if number not in fixed]
-    plan = planner.plan(arrays, (), exported_target(arch))
+    plan = planner.preview(
+        arrays, planner.bindings(arrays), reading_backend(exported_target(arch), planner.threads)
+    ).plan
 
     inputs = [
         _input(names[number], identifier, number, arrays[number])

@@ -1,74 +1,72 @@
-"""A plan with its code compiled and its arguments packed, ready to run on this machine."""
+"""A plan that is ready to run on this machine."""
 
-import copy
+import ctypes
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import groupby
+from typing import Any
 
 import numpy as np
 
-from resample_ir.backends.llvm.core.loading import loaded
-from resample_ir.backends.llvm.cpu.driver import script
-from resample_ir.backends.llvm.cpu.kernel import emit_kernel
-from resample_ir.backends.llvm.cpu.pool import GRAINS_PER_THREAD, Step
-from resample_ir.backends.llvm.kernel.body import KERNEL_NAME
+from resample_ir.backends.llvm.cpu.driver import NO_MEMORY
+from resample_ir.backends.llvm.plan.frame import LAUNCH, Word
 from resample_ir.ir.graph import Node
-from resample_ir.ir.loops.target import CACHE_LINE, Target
-from resample_ir.ir.types import Array, DType, TensorType
+from resample_ir.ir.loops.target import CACHE_LINE
+from resample_ir.ir.types import Array
 from resample_ir.runtime.cpu.threads import shared_pool
-from resample_ir.runtime.memory import address, aligned_copy, allocator
-from resample_ir.runtime.plan import Piece, Plan, refusal
+from resample_ir.runtime.memory import SMALLEST_REUSED, allocator
+from resample_ir.runtime.planning.frames import Frame
+from resample_ir.runtime.planning.plan import steps_of
+from resample_ir.runtime.planning.writer import refusal
 from resample_ir.support.errors import ResampleError
 
-
-class _Call:
-    """One launch. It owns the code and the tables that its `step` points to."""
-
-    def __init__(self, piece: Piece, target: Target, threads: int) -> None:
-        launch, self.node = piece.launch, piece.node
-        self._compiled = loaded(emit_kernel, launch.variant, target)
-        values = (launch.arguments[key] for key in self._compiled.facts)
-        self._values = [aligned_copy(x) if isinstance(x, np.ndarray) else x for x in values]
-        self._block = np.array(
-            [address(x) if isinstance(x, np.ndarray) else x for x in self._values], np.int64
-        )
-        threads = min(threads, launch.tasks) if piece.parallel else 1
-        self.step = Step(
-            kernel=self._compiled.address(KERNEL_NAME),
-            arguments=address(self._block),
-            tasks=launch.tasks,
-            scratch_bytes=launch.scratch_bytes,
-            helpers=threads - 1,
-            grain=max(launch.tasks // (threads * GRAINS_PER_THREAD), 1),
-        )
+_BYTE = np.dtype(np.uint8)
+_NEEDS = slice(Word.WORKSPACE_BYTES, Word.THREADS + 1)
 
 
 class Executable:
-    """Any number of threads may run it at once."""
+    """Any number of threads may run it at once. `kinds` has the NumPy type and the rank of each result."""
 
-    def __init__(self, plan: Plan, threads: int) -> None:
-        self._pool, self._constants = shared_pool(), plan.constants
-        self._layout = plan.workspace + 1 + len(plan.constants), plan.workspace, plan.workspace_bytes
-        self._set_calls([_Call(piece, plan.target, threads) for piece in plan.pieces])
-        steps = [call.step for call in self._calls]
-        self._helpers = max((step.helpers for step in steps), default=0)
-        scratch_bytes = max(((step.helpers + 1) * step.scratch_bytes for step in steps), default=0)
-        workspace = TensorType(DType.U8, (CACHE_LINE + plan.workspace_bytes + scratch_bytes,))
-        self.new_workspace = allocator(workspace, (1,))
-        self.new_results = [allocator(*result) for result in plan.results]
+    __slots__ = ("_frame", "_helpers", "_new_workspace", "_pool", "_workspace_bytes", "new_results")
 
-    def _set_calls(self, calls: list[_Call]) -> None:
-        self._calls = calls
-        self._script = np.array(script([call.step for call in calls], *self._layout), np.int64)
-        self._script_address = address(self._script)
+    def __init__(self, frame: Frame, kinds: Sequence[tuple[Any, int]]) -> None:
+        self._frame, self._pool, words, at = frame, shared_pool(), frame.words, frame.script.first_result
+        workspace_bytes, scratch_bytes, threads = words[_NEEDS]
+        self._helpers = threads - 1
+        size = self._workspace_bytes = CACHE_LINE + workspace_bytes + threads * scratch_bytes
+        # The driver takes a smaller one from malloc.
+        self._new_workspace = allocator((size,), _BYTE, (1,)) if size >= SMALLEST_REUSED else None
+        self.new_results = []
+        for dtype, rank in kinds:
+            self.new_results.append(allocator(words[at : at + rank], dtype, words[at + rank : at + 2 * rank]))
+            at += 2 * rank
 
-    def by_kernel(self) -> dict[Node, "Executable"]:
-        """Each kernel on its own, for a workspace that the kernels before it have filled."""
-        parts = {call.node: copy.copy(self) for call in self._calls}
-        for node, part in parts.items():
-            part._set_calls([call for call in self._calls if call.node is node])
-        return parts
+    def run(self, arrays: tuple[Array, ...]) -> None:
+        """`arrays` are the arguments and then the results."""
+        self._run(self._frame.address, (*arrays, self._new_workspace()) if self._new_workspace else arrays)
 
-    def run(self, arguments: list[Array], results: list[Array], workspace: Array) -> None:
-        pool, arrays = self._pool, (*arguments, *results, workspace, *self._constants)
+    def _run(self, frame: int, arrays: tuple[Array, ...]) -> None:
+        pool = self._pool
         if pool.helpers < self._helpers:
             pool.grow(self._helpers)
-        if (refused := pool.run(pool.state, self._script_address, id(arrays))) >= 0:
-            raise ResampleError(refusal(self._calls[refused].node))
+        if failure := pool.run(pool.state, frame, id(arrays)):
+            if failure == NO_MEMORY:
+                raise ResampleError(
+                    f"there is not enough memory for a buffer of {self._workspace_bytes:,} bytes"
+                )
+            raise ResampleError(refusal(self._frame.script.recorder.linked[failure].node))
+
+    def split_by_kernel(self, arrays: tuple[Array, ...]) -> dict[Node, Callable[[], None]]:
+        """A call for each kernel, over a workspace that they share. The plan no longer runs as a whole."""
+        arrays = (*arrays, allocator((self._workspace_bytes,), _BYTE, (1,))())
+        calls: dict[Node, Callable[[], None]] = {}
+        for node, group in groupby(list(steps_of(self._frame)), lambda step: step[2].node):
+            addresses = [address for address, _, _ in group]
+            header = type(self._frame.words).from_buffer_copy(self._frame.words)
+            header[Word.FIRST_STEP] = addresses[0]
+            ctypes.c_int64.from_address(addresses[-1] + 8 * LAUNCH.next).value = 0
+            calls[node] = partial(self._run_part, header, arrays)
+        return calls
+
+    def _run_part(self, header: Any, arrays: tuple[Array, ...]) -> None:
+        self._run(ctypes.addressof(header), arrays)

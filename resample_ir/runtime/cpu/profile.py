@@ -4,7 +4,6 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -15,8 +14,8 @@ from resample_ir.ir.loops.strides import dense_strides
 from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.ops.sample import Sample
 from resample_ir.ir.types import Array
-from resample_ir.passes.lower.nests import lower
 from resample_ir.runtime.module import Module, executable_of, planner_of
+from resample_ir.runtime.planning.inspection import lowered
 
 
 @dataclass(frozen=True)
@@ -33,11 +32,8 @@ def kernel_runs(module: Module, arrays: Sequence[Array]) -> list[KernelRun]:
     """
     arrays, _ = planner_of(module).signature.arrays(arrays, {})
     executable = executable_of(module, arrays)
-    buffers = arrays, [new() for new in executable.new_results], executable.new_workspace()
-    return [
-        KernelRun(node, bytes_moved(node), partial(part.run, *buffers))
-        for node, part in executable.by_kernel().items()
-    ]
+    calls = executable.split_by_kernel((*arrays, *(new() for new in executable.new_results)))
+    return [KernelRun(node, bytes_moved(node), call) for node, call in calls.items()]
 
 
 def bytes_moved(node: Node) -> int:
@@ -47,11 +43,11 @@ def bytes_moved(node: Node) -> int:
     read = defaultdict[int, list[tuple[Access, Nest, Mapping[int, Array]]]](list)
     sampled = Counter[int]()
     # With these strides, the offsets of an access count elements.
-    for nest in lower(node.op, [dense_strides(type.sizes) for type in types]):
+    for nest, tables in lowered(node.op, [dense_strides(type.sizes) for type in types]):
         for load in nest.loads:
             read[load.operand].append((load, nest, {}))
         for load in nest.resampling.loads if nest.resampling else ():
-            taps = {axis: np.unique(table.indices) for axis, table in nest.tables.items()}
+            taps = {axis: np.unique(table.indices) for axis, table in tables.items()}
             read[load.operand].append((load, nest, taps))
         sampled += _sampled_elements(nest)
     total = node.result.type.nbytes

@@ -5,19 +5,19 @@ import os
 import threading
 from functools import cache
 
-from resample_ir.backends.llvm.core.jit import Code, find_target
+from resample_ir.backends.llvm.core.jit import find_target
+from resample_ir.backends.llvm.core.loading import loaded
 from resample_ir.backends.llvm.cpu.driver import emit_driver
 from resample_ir.backends.llvm.cpu.pool import FINISHED, STATE_BYTES, TICKETS
 from resample_ir.support.forks import kept_across_forks
 
 
 class Pool:
-    """`run(state, script, id(arrays))` is the driver, for a script that needs at most `helpers` threads."""
+    """`run(state, frame, id(arrays))` is the driver, for a plan that needs at most `helpers` threads."""
 
     def __init__(self) -> None:
-        target = find_target(None)
-        self._code = Code(emit_driver(target), target)
-        self.run = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * 3)(self._code.address("run"))
+        self._code = loaded(emit_driver, None, find_target(None))
+        self.run = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 3)(self._code.address("run"))
         self._libc = ctypes.CDLL(None)
         self._libc.calloc.restype = ctypes.c_void_p
         # Workers outlive the interpreter's own clean-up, so their code and state are never freed.

@@ -14,7 +14,8 @@ from resample_ir.runtime.cuda.driver import call
 from resample_ir.runtime.cuda.kernels import LoadedKernel, loaded_kernel
 from resample_ir.runtime.cuda.queue import Queue
 from resample_ir.runtime.memory import address
-from resample_ir.runtime.plan import Piece, Plan, refusal
+from resample_ir.runtime.planning.plan import Piece, Plan
+from resample_ir.runtime.planning.writer import refusal
 from resample_ir.support.errors import ResampleError
 
 

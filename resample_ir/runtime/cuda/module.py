@@ -17,6 +17,7 @@ from resample_ir.runtime.cuda.executable import CudaExecutable
 from resample_ir.runtime.cuda.queue import Queue
 from resample_ir.runtime.memory import allocator
 from resample_ir.runtime.module import Module
+from resample_ir.runtime.planning.backends import reading_backend
 from resample_ir.support.errors import ResampleError
 from resample_ir.support.hosts import is_torch
 
@@ -95,9 +96,8 @@ class CudaModule(Module):
                 return cast(CudaExecutable, executable)
             # Planning reads only the type, shape and strides of an array that sets no shapes.
             outlines = cast(list[Array], [values.get(number, array) for number, array in enumerate(arrays)])
-            plan = self._planner.plan(
-                outlines, cast(list[Array], arguments.outs), self._target_on(device), offsets
-            )
+            backend = reading_backend(self._target_on(device), threads=1)
+            plan = self._planner.plan(outlines, cast(list[Array], arguments.outs), backend, tuple(offsets))
             device.tidy()
             executable = CudaExecutable(plan, device, {n: outlines[n] for n in arguments.fixed})
             self._plans.add(key, executable)
@@ -160,7 +160,7 @@ def _run(executable: CudaExecutable, arguments: Arguments, queue: Queue) -> Sequ
                 result, start = given.owner, given.address
             else:
                 start = queue.allocate(size)
-                result = allocator(type, strides)() if given is None else given
+                result = allocator(type.sizes, type.dtype.numpy, strides)() if given is None else given
                 downloads.append((start, result))
         results.append(result)
         starts.append(start)

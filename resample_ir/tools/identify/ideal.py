@@ -29,7 +29,7 @@ class Ideal:
         window, parts = list(patch), {}
         for axis, table in self._steps.tables.items():
             parts[axis] = part = table.rows(np.arange(len(table))[patch[axis]])
-            window[axis] = slice(part.first.min(), part.last.max() + 1)
+            window[axis] = slice(part.indices.min(), part.indices.max() + 1)
         x = self._steps.before_passes(self._image[tuple(window)])
         for axis, part in parts.items():
             x = self._steps.after_pass(np.moveaxis(_filtered(np.moveaxis(x, axis, 0), part), 0, axis), part)
@@ -49,7 +49,7 @@ def _filtered(x: Array, table: TapTable) -> Array:
 
     Each block is a product with a dense matrix, which is quick however many taps there are.
     """
-    result, origin = np.empty((len(table), *x.shape[1:])), table.first.min()
+    result, origin = np.empty((len(table), *x.shape[1:])), table.indices.min()
     for start in range(0, len(table), _BLOCK):
         block = slice(start, start + _BLOCK)
         indices = table.indices[block] - origin

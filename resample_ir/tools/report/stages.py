@@ -12,7 +12,7 @@ from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.ops.sources import Param
 from resample_ir.ir.types import Tensor
 from resample_ir.runtime import dumps
-from resample_ir.runtime.plan import Plan
+from resample_ir.runtime.planning.plan import Plan
 from resample_ir.tools.report.markup import Content, Markup, counted, in_kernel, tag
 from resample_ir.tools.report.subject import Subject, body, numbered_kernels
 

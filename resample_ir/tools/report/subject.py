@@ -10,7 +10,7 @@ from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.runtime import dumps
 from resample_ir.runtime.cpu.profile import bytes_moved
 from resample_ir.runtime.module import Module, planner_of, preview_of
-from resample_ir.runtime.plan import Plan
+from resample_ir.runtime.planning.plan import Plan
 from resample_ir.support.caching import cached_property
 
 
@@ -28,7 +28,7 @@ class Subject:
         if not shapes and (lacking := dumps.lacking(module.graph.inputs, planner.elements)):
             return Subject(module, planner.stages, None, lacking)
         preview = preview_of(module, shapes)
-        return Subject(module, planner.stages | {Stage.TILE: preview.graph}, preview.plan(), [])
+        return Subject(module, planner.stages | {Stage.TILE: preview.graph}, preview.plan, [])
 
     @property
     def graph(self) -> Graph:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from resample_ir.ir.ops.interpolate import Interpolate
-from resample_ir.ir.tables.coordinates import Coordinates
+from resample_ir.ir.tables.coordinates import Coordinates, nearest_pixel
 from resample_ir.ir.tables.recipes import Axis, Coord, Rounding
 from resample_ir.ir.tables.taps import TapTable, tap_table, with_index_maps
 from resample_ir.ir.types import Array, fixed
@@ -31,7 +31,7 @@ class OnnxruntimeNearest(Interpolate):
         if self.snaps and axis.rounding in (Rounding.HALF_DOWN, Rounding.HALF_UP):
             halves = np.floor(x) + 0.5
             x = np.where(np.abs(x - halves) < _NEAR_A_HALF, halves, x)
-        pixels = Coordinates.of(axis, length).nearest(x).clip(0, length - 1)
+        pixels = nearest_pixel(axis.rounding, x, Coordinates.of(axis, length).floor).clip(0, length - 1)
         return replace(specified, indices=pixels.astype(np.int64)[:, None], outside=outside)
 
 

@@ -1,0 +1,96 @@
+"""The layouts in which kernels on every target read a table: tap by tap, or as dense weights."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from resample_ir.backends.llvm.core.builder import Builder, Pointer, Val
+from resample_ir.backends.llvm.kernel.byte_blend import DIGIT_BITS, digits_of
+from resample_ir.backends.llvm.kernel.variant import Taps
+from resample_ir.backends.llvm.plan.routines import Routine
+from resample_ir.backends.llvm.plan.rows import Rows
+from resample_ir.backends.llvm.plan.tables import NativeTable
+from resample_ir.ir.late.maths import Int, rounded_up, surely
+from resample_ir.ir.tables.recipes import Combine
+from resample_ir.ir.types import DType
+
+UNROLLED_TAP_COUNTS = (1, 2, 3, 4)
+MOST_UNROLLED_TAPS = 16  # over the axes that are blended together
+
+
+def tap_form(table: NativeTable, combine: Combine, most_unrolled: int, in_pairs: bool = False) -> Taps:
+    if in_pairs and table.rounds:
+        count = next((n for n in UNROLLED_TAP_COUNTS if n % 2 == 0 and surely(table.taps <= n)), None)
+        return Taps(count, weighted=True, digits=digit_count(table))
+    count = next((n for n in UNROLLED_TAP_COUNTS if n <= most_unrolled and surely(table.taps <= n)), None)
+    return Taps(count, weighted=combine is Combine.SUM and not table.selects)
+
+
+def digit_count(table: NativeTable) -> int:
+    return 1 if surely(table.largest < 2**DIGIT_BITS) else 2
+
+
+def pack_taps(table: NativeTable, form: Taps, dtype: DType, index: DType = DType.I64) -> dict[str, Int]:
+    """The arguments that `AxisTaps` reads."""
+    width, keep = form.count or rounded_up(table.taps, 2 if form.digits else 1), table.recorder.keep
+    entries = table.size * width
+    indices, counts = keep(entries * index.itemsize), keep(table.size * index.itemsize)
+    weights = keep(entries * (2 * form.digits or dtype.itemsize))
+    _TapByTap(dtype, index, form.digits, bool(form.count)).call(
+        table.recorder, table.at, width, indices, weights, counts
+    )
+    return {"indices": indices, "weights": weights, "counts": counts, "taps": width, "shift": table.shift}
+
+
+@dataclass(frozen=True)
+class _TapByTap(Routine):
+    """[output, tap]. Weights in digits are [output, pair of taps, digit, 2]."""
+
+    dtype: DType
+    index: DType
+    digits: int
+    is_unrolled: bool  # if not, a kernel reads only as many taps as a row has
+
+    def emit(
+        self, b: Builder, rows: Rows, width: Val, indices: Pointer, weights: Pointer, counts: Pointer
+    ) -> None:
+        with b.loop(0, rows.size, name="j") as j:
+            row = rows[j]
+            (counts + j * self.index.itemsize).store(row.taps.to(self.index))
+            for k, position, weight in row.padded(width, self.dtype.is_float and self.is_unrolled):
+                entry = j * width + k
+                (indices + entry * self.index.itemsize).store(position.to(self.index))
+                if not self.digits:
+                    (weights + entry * self.dtype.itemsize).store(weight.to(self.dtype))
+                for number, digit in enumerate(digits_of(weight, self.digits)):
+                    (weights + (((entry >> 1) * self.digits + number) * 4 + (entry & 1) * 2)).store(digit)
+
+
+def dense_weights(
+    table: NativeTable, dtype: DType, steps: Int, step: int = 1, block: int = 1, run: int = 1
+) -> Any:
+    """[block of slots, step, slot, run]: each slot's weights from its first position, `run` to a step."""
+    size = table.slots(step) * steps * (run * dtype.itemsize)
+    weights = table.recorder.keep(size)
+    _Dense(dtype, block, run).call(table.recorder, table.at, step, steps, weights, size, table.row_buffer())
+    return weights
+
+
+@dataclass(frozen=True)
+class _Dense(Routine):
+    dtype: DType
+    block: int
+    run: int
+
+    def emit(
+        self, b: Builder, rows: Rows, lanes: Val, steps: Val, weights: Pointer, size: Val, buffer: Pointer
+    ) -> None:
+        weights.clear(size)
+        with b.loop(0, rows.slots(lanes), name="slot") as slot:
+            for k, weight in rows.in_slot(slot, lanes).dense(buffer):
+                entry = place_in_runs(slot, k, steps, self.block, self.run)
+                (weights + entry * self.dtype.itemsize).store(weight.to(self.dtype))
+
+
+def place_in_runs(slot: Val, k: Val, steps: Val, block: int, run: int) -> Val:
+    """Of a slot's element `k`, in [block of slots, step, slot, run]. Both counts are powers of two."""
+    return ((slot & -block) * steps + (slot & block - 1)) * run + (k & -run) * block + (k & run - 1)

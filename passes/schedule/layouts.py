@@ -1,0 +1,46 @@
+"""Choosing each kernel's memory layout, for sizes and strides that may be late."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from resample_ir.ir.graph import Builder, Graph, Node, Value, rewrite
+from resample_ir.ir.loops.nest import Strides
+from resample_ir.ir.loops.strides import dense_strides
+from resample_ir.ir.ops.kernel import Kernel
+from resample_ir.ir.ops.sources import Param
+from resample_ir.passes.lower.layout import result_layout
+from resample_ir.passes.lower.nests import as_view
+from resample_ir.support.errors import located
+
+
+def lay_out(graph: Graph, given: Mapping[str, Strides]) -> Graph:
+    """Fill in the `layout` that a kernel lacks.
+
+    `given` holds the strides of the inputs and params, by name. A kernel that only reshapes memory
+    which can be read in the new shape is left without one, and does not run.
+    """
+    outputs = set(graph.handed_over())
+    strides: dict[Value, Strides] = {value: given[value.name] for value in graph.inputs}
+
+    def choose(builder: Builder, node: Node, operands: list[Value]) -> Sequence[Value] | None:
+        op = node.op
+        if isinstance(op, Param):
+            strides[node.result] = given[op.key]
+        elif not isinstance(op, Kernel):
+            strides.update({x: dense_strides(x.type.sizes, None, x.dtype.itemsize) for x in node.results})
+        else:
+            operand_strides = [strides[operand] for operand in node.operands]
+            with located(node.place):
+                undecided = op.layout is None and not op.schedules and node.result not in outputs
+                if undecided and (view := as_view(op, operand_strides)):
+                    strides[node.result] = view[1]
+                    return None
+                if op.layout is None:
+                    op = replace(op, layout=result_layout(op, operand_strides))
+            strides[node.result] = dense_strides(
+                node.result.type.sizes, op.layout, node.result.dtype.itemsize
+            )
+            return [builder.add(op, *operands)]
+        return None
+
+    return rewrite(graph, choose)

@@ -1,0 +1,201 @@
+"""The planner itself: from a fused graph and a call's sizes, which may be late, to the launches of a plan.
+
+specialize, lay out                         one scope for the graph,
+  lower a box, weigh its schedules          one for each box of each kernel,
+    take the cheapest, pack its arguments   and one for each launch
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Protocol
+
+from resample_ir.backends.llvm.kernel.arguments import Key
+from resample_ir.backends.llvm.plan.constants import constant_address
+from resample_ir.backends.llvm.plan.frame import LAUNCH, Launch, Word
+from resample_ir.backends.llvm.plan.packing import Description, Place, aligned
+from resample_ir.backends.llvm.plan.tables import native_tables
+from resample_ir.ir.graph import Graph, Node, Value
+from resample_ir.ir.late.maths import Int, least, most, pick
+from resample_ir.ir.late.numbers import LateAddress, peeked
+from resample_ir.ir.late.recorder import Recorder
+from resample_ir.ir.loops.nest import Nest, Strides
+from resample_ir.ir.loops.schedule import Schedule
+from resample_ir.ir.loops.strides import dense_strides
+from resample_ir.ir.loops.target import Target
+from resample_ir.ir.ops.extern import Extern
+from resample_ir.ir.ops.kernel import Kernel
+from resample_ir.ir.ops.pointwise import Bounded
+from resample_ir.ir.ops.sources import Constant, Linspace, Param, Symbolic
+from resample_ir.passes.lower.nests import Lowering, as_view, lower
+from resample_ir.support.errors import ResampleError, located
+
+
+class KernelCode(Protocol):
+    @property
+    def address(self) -> int: ...
+
+    @property
+    def keys(self) -> Sequence[Key]:
+        """The arguments that it reads, in order."""
+
+
+@dataclass(frozen=True, eq=False)
+class Backend:
+    """What planning needs of a target."""
+
+    target: Target
+    threads: int
+    choose: Callable[[Nest, Target, int], Callable[[], Schedule]]
+    check_schedule: Callable[[Nest, Schedule, Target], None]
+    describe_launch: Callable[[Recorder, Nest, Schedule, Sequence[Place], Target], Description]
+    code_of: Callable[[Any], KernelCode] | None = (
+        None  # without it, a launch has all its arguments and no code
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """Where a launch comes from. A step of a plan has the address of one."""
+
+    node: Node  # at stage `tile`, but without its schedules
+    variant: Any
+    schedule: Schedule  # of the call that was recorded
+    keys: Sequence[Key]
+    tables: frozenset[Key]  # the arguments that are addresses
+
+    @property
+    def address(self) -> int:
+        return id(self)
+
+
+def refusal(kernel: Node) -> str | None:
+    """What it means if this kernel sets the byte that refuses a call. None if it never does."""
+    assert isinstance(kernel.op, Kernel)
+    checks = (f"{x.place}: {x.op.message}" for x in kernel.op.body.nodes if isinstance(x.op, Bounded))
+    return ", or ".join(dict.fromkeys(checks)) or None
+
+
+@dataclass(frozen=True)
+class PlanWriter:
+    """Kernels find memory by buffer number: the arguments, the results, the workspace, and then constants."""
+
+    recorder: Recorder
+    backend: Backend
+
+    def write(
+        self, graph: Graph, strides: Mapping[str, Strides], offsets: Sequence[int], first_result: int
+    ) -> None:
+        """`graph` is laid out. `offsets` says how far into their buffers the arguments and results start."""
+        recorder, frame, starts = self.recorder, self.recorder.frame(), defaultdict(int, enumerate(offsets))
+        layouts = {node.result: node.op.layout for node in graph.nodes if isinstance(node.op, Kernel)}
+        results = (n for x in graph.outputs for n in (*x.type.sizes, *_stored(x, layouts.get(x))))
+        for word, number in enumerate(results, first_result):
+            recorder.store(frame, word, number)
+        recorder.shapes_known()
+
+        numbers = {name: number for number, name in enumerate(strides)}
+        handed_over = {x: len(numbers) + number for number, x in enumerate(graph.handed_over())}
+        workspace, (slots, workspace_bytes) = len(numbers) + len(handed_over), _slot_offsets(graph)
+        constants: list[tuple[Any, Int]] = []
+
+        def whole(buffer: int) -> Place:
+            return buffer, starts[buffer]
+
+        memory: dict[Value, tuple[Place, Strides]] = {
+            x: (whole(numbers[x.name]), strides[x.name]) for x in graph.inputs
+        }
+        for node in graph.nodes:
+            match op := node.op:
+                case Param():
+                    memory[node.result] = whole(numbers[op.key]), strides[op.key]
+                case Constant() | Symbolic() | Linspace():
+                    constants.append((constant_address(recorder, op), node.result.type.nbytes))
+                    memory[node.result] = (workspace + len(constants), 0), _stored(node.result, None)
+                case Extern():  # for a dump. A call plans each region for the strides that it gets
+                    memory.update({x: (whole(0), _stored(x, None)) for x in node.results})
+                case Kernel():
+                    places = [memory[operand][0] for operand in node.operands]
+                    operand_strides = [memory[operand][1] for operand in node.operands]
+                    if op.layout is None and (view := as_view(op, operand_strides)):
+                        memory[node.result] = (places[0][0], places[0][1] + view[0]), view[1]
+                        continue
+                    place = (
+                        whole(handed_over[node.result]) if op.slot is None else (workspace, slots[op.slot])
+                    )
+                    memory[node.result] = place, _stored(node.result, op.layout)
+                    with located(node.place):
+                        self._kernel(node, op, operand_strides, [*places, (workspace, 0), place])
+        table = recorder.keep(16 * len(constants)) if constants else 0
+        for word, number in enumerate(x for column in zip(*constants, strict=True) for x in column):
+            recorder.store(table, word, number)
+        facts = {
+            Word.WORKSPACE: workspace,
+            Word.WORKSPACE_BYTES: workspace_bytes,
+            Word.CONSTANTS: table,
+            Word.CONSTANT_COUNT: len(constants),
+        }
+        for word, number in facts.items():
+            recorder.store(frame, word, number)
+
+    def _kernel(
+        self, node: Node, op: Kernel, operand_strides: Sequence[Strides], places: Sequence[Place]
+    ) -> None:
+        backend, tables = self.backend, partial(native_tables, self.recorder)
+        if not op.schedules:
+            Lowering(
+                op, operand_strides, tables, partial(self._schedule, node, places), self.recorder.scope
+            ).run()
+            return
+        nests = lower(op, operand_strides, tables)
+        if len(op.schedules) != len(nests):
+            raise ResampleError(f"it has {len(nests)} pieces, but {len(op.schedules)} schedules")
+        for number, (nest, schedule) in enumerate(zip(nests, op.schedules, strict=True), 1):
+            with located(f"schedule {number}, for these inputs' strides"):
+                backend.check_schedule(nest, schedule, backend.target)
+            self._launch(node, places, nest, schedule)
+
+    def _schedule(self, node: Node, places: Sequence[Place], nest: Nest) -> None:
+        chosen = self.backend.choose(nest, self.backend.target, self.backend.threads)
+        self.recorder.scope(lambda: self._launch(node, places, nest, chosen()))
+
+    def _launch(self, node: Node, places: Sequence[Place], nest: Nest, schedule: Schedule) -> None:
+        recorder, backend = self.recorder, self.backend
+        variant, arguments, tasks, scratch_bytes = backend.describe_launch(
+            recorder, nest, schedule, places, backend.target
+        )
+        code = backend.code_of(variant) if backend.code_of else None
+        keys = code.keys if code else list(arguments)
+        tables = frozenset(key for key in keys if isinstance(arguments[key], LateAddress))
+        shown = schedule.but(**{name: peeked(value) for name, value in vars(schedule).items()})
+        launch = Launch(
+            next=0,
+            origin=recorder.link(Origin(node, variant, shown, keys, tables)),
+            kernel=recorder.link(code) if code else 0,
+            tasks=tasks,
+            scratch_bytes=scratch_bytes,
+            threads=pick(schedule.parallel, least(tasks, backend.threads), 1),
+        )
+        step, frame = recorder.keep(8 * (len(launch) + len(keys))), recorder.frame()
+        for word, value in enumerate([*launch, *(arguments[key] for key in keys)]):
+            recorder.store(step, word, value)
+        recorder.store(recorder.load(frame, Word.LAST_STEP), LAUNCH.next, step)
+        recorder.store(frame, Word.LAST_STEP, step)
+
+
+def _stored(value: Value, layout: Sequence[int] | None) -> Strides:
+    return dense_strides(value.type.sizes, layout, value.dtype.itemsize)
+
+
+def _slot_offsets(graph: Graph) -> tuple[dict[int, Int], Int]:
+    """Where each slot starts in the workspace, and the workspace's size."""
+    sizes: dict[int, Int] = {}
+    for node in graph.nodes:
+        if isinstance(node.op, Kernel) and node.op.slot is not None:
+            size = aligned(node.result.type.nbytes)
+            sizes[node.op.slot] = most(sizes.get(node.op.slot, size), size)
+    offsets, total = {}, aligned(1)  # the first byte is the one that refuses a call
+    for slot, size in sizes.items():
+        offsets[slot], total = total, total + size
+    return offsets, total
