@@ -19,7 +19,7 @@ from resample_ir.ir.tables.recipes import Filter
 from resample_ir.ir.types import DType, TensorType
 
 _FAR = 2.0**60  # beyond every image, yet finite
-_FARTHEST_IN_F32 = 2**14  # up to here, f32 holds a position to a thousandth of a pixel
+FARTHEST_IN_F32 = 2**14  # up to here, f32 holds a position to a thousandth of a pixel
 
 
 class Transform(StrEnum):
@@ -47,7 +47,7 @@ class Warp(NamedTuple):
     batch_axes: int  # the transform's, which pair with the image's first axes
     filter: Filter
     border: Border
-    fill: float
+    fill: float | None  # None: it is the last input
 
 
 def coordinate_dtype(image: DType, filter: Filter, reaches: Iterable[float]) -> DType:
@@ -55,13 +55,22 @@ def coordinate_dtype(image: DType, filter: Filter, reaches: Iterable[float]) -> 
 
     Under nearest, the least error in a position that lies at a tie would pick another pixel.
     """
-    if filter is Filter.NEAREST or any(reach > _FARTHEST_IN_F32 for reach in reaches):
+    if filter is Filter.NEAREST or any(reach > FARTHEST_IN_F32 for reach in reaches):
         return DType.F64
     return blending_type(image, filter)
 
 
+def fill_dtype(image: DType) -> DType:
+    return DType.F64 if image.is_float else DType.I64
+
+
+def has_infinite_fill(filter: Filter, coordinates: DType, fill: float) -> bool:
+    """Such a warp has a graph of its own, in which the fill is a constant."""
+    return filter is Filter.CUBIC and math.isinf(coordinates.scalar(fill))
+
+
 def warp_graph(warp: Warp) -> Graph:
-    """Its inputs are the image, the transform and, after a matrix, the output's lengths."""
+    """Its inputs are the image, the transform and, after a matrix, the output's lengths; then any fill."""
     emit, dtype = Emitter(), warp.coordinate_dtype
     image = emit.input("x", TensorType(warp.dtype, _symbols("n", warp.rank)))
     coordinates = (_from_matrix if warp.transform.is_matrix else _from_field)(emit, warp, dtype)
@@ -69,10 +78,15 @@ def warp_graph(warp: Warp) -> Graph:
         coordinates = [_finite(emit, x) for x in coordinates]
     axes = tuple(SampledAxis(axis, warp.filter, warp.border) for axis in sorted(warp.axes))
     by_axis = dict(zip(reversed(warp.axes), coordinates, strict=True))
-    sample, coordinates = Sample(axes, warp.fill), [by_axis[axis.axis] for axis in axes]
+    if warp.fill is None:
+        emit.input("fill", TensorType(fill_dtype(warp.dtype), (1,)))
+    sample, coordinates = (
+        Sample(axes, Element("fill", 0) if warp.fill is None else warp.fill),
+        [by_axis[axis.axis] for axis in axes],
+    )
     if warp.filter is Filter.NEAREST:
         result = emit.add(sample, image, *(_rounded_half_up(emit, x) for x in coordinates))
-    elif warp.filter is Filter.CUBIC and math.isinf(dtype.scalar(warp.fill)):
+    elif warp.fill is not None and has_infinite_fill(warp.filter, dtype, warp.fill):
         # Some of cubic's weights are negative, and would give the other infinity.
         blend = stored(emit, emit.add(Sample(axes), emit.cast(image, dtype), *coordinates), warp.dtype)
         edges = (_weighs_the_fill(emit, x, image.shape[axis]) for axis, x in by_axis.items())

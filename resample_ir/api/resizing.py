@@ -1,14 +1,16 @@
 """`resize`, for callers with an array and no graph."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
 from resample_ir.api.arrays import Runner, check_place_of_out, new_module, outline, threads_for, traced_runner
+from resample_ir.api.spelling import are_plain, spelled
+from resample_ir.frontend.common.alpha import ALPHA_CHANNELS
 from resample_ir.frontend.common.channels_last import axes_needed, looks_channels_last
 from resample_ir.frontend.presets.resize import (
     LIBRARIES,
@@ -22,15 +24,23 @@ from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.expr import Element, Symbol
 from resample_ir.ir.graph import Graph
 from resample_ir.ir.types import Array, DType, TensorType
-from resample_ir.runtime.module import Module
+from resample_ir.runtime.cpu.executable import Executable
+from resample_ir.runtime.module import Module, executable_for, new_executable
 from resample_ir.runtime.tracers import one_step_for_dynamo
 from resample_ir.support.errors import ResampleError, located
 from resample_ir.support.hosts import is_being_traced, is_on_device, is_torch
+from resample_ir.support.recent import Recent
 
 _MOST_MODULES = 64
 _LARGEST_NUMBER = 2**63  # beyond any axis, and far from overflowing a float
 _ORDINARY = 2**-62, 2**62  # the sizes and scales that no rule refuses before it knows the lengths
 _NUMBER_TYPES = {"size": DType.I64, "scale": DType.F64}  # of the graph's inputs after x
+_MOST_CALLS = 16
+
+# What is known of calls on NumPy arrays: the plan of each recent one, and the module for each form of call.
+_Call: TypeAlias = tuple[Executable, Sequence[Array]]
+_calls: Recent[_Call] = Recent(_MOST_CALLS)
+_forms: Recent[tuple[Module, int]] = Recent(_MOST_MODULES)
 
 
 @one_step_for_dynamo
@@ -62,12 +72,54 @@ def resize(
     `out` takes a dense array to write the result to, and is returned. `threads` defaults to the cores that
     the process may use. A CUDA tensor or a CuPy array is resized on its GPU.
     """
-    with located("resize"):
-        module, numbers = _prepared(
-            x, size, scale, axes, mode, like, antialias, align_corners, size_rule, alpha, threads
-        )
-        check_place_of_out(out, x)
-        return module(x, *numbers, out=out)
+    options = axes, mode, like, antialias, align_corners, size_rule, alpha, threads
+    try:
+        if type(x) is not np.ndarray or out is not None:
+            module, numbers = _prepared(x, size, scale, *options)
+            check_place_of_out(out, x)
+            return module(x, *numbers, out=out)
+        key = x.shape, x.strides, x.dtype, spelled(size, scale, options)
+        executable, numbers = _calls.get(key) or _new_call(key, x, size, scale, options)
+        return executable.result(x, *numbers)
+    except ResampleError:
+        with located("resize"):  # only now, since entering it takes a tenth of a small call
+            raise
+
+
+def _new_call(key: Hashable, x: Array, size: Any, scale: Any, options: tuple[Any, ...]) -> _Call:
+    """Another size of a familiar resize needs only the checks on its numbers, and a plan."""
+    given, number_type = (size, np.int64) if scale is None else (scale, np.float64)
+    is_listed = type(given) is tuple or type(given) is list
+    form = _form(x, options, len(given) if is_listed else None, size is None, scale is None)
+    if form and (known := _forms.get(form)) and _are_ordinary(given if is_listed else [given], size is None):
+        module, count = known
+        numbers: Sequence[Array] = [np.array(given if is_listed else [given] * count, number_type)]
+    else:
+        module, numbers = cast(tuple[Module, list[Array]], _prepared(x, size, scale, *options))
+        if not are_plain(size, scale, options):
+            return executable_for(module, [x, *numbers]), numbers
+        if form and len(numbers) == 1:
+            _forms.add(form, (module, len(numbers[0])))
+    return _calls.add(key, (new_executable(module, [x, *numbers]), numbers))
+
+
+def _form(x: Array, options: tuple[Any, ...], *numbers: Any) -> Hashable:
+    """All that decides which module a call gets. None if the default axes have to be checked."""
+    shape = x.shape
+    if options[0] is None and (looks_channels_last(shape, True) or looks_channels_last(shape, False)):
+        return None
+    return x.dtype, len(shape), bool(shape) and shape[-1] in ALPHA_CHANNELS, spelled(options), numbers
+
+
+def _are_ordinary(numbers: Sequence[Any], may_be_floats: bool) -> bool:
+    least, most = _ORDINARY
+    for number in numbers:
+        if (
+            not (type(number) is int or (may_be_floats and type(number) is float))
+            or not least <= number <= most
+        ):
+            return False
+    return True
 
 
 def _prepared(

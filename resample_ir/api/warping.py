@@ -8,7 +8,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -21,20 +21,30 @@ from resample_ir.api.arrays import (
     traced_runner,
     with_leading_axes,
 )
+from resample_ir.api.spelling import are_plain, spelled
 from resample_ir.frontend.common.channels_last import axes_needed, looks_channels_last
-from resample_ir.frontend.presets.warp import Transform, Warp, coordinate_dtype, warp_graph
+from resample_ir.frontend.presets.warp import (
+    FARTHEST_IN_F32,
+    Transform,
+    Warp,
+    coordinate_dtype,
+    fill_dtype,
+    has_infinite_fill,
+    warp_graph,
+)
 from resample_ir.ir.emitter import normalize_axis
 from resample_ir.ir.indexing import Border
 from resample_ir.ir.tables.recipes import Filter
-from resample_ir.ir.types import DType, format_shape
+from resample_ir.ir.types import Array, DType, format_shape
 from resample_ir.runtime.arguments import tracked_out_error
-from resample_ir.runtime.module import Module
+from resample_ir.runtime.module import Module, executable_for
 from resample_ir.runtime.torch_types import to_torch_dtype
 from resample_ir.runtime.tracers import one_step_for_dynamo, refuse_traced_out
 from resample_ir.runtime.tracers.arguments import Lengths, constant, for_checking, is_symbolic
 from resample_ir.support.bfloat16 import is_bfloat16
 from resample_ir.support.errors import ResampleError, located
 from resample_ir.support.hosts import is_being_traced, is_differentiated, is_on_device, is_torch, to_numpy
+from resample_ir.support.recent import Recent
 
 if TYPE_CHECKING:
     from resample_ir.runtime.cuda.arrays import AnyArray
@@ -90,7 +100,12 @@ def warp(
 
     A CUDA tensor or a CuPy array is warped on its GPU, by a transform that is there or on the host.
     """
+    is_plain = type(x) is type(matrix) is np.ndarray and flow is grid is out is None
     with located("warp"):
+        if is_plain:
+            key = x.dtype, x.ndim, matrix.dtype, matrix.shape, spelled(axes, mode, padding, fill, threads)
+            if (form := _forms.get(key)) and (arrays := form.inputs(x, matrix, size)):
+                return executable_for(form.module, arrays).result(*arrays)
         name, given = _only_one(matrix=matrix, flow=flow, grid=grid)
         is_traced = is_being_traced() and any(map(is_torch, (x, given, fill)))
         if not is_torch(x):
@@ -100,7 +115,43 @@ def warp(
             return _with_fill_as_data(x, fill, {name: given, **options}, out, is_traced)
         module, added, inputs = _prepared(x, name, given, size, axes, mode, padding, fill, threads, is_traced)
         check_place_of_out(out, x)
+        if is_plain and matrix.ndim == 2 and are_plain(axes, mode, padding, fill, threads):
+            form = _Form(cast(Module, module), axes and tuple(axes), inputs[0].dtype, inputs[2:])
+            if form.inputs(x, matrix, size):  # so the module is that for near positions
+                _forms.add(key, form)
         return module(with_leading_axes(x, added), *inputs, out=out)
+
+
+class _Form(NamedTuple):
+    """A warp of a NumPy array by one matrix, whose options have been checked."""
+
+    module: Module
+    axes: Sequence[int] | None
+    precision: np.dtype[Any]
+    fill: Sequence[Array]
+
+    def inputs(self, x: Array, matrix: Array, size: Any) -> list[Array] | None:
+        """The module's, unless the shape, the size or a far position needs another look."""
+        shape = x.shape
+        if self.axes is None and looks_channels_last(shape):
+            return None
+        source = [shape[axis] for axis in self.axes or (-2, -1)]
+        if size is None:
+            size = source
+        elif type(size) not in (tuple, list) or len(size) != len(source):
+            return None
+        for length in (*size, *source):
+            if type(length) is not int or not 0 <= length <= FARTHEST_IN_F32:
+                return None
+        factors = *size[::-1], 1
+        for row in matrix.tolist():
+            for entry, factor in zip(row, factors, strict=True):
+                if not abs(entry) * (factor or 1) <= FARTHEST_IN_F32:
+                    return None
+        return [x, np.ascontiguousarray(matrix, self.precision), np.array(size), *self.fill]
+
+
+_forms: Recent[_Form] = Recent(_MOST_MODULES)
 
 
 def _prepared(
@@ -144,6 +195,9 @@ def _prepared(
         precision = coordinate_dtype(dtype, filter, (*reaches, *source, *lengths))
         values = _plain_matrix(values, precision) if name == "matrix" else values
         added = _added_axes(image.shape[: min(axes)], batch)
+    # A constant of zero spares the backward pass the fill's share.
+    is_constant = is_traced or border is not Border.CONSTANT or has_infinite_fill(filter, precision, fill)
+    is_constant = is_constant or (fill == 0 and (is_differentiated(x) or is_differentiated(given)))
     paired, transform_dtype = tuple(axis + added for axis in axes), DType.of(values.dtype)
     recipe = Warp(
         dtype,
@@ -155,7 +209,7 @@ def _prepared(
         len(batch),
         filter,
         border,
-        fill,
+        fill if is_constant else None,
     )
     threads = threads_for(threads, on_device, is_traced)
     if is_torch(given) and (is_traced or is_differentiated(x) or is_differentiated(given)):
@@ -166,11 +220,16 @@ def _prepared(
         sizes: Any = Lengths([x.shape[axis] for axis in axes] if size is None else size)
     else:
         module, sizes = compiled_warp(recipe, on_device, threads), np.array(lengths)
-    return module, added, [values, sizes] if transform.is_matrix else [values]
+    inputs = [values, sizes] if transform.is_matrix else [values]
+    if not is_constant:
+        inputs.append(
+            np.array([dtype.scalar(fill) if filter is Filter.NEAREST else fill], fill_dtype(dtype).numpy)
+        )
+    return module, added, inputs
 
 
 def _with_fill_as_data(x: Any, fill: Any, arguments: dict[str, Any], out: Any, is_traced: bool) -> Any:
-    """A fill is compiled in. One that autograd or a tracer follows is added by its share of each pixel."""
+    """A fill that autograd or a tracer follows is added by its share of each pixel."""
     if is_traced:
         refuse_traced_out(out)
     elif out is not None:

@@ -35,7 +35,6 @@ if TYPE_CHECKING:
     from resample_ir.runtime.autograd import Gradients
     from resample_ir.runtime.planning.writer import Backend
 
-_MOST_PLANS = 128
 STRICT_ADVICE = "without strict, the model's framework would run that part"
 _numbers = itertools.count()
 _by_number: "WeakValueDictionary[int, Module]" = WeakValueDictionary()
@@ -53,6 +52,7 @@ class Module:
     _TARGET = "cpu"
     _CODE_STAGES = ("llvm", "asm")
     _RUNS_EXTERNS = False
+    _MOST_PLANS = 16  # a new one takes microseconds, and fewer keep their memory in the caches
 
     def __init__(self, graph: Graph, arch: str | None, threads: int | None, strict: bool = False) -> None:
         self._prepare(graph, arch, threads, strict)
@@ -67,8 +67,7 @@ class Module:
         self._graph, self._arch, self._given_threads, self._strict = graph, arch, threads, strict
         self._planner = Planner(untraced(graph), threads or default_threads())
         self._signature, self._shape_inputs = self._planner.signature, self._planner.shape_inputs
-        self._plans: Recent[Any] = Recent(_MOST_PLANS)
-        self._latest: tuple[Hashable, Executable] | None = None
+        self._plans: Recent[Any] = Recent(self._MOST_PLANS)
         self._number = next(_numbers)
         _by_number[self._number] = self
         self._follower = None
@@ -134,17 +133,13 @@ class Module:
             arrays, torch = signature.arrays(inputs, named_inputs)
             if (torch or named_inputs) and (values := signature.tracked(inputs, named_inputs)):
                 return returned(self._tracked(values), torch=False)
-        executable = self._executable(arrays, ())
-        results = [new() for new in executable.new_results]
-        executable.run((*arrays, *results))
-        return returned(results, torch)
+        return returned(self._executable(arrays, ()).results(*arrays), torch)
 
     def _call_into(self, out: Any, inputs: Sequence[Any], named_inputs: Mapping[str, Any]) -> Any:
         arrays, _ = self._signature.arrays(inputs, named_inputs)
         outs = out if isinstance(out, tuple | list) else [out]
         results = given_results(outs, len(self._graph.outputs), arrays)
-        executable = self._executable(arrays, results)
-        executable.run((*arrays, *results))
+        self._executable(arrays, results).run((*arrays, *results))
         note_written(outs)
         return returned(outs, torch=False)
 
@@ -207,13 +202,8 @@ class Module:
         for number in self._shape_inputs:
             parts.append(arrays[number].tobytes())
         key = tuple(parts)
-        latest = self._latest  # comparing with it is quicker than hashing
-        if latest is None or latest[0] != key:
-            latest = self._latest = (
-                key,
-                self._plans.get(key) or self._plans.add(key, self._planned(arrays, outs)),
-            )
-        return latest[1]
+        executable: Executable = self._plans.get(key) or self._plans.add(key, self._planned(arrays, outs))
+        return executable
 
     def _planned(self, arrays: Sequence[Array], outs: Sequence[Array]) -> Executable:
         return Executable(self._planner.frame(arrays, outs, self._backend), self._planner.result_kinds)
@@ -239,7 +229,16 @@ def module_numbered(number: int) -> Module:
     return _by_number[number]
 
 
-# For the report and the profiler. As methods they would be public.
+# For `resize`, `warp`, the report and the profiler. As methods they would be public.
+
+
+def executable_for(module: Module, arrays: Sequence[Array]) -> Executable:
+    return module._executable(arrays, ())
+
+
+def new_executable(module: Module, arrays: Sequence[Array]) -> Executable:
+    """For a caller that keeps it."""
+    return module._planned(arrays, ())
 
 
 def planner_of(module: Module) -> Planner:
@@ -250,7 +249,7 @@ def preview_of(module: Module, shapes: Mapping[str, Any]) -> Preview:
     return module._preview(shapes)
 
 
-def executable_of(module: Module, arrays: Sequence[Array]) -> Executable:
-    """One of its own, whose nodes have plain sizes."""
+def pinned_executable(module: Module, arrays: Sequence[Array]) -> Executable:
+    """One whose nodes have plain sizes."""
     planner = module._planner
     return Executable(planner.pinned_frame(arrays, (), module._backend), planner.result_kinds)

@@ -5,9 +5,9 @@ import gc
 import pytest
 
 import resample_ir as rir
-from resample_ir.runtime import module as modules
 from resample_ir.runtime.cuda import device as devices
 from resample_ir.runtime.cuda import kernels
+from resample_ir.runtime.cuda.module import CudaModule
 from tests.compiler.helpers import assert_agrees, noise
 from tests.compiler.test_module import ANY_SIZE
 from tests.gpu.graphs import TWO_KERNELS, UP, X, cuda
@@ -24,7 +24,7 @@ def test_code_and_tables_go_to_the_device_once(imitation):
 
 
 def test_old_plans_are_freed_but_not_under_running_kernels(imitation, monkeypatch):
-    monkeypatch.setattr(modules, "_MOST_PLANS", 2)
+    monkeypatch.setattr(CudaModule, "_MOST_PLANS", 2)
     monkeypatch.setattr(devices, "_MOST_RETIRED", 0)
     module, images, held = cuda(ANY_SIZE), [noise(1, 4, 4 * n) for n in range(1, 9)], []
     results = []

@@ -14,7 +14,7 @@ from resample_ir.ir.graph import Node
 from resample_ir.ir.loops.target import CACHE_LINE
 from resample_ir.ir.types import Array
 from resample_ir.runtime.cpu.threads import shared_pool
-from resample_ir.runtime.memory import SMALLEST_REUSED, allocator
+from resample_ir.runtime.memory import SMALLEST_REUSED, allocator, no_memory
 from resample_ir.runtime.planning.frames import Frame
 from resample_ir.runtime.planning.plan import steps_of
 from resample_ir.runtime.planning.writer import refusal
@@ -41,19 +41,27 @@ class Executable:
             self.new_results.append(allocator(words[at : at + rank], dtype, words[at + rank : at + 2 * rank]))
             at += 2 * rank
 
-    def run(self, arrays: tuple[Array, ...]) -> None:
-        """`arrays` are the arguments and then the results."""
-        self._run(self._frame.address, (*arrays, self._new_workspace()) if self._new_workspace else arrays)
+    def results(self, *arguments: Array) -> list[Array]:
+        results = [new() for new in self.new_results]
+        self.run((*arguments, *results))
+        return results
 
-    def _run(self, frame: int, arrays: tuple[Array, ...]) -> None:
+    def result(self, *arguments: Array) -> Array:
+        """Of a graph that has just one."""
+        result = self.new_results[0]()
+        self.run((*arguments, result))
+        return result
+
+    def run(self, arrays: tuple[Array, ...], frame: int = 0) -> None:
+        """`arrays` are the arguments and then the results. With another `frame`, the workspace follows."""
         pool = self._pool
+        if self._new_workspace and not frame:
+            arrays += (self._new_workspace(),)
         if pool.helpers < self._helpers:
             pool.grow(self._helpers)
-        if failure := pool.run(pool.state, frame, id(arrays)):
+        if failure := pool.run(pool.state, frame or self._frame.address, id(arrays)):
             if failure == NO_MEMORY:
-                raise ResampleError(
-                    f"there is not enough memory for a buffer of {self._workspace_bytes:,} bytes"
-                )
+                raise no_memory(self._workspace_bytes)
             raise ResampleError(refusal(self._frame.script.recorder.linked[failure].node))
 
     def split_by_kernel(self, arrays: tuple[Array, ...]) -> dict[Node, Callable[[], None]]:
@@ -69,4 +77,4 @@ class Executable:
         return calls
 
     def _run_part(self, header: Any, arrays: tuple[Array, ...]) -> None:
-        self._run(ctypes.addressof(header), arrays)
+        self.run(arrays, ctypes.addressof(header))

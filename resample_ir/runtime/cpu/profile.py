@@ -14,7 +14,7 @@ from resample_ir.ir.loops.strides import dense_strides
 from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.ops.sample import Sample
 from resample_ir.ir.types import Array
-from resample_ir.runtime.module import Module, executable_of, planner_of
+from resample_ir.runtime.module import Module, pinned_executable, planner_of
 from resample_ir.runtime.planning.inspection import lowered
 
 
@@ -31,7 +31,7 @@ def kernel_runs(module: Module, arrays: Sequence[Array]) -> list[KernelRun]:
     They share buffers that are reused along the way, so each sees its own data only if they run in order.
     """
     arrays, _ = planner_of(module).signature.arrays(arrays, {})
-    executable = executable_of(module, arrays)
+    executable = pinned_executable(module, arrays)
     calls = executable.split_by_kernel((*arrays, *(new() for new in executable.new_results)))
     return [KernelRun(node, bytes_moved(node), call) for node, call in calls.items()]
 

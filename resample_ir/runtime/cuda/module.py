@@ -33,6 +33,7 @@ class CudaModule(Module):
 
     _TARGET = "cuda"
     _CODE_STAGES = ("llvm", "ptx")
+    _MOST_PLANS = 128  # a new one is uploaded
 
     def __init__(self, graph: Graph, arch: str | None, strict: bool = False) -> None:
         self._prepare(graph, arch, None, strict)
