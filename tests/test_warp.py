@@ -40,7 +40,7 @@ def modules(monkeypatch):
         return used[-1]
 
     monkeypatch.setattr(warping, "compiled_warp", recording)
-    warping._forms.clear()
+    warping._familiar.clear()
     return used
 
 

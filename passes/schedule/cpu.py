@@ -5,12 +5,12 @@ late, and so is the choice. It is a function of the sizes alone, and never of wh
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
 from resample_ir.ir.late.maths import Flag, Int, cheapest, divided_up, largest, pick, rounded_up
-from resample_ir.ir.loops.nest import MOST_UNROLLED_CHANNELS, Nest
+from resample_ir.ir.loops.nest import MOST_UNROLLED_CHANNELS, Access, Nest
 from resample_ir.ir.loops.schedule import Channels, Order, Schedule, Strategy
 from resample_ir.ir.loops.target import CACHE_LINE, Target
 from resample_ir.ir.tables.recipes import Combine
@@ -37,13 +37,13 @@ def choose(nest: Nest, target: Target, threads: int) -> Callable[[], Schedule]:
     """Weigh the shortlist. The result branches on the winner, so it is for a scope of its own to call."""
     if nest.scatter:
         return lambda: _in_order(nest, target, threads if math.prod(nest.extents) > _PARALLEL_VALUES else 1)
-    candidates = list(shortlist(nest, target))
-    winner = cheapest([x.cost for x in candidates], [x.is_legal for x in candidates])
-    return partial(_finished, nest, candidates, winner, target, threads)
+    listed = list(shortlist(nest, target))
+    winner = cheapest([x.cost for x in listed], [x.is_legal for x in listed])
+    return partial(_finished, nest, listed, winner, target, threads)
 
 
-def _finished(nest: Nest, candidates: list[Candidate], winner: Int, target: Target, threads: int) -> Schedule:
-    best, _, cost = candidates[winner]
+def _finished(nest: Nest, listed: list[Candidate], winner: Int, target: Target, threads: int) -> Schedule:
+    best, _, cost = listed[winner]
     best = best.but(lanes=int(best.lanes))
     best = best.but(stream=_streams(nest, best, cost, target))
     return _divided(nest, best, pick(cost > _PARALLEL_CYCLES, threads, 1))
@@ -92,18 +92,31 @@ def _scatter_schedules(nest: Nest, target: Target, lanes: int | None = None) -> 
     return [*filter(nest.shares_coordinates, looped), plain]
 
 
+def sensible_rows(nest: Nest, target: Target) -> list[Schedule]:
+    """Each choice of a row and its channels that has a legal order."""
+    rows = [row for row in _rows(nest, target) if _orders(nest, row)]
+    if nest.images and nest.reduces is None:  # other channels would only compete for registers and cache
+        return [row for row in rows if row.channel is None or nest.shares_coordinates(row)]
+    return rows
+
+
 def shortlist(nest: Nest, target: Target) -> Iterator[Candidate]:
-    for row in _rows(nest, target):
-        if (
-            nest.images
-            and nest.reduces is None
-            and row.channel is not None
-            and not nest.shares_coordinates(row)
-        ):
-            continue  # such channels would only compete for registers and cache
-        costs = None
+    """Beside a row whose every access is of whole vectors, one that stores lane by lane never wins."""
+
+    def is_packed(row: Schedule, accesses: Iterable[Access]) -> bool:
+        return row.lanes > 1 and all(x.pattern_in(row).step is not None for x in accesses)
+
+    rows = sensible_rows(nest, target)
+    if any(row.lanes == target.lanes and is_packed(row, nest.accesses) for row in rows):
+        rows = [row for row in rows if is_packed(row, [nest.store])]
+    return candidates(nest, rows, target)
+
+
+def candidates(nest: Nest, rows: Iterable[Schedule], target: Target) -> Iterator[Candidate]:
+    for row in rows:
+        costs = Costs(nest, row, target)
         for order in _orders(nest, row):
-            costs, ordered = costs or Costs(nest, row, target), row.but(order=order)
+            ordered = row.but(order=order)
             lanes = _widened(nest, ordered, target)
             for strategy, run, is_legal in _strategies(nest, ordered, lanes, target):
                 schedule = ordered.but(strategy=strategy, run=run)

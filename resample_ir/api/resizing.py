@@ -80,7 +80,7 @@ def resize(
             return module(x, *numbers, out=out)
         key = x.shape, x.strides, x.dtype, spelled(size, scale, options)
         executable, numbers = _calls.get(key) or _new_call(key, x, size, scale, options)
-        return executable.result(x, *numbers)
+        return executable.result((x, *numbers))
     except ResampleError:
         with located("resize"):  # only now, since entering it takes a tenth of a small call
             raise

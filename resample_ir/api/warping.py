@@ -8,7 +8,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
@@ -21,10 +21,10 @@ from resample_ir.api.arrays import (
     traced_runner,
     with_leading_axes,
 )
+from resample_ir.api.familiar_warps import FamiliarWarp
 from resample_ir.api.spelling import are_plain, spelled
 from resample_ir.frontend.common.channels_last import axes_needed, looks_channels_last
 from resample_ir.frontend.presets.warp import (
-    FARTHEST_IN_F32,
     Transform,
     Warp,
     coordinate_dtype,
@@ -35,9 +35,9 @@ from resample_ir.frontend.presets.warp import (
 from resample_ir.ir.emitter import normalize_axis
 from resample_ir.ir.indexing import Border
 from resample_ir.ir.tables.recipes import Filter
-from resample_ir.ir.types import Array, DType, format_shape
+from resample_ir.ir.types import DType, format_shape
 from resample_ir.runtime.arguments import tracked_out_error
-from resample_ir.runtime.module import Module, executable_for
+from resample_ir.runtime.module import Module
 from resample_ir.runtime.torch_types import to_torch_dtype
 from resample_ir.runtime.tracers import one_step_for_dynamo, refuse_traced_out
 from resample_ir.runtime.tracers.arguments import Lengths, constant, for_checking, is_symbolic
@@ -65,6 +65,7 @@ _PADDINGS = {
 }
 _MOST_MODULES = 64
 _LARGEST_ENTRY = 1e280  # of a matrix, so that no position overflows
+_familiar: Recent[FamiliarWarp] = Recent(_MOST_MODULES)
 
 
 @one_step_for_dynamo
@@ -101,11 +102,14 @@ def warp(
     A CUDA tensor or a CuPy array is warped on its GPU, by a transform that is there or on the host.
     """
     is_plain = type(x) is type(matrix) is np.ndarray and flow is grid is out is None
+    if is_plain:
+        key = x.dtype, x.ndim, matrix.dtype, matrix.shape, spelled(axes, mode, padding, fill, threads)
+        try:
+            if (familiar := _familiar.get(key)) and (result := familiar.run(x, matrix, size)) is not None:
+                return result
+        except ResampleError:
+            pass  # the full checks say where it arises
     with located("warp"):
-        if is_plain:
-            key = x.dtype, x.ndim, matrix.dtype, matrix.shape, spelled(axes, mode, padding, fill, threads)
-            if (form := _forms.get(key)) and (arrays := form.inputs(x, matrix, size)):
-                return executable_for(form.module, arrays).result(*arrays)
         name, given = _only_one(matrix=matrix, flow=flow, grid=grid)
         is_traced = is_being_traced() and any(map(is_torch, (x, given, fill)))
         if not is_torch(x):
@@ -116,42 +120,10 @@ def warp(
         module, added, inputs = _prepared(x, name, given, size, axes, mode, padding, fill, threads, is_traced)
         check_place_of_out(out, x)
         if is_plain and matrix.ndim == 2 and are_plain(axes, mode, padding, fill, threads):
-            form = _Form(cast(Module, module), axes and tuple(axes), inputs[0].dtype, inputs[2:])
-            if form.inputs(x, matrix, size):  # so the module is that for near positions
-                _forms.add(key, form)
+            familiar = FamiliarWarp(cast(Module, module), axes, inputs[0].dtype, inputs[2:])
+            if familiar.serves(x, matrix, size):
+                _familiar.add(key, familiar)
         return module(with_leading_axes(x, added), *inputs, out=out)
-
-
-class _Form(NamedTuple):
-    """A warp of a NumPy array by one matrix, whose options have been checked."""
-
-    module: Module
-    axes: Sequence[int] | None
-    precision: np.dtype[Any]
-    fill: Sequence[Array]
-
-    def inputs(self, x: Array, matrix: Array, size: Any) -> list[Array] | None:
-        """The module's, unless the shape, the size or a far position needs another look."""
-        shape = x.shape
-        if self.axes is None and looks_channels_last(shape):
-            return None
-        source = [shape[axis] for axis in self.axes or (-2, -1)]
-        if size is None:
-            size = source
-        elif type(size) not in (tuple, list) or len(size) != len(source):
-            return None
-        for length in (*size, *source):
-            if type(length) is not int or not 0 <= length <= FARTHEST_IN_F32:
-                return None
-        factors = *size[::-1], 1
-        for row in matrix.tolist():
-            for entry, factor in zip(row, factors, strict=True):
-                if not abs(entry) * (factor or 1) <= FARTHEST_IN_F32:
-                    return None
-        return [x, np.ascontiguousarray(matrix, self.precision), np.array(size), *self.fill]
-
-
-_forms: Recent[_Form] = Recent(_MOST_MODULES)
 
 
 def _prepared(

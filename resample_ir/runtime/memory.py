@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from operator import attrgetter
 from typing import Any, cast
 
 import numpy as np
@@ -19,9 +20,10 @@ from resample_ir.ir.types import Array
 from resample_ir.support.errors import ResampleError
 
 _SMALLEST_ALIGNED = 16 << 10  # aligning a smaller array costs more than it saves
-SMALLEST_REUSED = 256 << 10  # malloc keeps the pages of smaller ones
+SMALLEST_REUSED = 128 << 10  # malloc keeps the pages of smaller ones
 MOST_SPARE_BYTES = 256 << 20
 _MOST_SPARE_BLOCKS = 8
+_size_of = attrgetter("size")
 
 
 _ARRAY_DATA = object.__basicsize__  # where a NumPy array keeps its address, as in `PyArray_DATA`
@@ -57,15 +59,17 @@ class _Spares:
 
     def take(self, size: int) -> _Block:
         for block in reversed(self._blocks.copy()):
-            if size <= block.size <= size + size // 4:
-                with suppress(ValueError):  # another thread was quicker
+            if size <= block.size <= size + size // 2:
+                try:
                     self._blocks.remove(block)
-                    return block
-        return _Block(size)
+                except ValueError:  # another thread was quicker
+                    continue
+                return block
+        return _Block(size + size // 8)  # so that it also serves results that are a little larger
 
     def keep(self, block: _Block) -> None:
         self._blocks.append(block)
-        while sum(spare.size for spare in self._blocks.copy()) > MOST_SPARE_BYTES:
+        while sum(map(_size_of, self._blocks.copy())) > MOST_SPARE_BYTES:
             with suppress(IndexError):
                 self._blocks.popleft()
 

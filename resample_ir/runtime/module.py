@@ -133,7 +133,7 @@ class Module:
             arrays, torch = signature.arrays(inputs, named_inputs)
             if (torch or named_inputs) and (values := signature.tracked(inputs, named_inputs)):
                 return returned(self._tracked(values), torch=False)
-        return returned(self._executable(arrays, ()).results(*arrays), torch)
+        return returned(self._executable(arrays, ()).results(arrays), torch)
 
     def _call_into(self, out: Any, inputs: Sequence[Any], named_inputs: Mapping[str, Any]) -> Any:
         arrays, _ = self._signature.arrays(inputs, named_inputs)

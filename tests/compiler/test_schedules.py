@@ -20,7 +20,7 @@ from resample_ir.ir.ops.sample import Sample, SampledAxis
 from resample_ir.ir.tables.recipes import Combine, Filter, FixedPoint
 from resample_ir.ir.types import DType
 from resample_ir.passes.lower.nests import lower
-from resample_ir.passes.schedule.cpu import shortlist
+from resample_ir.passes.schedule.cpu import candidates, sensible_rows
 from resample_ir.runtime.planning.inspection import inspected
 from tests.compiler.guard_pages import guard_buffers, guarded
 from tests.compiler.helpers import ARCHITECTURES, assert_agrees, build, noise, resize
@@ -121,8 +121,9 @@ def rescheduled(graph, x, arch, vectors_in_a_tile=2, stream=False):
     ]
 
     def legal(recorder):
+        target = find_target(arch)
         (nest,) = lower(kernel.op, strides, partial(native_tables, recorder))
-        schedules = [x.schedule for x in shortlist(nest, find_target(arch)) if x.is_legal]
+        schedules = [x.schedule for x in candidates(nest, sensible_rows(nest, target), target) if x.is_legal]
         return [schedule for schedule in schedules if nest.stored_runs(schedule) or not stream]
 
     for schedule in inspected(legal):

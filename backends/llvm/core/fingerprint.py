@@ -6,7 +6,6 @@ import sys
 from collections.abc import Iterator
 
 import llvmlite.binding
-import ml_dtypes
 import numpy as np
 
 from resample_ir import backends, ir, support
@@ -22,7 +21,7 @@ def covers(module: str) -> bool:
 
 def fingerprint() -> bytes | None:
     """None if the source cannot be read. It goes by content, as installers and images forge files' times."""
-    releases = llvmlite.__version__, llvmlite.binding.llvm_version_info, np.__version__, ml_dtypes.__version__
+    releases = llvmlite.__version__, llvmlite.binding.llvm_version_info, np.__version__
     python = sys.version, sys.abiflags, object.__basicsize__, tuple.__basicsize__
     digest = hashlib.sha256(repr((releases, python)).encode())
     try:

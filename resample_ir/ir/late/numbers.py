@@ -117,6 +117,8 @@ def _comparison(plain: Callable[[Any, Any], Any], on_floats: Opcode) -> Callable
             return _emit(Opcode.EQUAL, LateBool, *_late_first(a, b))
         if plain is operator.lt:
             return _emit(Opcode.LESS, LateBool, a, b)
+        if not isinstance(constant, Late) and abs(constant) < 2**62:
+            return _less(a, b + 1) if constant is b else _less(a - 1, b)
         return negated(_emit(Opcode.LESS, LateBool, b, a))
 
     return compare

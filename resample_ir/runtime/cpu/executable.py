@@ -41,15 +41,15 @@ class Executable:
             self.new_results.append(allocator(words[at : at + rank], dtype, words[at + rank : at + 2 * rank]))
             at += 2 * rank
 
-    def results(self, *arguments: Array) -> list[Array]:
+    def results(self, arguments: Sequence[Array]) -> list[Array]:
         results = [new() for new in self.new_results]
         self.run((*arguments, *results))
         return results
 
-    def result(self, *arguments: Array) -> Array:
+    def result(self, arguments: tuple[Array, ...]) -> Array:
         """Of a graph that has just one."""
         result = self.new_results[0]()
-        self.run((*arguments, result))
+        self.run(arguments + (result,))  # noqa: RUF005 (unpacking makes a list first)
         return result
 
     def run(self, arrays: tuple[Array, ...], frame: int = 0) -> None:
@@ -59,7 +59,7 @@ class Executable:
             arrays += (self._new_workspace(),)
         if pool.helpers < self._helpers:
             pool.grow(self._helpers)
-        if failure := pool.run(pool.state, frame or self._frame.address, id(arrays)):
+        if failure := pool.run(pool.state, frame or self._frame.address, arrays):
             if failure == NO_MEMORY:
                 raise no_memory(self._workspace_bytes)
             raise ResampleError(refusal(self._frame.script.recorder.linked[failure].node))

@@ -13,11 +13,13 @@ from resample_ir.support.forks import kept_across_forks
 
 
 class Pool:
-    """`run(state, frame, id(arrays))` is the driver, for a plan that needs at most `helpers` threads."""
+    """`run(state, frame, arrays)` is the driver, for a plan that needs at most `helpers` threads."""
 
     def __init__(self) -> None:
         self._code = loaded(emit_driver, None, find_target(None))
-        self.run = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 3)(self._code.address("run"))
+        self.run = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, ctypes.py_object)(
+            self._code.address("run")
+        )
         self._libc = ctypes.CDLL(None)
         self._libc.calloc.restype = ctypes.c_void_p
         # Workers outlive the interpreter's own clean-up, so their code and state are never freed.
