@@ -7,6 +7,7 @@ from resample_ir.ir.graph import Graph, Stage
 from resample_ir.ir.loops.nest import Strides
 from resample_ir.ir.verifier import verify
 from resample_ir.passes.fuse.grouping import fuse
+from resample_ir.passes.fuse.merge_siblings import merge_siblings
 from resample_ir.passes.fuse.pack_scalars import pack_scalars
 from resample_ir.passes.schedule.layouts import lay_out
 from resample_ir.passes.schedule.plan_buffers import plan_buffers
@@ -25,7 +26,7 @@ PIPELINE: list[tuple[Stage, list[Callable[[Graph], Graph]]]] = [
         Stage.SIMPLIFY,
         [*_TIDY, split_components, *_TIDY, fold_index_maps, remove_dead, merge_tables, remove_dead],
     ),
-    (Stage.FUSE, [pack_scalars, remove_dead, fuse, remove_dead]),
+    (Stage.FUSE, [pack_scalars, remove_dead, fuse, remove_dead, merge_siblings]),
 ]
 
 

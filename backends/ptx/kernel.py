@@ -31,9 +31,9 @@ def emit_kernel(variant: GpuVariant, target: Target) -> tuple[Any, tuple[Key, ..
     depth = args("extent", "c") if variant.channels is Channels.LOOP else None
     walk = Walk(b, variant.lanes, False, variant.bundle, depth, args.buffer("refusal", written=True))
     for thread in threads(b, args, variant):
-        output = args.row(walk, "store", variant.store, thread.outer)
+        outputs = args.stored_rows(walk, variant.stores, thread.outer)
         resampled = Resampler(args, walk, variant.source, thread).read if variant.source else None
-        Body(variant, args, output, thread.outer).emit(Position(thread.x, thread.x), resampled)
+        Body(variant, args, outputs, thread.outer).emit(Position(thread.x, thread.x), resampled)
     b.finish()
     _emit_entry(module, b.function, args.keys, args.addresses, target)
     return module, args.keys

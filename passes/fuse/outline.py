@@ -25,7 +25,7 @@ def is_prelude(node: Node) -> bool:
     """Whether a kernel only does maths on small tensors."""
     assert isinstance(node.op, Kernel)
     computing = (inner for inner in node.op.body.nodes if not isinstance(inner.op, View))
-    values = [node.result, *(value for inner in computing for value in inner.operands)]
+    values = [*node.results, *(value for inner in computing for value in inner.operands)]
     resamples = any(isinstance(inner.op, Separable | Sampler | Splat) for inner in node.op.body.nodes)
     return all(is_small(value.shape) for value in values) and not resamples
 

@@ -18,7 +18,7 @@ _MOST_PACKED = 16
 
 
 def pack_scalars(graph: Graph) -> Graph:
-    """A kernel has one result, so the scalars that larger tensors read become the columns of one.
+    """The scalars that larger tensors read become the columns of one value, and so of one kernel.
 
     %a = ... : f32[n]                %0 = choose %numbers, %a, %b : f32[n, 2]
     %b = ... : f32[n]          =>    %1 = slice %0 {axis = 1, size = 1}

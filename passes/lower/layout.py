@@ -1,4 +1,4 @@
-"""The memory order of a kernel's result: the one that eager PyTorch would give it."""
+"""The memory order of each result of a kernel: the one that eager PyTorch would give it."""
 
 from collections.abc import Sequence
 from typing import TypeAlias
@@ -14,12 +14,13 @@ from resample_ir.ir.ops.scatter import Scatter
 from resample_ir.ir.ops.separable import Separable
 from resample_ir.ir.ops.views import Contiguous, Expand, Reshape, View
 from resample_ir.ir.types import fixed
+from resample_ir.passes.lower.nests import loop_roots
 
 Order: TypeAlias = tuple[int, ...]  # of axes, outermost first
 Sizes: TypeAlias = tuple[int, ...]
 
 
-def result_layout(kernel: Kernel, operand_strides: Sequence[Strides]) -> Order:
+def result_layouts(kernel: Kernel, operand_strides: Sequence[Strides]) -> list[Order]:
     """Follow the strides, in elements, that each node's result would have if it were stored."""
     body = kernel.body
     strides: dict[Value, Strides] = {
@@ -28,13 +29,15 @@ def result_layout(kernel: Kernel, operand_strides: Sequence[Strides]) -> Order:
     }
     for node in body.nodes:
         strides[node.result] = _result_strides(node, [strides[operand] for operand in node.operands])
-    shape = body.outputs[0].type.sizes
-    order = _stride_order(shape, [strides[body.outputs[0]]])
-    if body.nodes and isinstance(body.nodes[-1].op, Reshape):
-        # The kernel stores through the shape of the reshape's operand.
-        loops = body.nodes[-1].operands[0].type.sizes
-        if reshaped_strides(shape, dense_strides(shape, order), loops) is None:
-            return tuple(range(len(shape)))
+    return [_layout(x, strides[x], root) for x, root in zip(body.outputs, loop_roots(kernel), strict=True)]
+
+
+def _layout(result: Value, strides: Strides, root: Value) -> Order:
+    shape = result.type.sizes
+    order = _stride_order(shape, [strides])
+    # A kernel that ends in a reshape stores through the shape of the reshape's operand.
+    if root is not result and reshaped_strides(shape, dense_strides(shape, order), root.type.sizes) is None:
+        return tuple(range(len(shape)))
     return order
 
 

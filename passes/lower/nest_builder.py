@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
+from itertools import permutations
 from typing import Any, TypeAlias, cast
 
 from resample_ir.ir.graph import Node, Value
@@ -28,6 +29,7 @@ from resample_ir.ir.loops.nest import (
 from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.ops.piecewise import Concat, Pad
 from resample_ir.ir.ops.pointwise import Pointwise
+from resample_ir.ir.ops.pool import Pool
 from resample_ir.ir.ops.reductions import Reduction
 from resample_ir.ir.ops.sample import Sample, Sampler
 from resample_ir.ir.ops.separable import Separable
@@ -58,21 +60,25 @@ class NestBuilder:
         self.reduces = kernel.reduces
         self.reduced_length: int | None = None
         self.arguments: list[Any] = []
+        self.placers = _placers(kernel)
+        self.resampled: tuple[Node, Index] | None = None  # what the resampling computes
         # These are finished last, when the number of loop axes is known.
         self.resampling: Callable[[], Resampling] | None = None
         self.images: list[Callable[[], Image]] = []
 
-    def build(self, root: Value, store_strides: Strides) -> Nest:
-        program, index = ProgramBuilder(self), tuple(map(Subscript, range(root.rank)))
-        program.step(root, index)
+    def build(self, roots: Sequence[Value], store_strides: Sequence[Strides]) -> Nest:
+        program, index = ProgramBuilder(self), tuple(map(Subscript, range(roots[0].rank)))
+        results = tuple(program.step(root, index) for root in roots)
+        stores = enumerate(zip(roots, store_strides, strict=True), -len(roots))
         reduces = None if self.reduced_length is None else self.reduces
         return Nest(
             extents=tuple(self.extents),
             program=tuple(program.steps),
             loads=program.accesses(),
-            store=self.access(-1, root.dtype, store_strides, index),
+            stores=tuple(self.access(n, root.dtype, strides, index) for n, (root, strides) in stores),
+            results=results,
             reduces=reduces,
-            stores_reduced=reduces is not None and reduces < root.rank,
+            stores_reduced=reduces is not None and reduces < len(index),
             resampling=self.resampling() if self.resampling else None,
             images=tuple(image() for image in self.images),
             arguments=tuple(self.arguments),
@@ -156,6 +162,16 @@ class NestBuilder:
             raise ResampleError(f"its reduction over {length} elements cannot run along loop axis {loop}")
         self.reduced_length = length
         return Subscript(loop)
+
+
+def _placers(kernel: Kernel) -> dict[Node, Node]:
+    """For a max pool, the argmax that finds its values anyway, on the way to another result."""
+    pools = [x for x in kernel.body.nodes if isinstance(x.op, Pool) and len(kernel.body.outputs) > 1]
+    return {
+        node: other
+        for node, other in permutations(pools, 2)
+        if node.operands == other.operands and cast(Pool, node.op).is_placed_by(other.op)
+    }
 
 
 def _cut_where_reduced() -> ResampleError:
@@ -245,6 +261,11 @@ class ProgramBuilder:
     def _separable(self, node: Node, op: Separable, index: Index) -> int:
         (x,), nest, dtype = node.operands, self.nest, node.result.dtype
         assert nest.tables
+        resampled = Step(Resampled(positions=op.combine is Combine.ARGMAX), dtype)
+        node = nest.placers.get(node, node)
+        combine = cast(Separable, node.op).combine
+        if nest.resampled == (node, index):
+            return self._append(resampled)
         if any(nest.box.decided.get((node, axis.axis, index[axis.axis])) for axis in op.axes):
             return self._literal(op.outside_value(dtype))
         tables: dict[int, Table] = {}
@@ -253,7 +274,8 @@ class ProgramBuilder:
             if nest.is_outside((node, axis, index[axis]), index[axis], table):
                 return self._literal(op.outside_value(dtype))
             tables[axis] = table
-        for axis in _crops(tables) if op.combine is not Combine.ARGMAX else ():
+        whole_index = index
+        for axis in _crops(tables) if combine is not Combine.ARGMAX else ():
             at, first = index[axis], tables.pop(axis).first
             origin = nest.positions(Subscript(at.loop))[0]
             index = replaced(index, axis, Subscript(at.loop, first - origin))
@@ -265,8 +287,9 @@ class ProgramBuilder:
             )
         loops = {axis: nest.new_loop() if (loop := index[axis].loop) is None else loop for axis in tables}
         image, by_loop = self._image(x, index, loops), {loops[axis]: tables[axis] for axis in tables}
-        nest.resampling = lambda: Resampling(**vars(image()), tables=by_loop, combine=op.combine)
-        return self._append(Step(Resampled(), dtype))
+        nest.resampling = lambda: Resampling(**vars(image()), tables=by_loop, combine=combine)
+        nest.resampled = node, whole_index
+        return self._append(resampled)
 
     def _sample(self, op: Sampler, x: Value, coordinates: Sequence[Value], index: Index) -> int:
         operands = tuple(self.step(coordinate, index) for coordinate in coordinates)

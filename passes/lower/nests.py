@@ -1,7 +1,7 @@
 """From a kernel, at sizes and strides that may be late, to loop nests.
 
 Views are pushed down to the loads, where they become strides. Pads, concats and extrapolated borders
-cut the result into boxes, each a nest in which there is nothing left to decide: machine code holds no
+cut the results into boxes, each a nest in which there is nothing left to decide: machine code holds no
 bounds tests, and a box of padding is a plain fill.
 """
 
@@ -18,7 +18,7 @@ from resample_ir.ir.late.maths import Int, all_of, any_of, surely
 from resample_ir.ir.loops.nest import Access, Literal, Nest, Scattered, Step, Strides
 from resample_ir.ir.loops.strides import dense_strides, reshaped_strides
 from resample_ir.ir.ops.adjoints import Splat
-from resample_ir.ir.ops.kernel import Kernel
+from resample_ir.ir.ops.kernel import Kernel, Layout
 from resample_ir.ir.ops.sample import Gather, Sampler
 from resample_ir.ir.ops.scatter import Scatter
 from resample_ir.ir.ops.views import Contiguous, Reshape, View
@@ -32,10 +32,12 @@ def _last_node(kernel: Kernel) -> Node | None:
     return next((node for node in kernel.body.nodes if node.results == kernel.body.outputs), None)
 
 
-def loop_root(kernel: Kernel) -> Value:
-    """The value whose axes are the kernel's loop axes."""
-    last = _last_node(kernel)
-    return last.operands[0] if last and isinstance(last.op, Reshape) else kernel.body.outputs[0]
+def loop_roots(kernel: Kernel) -> Sequence[Value]:
+    """For each result, the value that is stored in it. Their axes are the kernel's loop axes."""
+    reshaped = {node.result: node.operands[0] for node in kernel.body.nodes if isinstance(node.op, Reshape)}
+    roots = [reshaped[x] for x in kernel.body.outputs if x in reshaped]
+    alike = len(roots) == len(kernel.body.outputs) and all(x.shape == roots[0].shape for x in roots[1:])
+    return roots if alike else kernel.body.outputs
 
 
 def _whole(sizes: Sequence[Int]) -> Box:
@@ -43,7 +45,7 @@ def _whole(sizes: Sequence[Int]) -> Box:
 
 
 def lower(kernel: Kernel, operand_strides: Sequence[Strides], tables: TableSource) -> list[Nest]:
-    """The nests of `kernel`, whose boxes tile its result."""
+    """The nests of `kernel`, whose boxes tile its results."""
     nests: list[Nest] = []
     Lowering(kernel, operand_strides, tables, nests.append, lambda code: code()).run()
     return nests
@@ -64,7 +66,7 @@ class Lowering:
         if last and isinstance(last.op, Scatter | Splat):
             self.scope(partial(self._scatter, last))
         else:
-            self._cover([_whole(loop_root(self.kernel).type.sizes)])
+            self._cover([_whole(loop_roots(self.kernel)[0].type.sizes)])
 
     def _cover(self, boxes: Sequence[Box]) -> None:
         for box in boxes:
@@ -74,14 +76,16 @@ class Lowering:
     def _lower_box(self, box: Box, is_empty: bool) -> None:
         if is_empty:
             return
-        kernel, root = self.kernel, loop_root(self.kernel)
-        if (strides := _stored_as(kernel, root.type.sizes)) is None:
-            raise ResampleError(
-                f"a reshape from {root.type} cannot be stored in layout {list(kernel.layout or ())}; "
-                "give `out`, or the layout, in C order"
-            )
+        kernel, roots, strides = self.kernel, loop_roots(self.kernel), []
+        for result, layout, root in zip(kernel.body.outputs, kernel.layouts, roots, strict=True):
+            if (stored := _stored_as(result, layout, root.type.sizes)) is None:
+                raise ResampleError(
+                    f"a reshape from {root.type} cannot be stored in layout {list(layout or ())}; "
+                    "give `out`, or the layout, in C order"
+                )
+            strides.append(stored)
         try:
-            nest = NestBuilder(kernel, self.operand_strides, box, self.tables).build(root, strides)
+            nest = NestBuilder(kernel, self.operand_strides, box, self.tables).build(roots, strides)
         except Cut as cut:
             self._cover(cut.boxes)
         else:
@@ -94,21 +98,19 @@ class Lowering:
             return
         zero = Step(Literal(Tensor.of(result.dtype.scalar(0))), result.dtype)
         stored = Access(
-            -1, result.dtype, 0, dense_strides(result.sizes, self.kernel.layout, result.dtype.itemsize)
+            -1, result.dtype, 0, dense_strides(result.sizes, self.kernel.layouts[0], result.dtype.itemsize)
         )
-        self.visit(_coalesced(Nest(result.sizes, (zero,), (), stored)))
+        self.visit(_coalesced(Nest(result.sizes, (zero,), (), (stored,))))
         if all_of(length != 0 for length in values.sizes):
             self.visit(_scatter_nest(self.kernel, node, self.operand_strides))
 
 
-def _stored_as(kernel: Kernel, shape: Sequence[Int]) -> Strides | None:
-    """The strides of the kernel's result, seen in another shape."""
-    result = kernel.body.outputs[0].type
-    if kernel.layout is None or list(kernel.layout) == sorted(kernel.layout):
-        return dense_strides(shape, None, result.dtype.itemsize)
-    return reshaped_strides(
-        result.sizes, dense_strides(result.sizes, kernel.layout, result.dtype.itemsize), shape
-    )
+def _stored_as(result: Value, layout: Layout | None, shape: Sequence[Int]) -> Strides | None:
+    """The strides of a result, seen in another shape."""
+    sizes, itemsize = result.type.sizes, result.dtype.itemsize
+    if layout is None or list(layout) == sorted(layout):
+        return dense_strides(shape, None, itemsize)
+    return reshaped_strides(sizes, dense_strides(sizes, layout, itemsize), shape)
 
 
 def _scatter_nest(kernel: Kernel, node: Node, operand_strides: Sequence[Strides]) -> Nest:
@@ -124,7 +126,7 @@ def _scatter_nest(kernel: Kernel, node: Node, operand_strides: Sequence[Strides]
     else:
         assert isinstance(op, Splat)
         sampler = op.of
-    strides = _stored_as(kernel, shape)
+    strides = _stored_as(node.result, kernel.layouts[0], shape)
     if strides is None:
         raise ResampleError(f"a scatter cannot be stored in layout {list(kernel.layout or ())}")
     axes, in_order = sampler.sampled_axes, isinstance(op, Scatter)
@@ -141,15 +143,17 @@ def _scatter_nest(kernel: Kernel, node: Node, operand_strides: Sequence[Strides]
     planes = [1 if axis in axes else length for axis, length in enumerate(shape)]
     store = builder.access(-1, result.dtype, strides, broadcast_index(index, tuple(planes)))
     steps, scatter = (*program.steps, last), tuple((shape[axis], strides[axis]) for axis in axes)
-    return Nest(tuple(builder.extents), steps, program.accesses(), store, scatter=scatter)
+    return Nest(tuple(builder.extents), steps, program.accesses(), (store,), scatter=scatter)
 
 
 def as_view(kernel: Kernel, operand_strides: Sequence[Strides]) -> tuple[int, Strides] | None:
     """The offset and strides at which the result already lies in the kernel's only operand, if it does."""
-    ops = [node.op for node in kernel.body.nodes]
-    if len(operand_strides) != 1 or any(isinstance(op, Contiguous) or not isinstance(op, View) for op in ops):
+    if len(operand_strides) != 1 or len(kernel.body.outputs) != 1:
         return None
-    root, result = loop_root(kernel), kernel.body.outputs[0].type
+    ops = [node.op for node in kernel.body.nodes]
+    if any(isinstance(op, Contiguous) or not isinstance(op, View) for op in ops):
+        return None
+    (root,), result = loop_roots(kernel), kernel.body.outputs[0].type
     program = ProgramBuilder(NestBuilder(kernel, operand_strides, _whole(root.type.sizes), None))
     program.step(root, tuple(map(Subscript, range(root.rank))))
     (access,) = program.accesses()

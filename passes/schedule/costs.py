@@ -65,11 +65,14 @@ class Costs:
             else 0
         )
         self.sweeps = max(reductions + nest.stores_reduced, 1)
-        store = self.access(nest.store) / (self.depth if reductions and not nest.stores_reduced else 1)
+        store = sum(map(self.access, nest.stores)) / (
+            self.depth if reductions and not nest.stores_reduced else 1
+        )
         per_row = _ROW + self.vectors(length) * (self.sweeps * self.program(nest.program, nest.loads) + store)
         if reductions and schedule.channels is Channels.VECTOR:
             per_row += length * reductions * 3 * math.log2(schedule.lanes)
-        self.least = self.rows * (per_row + self.jumps(nest.store) * length)  # all but the resampling
+        jumps = sum(map(self.jumps, nest.stores))
+        self.least = self.rows * (per_row + jumps * length)  # all but the resampling
 
     def cycles(self, schedule: Schedule) -> float:
         """With the order and the strategy of `schedule`."""
@@ -85,9 +88,8 @@ class Costs:
 
     def access(self, access: Access, lanes: int | None = None) -> float:
         schedule, pattern = self.schedule, access.pattern_in(self.schedule)
-        if pattern.step is None or (
-            access is self.nest.store and pattern.step != 1 and pattern.step != self.unrolled
-        ):
+        is_store = any(access is store for store in self.nest.stores)
+        if pattern.step is None or (is_store and pattern.step != 1 and pattern.step != self.unrolled):
             along = schedule.channel if schedule.channels is Channels.VECTOR else schedule.row
             distant = along is not None and abs(access.strides[along]) >= CACHE_LINE
             return (lanes or schedule.lanes) * pick(distant, _DISTANT_LANE, _LANE)

@@ -118,7 +118,7 @@ def _widened(nest: Nest, schedule: Schedule, target: Target) -> Int:
     narrow = all(access.dtype.itemsize == 1 for access in nest.accesses)
     pays = narrow or (across is None) != (nest.reduces is None)
     possible = not nest.images and (across is not None or schedule.order is not Order.ROW_LAST)
-    steps = (x.pattern_in(schedule).step for x in (nest.store, *nest.loads))
+    steps = (x.pattern_in(schedule).step for x in (*nest.stores, *nest.loads))
     if not (schedule.lanes == target.lanes and pays and possible and None not in steps):
         return schedule.lanes
     fits = (length >= lanes) & (-length % lanes <= length * _MOST_OVERLAP)
@@ -196,12 +196,12 @@ def _strategies(
 
 def _streams(nest: Nest, schedule: Schedule, cost: float, target: Target) -> bool:
     """A cached result is quicker to store and to use, while it fits. Streaming is measured only on x86."""
-    if not target.is_x86 or (result := nest.bytes_of(nest.store)) <= _SURELY_CACHED_BYTES:
+    if not target.is_x86 or (result := sum(map(nest.bytes_of, nest.stores))) <= _SURELY_CACHED_BYTES:
         return False
     hidden = cost > result / CACHE_LINE * _STREAMED_LINE_CYCLES
     large = hidden | (result + sum(map(nest.bytes_of, nest.loads)) > _SELDOM_CACHED_BYTES)
     length = nest.extents[schedule.row] * nest.store.strides[schedule.row]
-    return nest.stored_runs(schedule) is not None and bool(large & (length >= 8 * CACHE_LINE))
+    return nest.can_stream(schedule) and bool(large & (length >= 8 * CACHE_LINE))
 
 
 def _divided(nest: Nest, schedule: Schedule, threads: Int) -> Schedule:
@@ -209,11 +209,8 @@ def _divided(nest: Nest, schedule: Schedule, threads: Int) -> Schedule:
     length, unit = nest.extents[schedule.row], schedule.row_step
     *planes, height = [1, *(nest.extents[axis] for axis in schedule.outer)]
     tasks = pick(threads > 1, divided_up(threads * _TASKS_PER_THREAD, math.prod(planes)), 1)
-    staged = (
-        (nest.stored_runs(schedule) or 0) * length * nest.store.strides[schedule.row]
-        if schedule.stream
-        else 0
-    )
+    streamed = nest.stores if schedule.stream else ()
+    staged = sum((nest.stored_runs(x, schedule) or 0) * length * x.strides[schedule.row] for x in streamed)
     needs = (_scratch_bytes(nest, schedule), _SCRATCH_BYTES), (staged, _STAGED_BYTES), (tasks, height)
     tiles = largest((divided_up(*need) for need in needs), at_least=1)
     tile, strips = rounded_up(divided_up(length, tiles), unit), divided_up(tasks, tiles)
@@ -259,7 +256,7 @@ def check_schedule(nest: Nest, schedule: Schedule, target: Target) -> None:
     need(schedule.tile % schedule.row_step == 0, "tile must be a multiple of lanes")
     need(0 < schedule.strip < 2**40, "strip must be positive and below 2**40")
     need(
-        not schedule.stream or bool(nest.stored_runs(schedule)),
+        not schedule.stream or nest.can_stream(schedule),
         "stream needs rows that are stored without gaps",
     )
     orders = _orders(nest, schedule)

@@ -88,7 +88,8 @@ def _spare_axis(nest: Nest, channel: int | None) -> int:
 def _lane_counts(nest: Nest, schedule: Schedule) -> Iterator[tuple[int, Flag]]:
     """A count must divide the row, so that no vector has to step back out of its alignment."""
     yield 1, True
-    for lanes in (n for n in (2, 4, 8, 16) if n * nest.store.dtype.itemsize <= WIDEST_GPU_ACCESS):
+    widest = max(store.dtype.itemsize for store in nest.stores)
+    for lanes in (n for n in (2, 4, 8, 16) if n * widest <= WIDEST_GPU_ACCESS):
         loads = lanes * nest.bundle(schedule) * _taps(nest)
         yield lanes, (nest.extents[schedule.row] % lanes == 0) & (loads <= _MOST_LOADS)
 
@@ -128,7 +129,7 @@ def _rank(nest: Nest, schedule: Schedule) -> float:
         taps = earlier + table.reach + _STAGING_COST
     cost = taps * (1 + 1 / _sharing_outputs(nest, schedule)) + 1 / lanes
     sources = nest.resampling.loads if nest.resampling else ()
-    cost += sum(_spread(nest, x, schedule) for x in (nest.store, *nest.loads, *sources))
+    cost += sum(_spread(nest, x, schedule) for x in (*nest.stores, *nest.loads, *sources))
     depth = most(1 if schedule.channel is None else nest.extents[schedule.channel], 1)
     repeats = divided_up(depth, bundle) * bundle / depth
     starved = math.prod(nest.extents) < _FEWEST_THREADS * bundle * lanes

@@ -1,20 +1,19 @@
-"""Choosing each kernel's memory layout, for sizes and strides that may be late."""
+"""Choosing the memory layout of each kernel's results, for sizes and strides that may be late."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 from resample_ir.ir.graph import Builder, Graph, Node, Value, rewrite
 from resample_ir.ir.loops.nest import Strides
 from resample_ir.ir.loops.strides import dense_strides
 from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.ops.sources import Param
-from resample_ir.passes.lower.layout import result_layout
+from resample_ir.passes.lower.layout import result_layouts
 from resample_ir.passes.lower.nests import as_view
 from resample_ir.support.errors import located
 
 
 def lay_out(graph: Graph, given: Mapping[str, Strides]) -> Graph:
-    """Fill in the `layout` that a kernel lacks.
+    """Fill in each `layout` that a kernel lacks.
 
     `given` holds the strides of the inputs and params, by name. A kernel that only reshapes memory
     which can be read in the new shape is left without one, and does not run.
@@ -31,16 +30,16 @@ def lay_out(graph: Graph, given: Mapping[str, Strides]) -> Graph:
         else:
             operand_strides = [strides[operand] for operand in node.operands]
             with located(node.place):
-                undecided = op.layout is None and not op.schedules and node.result not in outputs
+                undecided = op.layout is None and not op.schedules and outputs.isdisjoint(node.results)
                 if undecided and (view := as_view(op, operand_strides)):
                     strides[node.result] = view[1]
                     return None
-                if op.layout is None:
-                    op = replace(op, layout=result_layout(op, operand_strides))
-            strides[node.result] = dense_strides(
-                node.result.type.sizes, op.layout, node.result.dtype.itemsize
-            )
-            return [builder.add(op, *operands)]
+                if None in op.layouts:
+                    choices = zip(op.layouts, result_layouts(op, operand_strides), strict=True)
+                    op = op.with_layouts([usual if own is None else own for own, usual in choices])
+            for x, layout in zip(node.results, op.layouts, strict=True):
+                strides[x] = dense_strides(x.type.sizes, layout, x.dtype.itemsize)
+            return builder.add_node(op, *operands).results
         return None
 
     return rewrite(graph, choose)

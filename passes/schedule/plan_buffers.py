@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from heapq import heappop, heappush
 from itertools import count
 
@@ -25,19 +24,20 @@ def plan_buffers(graph: Graph) -> Graph:
         op = node.op
         if not isinstance(op, Kernel):
             return None
-        if node.result in outputs or op.layout is None:
-            if op.slot is not None:
-                raise ResampleError(f"{node.place}: only a stored intermediate has a slot")
-        else:
-            if op.slot in slots.held:
-                raise ResampleError(f"{node.place}: slot {op.slot} still holds a value that is needed")
-            slot = slots.lowest_free() if op.slot is None else op.slot
+        stored = [x for x in node.results if x not in outputs and op.layout is not None]
+        chosen = dict(zip(node.results, op.slots, strict=True))
+        if any(slot is not None and x not in stored for x, slot in chosen.items()):
+            raise ResampleError(f"{node.place}: only a stored intermediate has a slot")
+        # The slots that are given come first, so that no other result takes one of them.
+        for result in sorted(stored, key=lambda x: chosen[x] is None):
+            if (slot := chosen[result]) in slots.held:
+                raise ResampleError(f"{node.place}: slot {slot} still holds a value that is needed")
+            chosen[result] = slot = slots.lowest_free() if slot is None else slot
             slots.held.add(slot)
-            freed_after[last_reader[node.result]].append(slot)
-            op = replace(op, slot=slot)
+            freed_after[last_reader[result]].append(slot)
         for slot in freed_after.pop(node, ()):
             slots.free(slot)
-        return [builder.add(op, *operands)]
+        return builder.add_node(op.with_slots(list(chosen.values())), *operands).results
 
     return rewrite(graph, place)
 

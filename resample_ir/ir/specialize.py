@@ -57,7 +57,8 @@ def specialize(graph: Graph, bindings: Bindings) -> Graph:
     def fix(builder: Builder, node: Node, operands: list[Value]) -> Sequence[Value]:
         if isinstance(node.op, Kernel):
             inputs = [replace(x, type=y.type) for x, y in zip(node.op.body.inputs, operands, strict=True)]
-            return [builder.add(replace(node.op, body=rewrite(node.op.body, fix, inputs)), *operands)]
+            kernel = replace(node.op, body=rewrite(node.op.body, fix, inputs))
+            return builder.add_node(kernel, *operands).results
         with located(node.place):
             results = builder.add_node(substituted(node.op, bindings), *operands).results
             for result in results:

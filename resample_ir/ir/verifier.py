@@ -67,7 +67,7 @@ def _depth(body: Graph) -> int:
     depths: dict[Value, int] = dict.fromkeys(body.inputs, 0)
     for node in body.nodes:
         depths.update(dict.fromkeys(node.results, 1 + max((depths[x] for x in node.operands), default=0)))
-    return depths[body.outputs[0]]
+    return max(depths[output] for output in body.outputs)
 
 
 def _verify_lengths(graph: Graph) -> None:

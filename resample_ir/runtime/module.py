@@ -87,7 +87,7 @@ class Module:
         """One entry for each pass over memory. Preparing small tensors, such as matrices, is not one."""
         fused = self._planner.fused
         kernels = (node for node in fused.nodes if isinstance(node.op, Kernel))
-        return tuple(node for node in kernels if node.result in fused.outputs or not is_prelude(node))
+        return tuple(node for node in kernels if {*node.results} & {*fused.outputs} or not is_prelude(node))
 
     @property
     def stages(self) -> tuple[str, ...]:

@@ -54,14 +54,15 @@ def position_inputs(graph: Graph) -> set[str]:
     return found
 
 
-def _trace(graph: Graph, inputs: Sequence[set[str]], found: set[str]) -> set[str]:
-    """Add the inputs that reach a position to `found`, and return those that reach an output."""
+def _trace(graph: Graph, inputs: Sequence[set[str]], found: set[str]) -> list[set[str]]:
+    """Add the inputs that reach a position to `found`, and return those that reach each output."""
     sources: dict[Value, set[str]] = dict(zip(graph.inputs, inputs, strict=True))
     for node in graph.nodes:
         operands, carried = [sources[operand] for operand in node.operands], set[str]()
         match node.op:
             case Kernel(body):
-                carried = _trace(body, operands, found)
+                sources.update(zip(node.results, _trace(body, operands, found), strict=True))
+                continue
             case Bounded():
                 found.update(operands[0])
             case Sampler() | Scatter():
@@ -72,7 +73,7 @@ def _trace(graph: Graph, inputs: Sequence[set[str]], found: set[str]) -> set[str
             case Separable() if node.result.dtype is not DType.I64:
                 carried.update(*operands)
         sources.update(dict.fromkeys(node.results, carried))
-    return set[str]().union(*(sources[output] for output in graph.outputs))
+    return [sources[output] for output in graph.outputs]
 
 
 def _default_shape(value: Input, bindings: Bindings) -> tuple[int, ...]:

@@ -98,12 +98,13 @@ class RandomGraph:
             else n
             for n in random_shape(rng, most_elements // 3)
         ]
+        self.spare_outputs = []
         self.values = [self.new_input(rng.choice(dtypes if exact else [DType.F32] * 4 + [DType.F64]), shape)]
         moves = [self.resize] * 4 + [self.view] * 3 + [self.arithmetic] * 3 + [self.pool, self.sample] * 2
         moves += [self.pad, self.concat, self.reduce, self.function, self.take, self.gather]
         moves += [self.components, self.components, self.scalars]
         if exact:
-            moves += [self.cast, self.where, self.position, self.scatter]
+            moves += [self.cast, self.where, self.position, self.scatter, self.siblings, self.siblings]
         else:
             moves += [self.softmax, self.bins, self.blur, self.blur]
         wanted = rng.randint(2, most_moves)
@@ -111,6 +112,7 @@ class RandomGraph:
             if len(self.values) <= wanted:
                 self.attempt(rng.choice(moves), self.values[-1] if rng.random() < 0.85 else self.earlier())
         outputs = [self.values[-1], *([self.earlier()] if rng.random() < 0.2 else [])]
+        outputs += [spare for kept, spare in self.spare_outputs if kept in self.values]
         self.graph = self.emit.finish("random", outputs)
         self.calls = [[self.array(x, sizes) for x in self.graph.inputs] for sizes in self.bindings]
         self.arrays = self.calls[0]
@@ -177,7 +179,7 @@ class RandomGraph:
         filters = [Filter.NEAREST] if self.exact and x.dtype.is_float else FILTERS
         return self.emit.add(random_resize(self.rng, x.type, filters), x)
 
-    def pool(self, x):
+    def windows(self, x):
         rng, windows = self.rng, []
         for axis in self.some_axes(x, 3):
             if rng.random() < 0.25:
@@ -188,9 +190,26 @@ class RandomGraph:
             windows.append(
                 sliding_window(self.emit, x, axis, taps, stride, dilation, pads, rng.random() < 0.5)
             )
+        return tuple(windows)
+
+    def pool(self, x):
+        rng, windows = self.rng, self.windows(x)
         if self.exact:
-            return self.emit.add(Pool(rng.choice([Combine.MAX, Combine.ARGMAX]), tuple(windows)), x)
-        return self.emit.add(Pool(Combine.SUM, tuple(windows), rng.choice(list(Divisor))), x)
+            return self.emit.add(Pool(rng.choice([Combine.MAX, Combine.ARGMAX]), windows), x)
+        return self.emit.add(Pool(Combine.SUM, windows, rng.choice(list(Divisor))), x)
+
+    def siblings(self, x):
+        """A pool's maxima and their positions. One is an output, or else it meets the other."""
+        rng, emit, windows = self.rng, self.emit, self.windows(x)
+        pair = [emit.add(Pool(kind, windows), x) for kind in rng.sample([Combine.MAX, Combine.ARGMAX], 2)]
+        if rng.random() < 0.3:
+            state = rng.getstate()
+            pair = [rng.setstate(state) or self.view(y) for y in pair]
+        kept, spare = (self.arithmetic(y) if rng.random() < 0.4 else y for y in pair)
+        if rng.random() < 0.3:
+            return emit.add(pointwise.Max(), kept, emit.cast(spare, kept.dtype))
+        self.spare_outputs.append((kept, spare))
+        return kept
 
     def coordinates(self, dtype, shape, low, high):
         """Eighths of a pixel, so that ties occur and no rounding moves a coordinate."""

@@ -23,7 +23,7 @@ from resample_ir.passes.lower.nests import lower
 from resample_ir.passes.schedule.cpu import shortlist
 from resample_ir.runtime.planning.inspection import inspected
 from tests.compiler.guard_pages import guard_buffers, guarded
-from tests.compiler.helpers import ARCHITECTURES, assert_agrees, build, noise, resize
+from tests.compiler.helpers import ARCHITECTURES, as_tuple, assert_agrees, build, noise, resize
 
 
 def with_holes(x):
@@ -47,6 +47,12 @@ def sampled(filter, border, dtype=np.float32):
 
 
 WINDOWS = (Window(1, 5, taps=3, stride=2, before=1), Window(2, 18, taps=3, stride=2, dilation=2, before=1))
+
+
+def maxima_and_positions(e, x, windows=WINDOWS):
+    return [e.add(Pool(combine, windows), x) for combine in (Combine.MAX, Combine.ARGMAX)]
+
+
 CASES = {
     "growing planes": (with_holes(noise(2, 9, 19)), lambda e, x: resize(e, x, {1: 20, 2: 41}, Filter.CUBIC)),
     "shrinking pixels": (
@@ -84,6 +90,8 @@ CASES = {
         planes(with_holes(noise(9, 37, 3)).round()),
         lambda e, x: e.add(Pool(Combine.ARGMAX, WINDOWS), x),
     ),
+    "max pool with indices": (with_holes(noise(2, 9, 37)).round(), maxima_and_positions),
+    "max pool of pixels with indices": (planes(noise(9, 37, 4, dtype=np.uint8)), maxima_and_positions),
     "sampled planes": (with_holes(noise(3, 5, 7)), sampled(Filter.LINEAR, Border.CONSTANT)),
     "sampled pixels": (planes(noise(5, 7, 5)), sampled(Filter.LINEAR, Border.SYMMETRIC)),
     "sampled cubic": (planes(with_holes(noise(5, 7, 3))), sampled(Filter.CUBIC, Border.CONSTANT)),
@@ -123,7 +131,7 @@ def rescheduled(graph, x, arch, vectors_in_a_tile=2, stream=False):
     def legal(recorder):
         (nest,) = lower(kernel.op, strides, partial(native_tables, recorder))
         schedules = [x.schedule for x in shortlist(nest, find_target(arch)) if x.is_legal]
-        return [schedule for schedule in schedules if nest.stored_runs(schedule) or not stream]
+        return [schedule for schedule in schedules if nest.can_stream(schedule) or not stream]
 
     for schedule in inspected(legal):
         tile = vectors_in_a_tile * schedule.row_step
@@ -141,7 +149,8 @@ def test_every_schedule_agrees_between_guard_pages(name, arch, monkeypatch):
     for _, tiled in rescheduled(graph, x, arch):
         for at_end in (False, True):
             guard_buffers(monkeypatch, at_end)
-            module, out = rir.compile(tiled, arch=arch, threads=2), guarded(np.zeros_like(like), at_end)
+            module = rir.compile(tiled, arch=arch, threads=2)
+            out = tuple(guarded(np.zeros_like(result), at_end) for result in as_tuple(like))
             assert_agrees(module(guarded(x, at_end, writeable=False), out=out), expected)
 
 
@@ -162,6 +171,24 @@ def test_a_streamed_result_may_start_anywhere_in_a_cache_line(name, vectors_in_a
                 module(x, out=np.ndarray(like.shape, like.dtype, block, offset, like.strides)), expected
             )
             assert set(block[:offset]) | set(block[offset + like.nbytes :]) == {0xAB}
+
+
+@pytest.mark.parametrize("vectors_in_a_tile", [1, 1000])
+@pytest.mark.parametrize("name", ["max pool with indices", "max pool of pixels with indices"])
+def test_several_results_are_streamed_apart(name, vectors_in_a_tile):
+    x, function = CASES[name]
+    graph = build(function, x)
+    expected, likes = rir.evaluate(graph, x), rir.compile(graph)(x)
+    streamed = [tiled for _, tiled in rescheduled(graph, x, None, vectors_in_a_tile, stream=True)]
+    assert streamed
+    for module in (rir.compile(tiled, threads=2) for tiled in streamed):
+        for offsets in zip(range(64, 128, 4), range(184, 56, -8), strict=True):
+            blocks = [np.full(like.nbytes + 256, 0xAB, np.uint8) for like in likes]
+            places = list(zip(likes, blocks, offsets, strict=True))
+            out = [np.ndarray(y.shape, y.dtype, block, offset, y.strides) for y, block, offset in places]
+            assert_agrees(module(x, out=out), expected)
+            for like, block, offset in places:
+                assert set(block[:offset]) | set(block[offset + like.nbytes :]) == {0xAB}
 
 
 @pytest.mark.parametrize(("side", "streamed"), [(300, False), (3000, True)])

@@ -197,3 +197,15 @@ def test_symbolic_sizes_cost_a_shuffle_no_kernel(op):
     models = (node_model(op, {"x": noise(2, 8, 4, 4)}, blocksize=2, symbolic=flag) for flag in (False, True))
     fixed, symbolic = (len(rir.compile(rir.from_onnx(model)).kernels) for model in models)
     assert symbolic == fixed
+
+
+@pytest.mark.parametrize("symbolic", [False, True])
+@pytest.mark.parametrize("storage_order", [0, 1])
+def test_values_and_indices_are_one_pass(storage_order, symbolic):
+    x, options = noise(2, 5, 19, 41), {**HALVING, **PADDED, **INDICES, "storage_order": storage_order}
+    model = node_model("MaxPool", {"x": x}, symbolic=symbolic, **options)
+    module = rir.compile(rir.from_onnx(model))
+    assert len(module.kernels) == 1
+    for given in (x, *[noise(1, 3, 30, 8)] * symbolic):
+        for ours, theirs in zip(module(given), runtime(model, {"x": given}), strict=True):
+            np.testing.assert_array_equal(ours, theirs, strict=True)

@@ -162,3 +162,15 @@ def test_edges_run_downwards_and_never_through_a_box(choices):
     for a, b in combinations([*boxes, *(lane for passing in lanes for lane in passing)], 2):
         if a.layer == b.layer:
             assert abs(a.x - b.x) > BOX_WIDTH / 2 * ((a in boxes) + (b in boxes))
+
+
+def test_a_kernel_shows_each_of_its_results():
+    axes = "axes = [{axis = 1, size = 15, taps = 2, stride = 2}]"
+    words = text(
+        report(
+            f"%0 = pool %x {{combine = max, {axes}}} : f32[4, 15]\n"
+            f"%1 = pool %x {{combine = argmax, {axes}}} : i64[4, 15]\nreturn %0, %1"
+        )
+    )
+    assert "480 B read + 720 B written" in words
+    assert words.count("In an array of its own") == 2

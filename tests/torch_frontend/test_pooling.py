@@ -235,3 +235,60 @@ def test_random_adaptive_max_pools(data, axes):
     lengths, sizes = zip(*axes, strict=True)
     x, pool = data.draw(images(lengths, FLOATS)), function("adaptive_max_pool", len(axes))
     assert_matches_eager(lambda x: pool(x, sizes, return_indices=True), with_ties_and_nans(x), exact=True)
+
+
+WITH_INDICES = {
+    "1d": (lambda x: F.max_pool1d(x, 3, 2, 1, return_indices=True), (2, 5, 41)),
+    "2d": (lambda x: F.max_pool2d(x, 3, 2, 1, return_indices=True), (2, 5, 19, 41)),
+    "3d": (lambda x: F.max_pool3d(x, 2, ceil_mode=True, return_indices=True), (2, 3, 5, 7, 41)),
+    "unbatched": (max_with_indices, (5, 19, 41)),
+    "adaptive": (lambda x: F.adaptive_max_pool2d(x, (4, 17), return_indices=True), (2, 5, 19, 41)),
+    "after pointwise ops": (lambda x: max_with_indices((x * 2).relu()), (2, 5, 19, 41)),
+}
+
+
+@pytest.mark.parametrize("name", WITH_INDICES)
+def test_values_and_indices_are_one_pass(name):
+    model, shape = WITH_INDICES[name]
+    x = with_ties_and_nans(noise(*shape))
+    module = rir.compile(rir.from_torch(model, (x,)))
+    assert len(module.kernels) == 1
+    torch.testing.assert_close(module(x), model(x), rtol=0, atol=0, equal_nan=True)
+
+
+def test_values_and_indices_are_one_pass_at_any_size_and_layout():
+    model, shape = WITH_INDICES["2d"]
+    dynamic = (dict.fromkeys(range(4), Dim.DYNAMIC),)
+    module = rir.compile(rir.from_torch(model, (noise(*shape),), dynamic))
+    assert len(module.kernels) == 1
+    for size in (shape, (3, 3, 8, 70), (2, 40, 11, 9)):
+        planar = with_ties_and_nans(noise(*size))
+        for x in (planar, channels_last(planar)):
+            torch.testing.assert_close(module(x), model(x), rtol=0, atol=0, equal_nan=True, check_stride=True)
+
+
+def test_a_value_has_the_bits_of_the_element_at_its_index():
+    x = torch.tensor([0.0, -0.0, -0.0, -1.0])[(noise(2, 3, 20, 70) * 999).long() % 4]
+    x[0, 0, ::3, ::5] = nan
+    values, _ = rir.compile(rir.from_torch(max_with_indices, (x,)))(x)
+    assert torch.equal(values.view(torch.int32), max_with_indices(x)[0].view(torch.int32))
+
+
+def test_the_values_of_one_pass_have_their_gradient():
+    model, shape = WITH_INDICES["after pointwise ops"]
+    x = noise(*shape).requires_grad_()
+    module = rir.compile(rir.from_torch(model, (x,)))
+    assert len(module.kernels) == 1
+    ours, theirs = (torch.autograd.grad(run(x)[0].square().sum(), x) for run in (module, model))
+    torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
+
+
+def test_values_and_indices_are_handed_to_the_framework():
+    def model(x):
+        values, indices = max_with_indices(x)
+        return values.cumsum(3), indices.cumsum(3)
+
+    x = (noise(2, 3, 8, 40) * 99).round()
+    module = rir.compile(rir.from_torch(model, (x,)))
+    assert [len(kernel.results) for kernel in module.kernels] == [2]
+    torch.testing.assert_close(module(x), model(x), rtol=0, atol=0)

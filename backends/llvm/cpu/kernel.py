@@ -44,12 +44,12 @@ def emit_kernel(variant: CpuVariant, target: Target) -> tuple[Any, tuple[Key, ..
         with b.loop(task.y_start, task.y_stop, name="y") as y:
             outer = [*task.planes, y]
             resampled = resampler.row(outer) if resampler else None
-            output = args.row(walk, "store", variant.store, outer)
-            stream = Stream(task, output, y, scratch) if variant.stream else None
-            body = Body(variant, args, stream.row if stream else output, outer)
+            outputs = args.stored_rows(walk, variant.stores, outer)
+            streams = [Stream(task, n, row, y, scratch) for n, row in enumerate(outputs) if variant.stream]
+            body = Body(variant, args, [stream.row for stream in streams] or outputs, outer)
             with walk.positions(task.x_start, task.x_stop) as x:
                 body.emit(x, resampled(x) if resampled else None)
-            if stream:
+            for stream in streams:
                 stream.flush()
     if variant.stream:
         finish_stores(b)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from resample_ir.backends.llvm.cpu.launch_source import describe_source
+from resample_ir.backends.llvm.cpu.streaming import stream_name
 from resample_ir.backends.llvm.kernel.variant import CpuVariant
 from resample_ir.backends.llvm.plan.images import describe_images
 from resample_ir.backends.llvm.plan.packing import (
@@ -26,13 +27,13 @@ _FEWEST_OUTER_AXES = 3  # so that a batch or a channel count of one needs no var
 def describe_launch(
     recorder: Recorder, nest: Nest, schedule: Schedule, places: Sequence[Place], target: Target
 ) -> Description:
-    """`places` has the kernel's operands, the byte that refuses a call, and the result."""
+    """`places` has the kernel's operands, the byte that refuses a call, and the results."""
     outer = [*[None] * (_FEWEST_OUTER_AXES - len(schedule.outer)), *schedule.outer]
     packer = Packer(recorder, nest, places, outer, schedule.row, schedule.channel)
     *planes, height = (packer.extents[role] for role in range(len(outer)))
     tiles, strips = divided_up(packer.extents["x"], schedule.tile), divided_up(height, schedule.strip)
     packer.set(tile=schedule.tile, strip=schedule.strip, tiles=tiles, strips=strips)
-    for name, access in {"store": nest.store, **{f"load{i}": x for i, x in enumerate(nest.loads)}}.items():
+    for name, access in packer.accesses.items():
         packer.set_ahead(name, access, _ahead(access, schedule, packer.extents["c"], tiles), {})
     variant = CpuVariant(
         **packer.common_fields(schedule, lambda access: access.pattern_in(schedule)),
@@ -40,8 +41,8 @@ def describe_launch(
         source=describe_source(packer, nest.resampling, schedule, target) if nest.resampling else None,
         images=describe_images(packer, nest, schedule),
     )
-    if schedule.stream:
-        _add_stream(packer, nest, schedule)
+    for number in range(len(nest.stores) if schedule.stream else 0):
+        _add_stream(packer, number, schedule)
     # The tasks of one plane of a scatter go to one thread, as one.
     chained = math.prod(
         nest.extents[x] for x in schedule.outer[:-1] if nest.scatter and not nest.store.moves_along(x)
@@ -64,8 +65,9 @@ def _ahead(access: Access, schedule: Schedule, depth: int, tiles: int) -> int:
     return distance
 
 
-def _add_stream(packer: Packer, nest: Nest, schedule: Schedule) -> None:
-    strides, runs = nest.store.strides, nest.stored_runs(schedule)
+def _add_stream(packer: Packer, number: int, schedule: Schedule) -> None:
+    store = packer.nest.stores[number]
+    strides, runs = store.strides, packer.nest.stored_runs(store, schedule)
     assert runs is not None
     length = least(schedule.tile, packer.extents["x"]) * strides[schedule.row]
     whole_rows = (schedule.tile >= packer.extents["x"]) & (length >= CACHE_LINE)
@@ -76,9 +78,9 @@ def _add_stream(packer: Packer, nest: Nest, schedule: Schedule) -> None:
     pitch = aligned(margin + length) // (2 * CACHE_LINE) * (2 * CACHE_LINE) + CACHE_LINE
     offset = packer.reserve(runs * pitch) + margin
     packer.set(
-        "stream",
+        stream_name(number),
         offset=offset,
         runs=runs,
-        pitch=pick(runs > 1, pitch, nest.store.dtype.itemsize),
+        pitch=pick(runs > 1, pitch, store.dtype.itemsize),
         joined=joined,
     )

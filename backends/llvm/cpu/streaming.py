@@ -14,22 +14,28 @@ from resample_ir.ir.loops.target import CACHE_LINE
 from resample_ir.ir.types import DType
 
 
+def stream_name(number: int) -> str:
+    """Of the arguments that belong to the stream of one result."""
+    return f"stream{number or ''}"
+
+
 class Stream:
     """One row of a task, which is one run of memory, or one for each channel. Compute it into `row`."""
 
-    def __init__(self, task: Task, output: Row, y: Val, scratch: Pointer) -> None:
+    def __init__(self, task: Task, number: int, output: Row, y: Val, scratch: Pointer) -> None:
+        self.name = stream_name(number)
         self.b, self.args, self.output = task.b, task.args, output
         skipped = task.x_start * output.x_stride
         self.length = (task.x_stop - task.x_start) * output.x_stride
-        self.target, self.staged = output.origin + skipped, scratch + self.args("stream", "offset")
+        self.target, self.staged = output.origin + skipped, scratch + self.args(self.name, "offset")
         self.row = replace(
-            output, origin=self.staged + -skipped, c_stride=self.args("stream", "pitch"), ahead=None
+            output, origin=self.staged + -skipped, c_stride=self.args(self.name, "pitch"), ahead=None
         )
-        joined = self.args("stream", "joined").ne(0)  # whether each row starts where the last one ended
+        joined = self.args(self.name, "joined").ne(0)  # whether each row starts where the last one ended
         self.continues, self.goes_on = joined & (y > task.y_start), joined & (y + 1 < task.y_stop)
 
     def flush(self) -> None:
-        with self.b.loop(0, self.args("stream", "runs"), name="run") as run:
+        with self.b.loop(0, self.args(self.name, "runs"), name="run") as run:
             self._flush(self.staged + run * self.row.c_stride, self.target + run * self.output.c_stride)
 
     def _flush(self, staged: Pointer, target: Pointer) -> None:

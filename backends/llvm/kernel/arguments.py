@@ -12,6 +12,10 @@ from resample_ir.ir.types import DType
 Key: TypeAlias = tuple[str | int, ...]
 
 
+def store_name(number: int) -> str:
+    return f"store{number or ''}"
+
+
 class Arguments:
     """Gives each argument that an emitter asks for 8 bytes of `block`. `keys` is the resulting layout.
 
@@ -60,9 +64,14 @@ class Arguments:
         with self._b.at_entry():
             return (self._buffers + number * 8).load_pointer(constant=not written) + offset
 
-    def row(self, walk: Walk, name: str, pattern: Pattern, outer: Sequence[Val]) -> Row:
+    def stored_rows(self, walk: Walk, patterns: Sequence[Pattern], outer: Sequence[Val]) -> list[Row]:
+        return [self.row(walk, store_name(n), x, outer, written=True) for n, x in enumerate(patterns)]
+
+    def row(
+        self, walk: Walk, name: str, pattern: Pattern, outer: Sequence[Val], written: bool = False
+    ) -> Row:
         """The row of the access `name` at a position on each outer axis."""
-        origin, offset = self.buffer(name, written=name == "store"), self._b.integer(0)
+        origin, offset = self.buffer(name, written), self._b.integer(0)
         for axis, position in enumerate(outer):
             offset += position * self(name, "stride", axis)
         x_stride, c_stride = self(name, "stride", "x"), self(name, "stride", "c")

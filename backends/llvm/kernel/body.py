@@ -1,13 +1,13 @@
-"""What every kernel does with a vector of a row, on any target: run the program, and store its value."""
+"""What every kernel does with a vector of a row, on any target: run the program, and store its results."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
 from resample_ir.backends.llvm.core.builder import Val
 from resample_ir.backends.llvm.kernel.arguments import Arguments
 from resample_ir.backends.llvm.kernel.programs import Evaluator, Reader
-from resample_ir.backends.llvm.kernel.rows import Position, Row
+from resample_ir.backends.llvm.kernel.rows import Bundle, Position, Row
 from resample_ir.backends.llvm.kernel.sampled import ImageReader
 from resample_ir.backends.llvm.kernel.scatters import emit_scatter
 from resample_ir.backends.llvm.kernel.variant import Variant
@@ -18,14 +18,11 @@ KERNEL_NAME = "kernel"
 
 
 class Body:
-    def __init__(self, variant: Variant[Any], args: Arguments, output: Row, outer: Sequence[Val]) -> None:
-        self.variant, self.args, self.output, self.outer, self.walk = (
-            variant,
-            args,
-            output,
-            outer,
-            output.walk,
-        )
+    def __init__(
+        self, variant: Variant[Any], args: Arguments, outputs: Sequence[Row], outer: Sequence[Val]
+    ) -> None:
+        self.variant, self.args, self.outputs, self.outer = variant, args, outputs, outer
+        self.walk = outputs[0].walk
         self.inputs = [args.row(self.walk, f"load{i}", x, outer) for i, x in enumerate(variant.loads)]
 
     def _argument(self, number: int, dtype: DType) -> Val:
@@ -40,13 +37,21 @@ class Body:
         ]
         values = Evaluator(walk, variant.program, loads, resampled, images, self._argument)
         values.share(varying_steps(variant.program, variant.loads), variant.positions)
-        zero, output = walk.b.integer(0), self.output
+        zero = walk.b.integer(0)
+
+        def results(c: Val) -> Iterator[tuple[Row, Bundle]]:
+            return zip(self.outputs, values.results(c, variant.results), strict=True)
+
         if isinstance(variant.program[-1].action, Scattered):
-            emit_scatter(self.args, output, position, values)
+            emit_scatter(self.args, self.outputs[0], position, values)
         elif variant.stores_channels:
             with walk.channels() as c:
-                output.store(x, c.actual, values.result(c.actual))
+                for output, bundle in results(c.actual):
+                    output.store(x, c.actual, bundle)
         elif walk.across_channels:  # every lane holds the one reduced value
-            output.addresses(x, zero)[0].store(values.result(zero)[0].lane(0))
+            addresses = [output.addresses(x, zero)[0] for output in self.outputs]
+            for address, (_, bundle) in zip(addresses, results(zero), strict=True):
+                address.store(bundle[0].lane(0))
         else:
-            output.store(x, zero, values.result(zero)[:1])
+            for output, bundle in results(zero):
+                output.store(x, zero, bundle[:1])

@@ -17,6 +17,8 @@ from resample_ir.ir.types import DType
 Reader: TypeAlias = Callable[[Val], Bundle]  # from a channel position to the values there
 Sampling: TypeAlias = Callable[[Sampled, Sequence[Val], bool], Reader]
 
+_BLEND = -1  # stands among the steps for all that the resampling gives
+
 
 @dataclass
 class Evaluator:
@@ -32,7 +34,12 @@ class Evaluator:
     _samplers: dict[int, Reader] = field(default_factory=dict)
 
     def result(self, c: Val, step: int = -1) -> Bundle:
-        return self._value(step % len(self.program), c, dict(self._shared))
+        return self.results(c, [step])[0]
+
+    def results(self, c: Val, steps: Sequence[int]) -> list[Bundle]:
+        """What they have in common is computed once."""
+        known = dict(self._shared)
+        return [self._value(step % len(self.program), c, known) for step in steps]
 
     def _value(self, number: int, c: Val, known: dict[int, Bundle]) -> Bundle:
         if number not in known:
@@ -47,8 +54,13 @@ class Evaluator:
                     known[number] = [
                         self.argument(which, step.dtype).splat(self.walk.lanes)
                     ] * self.walk.bundle
-                case Resampled() if self.resampled:
-                    known[number] = [cast(vector, step.dtype) for vector in self.resampled(c)]
+                case Resampled(positions) if self.resampled:
+                    if _BLEND not in known:
+                        known[_BLEND] = self.resampled(c)
+                    blend, count = known[_BLEND], self.walk.bundle
+                    known[number] = [
+                        cast(x, step.dtype) for x in (blend[count:] if positions else blend[:count])
+                    ]
                 case Sampled() if number in self._samplers:
                     known[number] = self._samplers[number](c)
                 case Sampled(image=image) as action:

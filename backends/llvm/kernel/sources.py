@@ -34,10 +34,11 @@ class SourceReader:
         return values + [self._positions(walk, outer, x)] * walk.bundle if self.source.placed else values
 
     def result(self, blended: Bundle) -> Bundle:
-        """What the nest's program gets of a blend."""
+        """What the nest's program gets of a blend: for an argmax, the maxima and then their positions."""
         if not self.source.placed:
             return blended
-        return [bits.bits_as(self.source.positions) for bits in blended[len(blended) // 2 :]]
+        half = len(blended) // 2
+        return [*blended[:half], *(bits.bits_as(self.source.positions) for bits in blended[half:])]
 
     def _positions(self, walk: Walk, outer: Sequence[Val], x: Val) -> Val:
         """Of a vector of the source, counted over the resampled axes."""

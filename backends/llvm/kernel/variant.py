@@ -83,7 +83,8 @@ _Source = TypeVar("_Source", bound=Source)
 class Variant(Generic[_Source]):
     program: Program
     loads: tuple[Pattern, ...]
-    store: Pattern
+    stores: tuple[Pattern, ...]
+    results: tuple[int, ...]  # the step whose value each store takes
     outer_axes: int
     lanes: int
     channels: Channels

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from resample_ir.backends.llvm.kernel.arguments import Key
+from resample_ir.backends.llvm.kernel.arguments import Key, store_name
 from resample_ir.ir.late.maths import divided_up, largest, most, pick, rounded_up, surely
 from resample_ir.ir.late.recorder import Recorder
 from resample_ir.ir.loops.nest import Access, Nest, Pattern, Resampling
@@ -53,10 +53,12 @@ class Packer:
         self.extents = {role: 1 if axis is None else nest.extents[axis] for role, axis in self.axes.items()}
         self.arguments: dict[Key, Any] = {("extent", role): n for role, n in self.extents.items()}
         self.scratch_bytes = 0
-        self.add_access("store", nest.store)
-        for number, load in enumerate(nest.loads):
-            self.add_access(f"load{number}", load)
-        self.set("refusal", buffer=places[-2][0], offset=places[-2][1])
+        self.accesses = {store_name(number): store for number, store in enumerate(nest.stores)}
+        self.accesses.update({f"load{number}": load for number, load in enumerate(nest.loads)})
+        for name, access in self.accesses.items():
+            self.add_access(name, access)
+        buffer, offset = places[-len(nest.stores) - 1]
+        self.set("refusal", buffer=buffer, offset=offset)
         self.set_each("argument", values=nest.arguments)
         self.set_each("scatter", "length", values=[length for length, _ in nest.scatter])
         self.set_each("scatter", "stride", values=[stride for _, stride in nest.scatter])
@@ -104,7 +106,8 @@ class Packer:
             "loads": tuple(
                 x if has_channels else x._replace(per_channel=True) for x in map(pattern, nest.loads)
             ),
-            "store": pattern(nest.store),
+            "stores": tuple(map(pattern, nest.stores)),
+            "results": nest.results,
             "outer_axes": len(self.outer),
             "lanes": schedule.lanes,
             "channels": Channels.UNROLLED if schedule.channel is None else schedule.channels,

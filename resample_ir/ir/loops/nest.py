@@ -69,7 +69,9 @@ class Argument:
 
 @dataclass(frozen=True)
 class Resampled:
-    """The result of the nest's resampling."""
+    """The result of the nest's resampling. That of an argmax has both the maxima and their positions."""
+
+    positions: bool = False
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,7 @@ class Step:
     operands: tuple[int, ...] = ()  # earlier steps
 
 
-Program: TypeAlias = tuple[Step, ...]  # its value is its last step's
+Program: TypeAlias = tuple[Step, ...]  # an image's value is its last step's
 
 
 def varying_steps(program: Program, loads: Sequence[Pattern]) -> list[bool]:
@@ -254,9 +256,10 @@ class Nest:
     extents: tuple[int, ...]
     program: Program
     loads: tuple[Access, ...]
-    store: Access
+    stores: tuple[Access, ...]  # their operands count back from the last result, which is -1
+    results: tuple[int, ...] = (-1,)  # the step whose value each store takes
     reduces: int | None = None  # the loop axis that the program's reductions run along
-    stores_reduced: bool = False  # whether the result has that axis too, as a softmax's does
+    stores_reduced: bool = False  # whether the results have that axis too, as a softmax's does
     resampling: Resampling | None = None
     images: tuple[Image, ...] = ()  # those that are sampled
     scatter: tuple[tuple[int, int], ...] = ()  # the length and stride of each axis that positions count along
@@ -270,6 +273,11 @@ class Nest:
             if axis in self.tables or axis == self.reduces or not surely(extent == 1)
         ]
 
+    @property
+    def store(self) -> Access:
+        """The first, whose order in memory the loops follow."""
+        return self.stores[0]
+
     @cached_property
     def tables(self) -> dict[int, Table]:
         return self.resampling.tables if self.resampling else {}
@@ -281,7 +289,7 @@ class Nest:
         return MOST_UNROLLED_CHANNELS if schedule.channels is Channels.BLOCKED else 1
 
     def bytes_of(self, access: Access) -> int:
-        """What the store, or one of the program's own loads, touches."""
+        """What a store, or one of the program's own loads, touches."""
         lengths = (length for axis, length in enumerate(self.extents) if access.moves_along(axis))
         return math.prod(lengths) * access.dtype.itemsize
 
@@ -291,17 +299,19 @@ class Nest:
         coordinates = [x for step in self.program if isinstance(step.action, Sampled) for x in step.operands]
         return not any(varying[x] for x in (self.program[-1].operands[1:] if self.scatter else coordinates))
 
-    def stored_runs(self, schedule: Schedule) -> int | None:
-        """The runs of memory in a row of the result: one, one for each channel, or None if it has gaps."""
-        channel, size = schedule.channel, self.store.dtype.itemsize
-        along = self.store.strides[schedule.row]
+    def can_stream(self, schedule: Schedule) -> bool:
+        return all(self.stored_runs(store, schedule) for store in self.stores)
+
+    def stored_runs(self, store: Access, schedule: Schedule) -> int | None:
+        """The runs of memory in a row of a result: one, one for each channel, or None if it has gaps."""
+        channel, size, along = schedule.channel, store.dtype.itemsize, store.strides[schedule.row]
         if channel is None or (self.reduces is not None and not self.stores_reduced):
             return 1 if along == size else None
-        if (along, self.store.strides[channel]) == (size * self.extents[channel], size):
+        if (along, store.strides[channel]) == (size * self.extents[channel], size):
             return 1
         return self.extents[channel] if along == size and schedule.channels is not Channels.VECTOR else None
 
     @cached_property
     def accesses(self) -> tuple[Access, ...]:
         images = (*self.images, *filter(None, [self.resampling]))
-        return (self.store, *self.loads, *(load for image in images for load in image.loads))
+        return (*self.stores, *self.loads, *(load for image in images for load in image.loads))

@@ -6,6 +6,7 @@ from enum import StrEnum
 import numpy as np
 
 from resample_ir.ir.expr import Dim, Expr
+from resample_ir.ir.graph import Op
 from resample_ir.ir.indexing import check_countable
 from resample_ir.ir.ops.pointwise import FLOATS, check_dtypes
 from resample_ir.ir.ops.separable import Separable
@@ -96,6 +97,10 @@ class Pool(Separable):
                     raise ResampleError("an empty axis cannot be pooled")
         shape = x.resized((window.axis, window.size) for window in self.axes).shape
         return TensorType(DType.I64 if self.combine is Combine.ARGMAX else x.dtype, shape)
+
+    def is_placed_by(self, other: Op) -> bool:
+        """Whether this is a maximum, and `other` finds its positions if it is given the same operand."""
+        return self.combine is Combine.MAX and other == Pool(Combine.ARGMAX, self.axes)
 
     def tables(self, shape: tuple[int, ...]) -> dict[int, TapTable]:
         windows = sorted(self.axes, key=lambda window: window.axis)

@@ -37,7 +37,7 @@ def kernel_runs(module: Module, arrays: Sequence[Array]) -> list[KernelRun]:
 
 
 def bytes_moved(node: Node) -> int:
-    """The result, and each element of an operand that is read, once however often it is read."""
+    """The results, and each element of an operand that is read, once however often it is read."""
     assert isinstance(node.op, Kernel)
     types = [operand.type for operand in node.operands]
     read = defaultdict[int, list[tuple[Access, Nest, Mapping[int, Array]]]](list)
@@ -50,7 +50,7 @@ def bytes_moved(node: Node) -> int:
             taps = {axis: np.unique(table.indices) for axis, table in tables.items()}
             read[load.operand].append((load, nest, taps))
         sampled += _sampled_elements(nest)
-    total = node.result.type.nbytes
+    total = sum(result.type.nbytes for result in node.results)
     for number, type in enumerate(types):
         marks = np.zeros(math.prod(type.sizes), np.bool_)
         for reading in read[number]:

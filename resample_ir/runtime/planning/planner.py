@@ -201,8 +201,8 @@ def _laid_out_as(graph: Graph, outs: Sequence[Array]) -> Graph:
         check_result(array, output.type)
     layouts = dict(zip(graph.outputs, map(memory_order, outs), strict=True))
     nodes = (
-        replace(node, op=replace(node.op, layout=layouts[node.result]))
-        if isinstance(node.op, Kernel) and node.result in layouts
+        replace(node, op=node.op.with_layouts(list(map(layouts.get, node.results, node.op.layouts))))
+        if isinstance(node.op, Kernel)
         else node
         for node in graph.nodes
     )

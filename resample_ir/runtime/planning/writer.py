@@ -6,7 +6,7 @@ specialize, lay out                         one scope for the graph,
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
@@ -25,7 +25,7 @@ from resample_ir.ir.loops.schedule import Schedule
 from resample_ir.ir.loops.strides import dense_strides
 from resample_ir.ir.loops.target import Target
 from resample_ir.ir.ops.extern import Extern
-from resample_ir.ir.ops.kernel import Kernel
+from resample_ir.ir.ops.kernel import Kernel, Layout
 from resample_ir.ir.ops.pointwise import Bounded
 from resample_ir.ir.ops.sources import Constant, Linspace, Param, Symbolic
 from resample_ir.passes.lower.nests import Lowering, as_view, lower
@@ -89,7 +89,7 @@ class PlanWriter:
     ) -> None:
         """`graph` is laid out. `offsets` says how far into their buffers the arguments and results start."""
         recorder, frame, starts = self.recorder, self.recorder.frame(), defaultdict(int, enumerate(offsets))
-        layouts = {node.result: node.op.layout for node in graph.nodes if isinstance(node.op, Kernel)}
+        layouts = {x: layout for x, layout, _ in _kernel_results(graph.nodes)}
         results = (n for x in graph.outputs for n in (*x.type.sizes, *_stored(x, layouts.get(x))))
         for word, number in enumerate(results, first_result):
             recorder.store(frame, word, number)
@@ -121,12 +121,12 @@ class PlanWriter:
                     if op.layout is None and (view := as_view(op, operand_strides)):
                         memory[node.result] = (places[0][0], places[0][1] + view[0]), view[1]
                         continue
-                    place = (
-                        whole(handed_over[node.result]) if op.slot is None else (workspace, slots[op.slot])
-                    )
-                    memory[node.result] = place, _stored(node.result, op.layout)
+                    for x, layout, slot in _kernel_results([node]):
+                        place = whole(handed_over[x]) if slot is None else (workspace, slots[slot])
+                        memory[x] = place, _stored(x, layout)
+                    places += [(workspace, 0), *(memory[x][0] for x in node.results)]
                     with located(node.place):
-                        self._kernel(node, op, operand_strides, [*places, (workspace, 0), place])
+                        self._kernel(node, op, operand_strides, places)
         table = recorder.keep(16 * len(constants)) if constants else 0
         for word, number in enumerate(x for column in zip(*constants, strict=True) for x in column):
             recorder.store(table, word, number)
@@ -188,13 +188,20 @@ def _stored(value: Value, layout: Sequence[int] | None) -> Strides:
     return dense_strides(value.type.sizes, layout, value.dtype.itemsize)
 
 
+def _kernel_results(nodes: Sequence[Node]) -> Iterator[tuple[Value, Layout | None, int | None]]:
+    """Each with its layout and its slot."""
+    for node in nodes:
+        if isinstance(node.op, Kernel):
+            yield from zip(node.results, node.op.layouts, node.op.slots, strict=True)
+
+
 def _slot_offsets(graph: Graph) -> tuple[dict[int, Int], Int]:
     """Where each slot starts in the workspace, and the workspace's size."""
     sizes: dict[int, Int] = {}
-    for node in graph.nodes:
-        if isinstance(node.op, Kernel) and node.op.slot is not None:
-            size = aligned(node.result.type.nbytes)
-            sizes[node.op.slot] = most(sizes.get(node.op.slot, size), size)
+    for result, _, slot in _kernel_results(graph.nodes):
+        if slot is not None:
+            size = aligned(result.type.nbytes)
+            sizes[slot] = most(sizes.get(slot, size), size)
     offsets, total = {}, aligned(1)  # the first byte is the one that refuses a call
     for slot, size in sizes.items():
         offsets[slot], total = total, total + size

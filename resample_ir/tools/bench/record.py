@@ -48,7 +48,7 @@ def _kernel_record(kernel: KernelTime, all_seconds: float) -> Record:
     return {
         "name": kernel.node.origin,
         "nodes": [{"name": name, "ops": list(dict.fromkeys(ops))} for name, ops in ops_by_origin.items()],
-        "result": str(kernel.node.result.type),
+        "result": ", ".join(str(result.type) for result in kernel.node.results),
         "schedule": _summary(op.schedules),
         "bytes": kernel.bytes,
         "seconds": kernel.seconds,

@@ -68,7 +68,8 @@ def _boxes(subject: Subject) -> list[_Box]:
                 add(step, op_name(step), number)
             if not steps:
                 add(node, "copy", number)
-            makers[node.result] = len(boxes) - 1
+            for result, output in zip(node.results, inner.outputs, strict=True):
+                makers[result] = makers.get(output, len(boxes) - 1) if steps else len(boxes) - 1
         elif node.operands or isinstance(node.op, Extern):
             add(node, op_name(node), None)
     for x, name in zip(graph.outputs, graph.output_names or [""] * len(graph.outputs), strict=True):

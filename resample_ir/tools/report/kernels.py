@@ -23,13 +23,13 @@ _MOST_PLOTTED = 6
 def cards(subject: Subject) -> Iterator[Markup]:
     total, most = sum(subject.moved.values()), max(subject.moved.values(), default=0)
     for node, number in subject.kernels.items():
-        prelude = node.result not in subject.graph.outputs and is_prelude(node)
+        prelude = set(node.results).isdisjoint(subject.graph.outputs) and is_prelude(node)
         heading = tag(
             "h3",
             tag("span.badge", f"K{number}"),
             tag("span.name", node.origin or "kernel"),
             tag("span.quiet", "prelude") if prelude else None,
-            tag("code", str(node.result.type)),
+            tag("code", ", ".join(str(result.type) for result in node.results)),
         )
         parts = [_row("Nodes", _sources(subject, node)), *_details(subject, node, total, most)]
         yield tag("article.card", heading, tag("dl", parts), id=f"kernel-{number}", **in_kernel(number))
@@ -68,7 +68,7 @@ def _details(subject: Subject, kernel: Node, total: int, most: int) -> Iterator[
     if kernel not in subject.moved:
         yield _row("Bytes", "None: its result is empty, or a view of its operand, so it does not run.")
         return
-    moved, written = subject.moved[kernel], kernel.result.type.nbytes
+    moved, written = subject.moved[kernel], sum(result.type.nbytes for result in kernel.results)
     shares = (("read", moved - written), ("written", written))
     yield _row(
         "Bytes",
@@ -77,8 +77,9 @@ def _details(subject: Subject, kernel: Node, total: int, most: int) -> Iterator[
         tag("span.quiet", f", {moved / total:.1%} of all") if moved < total else None,
         tag("div.bar", (tag(f"span.{word}", style=f"width:{count / most:.2%}") for word, count in shares)),
     )
-    stored = "an array of its own" if kernel.op.slot is None else f"workspace slot {kernel.op.slot}"
-    yield _row("Result", f"In {stored}, with layout {list(kernel.op.layout or ())}")
+    for layout, slot in zip(kernel.op.layouts, kernel.op.slots, strict=True):
+        stored = "an array of its own" if slot is None else f"workspace slot {slot}"
+        yield _row("Result", f"In {stored}, with layout {list(layout or ())}")
     yield _row("Schedule", _schedules(kernel.op.schedules))
     plotted = [(node, figures) for node in body(kernel).nodes if (figures := list(plots(node)))]
     for node, figures in plotted[:_MOST_PLOTTED]:

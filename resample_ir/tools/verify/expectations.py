@@ -115,7 +115,8 @@ class _Interpreter:
 
     def _results(self, node: Node, operands: Sequence[Expectation]) -> Sequence[Expectation]:
         if isinstance(node.op, Kernel):
-            return [self.run(node.op.body, operands, ())[node.op.body.outputs[0]]]
+            known = self.run(node.op.body, operands, ())
+            return [known[output] for output in node.op.body.outputs]
         op = node.op if isinstance(node.op, Param) else substituted(node.op, self._bindings)
         op, values = as_computed_by(self._rival, op), [x.value for x in operands]
         results, found = _evaluated(op, values), []
