@@ -26,7 +26,7 @@ from resample_ir.ir.ops.views import Reshape, View, element_count
 from resample_ir.ir.types import Shape
 from resample_ir.passes.fuse.outline import is_small, outline
 
-_MOST_NODES = 128  # in one kernel
+MOST_NODES = 128  # in one kernel
 _MOST_PACKED_NODES = 1024  # in one that only packs scalars
 _MOST_DEPTH = 128  # lowering and emission recurse along a kernel's nodes
 _DEEPEST_SUBSCRIPT = 32  # each view with symbolic sizes wraps the position in a larger expression
@@ -63,7 +63,7 @@ class _Group:
         return isinstance(self.nodes[0].op, Choose) and is_small(self.domain)
 
     def has_room(self, value: Value) -> bool:
-        most = _MOST_PACKED_NODES if self.packs_scalars else _MOST_NODES
+        most = _MOST_PACKED_NODES if self.packs_scalars else MOST_NODES
         return len(self.nodes) < most and self.depths[value] < _MOST_DEPTH
 
     def append(self, node: Node) -> None:

@@ -12,6 +12,7 @@ from resample_ir.ir.ops.pool import Pool
 from resample_ir.ir.ops.sources import Constant
 from resample_ir.ir.ops.views import View
 from resample_ir.ir.tables.recipes import Combine
+from resample_ir.passes.fuse.grouping import MOST_NODES
 from resample_ir.passes.simplify.merge_duplicates import merge_duplicates
 
 
@@ -27,7 +28,8 @@ def merge_siblings(graph: Graph) -> Graph:
         if (key := _pass_of(node, numbers)) is not None:
             siblings[key].append(node)
     for kernels in siblings.values():
-        if len(kernels) == 2 and {x.combine for x in _pools(kernels)} == {Combine.MAX, Combine.ARGMAX}:
+        fits = sum(bool(x.operands) for kernel in kernels for x in _body(kernel).nodes) <= MOST_NODES
+        if fits and sorted(x.combine for x in _pools(kernels)) == [Combine.ARGMAX, Combine.MAX]:
             first, last = sorted(map(nodes.index, kernels))
             nodes[first : last + 1] = _with_ends_merged(nodes[first : last + 1])
     return replace(graph, nodes=tuple(nodes))

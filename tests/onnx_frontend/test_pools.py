@@ -206,6 +206,6 @@ def test_values_and_indices_are_one_pass(storage_order, symbolic):
     model = node_model("MaxPool", {"x": x}, symbolic=symbolic, **options)
     module = rir.compile(rir.from_onnx(model))
     assert len(module.kernels) == 1
-    for given in (x, *[noise(1, 3, 30, 8)] * symbolic):
-        for ours, theirs in zip(module(given), runtime(model, {"x": given}), strict=True):
+    for image in (x, *[noise(1, 3, 30, 8)] * symbolic):
+        for ours, theirs in zip(module(image), runtime(model, {"x": image}), strict=True):
             np.testing.assert_array_equal(ours, theirs, strict=True)
