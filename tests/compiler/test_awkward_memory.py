@@ -10,7 +10,7 @@ from resample_ir.ir.indexing import Border
 from resample_ir.ir.loops.schedule import Channels, Order, Strategy
 from resample_ir.ir.ops.pointwise import Not
 from resample_ir.ir.ops.sample import Gather, Sample, SampledAxis
-from resample_ir.ir.tables.recipes import Filter
+from resample_ir.ir.tables.recipes import Filter, FixedPoint
 from tests.compiler.guard_pages import guard_buffers, guarded
 from tests.compiler.helpers import assert_agrees, build, noise, resize
 from tests.compiler.test_schedules import CASES, rescheduled
@@ -85,7 +85,7 @@ def test_each_strategy_on_each_layout(layout, monkeypatch):
 @pytest.mark.parametrize("dtype", [np.float32, np.uint8])
 def test_every_width_up_to_two_vectors(dtype, monkeypatch):
     """The sizes are fixed in each graph, but the code is shared."""
-    rules = {"fixed_point": "int16"} if dtype is np.uint8 else {}
+    rules = {"fixed_point": FixedPoint.INT16} if dtype is np.uint8 else {}
     for width in range(1, 35):
         x, at_end = noise(2, width, dtype=dtype), width % 4 != 0
         graph = build(lambda e, x: resize(e, x, {1: 2 * x.shape[1] + 1, 0: 3}, **rules), x)
