@@ -8,8 +8,8 @@ import sys
 import pytest
 
 from resample_ir.backends.llvm.core.jit import features_of, runnable_architectures
+from resample_ir.backends.llvm.export.processor import exported_target
 from resample_ir.runtime.c_export import export_object
-from resample_ir.runtime.c_export.processor import exported_target
 from tests.compiler.helpers import build, noise, resize
 from tests.deploy.toolchain import HERE, STRICT, linked, need, output_of
 from tests.support import ROOT

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from resample_ir.backends.llvm.export.header import header_text
+from resample_ir.backends.llvm.export.interface import symbol_prefix
+from resample_ir.backends.llvm.export.linking import object_code
 from resample_ir.ir.graph import Graph
-from resample_ir.runtime.c_export.header import header_text
-from resample_ir.runtime.c_export.interface import symbol_prefix
-from resample_ir.runtime.c_export.linking import object_code
 from resample_ir.runtime.c_export.pinning import pin
 from resample_ir.support.errors import ResampleError
 from resample_ir.support.files import write_atomically

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from resample_ir.backends.llvm.export.interface import Parameter, identifiers
+from resample_ir.backends.llvm.export.processor import exported_target
 from resample_ir.ir.graph import Graph, Input
 from resample_ir.ir.ops.extern import refuse_externs
 from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import Array, DType, TensorType
-from resample_ir.runtime.c_export.interface import Parameter, identifiers
-from resample_ir.runtime.c_export.processor import exported_target
 from resample_ir.runtime.planning.backends import reading_backend
 from resample_ir.runtime.planning.plan import Plan
 from resample_ir.runtime.planning.planner import Planner

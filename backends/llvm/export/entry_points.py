@@ -7,11 +7,11 @@ from llvmlite import ir
 from resample_ir.backends.llvm.core.builder import POINTER, Builder, Pointer, Val, Variable, llvm_type
 from resample_ir.backends.llvm.cpu import pool
 from resample_ir.backends.llvm.cpu.driver import run_launches
+from resample_ir.backends.llvm.export.interface import Status
+from resample_ir.backends.llvm.export.processor import processor_suits
 from resample_ir.ir.loops.target import CACHE_LINE
 from resample_ir.ir.types import DType
-from resample_ir.runtime.c_export.interface import Status
 from resample_ir.runtime.c_export.pinning import Pinned
-from resample_ir.runtime.c_export.processor import processor_suits
 
 # A context is one block: the pool's state, these fields, the workspace, and then each helper's pthread_t.
 _HELPERS, _PROCESS, _IN_USE = range(pool.STATE_BYTES, pool.STATE_BYTES + 24, 8)

@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterable
 from string import Template
 
+from resample_ir.backends.llvm.export.interface import Parameter, Status
 from resample_ir.ir.types import DType
-from resample_ir.runtime.c_export.interface import Parameter, Status
 from resample_ir.runtime.c_export.pinning import Pinned
 from resample_ir.runtime.planning.writer import refusal
 

@@ -9,14 +9,14 @@ from llvmlite import ir
 from resample_ir.backends.llvm.core.builder import POINTER
 from resample_ir.backends.llvm.core.jit import Code
 from resample_ir.backends.llvm.cpu.kernel import emit_kernel
+from resample_ir.backends.llvm.export.entry_points import Tables, emit_entry_points
+from resample_ir.backends.llvm.export.processor import instruction_modules, keep_to_baseline
 from resample_ir.backends.llvm.kernel.arguments import Key
 from resample_ir.backends.llvm.kernel.body import KERNEL_NAME
 from resample_ir.backends.llvm.plan.frame import Launch
 from resample_ir.ir.loops.target import CACHE_LINE
 from resample_ir.ir.types import Array
-from resample_ir.runtime.c_export.entry_points import Tables, emit_entry_points
 from resample_ir.runtime.c_export.pinning import Pinned
-from resample_ir.runtime.c_export.processor import instruction_modules, keep_to_baseline
 
 _WORD = ir.IntType(64)
 
