@@ -51,13 +51,19 @@ def _finished(nest: Nest, candidates: list[Candidate], winner: Int, target: Targ
 
 def fall_back(nest: Nest, target: Target, threads: int) -> Callable[[], Schedule]:
     """A schedule that suits every size, for code that must be complete before any size is known."""
+    threads = pick(math.prod(nest.extents) > _PARALLEL_VALUES, threads, 1)
     if nest.scatter:
         return lambda: _scatter_schedules(nest, target, lanes=1)[-1].but(parallel=threads > 1)
     passes = nest.resampling.ordered_passes[-1:] if nest.resampling else []
     axes = [axis for axis in nest.store.inward(nest.axes) if axis != nest.reduces] or [_spare_axis(nest)]
+    channel, channels = nest.reduces, Channels.LOOP
+    depth = nest.extents[axes[0]]
+    interleaved = axes[0] not in nest.tables and isinstance(depth, int) and depth <= MOST_UNROLLED_CHANNELS
+    if channel is None and len(axes) > 1 and interleaved:
+        channel, channels = axes.pop(0), Channels.UNROLLED
     row = next(iter([*passes, *(axis for axis in axes if axis in nest.tables), *axes]))
     outer = tuple(axis for axis in reversed(axes) if axis != row)
-    schedule = Schedule(outer=outer, row=row, channel=nest.reduces, lanes=1, tile=1)
+    schedule = Schedule(outer=outer, row=row, channel=channel, channels=channels, lanes=1, tile=1)
     if row in nest.tables:
         schedule = schedule.but(order=Order.ROW_LAST, strategy=Strategy.GATHER)
     return lambda: _divided(

@@ -36,14 +36,18 @@ def lacking(inputs: Sequence[Input], elements: Sequence[Element]) -> list[Input]
     return unknown
 
 
-def stand_ins(inputs: Sequence[Input], elements: Sequence[Element], shapes: Mapping[str, Any]) -> list[Array]:
-    """An array of the right shape and strides for each input. Only those that set shapes can be read."""
+def check_names(inputs: Sequence[Input], shapes: Mapping[str, Any]) -> None:
     names = [value.name for value in inputs]
     for name in shapes:
         if name not in names:
             raise ResampleError(
                 f"there is no input {quote(str(name))}; the graph takes {', '.join(map(quote, names))}"
             )
+
+
+def stand_ins(inputs: Sequence[Input], elements: Sequence[Element], shapes: Mapping[str, Any]) -> list[Array]:
+    """An array of the right shape and strides for each input. Only those that set shapes can be read."""
+    check_names(inputs, shapes)
     arrays: list[Array] = []
     lengths: dict[Expr, int] = {}
     for value in inputs:

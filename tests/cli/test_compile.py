@@ -90,13 +90,19 @@ def test_an_object_file_has_the_options_of_a_saved_module(arch, machine):
     assert "_COUNT 6" in Path("m.h").read_text()
 
 
+def test_an_object_file_takes_what_is_not_pinned_from_each_call():
+    succeed("compile m.rir -o m.o")
+    assert "*in_x_shape" in (header := Path("m.h").read_text()) and "*in_scale" in header
+    succeed("compile m.rir -o m.o --value scale=2")
+    assert "*in_x_shape" in (header := Path("m.h").read_text()) and "*in_scale" not in header
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         ("m.rir -o m.so", "must end in one of .rirm, .o"),
         ("m.rir -o m.rirm --shape x=3", "--shape and --value are for a .o file"),
         ("m.rir -o m.rirm --arch z80", "z80"),
-        ("m.rir -o m.o", "give its shape"),
         (f"m.rir -o m.o {SIZES} --target cuda", "an object file is for --target cpu"),
         (f"m.rir -o link.o {SIZES}", "link.h: writing it would overwrite m.rir"),
         ("cut.rirm -o cut.rirm", "would overwrite cut.rirm"),

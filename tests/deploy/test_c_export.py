@@ -164,8 +164,6 @@ def test_an_input_that_sets_shapes_is_built_in(tmp_path):
     }
     (tmp_path / "m.json").write_text(json.dumps(model))
     graph, x = rir.load(tmp_path / "m.json"), noise(3, 4)
-    with pytest.raises(rir.ResampleError, match=r'input "sizes": its values set the shapes'):
-        export_object(graph, tmp_path / "m.o", None, None, {"x": x.shape})
     (results,) = results_in_c([(graph, [np.int64([6, 8]), x])], tmp_path, None)
     assert_agrees(results, x.repeat(2, 0).repeat(2, 1), 0)
     assert "built in: [6, 8]" in (tmp_path / "m0.h").read_text()
@@ -211,7 +209,7 @@ DYNAMIC = build(lambda e, x: resize(e, x, {1: 8}), TensorType(DType.F32, (3, Sym
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"shapes": {}}, r'input "x": .*f32\[3, w\] is dynamic; give its shape, as in --shape "x=3xw"'),
+        ({"shapes": {"y": (1,)}}, 'there is no input "y"'),
         ({"shapes": {"x": (4, 5)}}, r'input "x": expected f32\[3, w\]'),
         ({"shapes": {"x": (3, 5), "y": (1,)}}, 'there is no input "y"'),
         ({"shapes": {"x": noise(3, 5)[:, ::-1]}}, 'input "x": .*none negative; give a copy'),

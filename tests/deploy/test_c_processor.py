@@ -9,6 +9,8 @@ import pytest
 
 from resample_ir.backends.llvm.core.jit import features_of, runnable_architectures
 from resample_ir.backends.llvm.export.processor import exported_target
+from resample_ir.ir.expr import Symbol
+from resample_ir.ir.types import DType, TensorType
 from resample_ir.runtime.c_export import export_object
 from tests.compiler.helpers import build, noise, resize
 from tests.deploy.toolchain import HERE, STRICT, linked, need, output_of
@@ -56,6 +58,19 @@ def test_a_default_export_needs_what_this_processor_has(tmp_path):
     assert not features_of(exported_target(None)) & {"aes", "sse4a", "gfni", "avxvnni", "avx512fp16"}
 
 
+def test_an_object_for_any_size_asks_before_it_plans(tmp_path):
+    need("qemu-x86_64")
+    graph = build(lambda e, x: resize(e, x, {0: 8}), TensorType(DType.F32, (Symbol("n"),)))
+    export_object(graph, tmp_path / "m.o", "x86-64-v3", None, {})
+    (tmp_path / "main.c").write_text(
+        '#include <stdio.h>\n#include "m.h"\nint main(void) {\n'
+        "    float x[5] = {0}, y[8];\n    int64_t given[] = {5}, found[1];\n"
+        '    printf("%d %d", rir_m_shapes(given, found), rir_m_run(NULL, x, given, y));\n}\n'
+    )
+    program = linked(tmp_path / "main.c", tmp_path)
+    assert [outcome(program, x) for x in (PROCESSORS[0], "Haswell")] == ["5 5", "0 0"]
+
+
 def test_only_kernels_have_instructions_beyond_the_baseline(tmp_path):
     need("objdump")
     export_object(GROW, tmp_path / "grow.o", "x86-64-v4", None, {})
@@ -66,12 +81,13 @@ def test_only_kernels_have_instructions_beyond_the_baseline(tmp_path):
     assert {"rir_grow_create", "rir_grow_run", "rir_grow_destroy"} < set(functions)
 
 
-def test_the_status_has_its_name_after_an_earlier_header(tmp_path):
+def test_the_statuses_have_their_names_after_an_earlier_header(tmp_path):
     need("cc", "c++")
     header = export_object(GROW, tmp_path / "grow.o", None, None, {})
     (tmp_path / "both.c").write_text(
         "#define RIR_STATUS_DEFINED\ntypedef enum rir_status { RIR_OK, RIR_NO_THREADS = 4 } rir_status;\n"
         f'#include "{header.name}"\ntypedef char is_five[RIR_BAD_PROCESSOR == 5 ? 1 : -1];\n'
+        "typedef char is_six[RIR_BAD_SHAPE == 6 ? 1 : -1];\n"
     )
     for compiler, language in (("cc", "c"), ("c++", "c++")):
         output_of(compiler, *STRICT, "-fsyntax-only", "-x", language, tmp_path / "both.c")

@@ -1,5 +1,6 @@
 """Linking exported models into C programs, and running those here or under qemu-user."""
 
+import io
 import platform
 import re
 import shutil
@@ -93,3 +94,34 @@ def results_in_c(cases, folder, arch):
             data = data[parameter["BYTES"][0] :]
     assert not data
     return results
+
+
+def results_at_any_size(graph, calls, folder, arch=None):
+    """The one result of `folder`'s m.o for each call's arrays, or else the status that refuses it."""
+    header, values = (folder / "m.h").read_text(), [*graph.inputs, *graph.outputs]
+    parameters = {
+        name: re.findall(r"\*((?:in|out)_\w+)", re.search(rf"rir_m_{name}\((.*?)\);", header, re.DOTALL)[1])
+        for name in ("shapes", "run")
+    }
+    arrays = [name for name in parameters["run"] if not name.endswith("_shape")]
+    known = {name: f"arrays[{n}]" for n, name in enumerate(arrays)}
+    known |= {f"{name}_shape": f"shapes[{n}]" for n, name in enumerate(arrays)}
+    (folder / "model.inc").write_text(
+        f"static const int ranks[] = {{{', '.join(str(x.rank) for x in values)}}};\n"
+        f"static const int itemsizes[] = {{{', '.join(str(x.dtype.itemsize) for x in values)}}};\n"
+        f"#define SHAPES rir_m_shapes({', '.join(map(known.get, parameters['shapes']))})\n"
+        f"#define RUN(context) rir_m_run(context, {', '.join(map(known.get, parameters['run']))})\n"
+    )
+    given = b"".join(b"+" + b"".join(np.int64(x.shape).tobytes() + x.tobytes() for x in c) for c in calls)
+    answers = io.BytesIO(output_of(*linked(HERE / "run_sized.c", folder, arch), input=given))
+
+    def answer(output):
+        if status := ord(answers.read(1)):
+            return status
+        shape = np.frombuffer(answers.read(8 * output.rank), np.int64)
+        if status := ord(answers.read(1)):
+            return status
+        elements = answers.read(shape.prod() * output.dtype.itemsize)
+        return np.frombuffer(elements, output.dtype.numpy).reshape(shape)
+
+    return [answer(*graph.outputs) for _ in calls]

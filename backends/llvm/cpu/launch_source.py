@@ -109,7 +109,9 @@ def _source_lanes(resampling: Resampling, schedule: Schedule, target: Target) ->
     plain = schedule.channel is None and all(x.pattern_in(schedule).step in (0, 1) for x in resampling.loads)
     many_taps = schedule.order is Order.ROW_LAST and plain and surely(length >= 16 * native)
     wide = many_taps or resampling.buffered_in(schedule) is DType.U8
-    return next(lanes for lanes in (*[4 * native] * wide, native, 4, 1) if lanes == 1 or lanes <= length)
+    if wide and surely(length >= 4 * native):
+        return 4 * native
+    return native if length >= native else 4 if surely(length >= 4) else 1
 
 
 def _add_row_layout(packer: Packer, schedule: Schedule, name: str, source: CpuSource, positions: int) -> int:

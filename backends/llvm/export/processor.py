@@ -5,7 +5,7 @@ from typing import Any
 
 from llvmlite import ir
 
-from resample_ir.backends.llvm.core.builder import POINTER, Builder, Pointer, Val, llvm_type
+from resample_ir.backends.llvm.core.builder import POINTER, Builder, Val, llvm_type
 from resample_ir.backends.llvm.core.jit import features_of, find_target
 from resample_ir.ir.loops.target import Target
 from resample_ir.ir.types import DType
@@ -95,8 +95,7 @@ def processor_suits(b: Builder, prefix: str) -> Val:
 
 def _has_features(b: Builder, prefix: str) -> Val:
     needed = features_of(b.target)
-    with b.at_entry():
-        registers = Pointer(b, b.ir.bitcast(b.ir.alloca(POINTER, 2), POINTER))
+    registers = b.stack_words(2)
 
     def cpuid(leaf: int, register: int) -> Val:
         b.call(f"{prefix}.cpuid", ir.VoidType(), b.constant(DType.I32, leaf).raw, registers.raw)

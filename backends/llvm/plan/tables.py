@@ -143,7 +143,8 @@ class TableBuilder:
 
     def known(self, number: Any) -> Int:
         """What is found in a fixed table is a plain number, so that all that follows from it folds."""
-        return cast(Int, number.peek() if self.is_fixed and self.recorder.has_example else number)
+        folds = self.is_fixed and self.recorder.has_example and not self.recorder.is_portable
+        return cast(Int, number.peek() if folds else number)
 
     def draft(self, op: Separable, axis: Any, length: Int) -> _Draft:
         match op:

@@ -14,6 +14,7 @@ from resample_ir.support.errors import ResampleError
 
 _FLOAT_BITS, _INTEGER_BITS = struct.Struct("d"), struct.Struct("q")
 _MOST_PATHS = 64  # through one scope, without an example
+_MOST_ATTEMPTS = 4096  # at a path, in all of a script's scopes
 
 
 class Example(Protocol):
@@ -36,6 +37,7 @@ class Recorder:
     """
 
     def __init__(self) -> None:
+        self.is_portable = False  # whether another machine will replay it, whose libm may round differently
         self.linked: WeakValueDictionary[int, Any] = WeakValueDictionary()  # by address
         self.count = 0  # of recordings
         self._example: Example | None = None
@@ -43,6 +45,7 @@ class Recorder:
         self._executed = 0  # the registers that the example has values for
         self._answers: Iterator[bool] = iter(())
         self._path: list[bool] = []
+        self._attempts = 0
 
     @property
     def has_example(self) -> bool:
@@ -50,6 +53,8 @@ class Recorder:
 
     def record(self, scope: Scope, example: Example | None) -> None:
         """Add the path that `example` takes, which must have run up to the scope, or else every path."""
+        if example and self._attempts:
+            raise NotRecordable  # every path that can be recorded has been
         self._example = example
         try:
             self._record(scope)
@@ -73,7 +78,7 @@ class Recorder:
         untried: list[list[bool]] = [[]]
         while untried:
             answers, outer = untried.pop(), (self._answers, self._path)
-            self._answers, self._path = iter(answers), []
+            self._answers, self._path, self._attempts = iter(answers), [], self._attempts + 1
             try:
                 with self._recording_of(scope):
                     scope.code()
@@ -81,7 +86,7 @@ class Recorder:
                 pass  # sizes that take this path find no recording, and are refused
             untried += [[*self._path[:n], False] for n in range(len(answers), len(self._path))]
             self._answers, self._path = outer
-            if len(scope.recordings) > _MOST_PATHS:
+            if len(scope.recordings) > _MOST_PATHS or self._attempts > _MOST_ATTEMPTS:
                 raise TooManyPaths
 
     @contextmanager

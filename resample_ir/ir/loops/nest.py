@@ -218,11 +218,11 @@ class Resampling(Image):
         """32 bits, unless sums or positions need 64."""
         source = self.program[-1].dtype
         if self.combine is Combine.ARGMAX:
-            wide = math.prod(self.lengths.values()) >= 2**31
+            wide = not surely(math.prod(self.lengths.values()) < 2**31)
         else:  # one pass runs over the row's taps, and one over those of all the other axes
             taps = [table.taps for table in self.tables.values()]
             others = (math.prod(taps[:axis] + taps[axis + 1 :]) for axis in range(len(taps)))
-            wide = self.sums_floats and largest([*taps, *others]) > MOST_F32_TERMS
+            wide = self.sums_floats and not surely(largest([*taps, *others]) <= MOST_F32_TERMS)
         if source.itemsize == 8 or wide:
             return DType.F64 if source.is_float else DType.I64
         return DType.F32 if source.is_float else DType.I32

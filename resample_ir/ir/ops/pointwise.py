@@ -39,7 +39,8 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
     for dims in zip_longest(*map(reversed, shapes), fillvalue=1):
         known = distinct_lengths(dim for dim in dims if type(dim) is not int or dim != 1)
         if len(known) > 1:
-            known = [dim for dim in known if dim != 1]
+            # Each late length is asked, even one that equals another, as `broadcast_index` needs its answer.
+            known = distinct_lengths(dim for dim in dims if dim != 1)
         if len(known) > 1:
             raise ResampleError(f"shapes {' and '.join(map(format_shape, shapes))} do not broadcast")
         # Each length is named once, or a chain of ops would nest them without end.
