@@ -36,9 +36,9 @@ def compile(
     compiles when it is loaded, by `resample_ir.load_module` or as a MODEL here. It needs neither PyTorch nor
     onnx, unless the model is split, which --strict refuses.
 
-    A .o is machine code for fixed shapes that needs only libc, libm and pthreads. Its header says how to call
-    it. If the model leaves sizes open, give --shape, and --value for an input whose values set shapes. Give
-    --arch to run it on another processor.
+    A .o is machine code that needs only libc, libm and pthreads. Its header says how to call it. Sizes that
+    the model leaves open come from each call, unless --shape fixes them, or --value for an input whose values
+    set shapes. Give --arch to run it on another processor.
 
     Example: `resample-ir compile model.onnx -o model.rirm`
 

@@ -14,7 +14,8 @@ import torch.nn.functional as F
 import resample_ir as rir
 from resample_ir.backends.llvm.export.header import header_text
 from resample_ir.backends.llvm.export.linking import object_code
-from resample_ir.ir.expr import Symbol
+from resample_ir.ir.emitter import Emitter
+from resample_ir.ir.expr import Element, Symbol
 from resample_ir.ir.indexing import Border
 from resample_ir.ir.late.script import Scope
 from resample_ir.ir.ops.piecewise import Pad
@@ -167,7 +168,6 @@ def test_a_photo_is_served_by_the_tuned_script_and_a_pixel_by_the_general_one(tm
     photo, pixel = results(general=export.planning.tuned)
     assert_agrees(photo, rir.evaluate(TWICE, *calls[0]))
     assert pixel == BAD_SHAPE
-    export = exported(TWICE, None, None, {})
     assert_agrees(results(tuned=Scope(lambda: None)), [rir.evaluate(TWICE, *x) for x in calls])
 
 
@@ -191,11 +191,12 @@ def test_two_processes_write_the_same_bytes_which_link_into_a_shared_library(tmp
         "import sys, pathlib, resample_ir as rir\nfrom resample_ir.runtime.c_export import export_object\n"
         "export_object(rir.load(sys.argv[1]), pathlib.Path(sys.argv[2]), None, None, {})"
     )
+    (tmp_path / "m.rir").write_text(str(TWICE))
     paths = [tmp_path / seed / "m.o" for seed in "12"]
     for path in paths:
         path.parent.mkdir()
         environment = os.environ | {"PYTHONHASHSEED": path.parent.name, "PYTHONPATH": str(ROOT)}
-        output_of(sys.executable, "-c", script, ROOT / "examples/preprocess.json", path, env=environment)
+        output_of(sys.executable, "-c", script, tmp_path / "m.rir", path, env=environment)
     for suffix in (".o", ".h"):
         assert len({path.with_suffix(suffix).read_bytes() for path in paths}) == 1
     strict = "-Wl,-z,text,-z,defs,--fatal-warnings"
@@ -206,12 +207,14 @@ def test_two_processes_write_the_same_bytes_which_link_into_a_shared_library(tmp
 
 def test_the_names_of_lengths_and_arrays_stay_text(tmp_path):
     need("cc", "c++")
-    length = Symbol("*/ #error x ??/\n * /")
-    graph = build(lambda e, x, y: e.add(Add(), x, y), f32(length), f32(length))
-    graph = rir.parse(str(graph).replace("%y", "%x_shape"))
+    emit, name = Emitter(), "*/ #error x ??/\n * /"
+    emit.input(name, TensorType(DType.I64, (1,)))
+    total = emit.add(Add(), *(emit.input(x, f32(W)) for x in ("x", "x_shape")))
+    graph = emit.finish("m", [emit.slice(total, 0, 0, Element(name, 0) * 2)])
     header = export_object(graph, tmp_path / "m.o", None, None, {})
     for compiler, language in (("cc", ["c", "-std=c99"]), ("c++", ["c++", "-std=c++11"])):
         output_of(compiler, *STRICT, "-fsyntax-only", "-x", *language, header)
+    assert header.read_text().count("#error") > 1
     assert b"error" not in (tmp_path / "m.o").read_bytes()
 
 
@@ -239,7 +242,7 @@ def test_the_general_script_broadcasts_each_of_three_operands():
         assert_agrees(general(*arrays), np.where(*arrays), 0)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", [*range(12), 253, 302, 424])  # the last three split axes of late lengths
 def test_the_general_script_on_random_graphs(seed):
     case = RandomGraph(Random(seed), exact=seed % 2 == 0, dynamic=3)
     general = GeneralScript(case.graph)

@@ -138,7 +138,8 @@ class AnyShapes(EntryPoints):
         with b.when(is_stale.value):
             status = Variable(b.integer(Planning.MISSED))
             for script in (self._tuned, self._general):
-                with b.when(status.value.ne(Planning.PLANNED)):
+                # The two may round differently, so a want of memory must not decide between them.
+                with b.when(status.value.ne(Planning.PLANNED) & status.value.ne(Planning.NO_MEMORY)):
                     _release(frame)
                     self._begin(frame, key)
                     status.value = b.call_function("plan", DType.I64, frame, address(b, script))

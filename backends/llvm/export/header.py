@@ -156,7 +156,7 @@ def _array(role: str, parameter: Parameter, macros: str) -> str:
     type, itemsize = parameter.type, parameter.type.dtype.itemsize
     values: dict[str, object] = {"RANK": type.rank}
     if (strides := parameter.strides) is None:
-        # The names of its lengths are the model's own text. Between spaces, a star cannot end the comment.
+        # Its lengths may hold the names of inputs. Between spaces, a star cannot end the comment.
         shown, layout = _commented(str(type)).replace(r" \u002a ", " * "), "dense and in row-major order"
     else:
         shown, layout = str(type), _layout(parameter, strides)

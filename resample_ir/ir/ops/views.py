@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -116,21 +117,25 @@ class Reshape(View):
     def evaluate(self, x: Array) -> Array:
         return x.reshape(tuple(map(fixed, self.shape)))
 
-    def splits(self, operand: TensorType) -> list[list[int]] | None:
+    def splits(self, operand: TensorType, holds: Callable[[Any], bool] = surely) -> list[list[int]] | None:
         """The result's axes that each of the operand's is split into, or None if any are merged."""
-        remaining = [axis for axis, dim in enumerate(self.shape) if not surely(dim == 1)]
+        remaining = [axis for axis, dim in enumerate(self.shape) if not holds(dim == 1)]
         groups: list[list[int]] = [[] for _ in operand.shape]
         for group, length in zip(groups, operand.shape, strict=True):
-            while not surely(element_count(tuple(self.shape[axis] for axis in group)) == length):
+            while not holds(element_count(tuple(self.shape[axis] for axis in group)) == length):
                 if not remaining:
                     return None
                 group.append(remaining.pop(0))
         return None if remaining else groups
 
     def operand_index(self, index: Index, operand: TensorType) -> Index:
-        is_empty = any(surely(length == 0) for length in operand.shape)
-        groups = [[] for _ in operand.shape] if is_empty else self.splits(operand)
-        if groups is None:
+        # Late lengths may be equal without being known to be, and then it takes a branch to find out.
+        for holds in (surely, bool):
+            is_empty = any(holds(length == 0) for length in operand.shape)
+            groups = [[] for _ in operand.shape] if is_empty else self.splits(operand, holds)
+            if groups is not None:
+                break
+        else:
             raise ResampleError("a reshape that merges axes must be the last node of its kernel")
         subscripts = []
         for group in groups:

@@ -79,6 +79,6 @@ def _likely_shape(x: Input, rng: Random, is_first: bool) -> list[int]:
 def _photo(rng: Random, largest: int) -> list[int]:
     """Its height and width."""
     sides = list(rng.choice([x for x in _PHOTOS if max(x) <= largest]))
-    if rng.random() < 0.5:
-        sides = [round(side * rng.uniform(0.6, 1.1)) for side in sides]
+    if rng.random() < 0.6:  # it was cropped
+        sides = [round(side * rng.uniform(0.3, 1.1)) for side in sides]
     return sides[::-1] if rng.random() < 0.3 else sides

@@ -26,7 +26,7 @@ from resample_ir.runtime.planning.writer import Backend
 from resample_ir.support.errors import ResampleError
 
 # These bound the time of an export, and the size of its object, without looking at a clock.
-_MOST_VARIANTS = 24  # beyond those of the first probe
+_MOST_VARIANTS = 32  # beyond those of the first probe
 _MOST_RECORDINGS = 1000
 
 _Key = tuple[Any, ...]
