@@ -132,6 +132,16 @@ def test_an_input_that_sets_shapes_is_passed(tmp_path):
     assert results_at_any_size(graph, refused, tmp_path) == [BAD_SHAPE] * 2
 
 
+def test_scales_are_passed(tmp_path):
+    node = {"op": "Resize", "inputs": ["x", "", "scales"], "outputs": ["y"], "attributes": {"mode": "linear"}}
+    graph = from_json(tmp_path, [("x", "float32", ["h", "w"]), ("scales", "float32", [2])], [node])
+    scales = [(2, 2), (0.3, 1.7), (1, 1), (0.5, 0.11)]
+    calls = [[noise(*size), np.float32(x)] for size in [(40, 53), (333, 500)] for x in scales]
+    assert_like_the_interpreter(graph, calls, tmp_path)
+    refused = [[noise(4, 4), np.float32([x, 1])] for x in (np.nan, np.inf, -1)]
+    assert results_at_any_size(graph, refused, tmp_path) == [BAD_SHAPE] * 3
+
+
 def test_pinned_inputs_and_weights_are_built_in(tmp_path):
     nodes = [
         {"op": "Resize", "inputs": ["x", "", "scales"], "outputs": ["large"]},

@@ -166,7 +166,7 @@ class AnyShapes(EntryPoints):
             fail_if(is_null(values := given[_data(x)]), Status.BAD_ARGUMENT)
             dtype = x.type.dtype
             element = (values + index * dtype.itemsize).load(dtype)
-            words.append(cast(element, DType.F64 if dtype.is_float else DType.I64))
+            words.append(cast(element, DType.F64 if dtype.is_float else DType.I64).bits_as(DType.I64))
         key = b.stack_words(len(words))
         for number, word in enumerate(words):
             key.set_word(number, word)
