@@ -16,7 +16,7 @@ from resample_ir.ir.types import Array
 from resample_ir.runtime.cpu.threads import shared_pool
 from resample_ir.runtime.memory import SMALLEST_REUSED, allocator, no_memory
 from resample_ir.runtime.planning.frames import Frame
-from resample_ir.runtime.planning.plan import steps_of
+from resample_ir.runtime.planning.plan import scheduled_nodes, steps_of
 from resample_ir.runtime.planning.writer import refusal
 from resample_ir.support.errors import ResampleError
 
@@ -68,12 +68,13 @@ class Executable:
         """A call for each kernel, over a workspace that they share. The plan no longer runs as a whole."""
         arrays = (*arrays, allocator((self._workspace_bytes,), _BYTE, (1,))())
         calls: dict[Node, Callable[[], None]] = {}
+        scheduled = scheduled_nodes(self._frame)
         for node, group in groupby(list(steps_of(self._frame)), lambda step: step[2].node):
             addresses = [address for address, _, _ in group]
             header = type(self._frame.words).from_buffer_copy(self._frame.words)
             header[Word.FIRST_STEP] = addresses[0]
             ctypes.c_int64.from_address(addresses[-1] + 8 * LAUNCH.next).value = 0
-            calls[node] = partial(self._run_part, header, arrays)
+            calls[scheduled[node]] = partial(self._run_part, header, arrays)
         return calls
 
     def _run_part(self, header: Any, arrays: tuple[Array, ...]) -> None:

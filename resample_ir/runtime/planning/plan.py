@@ -1,9 +1,10 @@
 """A plan that has been read out of its frame: for a GPU, for an object file, or to be shown."""
 
 import ctypes
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from resample_ir.ir.graph import Node, Value
 from resample_ir.ir.loops.nest import Strides
 from resample_ir.ir.loops.schedule import Schedule
 from resample_ir.ir.loops.target import Target
+from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.types import Array, TensorType
 from resample_ir.runtime.planning.frames import Frame, words_at
 from resample_ir.runtime.planning.writer import Origin
@@ -65,6 +67,17 @@ def steps_of(frame: Frame) -> Iterator[tuple[int, Launch, Origin]]:
         launch = Launch(*words_at(step, len(Launch._fields)))
         yield step, launch, frame.script.recorder.linked[launch.origin]
         step = launch.next
+
+
+def scheduled_nodes(frame: Frame) -> dict[Node, Node]:
+    """Each kernel that runs, with its schedules filled in. The script must be for these very sizes."""
+    schedules = defaultdict[Node, list[Schedule]](list)
+    for _, _, origin in steps_of(frame):
+        schedules[origin.node].append(origin.schedule)
+    return {
+        node: replace(node, op=replace(cast(Kernel, node.op), schedules=tuple(each)))
+        for node, each in schedules.items()
+    }
 
 
 def _blocks(frame: Frame) -> Iterator[Block]:

@@ -1,19 +1,17 @@
 """A graph's planner: its scripts, and the way from a call's arrays to their inputs."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from resample_ir.backends.llvm.plan.frame import Word
 from resample_ir.ir.expr import Bindings
-from resample_ir.ir.graph import Graph, Node
+from resample_ir.ir.graph import Graph
 from resample_ir.ir.late.numbers import LateBool, LateFloat, LateInt, NotRecordable
 from resample_ir.ir.late.recorder import Recorder
 from resample_ir.ir.loops.nest import Strides
-from resample_ir.ir.loops.schedule import Schedule
 from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.specialize import bind, shape_elements, specialize
 from resample_ir.ir.types import Array, DType
@@ -22,7 +20,7 @@ from resample_ir.passes import pipeline
 from resample_ir.runtime import dumps
 from resample_ir.runtime.arguments import Signature
 from resample_ir.runtime.planning.frames import Frame, Memory
-from resample_ir.runtime.planning.plan import Plan
+from resample_ir.runtime.planning.plan import Plan, scheduled_nodes
 from resample_ir.runtime.planning.script import Script
 from resample_ir.runtime.planning.writer import Backend, PlanWriter
 from resample_ir.runtime.results import check_result, memory_order
@@ -115,14 +113,8 @@ class Planner:
 
     def preview(self, arrays: Sequence[Array], bindings: Bindings, backend: Backend) -> Preview:
         graph = self._laid_out(arrays, (), bindings)
-        plan = self._read(self._pinned(graph, arrays, backend, ()), backend)
-        schedules = defaultdict[Node, list[Schedule]](list)
-        for piece in plan.pieces:
-            schedules[piece.node].append(piece.schedule)
-        tiled = {
-            node: replace(node, op=replace(cast(Kernel, node.op), schedules=tuple(x)))
-            for node, x in schedules.items()
-        }
+        frame = self._pinned(graph, arrays, backend, ())
+        plan, tiled = self._read(frame, backend), scheduled_nodes(frame)
         plan.pieces = [replace(piece, node=tiled[piece.node]) for piece in plan.pieces]
         graph = replace(graph, nodes=tuple(tiled.get(node, node) for node in graph.nodes))
         return Preview(dumps.pinned(graph, bindings), plan)
