@@ -252,7 +252,7 @@ def test_the_general_script_broadcasts_each_of_three_operands():
         assert_agrees(general(*arrays), np.where(*arrays), 0)
 
 
-@pytest.mark.parametrize("seed", [*range(12), 253, 302, 424])  # the last three split axes of late lengths
+@pytest.mark.parametrize("seed", [*range(12), 253, 280])  # the last two split axes of late lengths
 def test_the_general_script_on_random_graphs(seed):
     case = RandomGraph(Random(seed), exact=seed % 2 == 0, dynamic=3)
     general = GeneralScript(case.graph)

@@ -113,7 +113,7 @@ class OpenModel:
 
 def _row_major(graph: Graph, everywhere: bool) -> Graph:
     nodes = (
-        replace(node, op=replace(node.op, layout=tuple(range(node.results[0].rank))))
+        replace(node, op=node.op.with_layouts([tuple(range(x.rank)) for x in node.results]))
         if isinstance(node.op, Kernel) and (everywhere or any(x in graph.outputs for x in node.results))
         else node
         for node in graph.nodes

@@ -24,6 +24,7 @@ from resample_ir.runtime.planning.plan import Plan, scheduled_nodes
 from resample_ir.runtime.planning.script import Script
 from resample_ir.runtime.planning.writer import Backend, PlanWriter
 from resample_ir.runtime.results import check_result, memory_order
+from resample_ir.support.caching import cached_property
 from resample_ir.support.errors import ResampleError, within_memory
 
 TO_RUN, TO_READ = Memory(), Memory(separate_blocks=True)
@@ -62,10 +63,17 @@ class Planner:
         self._elements = [(self.signature.names.index(x.input), x.index) for x in self.elements]
         self.shape_inputs = sorted({number for number, _ in self._elements})
         self._types = [x.type for x in (*self.signature.inputs, *self.fused.outputs)]
-        self._kinds = [(x.dtype.numpy, x.rank) for x in self._types]
-        self.result_kinds = self._kinds[len(self.signature.inputs) :]
         self._result_words = 2 * sum(x.rank for x in self.fused.outputs)
         self._scripts: dict[Any, tuple[Script, int]] = {}
+
+    @cached_property
+    def _kinds(self) -> list[tuple[Any, int]]:
+        """The NumPy type and rank of each argument and result. Only a call should import that of bf16."""
+        return [(x.dtype.numpy, x.rank) for x in self._types]
+
+    @cached_property
+    def result_kinds(self) -> list[tuple[Any, int]]:
+        return self._kinds[len(self.signature.inputs) :]
 
     def stand_ins(self, shapes: Mapping[str, Any]) -> list[Array]:
         """`shapes` is that of `Module.dump`."""
