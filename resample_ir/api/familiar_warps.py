@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from resample_ir.runtime.module import Module, new_executable
 from resample_ir.support.recent import Recent
 
 _MOST_SIZES = 16
-_is_near = float(FARTHEST_IN_F32).__ge__  # which NaN is not
+_is_near = partial(operator.ge, float(FARTHEST_IN_F32))  # which NaN is not
 
 
 class _Sized(NamedTuple):

@@ -185,6 +185,16 @@ def test_a_familiar_warp_still_looks_at_the_matrix_and_the_size():
         rir.warp(x, np.eye(3)[:2], padding="wrap", size=(5.0, 16))
 
 
+def test_a_familiar_warp_looks_at_a_matrix_of_long_doubles_too():
+    x, shift = noise(5, 16), np.array([[1, 0, 0], [0, 1, 0]], np.longdouble)
+    assert_agrees(rir.warp(x, shift, padding="wrap"), x)
+    shift[0, 2] = 2**26 + 1
+    assert_agrees(rir.warp(x, shift, padding="wrap"), np.roll(x, -1, 1))
+    shift[0, 2] = np.nan
+    with pytest.raises(rir.ResampleError, match="not finite"):
+        rir.warp(x, shift, padding="wrap")
+
+
 def test_a_gradient_through_a_length_of_one_keeps_its_layout():
     x = torch.rand(2, 3, 8, 9).to(memory_format=torch.channels_last).requires_grad_()
     ours, theirs = rir.resize(x, (1, 13)), torch.nn.functional.interpolate(x, (1, 13), mode="bilinear")
