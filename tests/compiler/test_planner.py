@@ -1,7 +1,10 @@
 """A new size is planned in native code, to the same plan whatever came before."""
 
+import _thread
 import gc
+import operator
 import os
+import signal
 import subprocess
 import sys
 
@@ -21,6 +24,7 @@ from resample_ir.ir.ops.piecewise import Pad
 from resample_ir.ir.ops.views import Slice
 from resample_ir.ir.tables.recipes import Axis, Coord, Filter
 from resample_ir.ir.types import DType, TensorType
+from resample_ir.runtime.module import new_executable
 from resample_ir.runtime.planning import planner
 from tests.compiler import guard_pages
 from tests.compiler.helpers import assert_agrees, build, noise, resize, variants_from_now_on
@@ -121,6 +125,19 @@ def test_a_plan_keeps_only_its_packed_tables_and_frees_them(monkeypatch):
     del module
     gc.collect()
     assert set(guard_pages._blocks) <= before
+
+
+def test_an_interrupt_that_arrives_as_a_plan_is_freed_is_not_lost():
+    module = rir.compile(build(lambda emit, x: resize(emit, x, {0: 5}), ROW))
+    plans = [new_executable(module, [noise(9)])]
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            # No Python runs between these two, so the interrupt is pending while the plan is freed.
+            list(map(operator.call, [_thread.interrupt_main, plans.clear]))
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    assert not plans
 
 
 RESULTS = """

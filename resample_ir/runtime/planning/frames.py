@@ -1,7 +1,8 @@
 """The planner's machine in this process, and the frames that it works in."""
 
 import ctypes
-from functools import cache
+from functools import cache, partial
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from resample_ir.backends.llvm.core.jit import find_target
@@ -40,14 +41,14 @@ machine = cache(Machine)
 class Frame:
     """It owns the plan that is made in it. While a scope is being recorded, it is the example."""
 
-    __slots__ = ("_machine", "address", "script", "words")
+    __slots__ = ("_machine", "_release", "address", "script", "words")
+    # Freeing a plan runs no Python, since a Ctrl-C that landed in a finalizer would be printed and ignored.
+    __del__ = property(attrgetter("_release"))
 
     def __init__(self, words: Any, script: Any, machine: Machine) -> None:
         self.words, self.address, self._machine = words, ctypes.addressof(words), machine
         self.script = script  # which owns the code and the constants that the plan points to
-
-    def __del__(self) -> None:
-        self._machine.release(self.address)
+        self._release = partial(machine.release, self.address)
 
     def execute(self, recording: Recording, first: int, stop: int) -> None:
         instructions = recording.address + 8 * (HEADER_WORDS + 2 * (first - recording.base))
