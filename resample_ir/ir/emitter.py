@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from resample_ir.ir.expr import Call, Condition, Dim, Expr, Scalar, maximum, minimum, select
+from resample_ir.ir.expr import Call, Condition, Dim, Element, Expr, Scalar, maximum, minimum, select
 from resample_ir.ir.folding import is_foldable
 from resample_ir.ir.graph import Builder, Value
 from resample_ir.ir.interpreter import run_op
@@ -144,7 +144,9 @@ class Emitter(Builder):
 
         # Bounds are clamped only where it matters: mentions of `length` multiply along a chain of slices.
         def position(bound: Dim, low: Dim | None, high: Dim | None) -> Any:
-            from_end = bound + length if low is None else maximum(bound + length, low)
+            # A recorded plan works out both sides of a select, and an input may hold the largest integer.
+            back = minimum(bound, 0) if isinstance(bound, Element) else bound
+            from_end = back + length if low is None else maximum(back + length, low)
             return select(bound < 0, from_end, bound if high is None else minimum(bound, high))
 
         first = 0 if start is None else position(start, 0, None)

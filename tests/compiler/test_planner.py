@@ -67,6 +67,17 @@ def test_a_moved_crop_and_a_new_fill_are_only_arguments(runs_of_python):
     assert len(runs_of_python) == 1
 
 
+def test_a_slice_to_the_largest_integer_is_planned_without_python(runs_of_python):
+    """That is how ONNX says "to the end"."""
+    bounds = np.array([3, 2**63 - 1])
+    module = rir.compile(
+        build(lambda emit, x, _: emit.slice(x, 0, Element("y", 0), Element("y", 1)), ROW, bounds)
+    )
+    for length in range(40, 50):
+        assert_agrees(module(noise(length), bounds), noise(length)[3:], 0)
+    assert len(runs_of_python) == 1
+
+
 @pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
 @pytest.mark.parametrize("dtype", [np.uint8, np.float32])
 def test_a_new_fill_of_a_warp_compiles_nothing(mode, dtype, monkeypatch):
