@@ -11,7 +11,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from resample_ir.ir.indexing import Border
-from resample_ir.ir.late.maths import Int, least, most
+from resample_ir.ir.late.maths import Int, least, most, pick
 from resample_ir.ir.loops.nest import Table
 
 
@@ -95,7 +95,9 @@ def pad_pieces(border: Border, length: Int, lowest: Int, highest: Int) -> list[P
     # A reflection does not repeat the end pixels, so its periods are shorter, and those above start later.
     shared = int(border is Border.REFLECT)
     period, pieces = length - shared, []
-    first, last = least(lowest // period, -1), most((highest - shared) // period, 1)
+    low, high = lowest // period, (highest - shared) // period
+    # Calls that stay near the operand share its three periods. A far box skips those that lie between.
+    first, last = pick(low > 2, low - 1, least(low, -1)), pick(high < -2, high + 1, most(high, 1))
     for number in range(-1 if first == -1 else first, (1 if last == 1 else last) + 1):
         begin, end = number * period + shared * (number > 0), (number + 1) * period + shared * (number >= 0)
         if border is Border.WRAP or number % 2 == 0:

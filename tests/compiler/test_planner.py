@@ -24,6 +24,7 @@ from resample_ir.ir.ops.piecewise import Pad
 from resample_ir.ir.ops.views import Slice
 from resample_ir.ir.tables.recipes import Axis, Coord, Filter
 from resample_ir.ir.types import DType, TensorType
+from resample_ir.passes.lower import boxes
 from resample_ir.runtime.module import new_executable
 from resample_ir.runtime.planning import planner
 from tests.compiler import guard_pages
@@ -103,6 +104,20 @@ def test_pads_of_many_periods_at_many_lengths(border):
     module = rir.compile(build(lambda emit, x: emit.add(Pad(0, 9, 14, Border(border)), x), ROW))
     for length in (40, 15, 14, 9, 5, 2, 1, 100):
         assert_agrees(module(noise(length)), np.pad(noise(length), (9, 14), border), 0)
+
+
+@pytest.mark.parametrize(("border", "period"), [("reflect", 8), ("symmetric", 10), ("wrap", 5)])
+def test_a_crop_far_into_a_pad_meets_only_its_own_periods(border, period, monkeypatch):
+    def crop_of_pad(emit, x, _):
+        return emit.add(Slice(0, 3, Element("y", 0)), emit.add(Pad(0, far, far, Border(border)), x))
+
+    far, x, pieces, piece = 1000 * period, noise(5), [], boxes.Piece
+    monkeypatch.setattr(boxes, "Piece", lambda *fields: (pieces.append(1), piece(*fields))[1])
+    module, padded = rir.compile(build(crop_of_pad, ROW, np.zeros(1, np.int64))), np.pad(x, far, border)
+    for start in (0, 1, 2, 3, *range(far - 22, far + 22), 2 * far, 2 * far + 2):
+        pieces.clear()
+        assert_agrees(module(x, np.array([start])), padded[start : start + 3], 0)
+        assert len(pieces) < 10
 
 
 def test_numbers_beyond_64_bits_are_planned_in_python():
