@@ -99,6 +99,18 @@ def test_a_check_that_fails_in_native_code_is_worded_with_its_numbers():
             module(noise(9))
 
 
+@pytest.mark.parametrize("border", ["edge", "reflect"])
+def test_a_negative_size_is_refused_under_a_pad_that_folds_into_its_table(border):
+    def resize_and_pad(emit, x, _):
+        axis = Axis(0, Element("y", 0), 2, Coord.HALF_PIXEL)
+        return emit.add(Pad(0, 20, 30, Border(border)), emit.add(Interpolate(Filter.LINEAR, axes=(axis,)), x))
+
+    module, x = rir.compile(build(resize_and_pad, ROW, np.zeros(1, np.int64))), np.ones(9, np.float32)
+    assert_agrees(module(x, np.array([5])), np.ones(55, np.float32))
+    with pytest.raises(rir.ResampleError, match="would have length -1"):
+        module(x, np.array([-1]))
+
+
 @pytest.mark.parametrize("border", ["edge", "reflect", "symmetric", "wrap", "constant"])
 def test_pads_of_many_periods_at_many_lengths(border):
     module = rir.compile(build(lambda emit, x: emit.add(Pad(0, 9, 14, Border(border)), x), ROW))

@@ -84,6 +84,8 @@ class Interpolate(Recipe, Separable):
             if not isinstance(axis.copy, Expr) and axis.copy & (axis.size != length):
                 raise ResampleError(f"an axis of length {length} cannot be copied to length {axis.size}")
         if axis.after:  # otherwise the result's own size is checked
+            if not isinstance(axis.size, Expr) and axis.size < 0:
+                raise ResampleError(f"the result would have length {axis.size}")
             check_countable(size_in_bytes=8 * axis.size)
         return _remapped(axis.size, axis.after)
 
