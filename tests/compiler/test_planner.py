@@ -1,7 +1,10 @@
 """A new size is planned in native code, to the same plan whatever came before."""
 
+import _thread
 import gc
+import operator
 import os
+import signal
 import subprocess
 import sys
 
@@ -21,6 +24,8 @@ from resample_ir.ir.ops.piecewise import Pad
 from resample_ir.ir.ops.views import Slice
 from resample_ir.ir.tables.recipes import Axis, Coord, Filter
 from resample_ir.ir.types import DType, TensorType
+from resample_ir.passes.lower import boxes
+from resample_ir.runtime.module import new_executable
 from resample_ir.runtime.planning import planner
 from tests.compiler import guard_pages
 from tests.compiler.helpers import assert_agrees, build, noise, resize, variants_from_now_on
@@ -63,6 +68,17 @@ def test_a_moved_crop_and_a_new_fill_are_only_arguments(runs_of_python):
     assert len(runs_of_python) == 1
 
 
+def test_a_slice_to_the_largest_integer_is_planned_without_python(runs_of_python):
+    """That is how ONNX says "to the end"."""
+    bounds = np.array([3, 2**63 - 1])
+    module = rir.compile(
+        build(lambda emit, x, _: emit.slice(x, 0, Element("y", 0), Element("y", 1)), ROW, bounds)
+    )
+    for length in range(40, 50):
+        assert_agrees(module(noise(length), bounds), noise(length)[3:], 0)
+    assert len(runs_of_python) == 1
+
+
 @pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
 @pytest.mark.parametrize("dtype", [np.uint8, np.float32])
 def test_a_new_fill_of_a_warp_compiles_nothing(mode, dtype, monkeypatch):
@@ -83,11 +99,37 @@ def test_a_check_that_fails_in_native_code_is_worded_with_its_numbers():
             module(noise(9))
 
 
+@pytest.mark.parametrize("border", ["edge", "reflect"])
+def test_a_negative_size_is_refused_under_a_pad_that_folds_into_its_table(border):
+    def resize_and_pad(emit, x, _):
+        axis = Axis(0, Element("y", 0), 2, Coord.HALF_PIXEL)
+        return emit.add(Pad(0, 20, 30, Border(border)), emit.add(Interpolate(Filter.LINEAR, axes=(axis,)), x))
+
+    module, x = rir.compile(build(resize_and_pad, ROW, np.zeros(1, np.int64))), np.ones(9, np.float32)
+    assert_agrees(module(x, np.array([5])), np.ones(55, np.float32))
+    with pytest.raises(rir.ResampleError, match="would have length -1"):
+        module(x, np.array([-1]))
+
+
 @pytest.mark.parametrize("border", ["edge", "reflect", "symmetric", "wrap", "constant"])
 def test_pads_of_many_periods_at_many_lengths(border):
     module = rir.compile(build(lambda emit, x: emit.add(Pad(0, 9, 14, Border(border)), x), ROW))
     for length in (40, 15, 14, 9, 5, 2, 1, 100):
         assert_agrees(module(noise(length)), np.pad(noise(length), (9, 14), border), 0)
+
+
+@pytest.mark.parametrize(("border", "period"), [("reflect", 8), ("symmetric", 10), ("wrap", 5)])
+def test_a_crop_far_into_a_pad_meets_only_its_own_periods(border, period, monkeypatch):
+    def crop_of_pad(emit, x, _):
+        return emit.add(Slice(0, 3, Element("y", 0)), emit.add(Pad(0, far, far, Border(border)), x))
+
+    far, x, pieces, piece = 1000 * period, noise(5), [], boxes.Piece
+    monkeypatch.setattr(boxes, "Piece", lambda *fields: (pieces.append(1), piece(*fields))[1])
+    module, padded = rir.compile(build(crop_of_pad, ROW, np.zeros(1, np.int64))), np.pad(x, far, border)
+    for start in (0, 1, 2, 3, *range(far - 22, far + 22), 2 * far, 2 * far + 2):
+        pieces.clear()
+        assert_agrees(module(x, np.array([start])), padded[start : start + 3], 0)
+        assert len(pieces) < 10
 
 
 def test_numbers_beyond_64_bits_are_planned_in_python():
@@ -121,6 +163,19 @@ def test_a_plan_keeps_only_its_packed_tables_and_frees_them(monkeypatch):
     del module
     gc.collect()
     assert set(guard_pages._blocks) <= before
+
+
+def test_an_interrupt_that_arrives_as_a_plan_is_freed_is_not_lost():
+    module = rir.compile(build(lambda emit, x: resize(emit, x, {0: 5}), ROW))
+    plans = [new_executable(module, [noise(9)])]
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            # No Python runs between these two, so the interrupt is pending while the plan is freed.
+            list(map(operator.call, [_thread.interrupt_main, plans.clear]))
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    assert not plans
 
 
 RESULTS = """
@@ -183,6 +238,16 @@ def test_a_familiar_warp_still_looks_at_the_matrix_and_the_size():
         rir.warp(x, shift, padding="wrap", size=(5, 16))
     with pytest.raises(rir.ResampleError, match="whole numbers"):
         rir.warp(x, np.eye(3)[:2], padding="wrap", size=(5.0, 16))
+
+
+def test_a_familiar_warp_looks_at_a_matrix_of_long_doubles_too():
+    x, shift = noise(5, 16), np.array([[1, 0, 0], [0, 1, 0]], np.longdouble)
+    assert_agrees(rir.warp(x, shift, padding="wrap"), x)
+    shift[0, 2] = 2**26 + 1
+    assert_agrees(rir.warp(x, shift, padding="wrap"), np.roll(x, -1, 1))
+    shift[0, 2] = np.nan
+    with pytest.raises(rir.ResampleError, match="not finite"):
+        rir.warp(x, shift, padding="wrap")
 
 
 def test_a_gradient_through_a_length_of_one_keeps_its_layout():
