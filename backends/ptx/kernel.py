@@ -8,7 +8,7 @@ from llvmlite import ir
 from resample_ir.backends.llvm.core.builder import POINTER, Builder, Pointer
 from resample_ir.backends.llvm.kernel.arguments import Arguments, Key
 from resample_ir.backends.llvm.kernel.body import KERNEL_NAME, Body
-from resample_ir.backends.llvm.kernel.rows import Position, Walk
+from resample_ir.backends.llvm.kernel.rows import Position, RowLoops
 from resample_ir.backends.ptx.separable import Resampler
 from resample_ir.backends.ptx.threads import threads
 from resample_ir.backends.ptx.variant import GpuVariant
@@ -29,10 +29,10 @@ def emit_kernel(variant: GpuVariant, target: Target) -> tuple[Any, tuple[Key, ..
     b.function.attributes.add("convergent")
     args = Arguments(b, b.parameters[0], buffers=None)
     depth = args("extent", "c") if variant.channels is Channels.LOOP else None
-    walk = Walk(b, variant.lanes, False, variant.bundle, depth, args.buffer("refusal", written=True))
+    loops = RowLoops(b, variant.lanes, False, variant.bundle, depth, args.buffer("refusal", written=True))
     for thread in threads(b, args, variant):
-        outputs = args.stored_rows(walk, variant.stores, thread.outer)
-        resampled = Resampler(args, walk, variant.source, thread).read if variant.source else None
+        outputs = args.stored_rows(loops, variant.stores, thread.outer)
+        resampled = Resampler(args, loops, variant.source, thread).read if variant.source else None
         Body(variant, args, outputs, thread.outer).emit(Position(thread.x, thread.x), resampled)
     b.finish()
     _emit_entry(module, b.function, args.keys, args.addresses, target)

@@ -5,17 +5,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import reduce
 
-from resample_ir.backends.llvm.kernel.variant import Image, Neighbours
+from resample_ir.backends.llvm.kernel.variant import Neighbours, SampledForm
 from resample_ir.backends.llvm.plan.images import describe_images
 from resample_ir.backends.llvm.plan.packing import Description, Packer, Place, Role
 from resample_ir.backends.llvm.plan.tables import NativeTable, tables_of
 from resample_ir.backends.llvm.plan.taps import MOST_UNROLLED_TAPS, dense_weights, pack_taps, tap_form
 from resample_ir.backends.ptx.threads import BLOCK_THREADS, reciprocal
-from resample_ir.backends.ptx.variant import GpuSource, GpuVariant, Pass
+from resample_ir.backends.ptx.variant import GpuSeparableForm, GpuVariant, Pass
 from resample_ir.ir.late.maths import divided_up, largest, least, most
 from resample_ir.ir.late.numbers import gcd
 from resample_ir.ir.late.recorder import Recorder
-from resample_ir.ir.loops.nest import Access, Nest, Pattern, Resampling
+from resample_ir.ir.loops.nest import Access, Nest, Pattern, SeparableSource
 from resample_ir.ir.loops.schedule import Channels, Order, Schedule
 from resample_ir.ir.loops.target import WIDEST_GPU_ACCESS, Target
 from resample_ir.ir.types import DType
@@ -88,18 +88,18 @@ def _aligned(nest: Nest, access: Access, schedule: Schedule, lanes: int, start: 
     return pattern._replace(alignment=int(reduce(gcd, [start + access.offset, *steps], WIDEST_GPU_ACCESS)))
 
 
-def _element_by_element(image: Image) -> Image:
+def _element_by_element(image: SampledForm) -> SampledForm:
     """A GPU cannot load neighbours as one, unless they are aligned; its caches make up for that."""
     return replace(image, neighbours=tuple(x and Neighbours(None, (0,), None) for x in image.neighbours))
 
 
 def _source(
     packer: Packer,
-    resampling: Resampling,
+    resampling: SeparableSource,
     schedule: Schedule,
     index: DType,
     pattern: Callable[[Access, int], Pattern],
-) -> GpuSource:
+) -> GpuSeparableForm:
     packer.add_source(resampling)
     roles = {axis: role for role, axis in packer.axes.items()}
     staged_axis = schedule.staged_axis
@@ -115,7 +115,7 @@ def _source(
         table = tables_of(resampling)[staged_axis]
         staged = Pass(roles[staged_axis], tap_form(table, resampling.combine, most_unrolled=0))
         _add_stage(packer, table, schedule, resampling.dtype, index)
-    return GpuSource(
+    return GpuSeparableForm(
         program=resampling.program,
         loads=tuple(
             pattern(x, 1 if schedule.row in resampling.tables else schedule.lanes) for x in resampling.loads

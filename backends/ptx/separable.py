@@ -13,47 +13,47 @@ from llvmlite import ir
 from resample_ir.backends.llvm.core.builder import POINTER, Builder, Pointer, Val
 from resample_ir.backends.llvm.kernel.accumulators import Accumulator
 from resample_ir.backends.llvm.kernel.arguments import Arguments
-from resample_ir.backends.llvm.kernel.rows import Bundle, Walk
+from resample_ir.backends.llvm.kernel.rows import Bundle, RowLoops
 from resample_ir.backends.llvm.kernel.sources import SourceReader
 from resample_ir.backends.llvm.kernel.taps import AxisTaps, blend
 from resample_ir.backends.llvm.plan.packing import Role
 from resample_ir.backends.ptx.threads import Thread, barrier
-from resample_ir.backends.ptx.variant import GpuSource, Pass
+from resample_ir.backends.ptx.variant import GpuSeparableForm, Pass
 from resample_ir.ir.loops.schedule import GPU_STRIP, GPU_TILE
 
 _SHARED_SPACE = 3
 
 
 class Resampler:
-    def __init__(self, args: Arguments, walk: Walk, source: GpuSource, thread: Thread) -> None:
-        self.b, self.args, self.walk, self.source, self.thread = walk.b, args, walk, source, thread
+    def __init__(self, args: Arguments, loops: RowLoops, source: GpuSeparableForm, thread: Thread) -> None:
+        self.b, self.args, self.loops, self.source, self.thread = loops.b, args, loops, source, thread
         self.reader = SourceReader(args, source)
         self.at: dict[Role, Val] = {"x": thread.x}
         self.at.update(enumerate(thread.outer))
 
     def read(self, c: Val) -> Bundle:
-        walk, passes = self.walk, self.source.passes
+        loops, passes = self.loops, self.source.passes
         if self.source.staged:
             return self._staged(self.source.staged, c)
         if all(role != "x" for role, _ in passes):
-            return self.reader.result(self._blended(walk, passes, self.at, c))
+            return self.reader.result(self._blended(loops, passes, self.at, c))
         # Each lane has taps of its own.
-        alone = replace(walk, lanes=1)
+        alone = replace(loops, lanes=1)
         lanes = [
-            self._blended(alone, passes, self.at | {"x": self.thread.x + n}, c) for n in range(walk.lanes)
+            self._blended(alone, passes, self.at | {"x": self.thread.x + n}, c) for n in range(loops.lanes)
         ]
         return self.reader.result([self.b.joined(channel) for channel in zip(*lanes, strict=True)])
 
-    def _blended(self, walk: Walk, passes: tuple[Pass, ...], at: Mapping[Role, Val], c: Val) -> Bundle:
+    def _blended(self, loops: RowLoops, passes: tuple[Pass, ...], at: Mapping[Role, Val], c: Val) -> Bundle:
         if not passes:
-            return self.reader.values(walk, [at[axis] for axis in range(len(self.thread.outer))], at["x"], c)
+            return self.reader.values(loops, [at[axis] for axis in range(len(self.thread.outer))], at["x"], c)
         role, form = passes[-1]
         axis = AxisTaps(self.b, self.args, f"pass.{role}", form, self.source.dtype, at[role])
         return blend(
-            walk,
+            loops,
             self.source,
             [axis],
-            lambda taps: self._blended(walk, passes[:-1], {**at, role: taps[0].source}, c),
+            lambda taps: self._blended(loops, passes[:-1], {**at, role: taps[0].source}, c),
         )
 
     def _staged(self, last: Pass, c: Val) -> Bundle:
@@ -63,11 +63,11 @@ class Resampler:
         first, end = _pair(args.table("staged", "bounds"), self.at[role])
         weights = args.table("staged", "weights") + (self.at[role] * reach - first) * dtype.itemsize
         shift = None if dtype.is_float or not last.taps.weighted else args("staged", "shift")
-        total = Accumulator.of(self.walk, self.source, shift, unrolled=False)
+        total = Accumulator.of(self.loops, self.source, shift, unrolled=False)
         with b.loop(start, stop, chunk, "chunk") as low:
             high, stride = (low + chunk).at_most(stop), GPU_TILE if role == "x" else GPU_STRIP
             with b.loop(low + self.thread.within[role], high, stride, "fill") as position:
-                blended = self._blended(self.walk, self.source.passes, self.at | {role: position}, c)
+                blended = self._blended(self.loops, self.source.passes, self.at | {role: position}, c)
                 for cell, value in zip(self._cells(role, position - low), blended, strict=True):
                     cell.store(value)
             barrier(b)
@@ -87,7 +87,7 @@ class Resampler:
         else:
             cell, cells = position * GPU_TILE + within["x"], chunk * GPU_TILE
         shared, size = _shared_memory(self.b), self.source.dtype.itemsize
-        return [shared + (cells * channel + cell) * size for channel in range(self.walk.bundle)]
+        return [shared + (cells * channel + cell) * size for channel in range(self.loops.bundle)]
 
 
 def _pair(table: Pointer, number: Val) -> tuple[Val, Val]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from resample_ir.backends.llvm.kernel.variant import Source, Taps, Variant
+from resample_ir.backends.llvm.kernel.variant import SeparableForm, Taps, Variant
 from resample_ir.backends.llvm.plan.packing import Role
 from resample_ir.ir.types import DType
 
@@ -14,13 +14,13 @@ class Pass(NamedTuple):
 
 
 @dataclass(frozen=True)
-class GpuSource(Source):
+class GpuSeparableForm(SeparableForm):
     passes: tuple[Pass, ...]  # those that a thread makes on its own, first to last
     staged: Pass | None  # the last of all, if it reads shared memory
 
 
 @dataclass(frozen=True)
-class GpuVariant(Variant[GpuSource]):
+class GpuVariant(Variant[GpuSeparableForm]):
     index: DType  # holds every position, byte offset and thread number
     tiled: bool  # whether a block covers a tile, and not just the next so many vectors
     blocked: bool  # whether the last outer axis counts blocks of channels

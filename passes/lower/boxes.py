@@ -1,7 +1,7 @@
 """Boxes: the parts of a kernel's result in which nothing is left to decide.
 
-A pad, a concat or an extrapolated border is made of *pieces*. A box that meets one is cut into a box for
-each piece, with bounds that may be late, so that some of them may turn out empty.
+A pad, a concat or an extrapolated border is made of *segments*. A box that meets one is cut into a box for
+each segment, with bounds that may be late, so that some of them may turn out empty.
 
     pad {before = 2, after = n}     i in [0, 2): fill    [2, 2 + w): x[i - 2]    [2 + w, 2 + w + n): fill
 """
@@ -15,7 +15,7 @@ from resample_ir.ir.late.maths import Int, least, most, pick
 from resample_ir.ir.loops.nest import Table
 
 
-class Piece(NamedTuple):
+class Segment(NamedTuple):
     """The positions from `begin` up to `end`, where None is no bound. Each, `p`, reads `start + step * p`."""
 
     begin: Int | None
@@ -39,17 +39,19 @@ class Box(NamedTuple):
         starts[loop], stops[loop] = start, stop
         return Box(tuple(starts), tuple(stops), {**self.decided, **decided})
 
-    def pieces(self, loop: int, start: Int, step: Int, pieces: Sequence[Piece], key: Hashable) -> list["Box"]:
-        """A box for each of `pieces`, where loop position `i` is their position `start + step * i`."""
+    def segments(
+        self, loop: int, start: Int, step: Int, segments: Sequence[Segment], key: Hashable
+    ) -> list["Box"]:
+        """A box for each of `segments`, where loop position `i` is their position `start + step * i`."""
         boxes, ascends = [], bool(step > 0)
-        for piece in pieces if ascends else reversed(pieces):
+        for segment in segments if ascends else reversed(segments):
             first, stop = self.starts[loop], self.stops[loop]
-            near, far = (piece.begin, piece.end) if ascends else (piece.end, piece.begin)
+            near, far = (segment.begin, segment.end) if ascends else (segment.end, segment.begin)
             if near is not None:
                 first = most(first, _steps_to(near, start, step, ascends))
             if far is not None:
                 stop = least(stop, _steps_to(far, start, step, ascends))
-            boxes.append(self.part(loop, first, stop, {key: piece}))
+            boxes.append(self.part(loop, first, stop, {key: segment}))
         return boxes
 
     def around_outside(self, loop: int, table: Table, key: Hashable) -> list["Box"]:
@@ -81,27 +83,28 @@ class Cut(Exception):  # noqa: N818 (not an error)
         self.boxes = boxes
 
 
-def concat_pieces(lengths: Sequence[Int]) -> list[Piece]:
+def concat_segments(lengths: Sequence[Int]) -> list[Segment]:
     starts = [0, *accumulate(lengths)]
-    return [Piece(starts[n], starts[n + 1], n, -starts[n]) for n in range(len(lengths))]
+    return [Segment(starts[n], starts[n + 1], n, -starts[n]) for n in range(len(lengths))]
 
 
-def pad_pieces(border: Border, length: Int, lowest: Int, highest: Int) -> list[Piece]:
+def pad_segments(border: Border, length: Int, lowest: Int, highest: Int) -> list[Segment]:
     """By position in the operand, for those from `lowest` to `highest`."""
     if border is Border.CONSTANT:
-        return [Piece(None, 0, None), Piece(0, length, 0), Piece(length, None, None)]
+        return [Segment(None, 0, None), Segment(0, length, 0), Segment(length, None, None)]
     if border is Border.EDGE or length == 1:
-        return [Piece(None, 0, 0, 0, 0), Piece(0, length, 0), Piece(length, None, 0, length - 1, 0)]
+        return [Segment(None, 0, 0, 0, 0), Segment(0, length, 0), Segment(length, None, 0, length - 1, 0)]
     # A reflection does not repeat the end pixels, so its periods are shorter, and those above start later.
     shared = int(border is Border.REFLECT)
-    period, pieces = length - shared, []
+    period, segments = length - shared, []
     low, high = lowest // period, (highest - shared) // period
     # Calls that stay near the operand share its three periods. A far box skips those that lie between.
     first, last = pick(low > 2, low - 1, least(low, -1)), pick(high < -2, high + 1, most(high, 1))
+    # Any other period is settled by a guard, which a script that serves every size cannot do.
     for number in range(-1 if first == -1 else first, (1 if last == 1 else last) + 1):
         begin, end = number * period + shared * (number > 0), (number + 1) * period + shared * (number >= 0)
         if border is Border.WRAP or number % 2 == 0:
-            pieces.append(Piece(begin, end, 0, -number * period))
+            segments.append(Segment(begin, end, 0, -number * period))
         else:
-            pieces.append(Piece(begin, end, 0, (number + 1) * period - 1 + shared, -1))
-    return pieces
+            segments.append(Segment(begin, end, 0, (number + 1) * period - 1 + shared, -1))
+    return segments

@@ -14,14 +14,14 @@ from resample_ir.ir.late.maths import Int, all_of, least, most, surely
 from resample_ir.ir.late.numbers import Late, NotRecordable
 from resample_ir.ir.loops.nest import (
     Access,
-    Argument,
-    Image,
+    ComputedSource,
     Literal,
     Load,
     Nest,
-    Resampled,
-    Resampling,
-    Sampled,
+    ReadArgument,
+    ReadSampled,
+    ReadSeparable,
+    SeparableSource,
     Step,
     Strides,
     Table,
@@ -37,7 +37,7 @@ from resample_ir.ir.ops.sources import Constant
 from resample_ir.ir.ops.views import View
 from resample_ir.ir.tables.recipes import Combine
 from resample_ir.ir.types import Array, DType, Tensor, fixed
-from resample_ir.passes.lower.boxes import Box, Cut, Piece, concat_pieces, pad_pieces
+from resample_ir.passes.lower.boxes import Box, Cut, Segment, concat_segments, pad_segments
 from resample_ir.support.errors import ResampleError
 
 # The tables of an op, by axis, for an operand of some shape.
@@ -63,8 +63,8 @@ class NestBuilder:
         self.placers = _placers(kernel)
         self.resampled: tuple[Node, Index] | None = None  # what the resampling computes
         # These are finished last, when the number of loop axes is known.
-        self.resampling: Callable[[], Resampling] | None = None
-        self.images: list[Callable[[], Image]] = []
+        self.resampling: Callable[[], SeparableSource] | None = None
+        self.images: list[Callable[[], ComputedSource]] = []
 
     def build(self, roots: Sequence[Value], store_strides: Sequence[Strides]) -> Nest:
         program, index = ProgramBuilder(self), tuple(map(Subscript, range(roots[0].rank)))
@@ -120,21 +120,21 @@ class NestBuilder:
     def can_cut(self, at: Subscript) -> bool:
         return at.loop not in (None, self.reduces)
 
-    def piece(self, node: Node, at: Subscript, pieces: Callable[[], Sequence[Piece]]) -> Piece:
+    def segment(self, node: Node, at: Subscript, segments: Callable[[], Sequence[Segment]]) -> Segment:
         """The one that the box lies in, if it can be cut to fit."""
         key, (_, step, count) = (node, at), self.positions(at)
         if key in self.box.decided:
-            return cast(Piece, self.box.decided[key])
+            return cast(Segment, self.box.decided[key])
         if self.can_cut(at) and step != 0:
             assert at.loop is not None
-            raise Cut(self.box.pieces(at.loop, fixed(at.start), step, pieces(), key))
+            raise Cut(self.box.segments(at.loop, fixed(at.start), step, segments(), key))
         lowest, highest = self.ends(at)
-        for piece in pieces():
-            holds = (piece.begin is None or piece.begin <= lowest) & (
-                piece.end is None or highest < piece.end
+        for segment in segments():
+            holds = (segment.begin is None or segment.begin <= lowest) & (
+                segment.end is None or highest < segment.end
             )
             if holds | (count == 0):
-                return piece
+                return segment
         raise _cut_where_reduced()
 
     def is_outside(self, key: Hashable, at: Subscript, table: Table) -> bool:
@@ -218,7 +218,7 @@ class ProgramBuilder:
         if not isinstance(value, Late):
             return self._literal(dtype.scalar(value))
         self.nest.arguments.append(dtype.checked(value))
-        return self._append(Step(Argument(len(self.nest.arguments) - 1), dtype))
+        return self._append(Step(ReadArgument(len(self.nest.arguments) - 1), dtype))
 
     def _compute(self, node: Node, index: Index) -> int:
         op, dtype = node.op, node.result.dtype
@@ -246,22 +246,22 @@ class ProgramBuilder:
 
     def _pad(self, node: Node, op: Pad, index: Index) -> int:
         (x,), at = node.operands, index[op.axis].through(-op.before)
-        piece = self.nest.piece(
-            node, at, lambda: pad_pieces(op.border, x.type.sizes[op.axis], *self.nest.ends(at))
+        segment = self.nest.segment(
+            node, at, lambda: pad_segments(op.border, x.type.sizes[op.axis], *self.nest.ends(at))
         )
-        if piece.operand is None:
+        if segment.operand is None:
             return self._fill(op.fill, x.dtype)
-        return self.step(x, replaced(index, op.axis, at.through(piece.start, piece.step)))
+        return self.step(x, replaced(index, op.axis, at.through(segment.start, segment.step)))
 
     def _concat(self, node: Node, op: Concat, index: Index) -> int:
         parts, at = node.operands, index[op.axis]
-        piece = self.nest.piece(node, at, lambda: concat_pieces([x.type.sizes[op.axis] for x in parts]))
-        return self.step(parts[piece.operand or 0], replaced(index, op.axis, at.through(piece.start)))
+        segment = self.nest.segment(node, at, lambda: concat_segments([x.type.sizes[op.axis] for x in parts]))
+        return self.step(parts[segment.operand or 0], replaced(index, op.axis, at.through(segment.start)))
 
     def _separable(self, node: Node, op: Separable, index: Index) -> int:
         (x,), nest, dtype = node.operands, self.nest, node.result.dtype
         assert nest.tables
-        resampled = Step(Resampled(positions=op.combine is Combine.ARGMAX), dtype)
+        resampled = Step(ReadSeparable(positions=op.combine is Combine.ARGMAX), dtype)
         node = nest.placers.get(node, node)
         combine = cast(Separable, node.op).combine
         if nest.resampled == (node, index):
@@ -287,7 +287,7 @@ class ProgramBuilder:
             )
         loops = {axis: nest.new_loop() if (loop := index[axis].loop) is None else loop for axis in tables}
         image, by_loop = self._image(x, index, loops), {loops[axis]: tables[axis] for axis in tables}
-        nest.resampling = lambda: Resampling(**vars(image()), tables=by_loop, combine=combine)
+        nest.resampling = lambda: SeparableSource(**vars(image()), tables=by_loop, combine=combine)
         nest.resampled = node, whole_index
         return self._append(resampled)
 
@@ -300,16 +300,16 @@ class ProgramBuilder:
         self.nest.images.append(
             self._image(x, index, {axis: self.nest.new_loop() for axis in op.sampled_axes})
         )
-        return self._append(Step(Sampled(op, len(self.nest.images) - 1, has_fill), x.dtype, operands))
+        return self._append(Step(ReadSampled(op, len(self.nest.images) - 1, has_fill), x.dtype, operands))
 
-    def _image(self, x: Value, index: Index, loops: dict[int, int]) -> Callable[[], Image]:
+    def _image(self, x: Value, index: Index, loops: dict[int, int]) -> Callable[[], ComputedSource]:
         """`x` at `index`, except that `loops` stand for positions on some of its axes."""
         for axis, loop in loops.items():
             index = replaced(index, axis, Subscript(loop))
         source = ProgramBuilder(self.nest, in_source=True)
         source.step(x, index)
         lengths = {loop: x.type.sizes[axis] for axis, loop in loops.items()}
-        return lambda: Image(lengths, tuple(source.steps), source.accesses(lengths))
+        return lambda: ComputedSource(lengths, tuple(source.steps), source.accesses(lengths))
 
 
 def _crops(tables: Mapping[int, Table]) -> list[int]:

@@ -10,12 +10,12 @@ from resample_ir.ir.late.numbers import to_float
 from resample_ir.ir.loops.nest import (
     MOST_PACKED_STEP,
     Access,
-    Image,
+    ComputedSource,
     Load,
     Nest,
     Program,
-    Resampling,
-    Sampled,
+    ReadSampled,
+    SeparableSource,
     varying_steps,
 )
 from resample_ir.ir.loops.schedule import Channels, Order, Schedule, Strategy
@@ -122,12 +122,12 @@ class Costs:
                     total += _OP_CYCLES.get(type(op), 0.5) * (1 if varies else share)
                 case Reduction():
                     total += 0.5
-                case Sampled():
+                case ReadSampled():
                     shared = not any(varying[operand] for operand in step.operands)
                     total += self.sampling(step.action, share if shared else 1, shared)
         return total
 
-    def sampling(self, action: Sampled, share: float, shared: bool) -> float:
+    def sampling(self, action: ReadSampled, share: float, shared: bool) -> float:
         image, lanes = self.nest.images[action.image], self.schedule.lanes
         taps = 1 << len(image.lengths)
         if shared and self.schedule.channels is Channels.VECTOR:
@@ -135,7 +135,7 @@ class Costs:
         load = sum(lanes * _LANE / self.fetched_together(image, access) for access in image.loads)
         return share * (15 * len(image.lengths) + lanes) + taps * (load + 1)
 
-    def fetched_together(self, image: Image, access: Access) -> float:
+    def fetched_together(self, image: ComputedSource, access: Access) -> float:
         """How many taps and channels come with each load of a sample."""
         channels = 1 if access.channel_step(self.schedule) is None else self.unrolled
         taps = 2 if any(access.step(loop, MOST_PACKED_STEP) for loop in image.lengths) else 1
@@ -155,7 +155,7 @@ class Costs:
             jumps,
         )
 
-    def resampling(self, resampling: Resampling, schedule: Schedule) -> float:
+    def resampling(self, resampling: SeparableSource, schedule: Schedule) -> float:
         tables, rows, sweeps = resampling.tables, self.rows, self.sweeps
         outputs = self.vectors(self.nest.extents[schedule.row])
         taps = math.prod(table.taps for axis, table in tables.items() if axis != schedule.row)
@@ -181,7 +181,7 @@ class Costs:
         ring_read = 1 + (ring_bytes > _LEVEL_1_BYTES)
         return refills * refill + rows * taps * (2 * _ROW_TAP + sweeps * outputs * ring_read)
 
-    def row_filter(self, resampling: Resampling, schedule: Schedule) -> float:
+    def row_filter(self, resampling: SeparableSource, schedule: Schedule) -> float:
         """For one vector of outputs. Unrolled channels share the loads from the table."""
         table, lanes, run = resampling.tables[schedule.row], self.schedule.lanes, schedule.run or 1
         tables = (1 if table.selects else 2) / self.unrolled

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from resample_ir.ir.late.maths import Flag, cheapest, divided_up, least, most, pick
 from resample_ir.ir.late.numbers import to_float
-from resample_ir.ir.loops.nest import MOST_UNROLLED_CHANNELS, Access, Nest, Sampled, Scattered
+from resample_ir.ir.loops.nest import MOST_UNROLLED_CHANNELS, Access, Nest, ReadSampled, Scattered
 from resample_ir.ir.loops.schedule import GPU_STRIP, GPU_TILE, Channels, Order, Schedule
 from resample_ir.ir.loops.target import WIDEST_GPU_ACCESS, Target
 from resample_ir.ir.tables.recipes import Combine
@@ -96,7 +96,7 @@ def _lane_counts(nest: Nest, schedule: Schedule) -> Iterator[tuple[int, Flag]]:
 
 def _taps(nest: Nest) -> int:
     """The source elements that one output reads."""
-    sampled = (step.action.op.most_taps for step in nest.program if isinstance(step.action, Sampled))
+    sampled = (step.action.op.most_taps for step in nest.program if isinstance(step.action, ReadSampled))
     return most(math.prod(table.taps for table in nest.tables.values()), sum(sampled))
 
 

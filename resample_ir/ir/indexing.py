@@ -70,7 +70,10 @@ class Border(StrEnum):
 
 
 def check_countable(**numbers: Dim) -> None:
-    """Tables are worked out in 64 bits, where a larger number would wrap. A late one always fits."""
+    """Tables are worked out in 64 bits, where a larger number would wrap.
+
+    A late one is checked by being worked out: the plan's arithmetic stops if it overflows.
+    """
     for name, number in numbers.items():
         if isinstance(number, int) and not -(2**63) <= number < 2**63:
             raise ResampleError(

@@ -8,7 +8,7 @@ import numpy as np
 
 from resample_ir.runtime.cpu import executable
 from resample_ir.runtime.planning import planner
-from resample_ir.runtime.planning.frames import Memory
+from resample_ir.runtime.planning.frames import FrameOptions
 
 _PAGE = mmap.PAGESIZE
 _mprotect = ctypes.CDLL(None).mprotect
@@ -68,4 +68,4 @@ def guard_buffers(patch, at_end):
     obtain, release = (ctypes.cast(x, ctypes.c_void_p).value for x in (_OBTAIN[at_end], _RELEASE))
     patch.setattr(executable, "allocator", allocator)
     patch.setattr(executable, "SMALLEST_REUSED", 0)
-    patch.setattr(planner, "TO_RUN", Memory(separate_blocks=True, obtain=obtain, release=release))
+    patch.setattr(planner, "TO_RUN", FrameOptions(separate_blocks=True, obtain=obtain, release=release))

@@ -64,7 +64,7 @@ def test_threads_plan_new_sizes_on_one_module_at_once():
 
 
 def test_the_first_callers_share_one_pool(monkeypatch):
-    monkeypatch.setattr(threads, "_pool", cache(threads.Pool))
+    monkeypatch.setattr(threads, "_pool", cache(threads.ThreadPool))
     assert len(set(at_once(lambda _: threads.shared_pool(), range(4)))) == 1
 
 

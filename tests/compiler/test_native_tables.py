@@ -18,7 +18,7 @@ from resample_ir.ir.ops.pool import Divisor, Pool, Window
 from resample_ir.ir.ops.taps import Blur, BlurredAxis, Take, TakenAxis
 from resample_ir.ir.tables.recipes import Arith, Axis, Combine, Coord, Edge, Filter, FixedPoint, Rounding
 from resample_ir.ir.types import Tensor
-from resample_ir.runtime.planning.frames import Memory
+from resample_ir.runtime.planning.frames import FrameOptions
 from resample_ir.runtime.planning.inspection import copied, inspected
 from resample_ir.runtime.planning.script import Script
 
@@ -113,7 +113,7 @@ class Replayed:
 
     def __init__(self, op):
         self.op, self.copy = op, None
-        self.script = Script(self.code, "qq", 0, Memory())
+        self.script = Script(self.code, "qq", 0, FrameOptions())
 
     def code(self, recorder):
         n, m = (recorder.load(recorder.frame(), Word.HEADER_END + number) for number in range(2))

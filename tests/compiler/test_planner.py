@@ -123,7 +123,7 @@ def test_a_crop_far_into_a_pad_meets_only_its_own_periods(border, period, monkey
     def crop_of_pad(emit, x, _):
         return emit.add(Slice(0, 3, Element("y", 0)), emit.add(Pad(0, far, far, Border(border)), x))
 
-    far, x, pieces, piece = 1000 * period, noise(5), [], boxes.Piece
+    far, x, pieces, piece = 1000 * period, noise(5), [], boxes.Segment
     monkeypatch.setattr(boxes, "Piece", lambda *fields: (pieces.append(1), piece(*fields))[1])
     module, padded = rir.compile(build(crop_of_pad, ROW, np.zeros(1, np.int64))), np.pad(x, far, border)
     for start in (0, 1, 2, 3, *range(far - 22, far + 22), 2 * far, 2 * far + 2):

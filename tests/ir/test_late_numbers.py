@@ -13,7 +13,7 @@ from resample_ir.ir.late.maths import surely
 from resample_ir.ir.late.numbers import LateFloat, NotRecordable, is_float
 from resample_ir.ir.late.recorder import Recorder
 from resample_ir.ir.late.script import Scope
-from resample_ir.runtime.planning.frames import Memory
+from resample_ir.runtime.planning.frames import FrameOptions
 from resample_ir.runtime.planning.script import Script
 from resample_ir.support.errors import ResampleError
 
@@ -33,7 +33,7 @@ def expression(rng, depth):
 
 class Recorded:
     def __init__(self, expression):
-        self.expression, self.script = expression, Script(self.code, "qqd", 2, Memory())
+        self.expression, self.script = expression, Script(self.code, "qqd", 2, FrameOptions())
 
     def code(self, recorder):
         frame, first = recorder.frame(), Word.HEADER_END
@@ -91,7 +91,7 @@ def test_a_branch_is_recorded_once_for_each_way():
         n = recorder.load(recorder.frame(), Word.HEADER_END)
         recorder.store(recorder.frame(), Word.HEADER_END + 1, n // 2 if n % 2 == 0 else 3 * n + 1)
 
-    script = Script(code, "q", 1, Memory())
+    script = Script(code, "q", 1, FrameOptions())
     assert [script.plan([n]).words[-1] for n in (6, 10, 7, 4, 27)] == [3, 5, 22, 2, 82]
     assert script.recorder.count == 2
 

@@ -13,9 +13,9 @@ from resample_ir.backends.llvm.cpu.row_filters import (
 )
 from resample_ir.backends.llvm.kernel.accumulators import rounded
 from resample_ir.backends.llvm.kernel.arguments import Arguments
-from resample_ir.backends.llvm.kernel.byte_blend import DigitSum
+from resample_ir.backends.llvm.kernel.byte_blend import SplitWeightSum
 from resample_ir.backends.llvm.kernel.programs import Reader
-from resample_ir.backends.llvm.kernel.rows import Bundle, Position, Row, Walk
+from resample_ir.backends.llvm.kernel.rows import Bundle, Position, Row, RowLoops
 from resample_ir.backends.llvm.plan.tables import NativeTable
 from resample_ir.ir.late.maths import divided_up
 from resample_ir.ir.types import DType
@@ -25,25 +25,27 @@ class _ByteFilter(RowFilter):
     def _weights(self, table: NativeTable, step: int, run: int) -> Packed:
         """For outputs that each take `run` quads in a step."""
         steps, recorder = self.form.count or divided_up(table.reach, 4 * run), table.recorder
-        size = table.slots(step) * steps * (8 * run * self.form.digits)
-        routine, weights = QuadWeights(self.lanes, run, self.form.digits), recorder.keep(size)
+        size = table.slots(step) * steps * (8 * run * self.form.weight_parts)
+        routine, weights = QuadWeights(self.lanes, run, self.form.weight_parts), recorder.keep(size)
         routine.call(recorder, table.at, step, steps, weights, size, table.row_buffer())
         return {"weights": weights, "steps": steps, "shift": table.shift}
 
     @property
     def _weight_bytes(self) -> int:
         """For one vector of quads."""
-        return 8 * self.lanes * self.form.digits
+        return 8 * self.lanes * self.form.weight_parts
 
-    def _total(self, walk: Walk) -> DigitSum:
-        return DigitSum(walk.b, self.lanes, self.form.digits)
+    def _total(self, loops: RowLoops) -> SplitWeightSum:
+        return SplitWeightSum(loops.b, self.lanes, self.form.weight_parts)
 
-    def _add(self, total: DigitSum, quads: Val, weights: Pointer) -> None:
+    def _add(self, total: SplitWeightSum, quads: Val, weights: Pointer) -> None:
         words = quads.bits_as(DType.U16)
-        for digit in range(self.form.digits):
+        for weight_part in range(self.form.weight_parts):
             for odd, pixels in enumerate((words & 255, words >> 8)):
                 total.add(
-                    digit, pixels, (weights + (2 * digit + odd) * 4 * self.lanes).load(DType.I32, self.lanes)
+                    weight_part,
+                    pixels,
+                    (weights + (2 * weight_part + odd) * 4 * self.lanes).load(DType.I32, self.lanes),
                 )
 
 
@@ -56,14 +58,14 @@ class Quads(_ByteFilter):
         QuadIndices(self.run // 4).call(table.recorder, table.at, source.step, starts, indices)
         return self._weights(table, source.step, 1) | {"starts": starts, "indices": indices}
 
-    def reader(self, walk: Walk, args: Arguments, row: Row, x: Position) -> Reader:
-        b, runs = walk.b, 4 * self.lanes // self.run
+    def reader(self, loops: RowLoops, args: Arguments, row: Row, x: Position) -> Reader:
+        b, runs = loops.b, 4 * self.lanes // self.run
         steps, block = self.form.count or args("row", "steps"), self._block(x)
         starts = [args.table("row", "starts").word((block * runs + n) * 2) for n in range(runs)]
         indices = (args.table("row", "indices") + x.nominal * 4).load(DType.U8, 4 * self.lanes)
 
         def read(c: Val) -> Bundle:
-            totals = {address: self._total(walk) for address in row.addresses(0, c)}
+            totals = {address: self._total(loops) for address in row.addresses(0, c)}
             for k in b.each(steps):
                 weights = args.table("row", "weights") + (block * steps + k) * self._weight_bytes
                 for address, total in totals.items():
@@ -80,12 +82,12 @@ class ByteDot(_ByteFilter):
     def pack(self, table: NativeTable, source: SourceRow) -> Packed:
         return self._weights(table, source.step, self.run) | {"offsets": first_offsets(table, source.step, 1)}
 
-    def reader(self, walk: Walk, args: Arguments, row: Row, x: Position) -> Reader:
-        b, run, steps, together = walk.b, self.run, args("row", "steps"), self.lanes // self.run
+    def reader(self, loops: RowLoops, args: Arguments, row: Row, x: Position) -> Reader:
+        b, run, steps, together = loops.b, self.run, args("row", "steps"), self.lanes // self.run
 
         def read(c: Val) -> Bundle:
             offsets = offsets_at(args.table("row", "offsets") + x.nominal * 8, self.lanes)
-            totals = {address: [self._total(walk) for _ in range(run)] for address in row.addresses(0, c)}
+            totals = {address: [self._total(loops) for _ in range(run)] for address in row.addresses(0, c)}
             for k in b.each(steps):
                 for part in range(run):
                     number = (self._block(x) * steps + k) * run + part

@@ -7,9 +7,9 @@ slots. Each routine takes the `lanes` of the row's own vectors, which may be sev
 from dataclasses import dataclass
 
 from resample_ir.backends.llvm.core.builder import Builder, Pointer, Val
-from resample_ir.backends.llvm.kernel.byte_blend import digits_of
+from resample_ir.backends.llvm.kernel.byte_blend import split_weight
 from resample_ir.backends.llvm.plan.routines import Routine
-from resample_ir.backends.llvm.plan.rows import Rows
+from resample_ir.backends.llvm.plan.rows import TableRows
 from resample_ir.backends.llvm.plan.taps import place_in_runs
 from resample_ir.ir.types import DType
 
@@ -26,7 +26,7 @@ class LaneByLane(Routine):
     def emit(
         self,
         b: Builder,
-        rows: Rows,
+        rows: TableRows,
         lanes: Val,
         taps: Val,
         stride: Val,
@@ -44,7 +44,7 @@ class LaneByLane(Routine):
 
 @dataclass(frozen=True)
 class FirstOffsets(Routine):
-    def emit(self, b: Builder, rows: Rows, lanes: Val, stride: Val, offsets: Pointer) -> None:
+    def emit(self, b: Builder, rows: TableRows, lanes: Val, stride: Val, offsets: Pointer) -> None:
         with b.loop(0, rows.slots(lanes), name="slot") as slot:
             offsets.set_word(slot, rows.in_slot(slot, lanes).first * stride)
 
@@ -55,7 +55,7 @@ class QuadIndices(Routine):
 
     group: int
 
-    def emit(self, b: Builder, rows: Rows, lanes: Val, starts: Pointer, indices: Pointer) -> None:
+    def emit(self, b: Builder, rows: TableRows, lanes: Val, starts: Pointer, indices: Pointer) -> None:
         with b.loop(0, rows.slots(lanes), name="slot") as slot:
             first = rows.in_slot(slot, lanes).first - starts.word((slot >> self.group.bit_length() - 1) * 2)
             (indices + slot * 4).store(first.to(DType.I32) * 0x01010101 + 0x03020100)
@@ -63,31 +63,38 @@ class QuadIndices(Routine):
 
 @dataclass(frozen=True)
 class QuadWeights(Routine):
-    """Quads by [block, step, slot, run]. Each vector of them is [digit, even or odd byte, lane, 2]."""
+    """Quads by [block, step, slot, run]. Each vector of them is [part, even or odd byte, lane, 2]."""
 
     block: int
     run: int
-    digits: int
+    weight_parts: int
 
     def emit(
-        self, b: Builder, rows: Rows, lanes: Val, steps: Val, weights: Pointer, size: Val, buffer: Pointer
+        self,
+        b: Builder,
+        rows: TableRows,
+        lanes: Val,
+        steps: Val,
+        weights: Pointer,
+        size: Val,
+        buffer: Pointer,
     ) -> None:
         block = self.block
         weights.clear(size)
         with b.loop(0, rows.slots(lanes), name="slot") as slot:
             for k, weight in rows.in_slot(slot, lanes).dense(buffer):
                 quad = place_in_runs(slot, k >> 2, steps, block, self.run)
-                vector, lane = (quad & -block) * (8 * self.digits), (quad & block - 1) * 4
+                vector, lane = (quad & -block) * (8 * self.weight_parts), (quad & block - 1) * 4
                 place = weights + (vector + lane + (k & 1) * (4 * block) + (k & 2))
-                for number, digit in enumerate(digits_of(weight, self.digits)):
-                    (place + number * 8 * block).store(digit)
+                for number, weight_part in enumerate(split_weight(weight, self.weight_parts)):
+                    (place + number * 8 * block).store(weight_part)
 
 
 @dataclass(frozen=True)
 class RowsAhead(Routine):
     """For each output row, how many rows on the source is prefetched, to be about `distance` rows ahead."""
 
-    def emit(self, b: Builder, rows: Rows, length: Val, distance: Val, ahead: Pointer) -> None:
+    def emit(self, b: Builder, rows: TableRows, length: Val, distance: Val, ahead: Pointer) -> None:
         outputs = (distance * rows.size + (length - 1)) / length
         planes = outputs / rows.size
         with b.loop(0, rows.size, name="j") as j:

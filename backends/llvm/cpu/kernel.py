@@ -11,7 +11,7 @@ from resample_ir.backends.llvm.cpu.streaming import Stream
 from resample_ir.backends.llvm.cpu.task import Task
 from resample_ir.backends.llvm.kernel.arguments import Arguments, Key
 from resample_ir.backends.llvm.kernel.body import KERNEL_NAME, Body
-from resample_ir.backends.llvm.kernel.rows import Walk
+from resample_ir.backends.llvm.kernel.rows import RowLoops
 from resample_ir.backends.llvm.kernel.variant import CpuVariant
 from resample_ir.ir.loops.nest import Scattered
 from resample_ir.ir.loops.schedule import Channels
@@ -35,19 +35,19 @@ def emit_kernel(variant: CpuVariant, target: Target) -> tuple[Any, tuple[Key, ..
     args = Arguments(b, block, buffers)
     depth = None if variant.channels is Channels.UNROLLED else args("extent", "c")
     refusal = args.buffer("refusal", written=True)
-    walk = Walk(b, variant.lanes, variant.channels is Channels.VECTOR, variant.bundle, depth, refusal)
+    loops = RowLoops(b, variant.lanes, variant.channels is Channels.VECTOR, variant.bundle, depth, refusal)
     if isinstance(variant.program[-1].action, Scattered):
         first, last = first * args("chained"), last * args("chained")
     with b.loop(first, last, name="task") as number:
         task = Task(b, args, variant.outer_axes, number)
-        resampler = variant.source and Resampler.of(task, walk, variant.source, scratch)
+        resampler = variant.source and Resampler.of(task, loops, variant.source, scratch)
         with b.loop(task.y_start, task.y_stop, name="y") as y:
             outer = [*task.planes, y]
             resampled = resampler.row(outer) if resampler else None
-            outputs = args.stored_rows(walk, variant.stores, outer)
+            outputs = args.stored_rows(loops, variant.stores, outer)
             streams = [Stream(task, n, row, y, scratch) for n, row in enumerate(outputs) if variant.stream]
             body = Body(variant, args, [stream.row for stream in streams] or outputs, outer)
-            with walk.positions(task.x_start, task.x_stop) as x:
+            with loops.positions(task.x_start, task.x_stop) as x:
                 body.emit(x, resampled(x) if resampled else None)
             for stream in streams:
                 stream.flush()

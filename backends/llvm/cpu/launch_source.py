@@ -7,18 +7,18 @@ from resample_ir.backends.llvm.cpu.filter_tables import RowsAhead
 from resample_ir.backends.llvm.cpu.row_filters import SourceRow
 from resample_ir.backends.llvm.cpu.strategies import row_filter
 from resample_ir.backends.llvm.kernel.byte_blend import blends_bytes
-from resample_ir.backends.llvm.kernel.variant import CpuSource, Taps
+from resample_ir.backends.llvm.kernel.variant import CpuSeparableForm, Taps
 from resample_ir.backends.llvm.plan.packing import Packer, aligned, prefetched_rows
 from resample_ir.backends.llvm.plan.tables import NativeTable, tables_of
 from resample_ir.backends.llvm.plan.taps import (
     MOST_UNROLLED_TAPS,
     UNROLLED_TAP_COUNTS,
-    digit_count,
+    count_weight_parts,
     pack_taps,
     tap_form,
 )
 from resample_ir.ir.late.maths import divided_up, largest, least, rounded_up, surely
-from resample_ir.ir.loops.nest import Resampling
+from resample_ir.ir.loops.nest import SeparableSource
 from resample_ir.ir.loops.schedule import Channels, Order, Schedule, Strategy
 from resample_ir.ir.loops.target import Target
 from resample_ir.ir.tables.recipes import Combine
@@ -27,7 +27,9 @@ from resample_ir.ir.types import DType
 _OVERREAD = 64  # elements past a buffered row's end that a row filter may load and discard
 
 
-def describe_source(packer: Packer, resampling: Resampling, schedule: Schedule, target: Target) -> CpuSource:
+def describe_source(
+    packer: Packer, resampling: SeparableSource, schedule: Schedule, target: Target
+) -> CpuSeparableForm:
     packer.add_source(resampling)
     y, tables = packer.outer[-1], tables_of(resampling)
     packer.set("source", ahead=_rows_ahead(packer, resampling, y))
@@ -37,7 +39,7 @@ def describe_source(packer: Packer, resampling: Resampling, schedule: Schedule, 
         packer.set_ahead(f"source{number}", load, 0 if y is None else load.strides[y], resampling.lengths)
     row, lanes = tables.get(schedule.row), _source_lanes(resampling, schedule, target)
     blended = lanes if schedule.order is Order.ROW_LAST else schedule.lanes
-    source = CpuSource(
+    source = CpuSeparableForm(
         program=resampling.program,
         loads=tuple(load.pattern_in(schedule) for load in resampling.loads),
         combine=resampling.combine,
@@ -66,7 +68,7 @@ def describe_source(packer: Packer, resampling: Resampling, schedule: Schedule, 
     return source
 
 
-def _outer_forms(packer: Packer, resampling: Resampling, in_pairs: bool) -> tuple[Taps | None, ...]:
+def _outer_forms(packer: Packer, resampling: SeparableSource, in_pairs: bool) -> tuple[Taps | None, ...]:
     tables = [None if axis is None else tables_of(resampling).get(axis) for axis in packer.outer]
     in_pairs = in_pairs and sum(table is not None for table in tables) == 1
     forms: list[Taps | None] = []
@@ -86,10 +88,10 @@ def _row_form(table: NativeTable, combine: Combine, schedule: Schedule, target: 
         return tap_form(table, combine, MOST_UNROLLED_TAPS, in_pairs)
     counts = UNROLLED_TAP_COUNTS if schedule.strategy is Strategy.QUADS else ()
     quads = next((count for count in counts if table.reach <= 4 * count), None)
-    return Taps(quads, weighted=True, digits=digit_count(table) if table.rounds else 0)
+    return Taps(quads, weighted=True, weight_parts=count_weight_parts(table) if table.rounds else 0)
 
 
-def _rows_ahead(packer: Packer, resampling: Resampling, y: int | None) -> Any:
+def _rows_ahead(packer: Packer, resampling: SeparableSource, y: int | None) -> Any:
     """For each output row, how many rows on the source is prefetched."""
     recorder, tables = packer.recorder, tables_of(resampling)
     rows = 0 if y is None else prefetched_rows(largest(abs(load.strides[y]) for load in resampling.loads))
@@ -101,7 +103,7 @@ def _rows_ahead(packer: Packer, resampling: Resampling, y: int | None) -> Any:
     return ahead
 
 
-def _source_lanes(resampling: Resampling, schedule: Schedule, target: Target) -> int:
+def _source_lanes(resampling: SeparableSource, schedule: Schedule, target: Target) -> int:
     if schedule.order is None or schedule.channels is Channels.VECTOR:
         return schedule.lanes
     native, length = target.lanes, resampling.lengths[schedule.row]
@@ -114,18 +116,20 @@ def _source_lanes(resampling: Resampling, schedule: Schedule, target: Target) ->
     return native if length >= native else 4 if surely(length >= 4) else 1
 
 
-def _add_row_layout(packer: Packer, schedule: Schedule, name: str, source: CpuSource, positions: int) -> int:
+def _add_row_layout(
+    packer: Packer, schedule: Schedule, name: str, source: CpuSeparableForm, positions: int
+) -> int:
     """Lay out a buffered row, and give its size in bytes."""
     lines, length = packer.extents["c"], positions
     if schedule.channels is Channels.VECTOR:
         lines, length = length, lines
     pitch = aligned(length * source.buffered.itemsize)
-    packer.set(name, pitch=pitch, twin=lines * pitch)
+    packer.set(name, pitch=pitch, positions_at=lines * pitch)
     return lines * pitch * (2 if source.combine is Combine.ARGMAX else 1)
 
 
 def _add_source_buffer(
-    packer: Packer, schedule: Schedule, source: CpuSource, table: NativeTable, length: int
+    packer: Packer, schedule: Schedule, source: CpuSeparableForm, table: NativeTable, length: int
 ) -> None:
     """Find the run of the source row that each tile reads, and make room for the longest."""
     shortest = 1 if schedule.channels is Channels.VECTOR else source.lanes
@@ -135,7 +139,9 @@ def _add_source_buffer(
     packer.set(windows=windows)
 
 
-def _add_ring(packer: Packer, schedule: Schedule, source: CpuSource, tables: list[NativeTable]) -> None:
+def _add_ring(
+    packer: Packer, schedule: Schedule, source: CpuSeparableForm, tables: list[NativeTable]
+) -> None:
     *others, (walked, _) = zip(tables, filter(None, source.outer), strict=True)
     length = 1 << (walked.reach - 1).bit_length()
     slots = length * math.prod(form.count or table.taps for table, form in others)

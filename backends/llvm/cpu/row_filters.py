@@ -14,9 +14,9 @@ from resample_ir.backends.llvm.kernel.accumulators import Accumulator
 from resample_ir.backends.llvm.kernel.arguments import Arguments
 from resample_ir.backends.llvm.kernel.gathers import gather_bundles
 from resample_ir.backends.llvm.kernel.programs import Evaluator, Reader
-from resample_ir.backends.llvm.kernel.rows import Bundle, Position, Row, Walk
+from resample_ir.backends.llvm.kernel.rows import Bundle, Position, Row, RowLoops
 from resample_ir.backends.llvm.kernel.taps import AxisTaps, blend
-from resample_ir.backends.llvm.kernel.variant import CpuSource
+from resample_ir.backends.llvm.kernel.variant import CpuSeparableForm
 from resample_ir.backends.llvm.plan.tables import NativeTable
 from resample_ir.backends.llvm.plan.taps import dense_weights, pack_taps
 from resample_ir.ir.late.maths import divided_up, least, pick
@@ -35,7 +35,7 @@ class SourceRow(NamedTuple):
 class RowFilter(ABC):
     """A vector of outputs is a *block*; tables are laid out block by block, in the order they are read."""
 
-    def __init__(self, source: CpuSource) -> None:
+    def __init__(self, source: CpuSeparableForm) -> None:
         assert source.row
         self.source = source
         self.form, self.dtype, self.run, self.lanes = source.row, source.dtype, source.run or 0, source.block
@@ -45,18 +45,18 @@ class RowFilter(ABC):
         """The arguments that the emitted code reads."""
 
     @abstractmethod
-    def reader(self, walk: Walk, args: Arguments, row: Row, x: Position) -> Reader:
+    def reader(self, loops: RowLoops, args: Arguments, row: Row, x: Position) -> Reader:
         """The outputs at `x`, from the source `row`. Reads may run past a buffer's end, into padding."""
 
     def _block(self, x: Position) -> Val:
         return x.nominal >> self.lanes.bit_length() - 1
 
     def _load(self, row: Row, x: Val, c: Val) -> Bundle:
-        return self._pixels(row.walk, row.load(x, c), c)
+        return self._pixels(row.loops, row.load(x, c), c)
 
-    def _pixels(self, walk: Walk, loaded: Bundle, c: Val) -> Bundle:
+    def _pixels(self, loops: RowLoops, loaded: Bundle, c: Val) -> Bundle:
         if self.source.in_place:
-            loaded = Evaluator(walk, self.source.program, [lambda _: loaded]).result(c)
+            loaded = Evaluator(loops, self.source.program, [lambda _: loaded]).result(c)
         return [cast(vector, self.dtype) for vector in loaded]
 
     def _shift(self, args: Arguments) -> Val | None:
@@ -67,9 +67,9 @@ class Broadcast(RowFilter):
     def pack(self, table: NativeTable, source: SourceRow) -> Packed:
         return pack_taps(table, self.form, self.dtype)
 
-    def reader(self, walk: Walk, args: Arguments, row: Row, x: Position) -> Reader:
-        axis = AxisTaps(walk.b, args, "row", self.form, self.dtype, x.actual)
-        return lambda c: blend(walk, self.source, [axis], lambda taps: self._load(row, taps[0].source, c))
+    def reader(self, loops: RowLoops, args: Arguments, row: Row, x: Position) -> Reader:
+        axis = AxisTaps(loops.b, args, "row", self.form, self.dtype, x.actual)
+        return lambda c: blend(loops, self.source, [axis], lambda taps: self._load(row, taps[0].source, c))
 
 
 class _PerLane(RowFilter):
@@ -90,11 +90,13 @@ class _PerLane(RowFilter):
         )
         return indices, {"weights": weights, "taps": taps, "shift": table.shift}
 
-    def _combined(self, walk: Walk, args: Arguments, x: Position, read: Callable[[Val], Bundle]) -> Bundle:
+    def _combined(
+        self, loops: RowLoops, args: Arguments, x: Position, read: Callable[[Val], Bundle]
+    ) -> Bundle:
         """`read` gives the pixels of the tap at a place in the table."""
         count = self.form.count or args("row", "taps")
-        total = Accumulator.of(walk, self.source, self._shift(args), unrolled=bool(self.form.count))
-        for k in walk.b.each(count):
+        total = Accumulator.of(loops, self.source, self._shift(args), unrolled=bool(self.form.count))
+        for k in loops.b.each(count):
             place = x.nominal * count + k * self.lanes
             weights = args.table("row", "weights") + place * self.dtype.itemsize
             total.add(read(place), weights.load(self.dtype, self.lanes) if self.form.weighted else None)
@@ -110,9 +112,9 @@ class Permute(_PerLane):
         indices, packed = self._by_tap(table, source.step, DType.I32, 1, starts)
         return packed | {"starts": starts, "indices": indices}
 
-    def reader(self, walk: Walk, args: Arguments, row: Row, x: Position) -> Reader:
-        width = walk.b.target.lanes
-        registers = replace(row, walk=replace(walk, lanes=width))
+    def reader(self, loops: RowLoops, args: Arguments, row: Row, x: Position) -> Reader:
+        width = loops.b.target.lanes
+        registers = replace(row, loops=replace(loops, lanes=width))
         start = (args.table("row", "starts") + self._block(x) * 16).load(DType.I64)
 
         def read(c: Val) -> Bundle:
@@ -124,12 +126,12 @@ class Permute(_PerLane):
                 indices = (args.table("row", "indices") + place * 4).load(DType.I32, self.lanes)
                 return [lookup(run, indices) for run in runs]
 
-            return self._combined(walk, args, x, shuffled)
+            return self._combined(loops, args, x, shuffled)
 
         return read
 
 
-class Gather(_PerLane):
+class LaneLoads(_PerLane):
     def pack(self, table: NativeTable, source: SourceRow) -> Packed:
         offsets, packed = self._by_tap(table, source.step, DType.I64, source.stride, None)
         span = (
@@ -147,20 +149,20 @@ class Gather(_PerLane):
         if row.ahead is not None:
             place = x.nominal * (self.form.count or args("row", "taps"))
             first = row.ahead + (args.table("row", "offsets") + place * 8).load(DType.I64)
-            for line in row.walk.b.each(args("row", "lines")):
+            for line in row.loops.b.each(args("row", "lines")):
                 for address in row.addresses(0, c)[: None if self.source.channel_step is None else 1]:
                     (address + first + line * args("row", "spacing")).prefetch()
 
-    def reader(self, walk: Walk, args: Arguments, row: Row, x: Position) -> Reader:
+    def reader(self, loops: RowLoops, args: Arguments, row: Row, x: Position) -> Reader:
         def gathered(c: Val, place: Val) -> Bundle:
             offsets = offsets_at(args.table("row", "offsets") + place * 8, self.lanes)
             lanes = [[address + offset for offset in offsets] for address in row.addresses(0, c)]
             (loaded,) = gather_bundles(lanes, row.pattern.dtype, [0], self.source.channel_step)
-            return self._pixels(walk, loaded, c)
+            return self._pixels(loops, loaded, c)
 
         def read(c: Val) -> Bundle:
             self._prefetch(args, row, x, c)
-            return self._combined(walk, args, x, partial(gathered, c))
+            return self._combined(loops, args, x, partial(gathered, c))
 
         return read
 
@@ -177,8 +179,8 @@ class Dot(RowFilter):
             "steps": steps,
         }
 
-    def reader(self, walk: Walk, args: Arguments, row: Row, x: Position) -> Reader:
-        b, dtype, run, lanes = walk.b, self.dtype, self.run, self.lanes
+    def reader(self, loops: RowLoops, args: Arguments, row: Row, x: Position) -> Reader:
+        b, dtype, run, lanes = loops.b, self.dtype, self.run, self.lanes
         steps, run_bytes, together = args("row", "steps"), run * dtype.itemsize, lanes // run
 
         def read(c: Val) -> Bundle:

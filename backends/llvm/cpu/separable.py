@@ -13,10 +13,10 @@ from resample_ir.backends.llvm.core.builder import Pointer, Val
 from resample_ir.backends.llvm.cpu.strategies import row_filter
 from resample_ir.backends.llvm.cpu.task import Task
 from resample_ir.backends.llvm.kernel.programs import Reader
-from resample_ir.backends.llvm.kernel.rows import Bundle, Position, Row, Walk, deinterleaved
+from resample_ir.backends.llvm.kernel.rows import Bundle, Position, Row, RowLoops, deinterleaved
 from resample_ir.backends.llvm.kernel.sources import SourceReader
 from resample_ir.backends.llvm.kernel.taps import AxisTaps, Tap, blend, combinations
-from resample_ir.backends.llvm.kernel.variant import CpuSource
+from resample_ir.backends.llvm.kernel.variant import CpuSeparableForm
 from resample_ir.ir.loops.nest import Pattern
 from resample_ir.ir.loops.schedule import Order
 from resample_ir.ir.types import DType
@@ -26,18 +26,18 @@ _Values: TypeAlias = Callable[[Val, Val], Bundle]  # at a position of the row an
 
 
 class Resampler(ABC):
-    def __init__(self, task: Task, walk: Walk, source: CpuSource, scratch: Pointer) -> None:
+    def __init__(self, task: Task, loops: RowLoops, source: CpuSeparableForm, scratch: Pointer) -> None:
         self.b, self.args, self.task = task.b, task.args, task
-        self.walk, self.source, self.scratch = walk, source, scratch
+        self.loops, self.source, self.scratch = loops, source, scratch
 
     @staticmethod
-    def of(task: Task, walk: Walk, source: CpuSource, scratch: Pointer) -> "Resampler":
+    def of(task: Task, loops: RowLoops, source: CpuSeparableForm, scratch: Pointer) -> "Resampler":
         kinds: dict[Order | None, type[Resampler]] = {
             None: _Unbuffered,
             Order.ROW_LAST: _RowLast,
             Order.ROW_FIRST: _RowFirst,
         }
-        return kinds[source.order](task, walk, source, scratch)
+        return kinds[source.order](task, loops, source, scratch)
 
     def row(self, outer: Sequence[Val]) -> ResampledRow:
         """Do what the whole output row at `outer` needs."""
@@ -69,20 +69,26 @@ class Resampler(ABC):
         ]
 
     def _source_values(
-        self, walk: Walk, outer: Sequence[Val], x: Val, c: Val, taps: Sequence[Tap], as_stored: bool = False
+        self,
+        loops: RowLoops,
+        outer: Sequence[Val],
+        x: Val,
+        c: Val,
+        taps: Sequence[Tap],
+        as_stored: bool = False,
     ) -> Bundle:
         """The source's program, in the row that `taps` name."""
-        return self.reader.values(walk, self._source_position(outer, taps), x, c, as_stored)
+        return self.reader.values(loops, self._source_position(outer, taps), x, c, as_stored)
 
 
 class _Unbuffered(Resampler):
     """The row axis is not resampled, so each output vector blends source vectors as it needs them."""
 
     def _start_row(self, outer: Sequence[Val]) -> ResampledRow:
-        walk, axes = self.walk, self._outer_taps(outer)
+        loops, axes = self.loops, self._outer_taps(outer)
 
         def read(x: Position, c: Val) -> Bundle:
-            return blend(walk, self.source, axes, partial(self._source_values, walk, outer, x.actual, c))
+            return blend(loops, self.source, axes, partial(self._source_values, loops, outer, x.actual, c))
 
         return lambda x: partial(read, x)
 
@@ -90,34 +96,36 @@ class _Unbuffered(Resampler):
 class _Filtered(Resampler):
     """The row axis is resampled: in place, or from a buffer with the part of a row that the tile reads."""
 
-    def __init__(self, task: Task, walk: Walk, source: CpuSource, scratch: Pointer) -> None:
-        super().__init__(task, walk, source, scratch)
-        self.source_walk, self.block_walk = (
-            replace(walk, lanes=source.lanes),
-            replace(walk, lanes=source.block),
+    def __init__(self, task: Task, loops: RowLoops, source: CpuSeparableForm, scratch: Pointer) -> None:
+        super().__init__(task, loops, source, scratch)
+        self.source_loops, self.block_loops = (
+            replace(loops, lanes=source.lanes),
+            replace(loops, lanes=source.block),
         )
         self.filter = row_filter(source)
 
-    def _buffer(self, walk: Walk, origin: Pointer, name: str, start: Val) -> Row:
+    def _buffer(self, loops: RowLoops, origin: Pointer, name: str, start: Val) -> Row:
         """A buffered row, whose first element is position `start`. Its vectors are contiguous."""
         size, pitch = self.source.buffered.itemsize, self.args(name, "pitch")
-        twin = self.args(name, "twin") if self.source.placed else None
-        x_stride, c_stride = (pitch, size) if walk.across_channels else (size, pitch)
-        return Row(walk, Pattern(self.source.buffered), origin + -start * x_stride, x_stride, c_stride, twin)
+        positions_at = self.args(name, "positions_at") if self.source.tracks_positions else None
+        x_stride, c_stride = (pitch, size) if loops.across_channels else (size, pitch)
+        return Row(
+            loops, Pattern(self.source.buffered), origin + -start * x_stride, x_stride, c_stride, positions_at
+        )
 
     def _filtered(self, outer: Sequence[Val], taps: Sequence[Tap] | None, values: _Values) -> ResampledRow:
         """The source row that `taps` name, or else the one that has `values`, resampled."""
         if self.source.in_place:
             assert taps is not None
-            (row,) = self.reader.rows(self.block_walk, self._source_position(outer, taps))
+            (row,) = self.reader.rows(self.block_loops, self._source_position(outer, taps))
         else:
-            walk, window = self.source_walk, self.args.table("windows") + self.task.tile * 16
+            loops, window = self.source_loops, self.args.table("windows") + self.task.tile * 16
             start, stop = window.load(DType.I64), (window + 8).load(DType.I64)
-            buffer = self._buffer(walk, self.scratch, "source", start)
-            with walk.positions(start, stop) as x, walk.channels() as c:
+            buffer = self._buffer(loops, self.scratch, "source", start)
+            with loops.positions(start, stop) as x, loops.channels() as c:
                 buffer.store(x.actual, c.actual, self._narrowed(values(x.actual, c.actual)))
-            row = replace(buffer, walk=self.block_walk)
-        return partial(self.filter.reader, self.block_walk, self.args, row)
+            row = replace(buffer, loops=self.block_loops)
+        return partial(self.filter.reader, self.block_loops, self.args, row)
 
     def _narrowed(self, bundle: Bundle) -> Bundle:
         return [vector.to(self.source.buffered) for vector in bundle]
@@ -125,12 +133,12 @@ class _Filtered(Resampler):
 
 class _RowLast(_Filtered):
     def _start_row(self, outer: Sequence[Val]) -> ResampledRow:
-        walk, axes = self.source_walk, self._outer_taps(outer)
+        loops, axes = self.source_loops, self._outer_taps(outer)
         # Where lanes need not know their channel, the channels are sorted once and not for every tap.
-        agnostic = {(walk.bundle, 1), (0, 0)}
+        agnostic = {(loops.bundle, 1), (0, 0)}
         as_stored = (
-            walk.bundle > 1
-            and not self.source.placed
+            loops.bundle > 1
+            and not self.source.tracks_positions
             and all(pattern[1:3] in agnostic for pattern in self.source.loads)
         )
 
@@ -143,10 +151,10 @@ class _RowLast(_Filtered):
 
         def blended(x: Val, c: Val) -> Bundle:
             for tap in axes[0].last(self.args("source", "fresh")) if overlapping else ():
-                for row in ahead.rows(walk, self._source_position(outer, [tap])):
+                for row in ahead.rows(loops, self._source_position(outer, [tap])):
                     row.prefetch(row.addresses(x, c))
-            read = partial(self._source_values, walk, outer, x, c, as_stored=as_stored)
-            bundle = self._narrowed(blend(walk, self.source, axes, read))
+            read = partial(self._source_values, loops, outer, x, c, as_stored=as_stored)
+            bundle = self._narrowed(blend(loops, self.source, axes, read))
             return deinterleaved(bundle) if as_stored else bundle
 
         return self._filtered(outer, next(combinations(axes)) if self.source.in_place else None, blended)
@@ -155,8 +163,8 @@ class _RowLast(_Filtered):
 class _RowFirst(_Filtered):
     """Resampled source rows wait in a ring, each tagged with its position on the last outer axis."""
 
-    def __init__(self, task: Task, walk: Walk, source: CpuSource, scratch: Pointer) -> None:
-        super().__init__(task, walk, source, scratch)
+    def __init__(self, task: Task, loops: RowLoops, source: CpuSeparableForm, scratch: Pointer) -> None:
+        super().__init__(task, loops, source, scratch)
         self.tags = scratch + self.args("ring", "tags")
         with self.b.loop(0, self.args("ring", "slots"), name="slot") as slot:
             (self.tags + slot * 8).store(self.b.constant(DType.I64, -1))
@@ -171,7 +179,7 @@ class _RowFirst(_Filtered):
 
     def _ring_row(self, slot: Val) -> Row:
         origin = self.scratch + self.args("ring", "rows") + slot * self.args("ring", "row_bytes")
-        return self._buffer(self.walk, origin, "ring", self.task.x_start)
+        return self._buffer(self.loops, origin, "ring", self.task.x_start)
 
     def _start_row(self, outer: Sequence[Val]) -> ResampledRow:
         axes = self._outer_taps(outer)
@@ -186,17 +194,17 @@ class _RowFirst(_Filtered):
                 bundle = self._ring_row(self._slot(axes, taps)).load(x.nominal, c)
                 return [vector.to(self.source.dtype) for vector in bundle]
 
-            return blend(self.walk, self.source, axes, buffered)
+            return blend(self.loops, self.source, axes, buffered)
 
         return lambda x: partial(read, x)
 
     def _refill(self, ring_row: Row, outer: Sequence[Val], taps: Sequence[Tap]) -> None:
-        walk, step = self.block_walk, 1 if self.walk.across_channels else self.walk.lanes
+        loops, step = self.block_loops, 1 if self.loops.across_channels else self.loops.lanes
         filtered = self._filtered(
-            outer, taps, partial(self._source_values, self.source_walk, outer, taps=taps)
+            outer, taps, partial(self._source_values, self.source_loops, outer, taps=taps)
         )
         # The table repeats the outputs that the row's last vector steps back over.
-        with walk.positions(self.task.x_start, self.task.x_stop + (step - 1) & -step) as x:
+        with loops.positions(self.task.x_start, self.task.x_stop + (step - 1) & -step) as x:
             read = filtered(x)
-            with walk.channels() as c:
-                replace(ring_row, walk=walk).store(x.nominal, c.actual, self._narrowed(read(c.actual)))
+            with loops.channels() as c:
+                replace(ring_row, loops=loops).store(x.nominal, c.actual, self._narrowed(read(c.actual)))

@@ -1,17 +1,17 @@
 """The row filter of each strategy."""
 
 from resample_ir.backends.llvm.cpu.byte_filters import ByteDot, Quads
-from resample_ir.backends.llvm.cpu.row_filters import Broadcast, Dot, Gather, Permute, RowFilter
-from resample_ir.backends.llvm.kernel.variant import CpuSource
+from resample_ir.backends.llvm.cpu.row_filters import Broadcast, Dot, LaneLoads, Permute, RowFilter
+from resample_ir.backends.llvm.kernel.variant import CpuSeparableForm
 from resample_ir.ir.loops.schedule import Strategy
 
 
-def row_filter(source: CpuSource) -> RowFilter:
+def row_filter(source: CpuSeparableForm) -> RowFilter:
     filters: dict[Strategy | None, type[RowFilter]] = {
         Strategy.BROADCAST: Broadcast,
         Strategy.PERMUTE: Permute,
         Strategy.QUADS: Quads,
-        Strategy.GATHER: Gather,
+        Strategy.GATHER: LaneLoads,
         Strategy.DOT: Dot if source.buffered is source.dtype else ByteDot,
     }
     return filters[source.strategy](source)

@@ -20,8 +20,7 @@ from resample_ir.backends.llvm.export.contexts import (
 )
 from resample_ir.backends.llvm.export.data import Data
 from resample_ir.backends.llvm.export.interface import Export, Parameter, Scripts, Status
-from resample_ir.backends.llvm.plan.frame import Status as Planning
-from resample_ir.backends.llvm.plan.frame import Word
+from resample_ir.backends.llvm.plan.frame import Outcome, Word
 from resample_ir.backends.llvm.plan.machine import emit_machine
 from resample_ir.ir.types import DType
 
@@ -73,7 +72,7 @@ class AnyShapes(EntryPoints):
         frame.set_word(Word.SHAPES_ONLY, 1)
         status = b.call_function("plan", DType.I64, frame, address(b, self._general))
         _release(frame)
-        _check_planning(status, Planning.SHAPED)
+        _check_planning(status, Outcome.SHAPED)
         for (_, shape), lengths in zip(wanted, self._result_shapes(frame), strict=True):
             for axis, length in enumerate(lengths):
                 assert shape
@@ -136,15 +135,15 @@ class AnyShapes(EntryPoints):
         with b.loop(0, self._key_words, name="word") as word:
             is_stale.value |= key.word(word).ne(frame.word(word + Word.HEADER_END))
         with b.when(is_stale.value):
-            status = Variable(b.integer(Planning.MISSED))
+            status = Variable(b.integer(Outcome.MISSED))
             for script in (self._tuned, self._general):
                 # The two may round differently, so a want of memory must not decide between them.
-                with b.when(status.value.ne(Planning.PLANNED) & status.value.ne(Planning.NO_MEMORY)):
+                with b.when(status.value.ne(Outcome.PLANNED) & status.value.ne(Outcome.NO_MEMORY)):
                     _release(frame)
                     self._begin(frame, key)
                     status.value = b.call_function("plan", DType.I64, frame, address(b, script))
-            payload.set_word(_HAS_PLAN, status.value.eq(Planning.PLANNED).to(DType.I64))
-            _check_planning(status.value, Planning.PLANNED)
+            payload.set_word(_HAS_PLAN, status.value.eq(Outcome.PLANNED).to(DType.I64))
+            _check_planning(status.value, Outcome.PLANNED)
 
     def _begin(self, frame: Pointer, key: Pointer) -> None:
         b = frame.builder
@@ -221,6 +220,6 @@ def _release(frame: Pointer) -> None:
     frame.builder.call_function("release", None, frame)
 
 
-def _check_planning(status: Val, expected: Planning) -> None:
-    fail_if(status.eq(Planning.NO_MEMORY), Status.NO_MEMORY)
+def _check_planning(status: Val, expected: Outcome) -> None:
+    fail_if(status.eq(Outcome.NO_MEMORY), Status.NO_MEMORY)
     fail_if(status.ne(expected), Status.BAD_SHAPE)

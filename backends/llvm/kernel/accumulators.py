@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 
 from resample_ir.backends.llvm.core.builder import Val, Variable
 from resample_ir.backends.llvm.core.pointwise import is_nan, maximum
-from resample_ir.backends.llvm.kernel.rows import Bundle, Walk
-from resample_ir.backends.llvm.kernel.variant import Source
+from resample_ir.backends.llvm.kernel.rows import Bundle, RowLoops
+from resample_ir.backends.llvm.kernel.variant import SeparableForm
 from resample_ir.ir.tables.recipes import Combine
 
 
@@ -13,13 +13,13 @@ class Accumulator(ABC):
     state: list[Variable]
 
     @staticmethod
-    def of(walk: Walk, source: Source, shift: Val | None, unrolled: bool) -> "Accumulator":
+    def of(loops: RowLoops, source: SeparableForm, shift: Val | None, unrolled: bool) -> "Accumulator":
         """`unrolled` says that `add` is called once for each tap, and not in a loop."""
         if source.combine is Combine.SUM:
-            return _WeightedSum(walk, source, shift)
+            return _WeightedSum(loops, source, shift)
         if source.combine is Combine.MAX:
-            return _Maximum(walk, source, unrolled)
-        return _PlacedMaximum(walk, source)
+            return _Maximum(loops, source, unrolled)
+        return _PlacedMaximum(loops, source)
 
     @abstractmethod
     def add(self, bundle: Bundle, weight: Val | None) -> None: ...
@@ -28,17 +28,17 @@ class Accumulator(ABC):
         return [variable.value for variable in self.state]
 
 
-def _variables(walk: Walk, initial: Val) -> list[Variable]:
-    return [Variable(initial.splat(walk.lanes)) for _ in range(walk.bundle)]
+def _variables(loops: RowLoops, initial: Val) -> list[Variable]:
+    return [Variable(initial.splat(loops.lanes)) for _ in range(loops.bundle)]
 
 
 class _WeightedSum(Accumulator):
     """Integer weights are fixed point, and their sum is rounded and clipped to u8."""
 
-    def __init__(self, walk: Walk, source: Source, shift: Val | None) -> None:
-        self.b, self.shift = walk.b, shift and shift.to(source.dtype)
+    def __init__(self, loops: RowLoops, source: SeparableForm, shift: Val | None) -> None:
+        self.b, self.shift = loops.b, shift and shift.to(source.dtype)
         # Unlike 0.0, this zero leaves every float as it is.
-        self.state = _variables(walk, walk.b.constant(source.dtype, -0.0))
+        self.state = _variables(loops, loops.b.constant(source.dtype, -0.0))
 
     def add(self, bundle: Bundle, weight: Val | None) -> None:
         """A tap without a weight is the only one."""
@@ -57,9 +57,9 @@ def rounded(total: Val, shift: Val | None) -> Val:
 
 
 class _Maximum(Accumulator):
-    def __init__(self, walk: Walk, source: Source, unrolled: bool) -> None:
+    def __init__(self, loops: RowLoops, source: SeparableForm, unrolled: bool) -> None:
         self.empty = unrolled
-        self.state = _variables(walk, walk.b.constant(source.dtype, source.dtype.limits[0]))
+        self.state = _variables(loops, loops.b.constant(source.dtype, source.dtype.limits[0]))
 
     def add(self, bundle: Bundle, weight: Val | None) -> None:
         for best, vector in zip(self.state, bundle, strict=True):
@@ -70,11 +70,11 @@ class _Maximum(Accumulator):
 class _PlacedMaximum(Accumulator):
     """Its bundles are twice as long: the values, and then their positions, as bits of the same type."""
 
-    def __init__(self, walk: Walk, source: Source) -> None:
+    def __init__(self, loops: RowLoops, source: SeparableForm) -> None:
         self.positions = source.positions
-        lowest = walk.b.constant(source.dtype, source.dtype.limits[0])
-        nowhere = walk.b.constant(self.positions, self.positions.limits[1]).bits_as(source.dtype)
-        self.state = _variables(walk, lowest) + _variables(walk, nowhere)
+        lowest = loops.b.constant(source.dtype, source.dtype.limits[0])
+        nowhere = loops.b.constant(self.positions, self.positions.limits[1]).bits_as(source.dtype)
+        self.state = _variables(loops, lowest) + _variables(loops, nowhere)
 
     def add(self, bundle: Bundle, weight: Val | None) -> None:
         half = len(bundle) // 2

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from resample_ir.backends.llvm.core.builder import Builder, Pointer, Val
 from resample_ir.backends.llvm.core.convert import cast
-from resample_ir.backends.llvm.kernel.rows import Row, Walk
+from resample_ir.backends.llvm.kernel.rows import Row, RowLoops
 from resample_ir.ir.loops.nest import Pattern
 from resample_ir.ir.types import DType
 
@@ -64,11 +64,11 @@ class Arguments:
         with self._b.at_entry():
             return (self._buffers + number * 8).load_pointer(constant=not written) + offset
 
-    def stored_rows(self, walk: Walk, patterns: Sequence[Pattern], outer: Sequence[Val]) -> list[Row]:
-        return [self.row(walk, store_name(n), x, outer, written=True) for n, x in enumerate(patterns)]
+    def stored_rows(self, loops: RowLoops, patterns: Sequence[Pattern], outer: Sequence[Val]) -> list[Row]:
+        return [self.row(loops, store_name(n), x, outer, written=True) for n, x in enumerate(patterns)]
 
     def row(
-        self, walk: Walk, name: str, pattern: Pattern, outer: Sequence[Val], written: bool = False
+        self, loops: RowLoops, name: str, pattern: Pattern, outer: Sequence[Val], written: bool = False
     ) -> Row:
         """The row of the access `name` at a position on each outer axis."""
         origin, offset = self.buffer(name, written), self._b.integer(0)
@@ -76,4 +76,4 @@ class Arguments:
             offset += position * self(name, "stride", axis)
         x_stride, c_stride = self(name, "stride", "x"), self(name, "stride", "c")
         ahead = None if self._b.target.is_gpu else self(name, "ahead")
-        return Row(walk, pattern, origin + offset, x_stride, c_stride, ahead=ahead)
+        return Row(loops, pattern, origin + offset, x_stride, c_stride, ahead=ahead)

@@ -22,22 +22,22 @@ class Body:
         self, variant: Variant[Any], args: Arguments, outputs: Sequence[Row], outer: Sequence[Val]
     ) -> None:
         self.variant, self.args, self.outputs, self.outer = variant, args, outputs, outer
-        self.walk = outputs[0].walk
-        self.inputs = [args.row(self.walk, f"load{i}", x, outer) for i, x in enumerate(variant.loads)]
+        self.loops = outputs[0].loops
+        self.inputs = [args.row(self.loops, f"load{i}", x, outer) for i, x in enumerate(variant.loads)]
 
     def _argument(self, number: int, dtype: DType) -> Val:
         return self.args.number(dtype, "argument", number)
 
     def emit(self, position: Position, resampled: Reader | None) -> None:
-        variant, walk, x = self.variant, self.walk, position.actual
+        variant, loops, x = self.variant, self.loops, position.actual
         loads = [partial(row.load, x) for row in self.inputs]
         images = [
-            ImageReader(self.args, walk, f"image{i}", image, self.outer, x).sampled
+            ImageReader(self.args, loops, f"image{i}", image, self.outer, x).sampled
             for i, image in enumerate(variant.images)
         ]
-        values = Evaluator(walk, variant.program, loads, resampled, images, self._argument)
+        values = Evaluator(loops, variant.program, loads, resampled, images, self._argument)
         values.share(varying_steps(variant.program, variant.loads), variant.positions)
-        zero = walk.b.integer(0)
+        zero = loops.b.integer(0)
 
         def results(c: Val) -> Iterator[tuple[Row, Bundle]]:
             return zip(self.outputs, values.results(c, variant.results), strict=True)
@@ -45,10 +45,10 @@ class Body:
         if isinstance(variant.program[-1].action, Scattered):
             emit_scatter(self.args, self.outputs[0], position, values)
         elif variant.stores_channels:
-            with walk.channels() as c:
+            with loops.channels() as c:
                 for output, bundle in results(c.actual):
                     output.store(x, c.actual, bundle)
-        elif walk.across_channels:  # every lane holds the one reduced value
+        elif loops.across_channels:  # every lane holds the one reduced value
             addresses = [output.addresses(x, zero)[0] for output in self.outputs]
             for address, (_, bundle) in zip(addresses, results(zero), strict=True):
                 address.store(bundle[0].lane(0))

@@ -8,14 +8,14 @@ from resample_ir.backends.llvm.core.builder import Val
 from resample_ir.backends.llvm.core.convert import cast, literal
 from resample_ir.backends.llvm.core.pointwise import emit_pointwise
 from resample_ir.backends.llvm.kernel.reductions import Reducer
-from resample_ir.backends.llvm.kernel.rows import Bundle, Position, Walk
-from resample_ir.ir.loops.nest import Argument, Literal, Load, Program, Resampled, Sampled
+from resample_ir.backends.llvm.kernel.rows import Bundle, Position, RowLoops
+from resample_ir.ir.loops.nest import Literal, Load, Program, ReadArgument, ReadSampled, ReadSeparable
 from resample_ir.ir.ops.pointwise import Bounded, Pointwise
 from resample_ir.ir.ops.reductions import Reduction
 from resample_ir.ir.types import DType
 
 Reader: TypeAlias = Callable[[Val], Bundle]  # from a channel position to the values there
-Sampling: TypeAlias = Callable[[Sampled, Sequence[Val], bool], Reader]
+Sampling: TypeAlias = Callable[[ReadSampled, Sequence[Val], bool], Reader]
 
 _BLEND = -1  # stands among the steps for all that the resampling gives
 
@@ -24,7 +24,7 @@ _BLEND = -1  # stands among the steps for all that the resampling gives
 class Evaluator:
     """The values of a program's steps, channel by channel. Its leaves are read through the callables."""
 
-    walk: Walk
+    loops: RowLoops
     program: Program
     loads: Sequence[Reader]
     resampled: Reader | None = None
@@ -49,21 +49,21 @@ class Evaluator:
                 case Load(access):
                     known[number] = self.loads[access](c)
                 case Literal(value):
-                    known[number] = [literal(self.walk.b, value, self.walk.lanes)] * self.walk.bundle
-                case Argument(which) if self.argument:
+                    known[number] = [literal(self.loops.b, value, self.loops.lanes)] * self.loops.bundle
+                case ReadArgument(which) if self.argument:
                     known[number] = [
-                        self.argument(which, step.dtype).splat(self.walk.lanes)
-                    ] * self.walk.bundle
-                case Resampled(positions) if self.resampled:
+                        self.argument(which, step.dtype).splat(self.loops.lanes)
+                    ] * self.loops.bundle
+                case ReadSeparable(positions) if self.resampled:
                     if _BLEND not in known:
                         known[_BLEND] = self.resampled(c)
-                    blend, count = known[_BLEND], self.walk.bundle
+                    blend, count = known[_BLEND], self.loops.bundle
                     known[number] = [
                         cast(x, step.dtype) for x in (blend[count:] if positions else blend[:count])
                     ]
-                case Sampled() if number in self._samplers:
+                case ReadSampled() if number in self._samplers:
                     known[number] = self._samplers[number](c)
-                case Sampled(image=image) as action:
+                case ReadSampled(image=image) as action:
                     known[number] = [
                         self.images[image](action, at, False)(c)[k] for k, at in enumerate(operands)
                     ]
@@ -74,37 +74,37 @@ class Evaluator:
         return known[number]
 
     def _bounded(self, index: Val, length: Val) -> Val:
-        with self.walk.b.when(((index < 0) | (index >= length)).any()):
-            self.walk.refusal.store(self.walk.b.constant(DType.U8, 1))
+        with self.loops.b.when(((index < 0) | (index >= length)).any()):
+            self.loops.refusal.store(self.loops.b.constant(DType.U8, 1))
         return index
 
     def share(self, varying: Sequence[bool], positions: DType) -> None:
         """Compute, ahead of the channel loop, all that is the same for every channel."""
-        zero = self.walk.b.integer(0)
+        zero = self.loops.b.integer(0)
         for number, step in enumerate(self.program):
             if isinstance(step.action, Reduction):
                 self._shared[number] = [
                     self._reduced(step.action, step.operands[0], positions)
-                ] * self.walk.bundle
+                ] * self.loops.bundle
             elif not varying[number]:
                 self._value(number, zero, self._shared)
-            elif isinstance(step.action, Sampled) and not any(varying[x] for x in step.operands):
+            elif isinstance(step.action, ReadSampled) and not any(varying[x] for x in step.operands):
                 operands = [self._shared[x][0] for x in step.operands]
                 self._samplers[number] = self.images[step.action.image](step.action, operands, True)
 
     def _reduced(self, op: Reduction, operand: int, positions: DType) -> Val:
-        walk = self.walk
-        reducer = Reducer.of(walk.b, op, self.program[operand].dtype, walk.lanes, positions)
-        with walk.channels() as c:
+        loops = self.loops
+        reducer = Reducer.of(loops.b, op, self.program[operand].dtype, loops.lanes, positions)
+        with loops.channels() as c:
             self._accumulate(reducer, self.result(c.actual, operand), c, positions)
-        for bit in range(walk.lanes.bit_length() - 1 if walk.across_channels else 0):
+        for bit in range(loops.lanes.bit_length() - 1 if loops.across_channels else 0):
             reducer.merge_lanes(1 << bit)
         return reducer.result()
 
     def _accumulate(self, reducer: Reducer, bundle: Bundle, c: Position, positions: DType) -> None:
         first = c.actual.to(positions)
-        if self.walk.across_channels:
-            lanes = first + self.walk.b.constants(positions, range(self.walk.lanes))
+        if self.loops.across_channels:
+            lanes = first + self.loops.b.constants(positions, range(self.loops.lanes))
             reducer.add(bundle[0], lanes, repeated=lanes < c.nominal.to(positions))
         else:
             for channel, vector in enumerate(bundle):

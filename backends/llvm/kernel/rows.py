@@ -27,7 +27,7 @@ class Position(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Walk:
+class RowLoops:
     """How a row and its channels are cut into vectors."""
 
     b: Builder
@@ -64,12 +64,12 @@ class Walk:
 class Row:
     """A row in memory. Strides count bytes; those that its pattern fixes are not read."""
 
-    walk: Walk
+    loops: RowLoops
     pattern: Pattern
     origin: Pointer
     x_stride: Val | int
     c_stride: Val | int
-    twin: Val | None = None  # how far on a second row lies, whose bundles follow this one's
+    positions_at: Val | None = None  # how far on a second row lies, whose bundles follow this one's
     ahead: Val | None = None  # how far on the memory lies that will soon be needed
 
     def __add__(self, offset: Val) -> Row:
@@ -79,38 +79,38 @@ class Row:
     def lane_stride(self) -> Val | int:
         if self.pattern.step is not None:
             return self.pattern.step * self.pattern.dtype.itemsize
-        return self.c_stride if self.walk.across_channels else self.x_stride
+        return self.c_stride if self.loops.across_channels else self.x_stride
 
     def addresses(self, x: Val | int, c: Val) -> list[Pointer]:
         """Of the first lane of each vector in a bundle."""
         dtype, _, channel_step, *_ = self.pattern
         x_stride, c_stride = self.x_stride, self.c_stride
-        if self.walk.across_channels:
+        if self.loops.across_channels:
             c_stride = self.lane_stride
         else:
             x_stride = self.lane_stride
             c_stride = c_stride if channel_step is None else channel_step * dtype.itemsize
         first = self.origin + (x * x_stride if isinstance(x, Val) else 0)
-        own = [first + (c + channel) * c_stride for channel in range(self.walk.bundle)]
+        own = [first + (c + channel) * c_stride for channel in range(self.loops.bundle)]
         # Channels that share a run of memory are all found from the first.
         aligned = len(own) if channel_step is None else 1
         own[:aligned] = (replace(address, alignment=self.pattern.alignment) for address in own[:aligned])
-        return own if self.twin is None else [*own, *(address + self.twin for address in own)]
+        return own if self.positions_at is None else [*own, *(address + self.positions_at for address in own)]
 
     @property
     def is_interleaved(self) -> bool:
         """Whether a bundle is one run of memory, pixel after pixel."""
-        return self.walk.bundle > 1 and self.pattern[1:3] == (self.walk.bundle, 1)
+        return self.loops.bundle > 1 and self.pattern[1:3] == (self.loops.bundle, 1)
 
     def prefetch(self, addresses: list[Pointer]) -> None:
         dtype, step, channel_step, *_ = self.pattern
         if self.ahead is not None and step:
             for address in addresses if channel_step is None else addresses[:1]:
-                for line in range(0, self.walk.lanes * step * dtype.itemsize, CACHE_LINE):
+                for line in range(0, self.loops.lanes * step * dtype.itemsize, CACHE_LINE):
                     (address + self.ahead + line).prefetch()
 
     def load(self, x: Val, c: Val) -> Bundle:
-        b, lanes, (dtype, step, channel_step, *_) = self.walk.b, self.walk.lanes, self.pattern
+        b, lanes, (dtype, step, channel_step, *_) = self.loops.b, self.loops.lanes, self.pattern
         addresses = self.addresses(x, c)
         self.prefetch(addresses)
         if step == 0:
@@ -124,20 +124,20 @@ class Row:
 
     def load_as_stored(self, x: Val, c: Val) -> Bundle:
         """An interleaved bundle, not sorted into channels. See `deinterleaved`."""
-        first, lanes, dtype = self.addresses(x, c)[0], self.walk.lanes, self.pattern.dtype
+        first, lanes, dtype = self.addresses(x, c)[0], self.loops.lanes, self.pattern.dtype
         self.prefetch([first])
         return [
-            (first + part * lanes * dtype.itemsize).load(dtype, lanes) for part in range(self.walk.bundle)
+            (first + part * lanes * dtype.itemsize).load(dtype, lanes) for part in range(self.loops.bundle)
         ]
 
     def store(self, x: Val, c: Val, bundle: Bundle) -> None:
-        addresses, lanes = self.addresses(x, c), self.walk.lanes
+        addresses, lanes = self.addresses(x, c), self.loops.lanes
         self.prefetch(addresses)
         if self.is_interleaved:
             order = (channel * lanes + lane for lane in range(lanes) for channel in range(len(bundle)))
-            pixels = self.walk.b.joined(bundle).shuffle(order)
+            pixels = self.loops.b.joined(bundle).shuffle(order)
             # LLVM has tricks for a whole interleaved run on a CPU, but would cut it up badly for a GPU.
-            part = lanes if self.walk.b.target.is_gpu else lanes * len(bundle)
+            part = lanes if self.loops.b.target.is_gpu else lanes * len(bundle)
             for start in range(0, lanes * len(bundle), part):
                 (addresses[0] + start * self.pattern.dtype.itemsize).store(
                     pixels.shuffle(range(start, start + part))
@@ -151,7 +151,7 @@ class Row:
                     lane.store(vector.lane(number))
 
     def lanes(self, address: Pointer) -> Iterator[Pointer]:
-        for _ in range(self.walk.lanes):
+        for _ in range(self.loops.lanes):
             yield address
             address += self.lane_stride
 

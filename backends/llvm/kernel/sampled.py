@@ -16,7 +16,7 @@ from resample_ir.backends.llvm.core.pointwise import maximum
 from resample_ir.backends.llvm.kernel.arguments import Arguments
 from resample_ir.backends.llvm.kernel.gathers import gather_bundles
 from resample_ir.backends.llvm.kernel.programs import Evaluator, Reader
-from resample_ir.backends.llvm.kernel.rows import Bundle, Row, Walk
+from resample_ir.backends.llvm.kernel.rows import Bundle, Row, RowLoops
 from resample_ir.backends.llvm.kernel.sample_taps import (
     Coordinate,
     Tap,
@@ -25,9 +25,9 @@ from resample_ir.backends.llvm.kernel.sample_taps import (
     indexed,
     outside_share,
 )
-from resample_ir.backends.llvm.kernel.variant import Image, Neighbours
+from resample_ir.backends.llvm.kernel.variant import Neighbours, SampledForm
 from resample_ir.ir.indexing import Border
-from resample_ir.ir.loops.nest import Sampled
+from resample_ir.ir.loops.nest import ReadSampled
 from resample_ir.ir.ops.sample import MOST_BIN_SAMPLES, Gather, Sample, SampleBins, tap_weights
 from resample_ir.ir.tables.recipes import Combine, Filter
 from resample_ir.ir.types import DType, Tensor
@@ -37,17 +37,17 @@ class ImageReader:
     """One image, seen from position `x` of a row."""
 
     def __init__(
-        self, args: Arguments, walk: Walk, name: str, image: Image, outer: Sequence[Val], x: Val
+        self, args: Arguments, loops: RowLoops, name: str, image: SampledForm, outer: Sequence[Val], x: Val
     ) -> None:
-        self.b, self.walk, self.image, self.x = walk.b, walk, image, x
+        self.b, self.loops, self.image, self.x = loops.b, loops, image, x
         axes, names = range(len(image.windows)), [f"{name}.load{i}" for i in range(len(image.loads))]
         self.lengths = [args(name, "length", axis).to(image.offsets) for axis in axes]
-        self.rows = [args.row(walk, load, x, outer) for load, x in zip(names, image.loads, strict=True)]
+        self.rows = [args.row(loops, load, x, outer) for load, x in zip(names, image.loads, strict=True)]
         self.strides = [[args(load, "sampled", axis) for axis in axes] for load in names]
 
-    def sampled(self, action: Sampled, operands: Sequence[Val], shared: bool) -> Reader:
+    def sampled(self, action: ReadSampled, operands: Sequence[Val], shared: bool) -> Reader:
         """`shared` says that the operands are the same for every channel."""
-        op, uniform = action.op, shared and self.walk.across_channels
+        op, uniform = action.op, shared and self.loops.across_channels
         if isinstance(op, SampleBins):
             return partial(self._bins, op.combine, operands, uniform)
         if isinstance(op, Gather):
@@ -56,7 +56,7 @@ class ImageReader:
         if action.has_fill:
             *operands, fill = operands
         else:
-            fill = literal(self.b, Tensor.of(self.image.dtype.scalar(0)), self.walk.lanes)
+            fill = literal(self.b, Tensor.of(self.image.dtype.scalar(0)), self.loops.lanes)
         coordinates = [
             Coordinate(*axis, op.cubic_a) for axis in zip(op.axes, operands, self.lengths, strict=True)
         ]
@@ -74,11 +74,11 @@ class ImageReader:
                 beyond.value = share.ne(0).select(share * fill, 0)
         outside = beyond.value
         bounded = (x.touches() for x in coordinates if x.axis.border is Border.CONSTANT)
-        touches = reduce(and_, bounded, self.b.constant(DType.BOOL, True, self.walk.lanes)).any()
+        touches = reduce(and_, bounded, self.b.constant(DType.BOOL, True, self.loops.lanes)).any()
         weighed = [(_counts(taps), _product(tap.weight for tap in taps)) for taps in corners]
 
         def blend(c: Val) -> Bundle:
-            totals = [Variable(outside) for _ in range(self.walk.bundle)]
+            totals = [Variable(outside) for _ in range(self.loops.bundle)]
             with self.b.when(touches):
                 for read, (counts, weight) in zip(readers, weighed, strict=True):
                     for total, pixels in zip(totals, read(c), strict=True):
@@ -105,14 +105,14 @@ class ImageReader:
                     for row, strides, near in by_load
                 ]
             loads = [partial(patch.read, [tap.step for tap in taps]) for patch in patches[corner]]
-            yield taps, Evaluator(self.walk, self.image.program, loads).result
+            yield taps, Evaluator(self.loops, self.image.program, loads).result
 
     def _bins(self, combine: Combine, operands: Sequence[Val], uniform: bool, c: Val) -> Bundle:
         batch, *lattice = operands
         b, everywhere = self.b, batch.builder.constant(DType.BOOL, True, batch.lanes)
         plane = [Tap(index(batch, self.lengths[0]), 0, None, everywhere)]
         initial = b.constant(batch.dtype, 0 if combine is Combine.SUM else batch.dtype.limits[0], batch.lanes)
-        totals = [Variable(initial) for _ in range(self.walk.bundle)]
+        totals = [Variable(initial) for _ in range(self.loops.bundle)]
         for rows, y_counted in self._lattice(self.lengths[1], *lattice[:3]):
             for columns, x_counted in self._lattice(self.lengths[2], *lattice[3:]):
                 for taps, read in self._corners([plane, rows, columns], uniform):
@@ -132,7 +132,7 @@ class ImageReader:
         first = (first > 0).select(first.at_most(number - 1), 0)
         count = (number - first).at_most(moves.select((n + 4) / step + 4, MOST_BIN_SAMPLES))
         most = b.math("ceil", clipped(count, b.constant(start.dtype, MOST_BIN_SAMPLES)))
-        for bit in range(self.walk.lanes.bit_length() - 1):
+        for bit in range(self.loops.lanes.bit_length() - 1):
             most = most.at_least(most.swapped(1 << bit))
         with b.loop(0, most.lane(0).to(b.index), name="sample") as k:
             x = start + (first + (k.to(start.dtype) + 0.5)) * step
@@ -164,7 +164,7 @@ class _Patch:
     ) -> None:
         self.row, self.x, self.strides, self.neighbours = row, x, strides, neighbours
         offsets = reduce(add, (at * stride.to(at.dtype) for at, stride in zip(corner, strides, strict=True)))
-        self.offsets = [offsets.lane(n).to(x.dtype) for n in range(row.walk.lanes if neighbours else 1)]
+        self.offsets = [offsets.lane(n).to(x.dtype) for n in range(row.loops.lanes if neighbours else 1)]
         self.runs: dict[tuple[object, ...], list[Bundle]] = {}
 
     def read(self, steps: list[int], c: Val) -> Bundle:

@@ -25,14 +25,17 @@ class _Corner(NamedTuple):
 
 
 def emit_scatter(args: Arguments, output: Row, x: Position, values: Evaluator) -> None:
-    b, lanes, step = output.walk.b, output.walk.lanes, values.program[-1]
+    b, lanes, step = output.loops.b, output.loops.lanes, values.program[-1]
     action = step.action
     assert isinstance(action, Scattered)
     coordinates = [values.result(b.integer(0), operand)[0] for operand in step.operands[1:]]
     # A vector that steps back must not add its overlap twice.
     fresh = b.constants(b.index, range(lanes)) >= x.nominal - x.actual
     corners = _corners(args, action, coordinates, fresh)
-    with b.when(reduce(Val.__or__, (corner.counts for corner in corners)).any()), output.walk.channels() as c:
+    with (
+        b.when(reduce(Val.__or__, (corner.counts for corner in corners)).any()),
+        output.loops.channels() as c,
+    ):
         (value,), (origin,) = values.result(c.actual, step.operands[0]), output.addresses(x.actual, c.actual)
         for corner in corners:
             term = value if corner.weight is None else value * corner.weight

@@ -7,8 +7,8 @@ from resample_ir.backends.llvm.core.builder import Builder, Val
 from resample_ir.backends.llvm.kernel.accumulators import Accumulator
 from resample_ir.backends.llvm.kernel.arguments import Arguments
 from resample_ir.backends.llvm.kernel.byte_blend import ByteBlend
-from resample_ir.backends.llvm.kernel.rows import Bundle, Walk
-from resample_ir.backends.llvm.kernel.variant import Source, Taps
+from resample_ir.backends.llvm.kernel.rows import Bundle, RowLoops
+from resample_ir.backends.llvm.kernel.variant import SeparableForm, Taps
 from resample_ir.ir.types import DType
 
 
@@ -29,12 +29,12 @@ class AxisTaps:
         self.shift = args(name, "shift") if form.weighted and not dtype.is_float else None
         self._indices = args.table(name, "indices") + output * self.width * size
         self._weights = args.table(name, "weights") + output * self.width * (
-            2 * form.digits or dtype.itemsize
+            2 * form.weight_parts or dtype.itemsize
         )
         self._known = [self.tap(b.integer(k)) for k in range(form.count or 0)]
 
     def tap(self, k: Val) -> Tap:
-        weighted = self.form.weighted and not self.form.digits
+        weighted = self.form.weighted and not self.form.weight_parts
         weight = (self._weights + k * self.dtype.itemsize).load(self.dtype) if weighted else None
         return Tap(k, (self._indices + k * k.dtype.itemsize).load(k.dtype), weight)
 
@@ -52,10 +52,13 @@ class AxisTaps:
             yield self.tap(k)
 
     def pairs(self) -> Iterator[tuple[Tap, Tap, list[Val]]]:
-        """Like `each`, for weights in digits: two taps, and both their weights for each digit."""
-        digits = self.form.digits
+        """Like `each`, for weights in parts: two taps, and both their weights for each part."""
+        weight_parts = self.form.weight_parts
         for k in self.b.each(self.count + 1 >> 1):
-            weights = [(self._weights + (k * digits + digit) * 4).load(DType.I32) for digit in range(digits)]
+            weights = [
+                (self._weights + (k * weight_parts + weight_part) * 4).load(DType.I32)
+                for weight_part in range(weight_parts)
+            ]
             yield self.tap(k * 2), self.tap(k * 2 + 1), weights
 
 
@@ -70,16 +73,16 @@ def combinations(axes: Sequence[AxisTaps], unroll: bool = True) -> Iterator[tupl
 
 
 def blend(
-    walk: Walk, source: Source, axes: Sequence[AxisTaps], read: Callable[[Sequence[Tap]], Bundle]
+    loops: RowLoops, source: SeparableForm, axes: Sequence[AxisTaps], read: Callable[[Sequence[Tap]], Bundle]
 ) -> Bundle:
     shift = next((axis.shift for axis in axes if axis.shift), None)
-    if shift and (digits := axes[0].form.digits):
-        blends = [ByteBlend(walk.b, walk.lanes, digits) for _ in range(walk.bundle)]
+    if shift and (weight_parts := axes[0].form.weight_parts):
+        blends = [ByteBlend(loops.b, loops.lanes, weight_parts) for _ in range(loops.bundle)]
         for first, second, weights in axes[0].pairs():
             for pixels, a, b in zip(blends, read([first]), read([second]), strict=True):
                 pixels.add(a.to(DType.U8), b.to(DType.U8), weights)
         return [pixels.result(shift.to(DType.I32)).to(source.dtype) for pixels in blends]
-    total = Accumulator.of(walk, source, shift, unrolled=all(axis.form.count for axis in axes))
+    total = Accumulator.of(loops, source, shift, unrolled=all(axis.form.count for axis in axes))
     for taps in combinations(axes):
         product = None
         for weight in (tap.weight for tap in taps if tap.weight):

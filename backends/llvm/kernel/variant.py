@@ -15,11 +15,11 @@ class Taps:
 
     count: int | None  # None: read at run time
     weighted: bool
-    digits: int = 0  # the 16-bit parts of a fixed-point weight, if it is multiplied in such parts
+    weight_parts: int = 0  # the 16-bit parts of a fixed-point weight, if it is multiplied in such parts
 
 
 @dataclass(frozen=True)
-class Source:
+class SeparableForm:
     """What a variant resamples."""
 
     program: Program
@@ -28,7 +28,7 @@ class Source:
     dtype: DType  # that pixels are blended in
 
     @property
-    def placed(self) -> bool:
+    def tracks_positions(self) -> bool:
         """Whether each value travels with its position."""
         return self.combine is Combine.ARGMAX
 
@@ -39,7 +39,7 @@ class Source:
 
 
 @dataclass(frozen=True)
-class CpuSource(Source):
+class CpuSeparableForm(SeparableForm):
     buffered: DType  # that rows are buffered in
     in_place: bool  # whether the row filter reads the source itself, and not a buffer
     channel_step: int | None  # of a source that is read in place, if its unrolled channels are neighbours
@@ -62,7 +62,7 @@ class Neighbours:
 
 
 @dataclass(frozen=True)
-class Image:
+class SampledForm:
     """What a variant samples."""
 
     program: Program
@@ -76,7 +76,7 @@ class Image:
         return self.program[-1].dtype
 
 
-_Source = TypeVar("_Source", bound=Source)
+_Source = TypeVar("_Source", bound=SeparableForm)
 
 
 @dataclass(frozen=True)
@@ -92,9 +92,9 @@ class Variant(Generic[_Source]):
     stores_channels: bool  # false where they are only reduced
     positions: DType  # holds a position along the channels
     source: _Source | None
-    images: tuple[Image, ...]
+    images: tuple[SampledForm, ...]
 
 
 @dataclass(frozen=True)
-class CpuVariant(Variant[CpuSource]):
+class CpuVariant(Variant[CpuSeparableForm]):
     stream: bool

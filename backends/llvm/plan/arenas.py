@@ -3,7 +3,7 @@
 from typing import Any
 
 from resample_ir.backends.llvm.core.builder import Builder, Pointer, Val, Variable
-from resample_ir.backends.llvm.plan.frame import ARENA, BLOCK, Arena, Block, Word
+from resample_ir.backends.llvm.plan.frame import ARENA, BLOCK, Arena, ArenaBlock, Word
 from resample_ir.ir.loops.target import CACHE_LINE, Target
 from resample_ir.ir.types import DType
 
@@ -63,7 +63,7 @@ def _emit_extend(module: Any, target: Target) -> None:
     with b.when(start.value.eq(0)):
         b.call_function("free", None, node.as_pointer())
         b.finish(start.value)
-    for field, value in enumerate(Block(arena.word(ARENA.blocks), start.value, size)):
+    for field, value in enumerate(ArenaBlock(arena.word(ARENA.blocks), start.value, size)):
         node.as_pointer().set_word(field, value)
     for field, value in enumerate(Arena(start.value, start.value + size, node)):
         arena.set_word(field, value)

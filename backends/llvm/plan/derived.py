@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from resample_ir.backends.llvm.core.builder import Builder, Pointer, Val, Variable
 from resample_ir.backends.llvm.plan.machine import floor_divided
 from resample_ir.backends.llvm.plan.routines import Routine
-from resample_ir.backends.llvm.plan.rows import Row, Rows
+from resample_ir.backends.llvm.plan.rows import TableRow, TableRows
 from resample_ir.ir.indexing import Border
 from resample_ir.ir.types import DType
 
@@ -40,7 +40,7 @@ class PickRows(Routine):
 
     border: Border | None
 
-    def emit(self, b: Builder, old: Rows, new: Rows, start: Val, step: Val) -> None:
+    def emit(self, b: Builder, old: TableRows, new: TableRows, start: Val, step: Val) -> None:
         with b.loop(0, new.size, name="j") as j:
             new[j] = old[_bordered(start + step * j, old.size, self.border)]
 
@@ -49,7 +49,7 @@ class PickRows(Routine):
 class ShiftPositions(Routine):
     """A crop of the source, in place."""
 
-    def emit(self, b: Builder, rows: Rows, start: Val) -> None:
+    def emit(self, b: Builder, rows: TableRows, start: Val) -> None:
         with b.loop(0, rows.size, name="j") as j:
             rows.firsts.set_word(j, rows.firsts.word(j) + start)
 
@@ -61,7 +61,14 @@ class MapPositions(Routine):
     border: Border | None
 
     def emit(
-        self, b: Builder, rows: Rows, positions: Pointer, dilation: Val, length: Val, start: Val, step: Val
+        self,
+        b: Builder,
+        rows: TableRows,
+        positions: Pointer,
+        dilation: Val,
+        length: Val,
+        start: Val,
+        step: Val,
     ) -> None:
         with b.loop(0, rows.size, name="j") as j:
             row, first, taps = rows[j], Variable(b.integer(_FAR)), Variable(b.integer(0))
@@ -84,7 +91,7 @@ class MapPositions(Routine):
 
 
 @dataclass(frozen=True)
-class Transpose(Routine):
+class TransposeRows(Routine):
     """Each position gathers from the outputs that weigh it, in their order.
 
     A position between those that are read keeps one tap of weight zero, which spares kernels a branch.
@@ -92,7 +99,7 @@ class Transpose(Routine):
 
     unweighted: bool
 
-    def emit(self, b: Builder, old: Rows, new: Rows) -> None:
+    def emit(self, b: Builder, old: TableRows, new: TableRows) -> None:
         assert new.positions
         readers, low, high = new.firsts, Variable(b.integer(_FAR)), Variable(b.integer(-1))
         readers.clear(new.size * 8)
@@ -116,11 +123,11 @@ class Transpose(Routine):
                 (new.positions + start).set_word(0, latest.value)
                 (new.weights + start).set_word(0, 0)
             latest.value = (new.positions + start).word(run - 1)
-            new[i] = Row(
+            new[i] = TableRow(
                 new, (new.positions + start).word(0), start, run, run, (i < low.value) | (i > high.value)
             )
 
-    def _taps(self, rows: Rows) -> Any:
+    def _taps(self, rows: TableRows) -> Any:
         with rows.b.loop(0, rows.size, name="j") as j:
             for at, weight in (row := rows[j]).each_tap():
                 with rows.b.when(weight.ne(0) & ~row.is_outside):
@@ -141,7 +148,7 @@ class Survey(NamedTuple):
 
 @dataclass(frozen=True)
 class SurveyRows(Routine):
-    def emit(self, b: Builder, rows: Rows, unit: Val, found: Pointer) -> None:
+    def emit(self, b: Builder, rows: TableRows, unit: Val, found: Pointer) -> None:
         so_far = Survey(*(Variable(b.integer(x)) for x in Survey(1, 1, _FAR, 0, 0, 0, 0)))
         with b.loop(0, rows.size, name="j") as j:
             row = rows[j]
@@ -164,7 +171,7 @@ class SurveyRows(Routine):
 class FindChange(Routine):
     """Going by `step` from `start`, the first row whose being outside differs, or one past the end."""
 
-    def emit(self, b: Builder, rows: Rows, start: Val, step: Val, outside: Val) -> Val:
+    def emit(self, b: Builder, rows: TableRows, start: Val, step: Val, outside: Val) -> Val:
         j = Variable(start)
         with b.loop_while(lambda: (j.value >= 0) & (j.value < rows.size), "j"):
             with b.when(rows[j.value].is_outside.ne(outside.ne(0))):
@@ -185,7 +192,7 @@ class Spans(Routine):
     firsts_only: bool = False  # whether to leave out all but the first position of each row
 
     def emit(
-        self, b: Builder, rows: Rows, lanes: Val, group: Val, length: Val, shortest: Val, out: Pointer
+        self, b: Builder, rows: TableRows, lanes: Val, group: Val, length: Val, shortest: Val, out: Pointer
     ) -> Val:
         slots, longest, number = rows.slots(lanes), Variable(b.integer(0)), Variable(b.integer(0))
         with b.loop(0, slots, group, "group") as first_slot:

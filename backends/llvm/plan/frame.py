@@ -8,7 +8,7 @@ from enum import IntEnum, auto
 from typing import Any, NamedTuple
 
 
-class Status(IntEnum):
+class Outcome(IntEnum):
     PLANNED = 0
     SHAPED = auto()  # as far as the caller asked
     GUARD_FAILED = auto()  # which only the scope around the recording sees
@@ -52,7 +52,7 @@ class Arena(NamedTuple):
     blocks: Any  # the newest
 
 
-class Block(NamedTuple):
+class ArenaBlock(NamedTuple):
     older: Any
     start: Any
     size: Any
@@ -74,4 +74,4 @@ def field_numbers(record: Any) -> Any:
     return record(*range(len(record._fields)))
 
 
-ARENA, BLOCK, LAUNCH = map(field_numbers, (Arena, Block, Launch))
+ARENA, BLOCK, LAUNCH = map(field_numbers, (Arena, ArenaBlock, Launch))

@@ -2,20 +2,20 @@
 
 from functools import reduce
 
-from resample_ir.backends.llvm.kernel.variant import Image, Neighbours
+from resample_ir.backends.llvm.kernel.variant import Neighbours, SampledForm
 from resample_ir.backends.llvm.plan.packing import Packer, prefetched_rows
 from resample_ir.ir.late.maths import largest, pick, surely
-from resample_ir.ir.loops.nest import MOST_PACKED_STEP, Access, Nest, Sampled
+from resample_ir.ir.loops.nest import MOST_PACKED_STEP, Access, Nest, ReadSampled
 from resample_ir.ir.loops.schedule import Schedule
 from resample_ir.ir.types import DType
 
 
-def describe_images(packer: Packer, nest: Nest, schedule: Schedule) -> tuple[Image, ...]:
+def describe_images(packer: Packer, nest: Nest, schedule: Schedule) -> tuple[SampledForm, ...]:
     actions = (step.action for step in nest.program)
-    return tuple(_image(packer, nest, x, schedule) for x in actions if isinstance(x, Sampled))
+    return tuple(_image(packer, nest, x, schedule) for x in actions if isinstance(x, ReadSampled))
 
 
-def _image(packer: Packer, nest: Nest, action: Sampled, schedule: Schedule) -> Image:
+def _image(packer: Packer, nest: Nest, action: ReadSampled, schedule: Schedule) -> SampledForm:
     image, name = nest.images[action.image], f"image{action.image}"
     lengths, spans = list(image.lengths.values()), [0]
     packer.set_each(name, "length", values=lengths)
@@ -28,7 +28,7 @@ def _image(packer: Packer, nest: Nest, action: Sampled, schedule: Schedule) -> I
         packer.set_ahead(load_name, load, outermost * (2 + prefetched_rows(outermost)), image.lengths)
         spans.append(sum(abs(stride) * length for stride, length in zip(strides, lengths, strict=True)))
     windows = action.op.windows(lengths)
-    return Image(
+    return SampledForm(
         program=image.program,
         loads=tuple(load.pattern_in(schedule) for load in image.loads),
         neighbours=tuple(_neighbours(load, list(image.lengths), windows, schedule) for load in image.loads),

@@ -3,7 +3,7 @@
 A script runs a thousand or two instructions, once for each new size. Compiling it would save a few
 microseconds of that, and would cost a tenth of a second whenever a call records something new.
 
-    plan(frame, scope)      make a plan in a cleared frame, and give its `Status`
+    plan(frame, scope)      make a plan in a cleared frame, and give its `Outcome`
     release(frame)          free it
     execute(frame, instructions, first, stop)
                             write those registers, while a recording is being made
@@ -16,7 +16,7 @@ from llvmlite import ir
 
 from resample_ir.backends.llvm.core.builder import Builder, Pointer, Val, Variable
 from resample_ir.backends.llvm.plan import arenas
-from resample_ir.backends.llvm.plan.frame import LAUNCH, Status, Word
+from resample_ir.backends.llvm.plan.frame import LAUNCH, Outcome, Word
 from resample_ir.ir.late.script import BASE, HEADER_WORDS, LENGTH, NEXT, Opcode
 from resample_ir.ir.loops.target import Target
 from resample_ir.ir.types import DType
@@ -47,7 +47,7 @@ def _emit_plan(b: Builder) -> None:
     arenas.reserve(frame, Word.KEPT)
     arenas.reserve(frame, Word.BORROWED)
     status = b.call_function("enter", _I64, frame, scope)
-    with b.when(status.eq(Status.PLANNED)):
+    with b.when(status.eq(Outcome.PLANNED)):
         _free_registers_and_borrowed(frame)
         step, scratch, threads = (
             Variable(x) for x in (frame.word(Word.FIRST_STEP), b.integer(0), b.integer(1))
@@ -86,17 +86,17 @@ def _emit_enter(b: Builder) -> None:
         recording = candidate.value.as_pointer()
         first, code = recording.word(BASE), recording + 8 * HEADER_WORDS
         status = b.call_function("execute", _I64, frame, code, first, first + recording.word(LENGTH))
-        with b.when(status.ne(Status.PLANNED) & status.ne(Status.GUARD_FAILED)):
+        with b.when(status.ne(Outcome.PLANNED) & status.ne(Outcome.GUARD_FAILED)):
             b.finish(status)
         arenas.rewind(frame, Word.BORROWED, borrowed)
-        with b.when(status.eq(Status.PLANNED)):
+        with b.when(status.eq(Outcome.PLANNED)):
             b.finish(status)
         last_step.as_pointer().set_word(LAUNCH.next, 0)
         frame.set_word(Word.LAST_STEP, last_step)
         arenas.rewind(frame, Word.KEPT, kept)
         candidate.value = _next_recording(recording + 8 * NEXT)
     frame.set_word(Word.MISSED_SCOPE, scope)
-    b.finish(b.integer(Status.MISSED))
+    b.finish(b.integer(Outcome.MISSED))
 
 
 def _next_recording(link: Pointer) -> Val:
@@ -112,7 +112,7 @@ def _emit_execute(b: Builder) -> None:
         count = stop + _SPARE_REGISTERS
         grown = b.call_function("realloc", _I64, frame.word(Word.REGISTERS).as_pointer(), count * 8)
         with b.when(grown.eq(0)):
-            b.finish(b.integer(Status.NO_MEMORY))
+            b.finish(b.integer(Outcome.NO_MEMORY))
         frame.set_word(Word.REGISTERS, grown)
         frame.set_word(Word.REGISTER_COUNT, count)
     registers = Variable(frame.word(Word.REGISTERS))
@@ -132,7 +132,7 @@ def _emit_execute(b: Builder) -> None:
                 (registers.value.as_pointer() + register * 8).store(result)
             b.ir.branch(done)
         b.ir.position_at_end(done)
-    b.finish(b.integer(Status.PLANNED))
+    b.finish(b.integer(Outcome.PLANNED))
 
 
 class _Instruction:
@@ -147,7 +147,7 @@ class _Instruction:
     def operand(self, number: int, dtype: DType = _I64) -> Val:
         return (self._registers.value.as_pointer() + self.field(number) * 8).load(dtype)
 
-    def end_if(self, condition: Val, status: Status = Status.NOT_RECORDABLE) -> None:
+    def end_if(self, condition: Val, status: Outcome = Outcome.NOT_RECORDABLE) -> None:
         with self.b.ir.if_then(condition.raw, likely=False):
             self.b.finish(self.b.integer(status))
 
@@ -156,12 +156,12 @@ class _Instruction:
 
     def allocate(self, arena: Word) -> Val:
         start = arenas.allocate(self.frame, arena, self.operand(1))
-        self.end_if(start.eq(0), Status.NO_MEMORY)
+        self.end_if(start.eq(0), Outcome.NO_MEMORY)
         return start
 
     def enter(self) -> None:
         status = self.b.call_function("enter", _I64, self.frame, self.operand(1).as_pointer())
-        with self.b.when(status.ne(Status.PLANNED)):
+        with self.b.when(status.ne(Outcome.PLANNED)):
             self.b.finish(status)
         self._registers.value = self.frame.word(Word.REGISTERS)  # the scope may have moved them
 
@@ -238,9 +238,9 @@ _MEANINGS: dict[Opcode, _Meaning] = {
     Opcode.BORROW: lambda x: x.allocate(Word.BORROWED),
     Opcode.ARGUMENT: lambda x: x.frame.set_word(x.field(2) + Word.ARGUMENTS, x.operand(1)),
     Opcode.CALL: lambda x: x.b.call_address(x.operand(1), _I64, x.frame + 8 * Word.ARGUMENTS),
-    Opcode.GUARD: lambda x: x.end_if(x.operand(1).ne(x.field(2)), Status.GUARD_FAILED),
+    Opcode.GUARD: lambda x: x.end_if(x.operand(1).ne(x.field(2)), Outcome.GUARD_FAILED),
     Opcode.ENTER: _Instruction.enter,
-    Opcode.SHAPES_KNOWN: lambda x: x.end_if(x.frame.word(Word.SHAPES_ONLY).ne(0), Status.SHAPED),
+    Opcode.SHAPES_KNOWN: lambda x: x.end_if(x.frame.word(Word.SHAPES_ONLY).ne(0), Outcome.SHAPED),
     Opcode.SELECT: lambda x: x.operand(1).ne(0).select(x.operand(2), x.operand(3)),
     Opcode.ADD: lambda x: x.checked("sadd"),
     Opcode.SUBTRACT: lambda x: x.checked("ssub"),

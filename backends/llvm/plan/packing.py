@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 from resample_ir.backends.llvm.kernel.arguments import Key, store_name
 from resample_ir.ir.late.maths import divided_up, largest, most, pick, rounded_up, surely
 from resample_ir.ir.late.recorder import Recorder
-from resample_ir.ir.loops.nest import Access, Nest, Pattern, Resampling
+from resample_ir.ir.loops.nest import Access, Nest, Pattern, SeparableSource
 from resample_ir.ir.loops.schedule import Channels, Schedule
 from resample_ir.ir.loops.target import CACHE_LINE
 from resample_ir.ir.types import DType
@@ -87,7 +87,7 @@ class Packer:
         )
         self.set(name, ahead=pick(span >= _SMALLEST_PREFETCHED, distance, 0))
 
-    def add_source(self, resampling: Resampling) -> None:
+    def add_source(self, resampling: SeparableSource) -> None:
         for number, load in enumerate(resampling.loads):
             self.add_access(f"source{number}", load)
         # What a step along each axis adds to the position that an argmax reports.

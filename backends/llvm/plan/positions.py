@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from resample_ir.backends.llvm.core.builder import Builder, Pointer, Val, Variable
 from resample_ir.backends.llvm.plan.routines import RealVal, Routine
-from resample_ir.backends.llvm.plan.rows import PADDING, Rows
+from resample_ir.backends.llvm.plan.rows import PADDING, TableRows
 from resample_ir.ir.tables.coordinates import rounded_line
 from resample_ir.ir.tables.recipes import Arith
 from resample_ir.ir.types import DType
@@ -16,7 +16,7 @@ def to_f32(x: Val) -> Val:
     return x.to(DType.F32).to(DType.F64)
 
 
-def outputs_from(rows: Rows, first: Val, lanes: int) -> Val:
+def outputs_from(rows: TableRows, first: Val, lanes: int) -> Val:
     """A vector of output numbers. Those past the end repeat the last."""
     return (rows.b.constants(DType.I64, range(lanes)) + first).at_most(rows.size - 1)
 
@@ -25,7 +25,7 @@ def outputs_from(rows: Rows, first: Val, lanes: int) -> Val:
 class RoundedPositions(Routine):
     arith: Arith
 
-    def emit(self, b: Builder, rows: Rows, step: RealVal, lead: RealVal, offset: RealVal) -> None:
+    def emit(self, b: Builder, rows: TableRows, step: RealVal, lead: RealVal, offset: RealVal) -> None:
         with b.loop(0, rows.size, PADDING, "j") as first:
             j = (b.constants(DType.F64, range(PADDING)) + first.to(DType.F64)).at_most(
                 (rows.size - 1).to(DType.F64)
@@ -35,7 +35,7 @@ class RoundedPositions(Routine):
 
 @dataclass(frozen=True)
 class SummedPositions(Routine):
-    def emit(self, b: Builder, rows: Rows, step: RealVal, lead: RealVal, offset: RealVal) -> None:
+    def emit(self, b: Builder, rows: TableRows, step: RealVal, lead: RealVal, offset: RealVal) -> None:
         total = Variable(step * lead)
         with b.loop(0, rows.slots(b.integer(PADDING)), name="j") as j:
             (rows.firsts + j * 8).store(total.value + offset)
@@ -46,7 +46,7 @@ class SummedPositions(Routine):
 class ExactPositions(Routine):
     """`(slope * j + intercept) / denominator`, rounded once, so that a tie stays a tie."""
 
-    def emit(self, b: Builder, rows: Rows, slope: Val, intercept: Val, denominator: Val) -> None:
+    def emit(self, b: Builder, rows: TableRows, slope: Val, intercept: Val, denominator: Val) -> None:
         bound = b.math("fabs", slope.to(DType.F64)) * rows.size.to(DType.F64) + b.math(
             "fabs", intercept.to(DType.F64)
         )
@@ -60,7 +60,9 @@ class ExactPositions(Routine):
             with by_hand:
                 self._divided_by_hand(b, rows, slope, intercept, denominator)
 
-    def _divided_by_hand(self, b: Builder, rows: Rows, slope: Val, intercept: Val, denominator: Val) -> None:
+    def _divided_by_hand(
+        self, b: Builder, rows: TableRows, slope: Val, intercept: Val, denominator: Val
+    ) -> None:
         """Each position is carried as a whole part and a remainder. The caller has checked that they fit."""
 
         def split(x: Val) -> tuple[Val, Val]:
@@ -95,6 +97,6 @@ def _mixed_number(whole: Val, rest: Val, denominator: Val) -> Val:
 class GivenPositions(Routine):
     """From an array of floats."""
 
-    def emit(self, b: Builder, rows: Rows, given: Pointer) -> None:
+    def emit(self, b: Builder, rows: TableRows, given: Pointer) -> None:
         with b.loop(0, rows.slots(b.integer(PADDING)), name="j") as j:
             rows.firsts.set_word(j, given.word(j.at_most(rows.size - 1)))

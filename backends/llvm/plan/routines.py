@@ -12,7 +12,7 @@ from llvmlite import ir
 from resample_ir.backends.llvm.core.builder import Builder, Pointer, Val
 from resample_ir.backends.llvm.core.jit import find_target
 from resample_ir.backends.llvm.core.loading import loaded
-from resample_ir.backends.llvm.plan.rows import Rows, RowsAt
+from resample_ir.backends.llvm.plan.rows import TableAt, TableRows
 from resample_ir.ir.late.numbers import to_float
 from resample_ir.ir.late.recorder import Recorder
 from resample_ir.ir.loops.target import Target
@@ -28,7 +28,7 @@ class Routine(ABC):
 
     @abstractmethod
     def emit(self, b: Builder, *arguments: Any, **_: Any) -> Val | None:
-        """Each parameter is a `Val` that holds an integer, a `RealVal`, a `Pointer` or `Rows`."""
+        """Each parameter is a `Val` that holds an integer, a `RealVal`, a `Pointer` or `TableRows`."""
 
     def call(self, recorder: Recorder, *arguments: Any) -> Any:
         return recorder.call(self._linked(arguments), *self._words(arguments))
@@ -38,12 +38,12 @@ class Routine(ABC):
         return recorder.measure(self._linked(arguments), *self._words(arguments))
 
     def _linked(self, arguments: tuple[Any, ...]) -> "LinkedRoutine":
-        return _linked((self, tuple(x.is_listed for x in arguments if isinstance(x, RowsAt))))
+        return _linked((self, tuple(x.is_listed for x in arguments if isinstance(x, TableAt))))
 
     def _words(self, arguments: tuple[Any, ...]) -> Iterator[Any]:
         for kind, argument in zip(_parameters(type(self)), arguments, strict=True):
             yield from (
-                argument.words if kind is Rows else [to_float(argument) if kind is RealVal else argument]
+                argument.words if kind is TableRows else [to_float(argument) if kind is RealVal else argument]
             )
 
 
@@ -71,8 +71,8 @@ def emit_routine(subject: tuple[Routine, tuple[bool, ...]], target: Target) -> t
     words = (b.parameters[0].word(number) for number in range(2**8))
 
     def argument(kind: Any) -> Any:
-        if kind is Rows:
-            return Rows(words, next(listed))
+        if kind is TableRows:
+            return TableRows(words, next(listed))
         word = next(words)
         return word.as_pointer() if kind is Pointer else word.bits_as(DType.F64) if kind is RealVal else word
 

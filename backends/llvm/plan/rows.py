@@ -16,7 +16,7 @@ PADDING = 8  # each of the rows' fields is an array, with room for whole vectors
 _MOST_HALVINGS = 64  # far below the precision of a sum, and far above underflow
 
 
-class RowsAt(NamedTuple):
+class TableAt(NamedTuple):
     """Where a table lies, in late numbers."""
 
     fields: Any
@@ -34,7 +34,7 @@ class RowsAt(NamedTuple):
         return self if self.is_listed else self[:-1]
 
 
-class Rows:
+class TableRows:
     """The same, inside a routine."""
 
     def __init__(self, words: Iterator[Val], is_listed: bool) -> None:
@@ -44,15 +44,15 @@ class Rows:
         self.b, padded = self.size.builder, self.size + (PADDING - 1) & -PADDING
         self.entries, self.runs, self.counts = (self.firsts + padded * bytes for bytes in (8, 16, 20))
 
-    def __getitem__(self, output: Val) -> "Row":
+    def __getitem__(self, output: Val) -> "TableRow":
         run, count = (
             (field + output * 4).load(DType.I32).to(DType.I64) for field in (self.runs, self.counts)
         )
-        return Row(
+        return TableRow(
             self, self.firsts.word(output), self.entries.word(output), run, count.at_least(-count), count < 0
         )
 
-    def __setitem__(self, output: Val, row: "Row") -> None:
+    def __setitem__(self, output: Val, row: "TableRow") -> None:
         """The row's fields may be vectors."""
         (self.firsts + output * 8).store(row.first)
         (self.entries + output * 8).store(row.entry)
@@ -63,13 +63,13 @@ class Rows:
         """How many outputs whole vectors of `lanes` hold. That is a power of two, and at most the size."""
         return self.size + (lanes - 1) & -lanes
 
-    def in_slot(self, slot: Val, lanes: Val) -> "Row":
+    def in_slot(self, slot: Val, lanes: Val) -> "TableRow":
         """The last vector steps back to end with the table, so its first slots repeat some outputs."""
         return self[(slot & -lanes).at_most(self.size - lanes) + (slot & lanes - 1)]
 
 
-class Row(NamedTuple):
-    table: Rows
+class TableRow(NamedTuple):
+    table: TableRows
     first: Val  # the lowest position
     entry: Val
     run: Val

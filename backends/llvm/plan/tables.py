@@ -10,13 +10,13 @@ from typing import Any, cast
 from resample_ir.backends.llvm.plan import derived, positions, weights
 from resample_ir.backends.llvm.plan.derived import Spans, Survey
 from resample_ir.backends.llvm.plan.routines import LinkedArray
-from resample_ir.backends.llvm.plan.rows import PADDING, ROW_BYTES, RowsAt
+from resample_ir.backends.llvm.plan.rows import PADDING, ROW_BYTES, TableAt
 from resample_ir.ir.attributes import atoms
 from resample_ir.ir.indexing import Border, Remap
 from resample_ir.ir.late.maths import Flag, Int, divided_up, is_same, least, most, rounded_up, surely
 from resample_ir.ir.late.numbers import INT64, Late, NotRecordable, to_float
 from resample_ir.ir.late.recorder import Recorder
-from resample_ir.ir.loops.nest import Resampling
+from resample_ir.ir.loops.nest import SeparableSource
 from resample_ir.ir.ops.adjoints import Spread
 from resample_ir.ir.ops.interpolate import Interpolate
 from resample_ir.ir.ops.pool import Divisor, Pool
@@ -38,7 +38,7 @@ _FAR = 2**62
 class _Draft:
     """A table that has not been surveyed. Its weights take `bytes`."""
 
-    rows: RowsAt
+    rows: TableAt
     bytes: Int
     shift: Int = 0
     largest: Int = 0  # no position has a fixed-point weight of greater magnitude
@@ -106,7 +106,7 @@ class NativeTable:
         return rounded_up(self.size, lanes)
 
 
-def tables_of(resampling: Resampling) -> dict[int, NativeTable]:
+def tables_of(resampling: SeparableSource) -> dict[int, NativeTable]:
     """Passes know a table only by what it says of itself. All are made here."""
     return cast(dict[int, NativeTable], resampling.tables)
 
@@ -189,7 +189,7 @@ class TableBuilder:
         stretch = line.stretch if recipe.antialias else 1.0
         check_taps(size, width := 2 * math.ceil(radius(recipe) * stretch))
         options = replace(recipe, fill=None, fixed_point=None), axis.arith
-        return self._weighed(size, width, length, weights.Filtered, options, length, stretch, **common)
+        return self._weighed(size, width, length, weights.FilterWeights, options, length, stretch, **common)
 
     def _adaptive(self, size: Int, length: Int, divides: bool, **common: Any) -> _Draft:
         check_taps(size, width := divided_up(length, most(size, 1)))
@@ -232,7 +232,10 @@ class TableBuilder:
             raise ResampleError(f"one output would have {width:,} taps; the most is {_LONGEST_RUN:,}")
         recorder, lanes = self.recorder, PADDING if surely(width <= _MOST_VECTOR_TAPS) else 1
         bytes = rounded_up(size, lanes) * width * 8
-        rows, found = RowsAt(self._fields(size), size, recorder.borrow(bytes), 8 * lanes), recorder.borrow(16)
+        rows, found = (
+            TableAt(self._fields(size), size, recorder.borrow(bytes), 8 * lanes),
+            recorder.borrow(16),
+        )
         if line is not None:
             self._place(rows, line)
         weigher(lanes, *options).call(recorder, rows, width, *arguments)
@@ -245,7 +248,7 @@ class TableBuilder:
     def _fields(self, size: Int) -> Any:
         return self.recorder.borrow(rounded_up(size, PADDING) * ROW_BYTES)
 
-    def _place(self, rows: RowsAt, line: Coordinates) -> None:
+    def _place(self, rows: TableAt, line: Coordinates) -> None:
         arith: Any = line.axis.arith
         if arith is not Arith.EXACT:
             routine = (
@@ -293,8 +296,8 @@ class TableBuilder:
     def transposed(self, draft: _Draft, length: Int, unweighted: bool) -> _Draft:
         old = NativeTable(self, draft, None, False)
         bytes = (old.size * old.taps + length) * 8
-        rows = RowsAt(
+        rows = TableAt(
             self._fields(length), length, self.recorder.borrow(bytes), 8, self.recorder.borrow(bytes)
         )
-        derived.Transpose(unweighted).call(self.recorder, draft.rows, rows)
+        derived.TransposeRows(unweighted).call(self.recorder, draft.rows, rows)
         return _Draft(rows, bytes)

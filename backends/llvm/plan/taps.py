@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from resample_ir.backends.llvm.core.builder import Builder, Pointer, Val
-from resample_ir.backends.llvm.kernel.byte_blend import DIGIT_BITS, digits_of
+from resample_ir.backends.llvm.kernel.byte_blend import WEIGHT_PART_BITS, split_weight
 from resample_ir.backends.llvm.kernel.variant import Taps
 from resample_ir.backends.llvm.plan.routines import Routine
-from resample_ir.backends.llvm.plan.rows import Rows
+from resample_ir.backends.llvm.plan.rows import TableRows
 from resample_ir.backends.llvm.plan.tables import NativeTable
 from resample_ir.ir.late.maths import Int, rounded_up, surely
 from resample_ir.ir.tables.recipes import Combine
@@ -20,22 +20,22 @@ MOST_UNROLLED_TAPS = 16  # over the axes that are blended together
 def tap_form(table: NativeTable, combine: Combine, most_unrolled: int, in_pairs: bool = False) -> Taps:
     if in_pairs and table.rounds:
         count = next((n for n in UNROLLED_TAP_COUNTS if n % 2 == 0 and surely(table.taps <= n)), None)
-        return Taps(count, weighted=True, digits=digit_count(table))
+        return Taps(count, weighted=True, weight_parts=count_weight_parts(table))
     count = next((n for n in UNROLLED_TAP_COUNTS if n <= most_unrolled and surely(table.taps <= n)), None)
     return Taps(count, weighted=combine is Combine.SUM and not table.selects)
 
 
-def digit_count(table: NativeTable) -> int:
-    return 1 if surely(table.largest < 2**DIGIT_BITS) else 2
+def count_weight_parts(table: NativeTable) -> int:
+    return 1 if surely(table.largest < 2**WEIGHT_PART_BITS) else 2
 
 
 def pack_taps(table: NativeTable, form: Taps, dtype: DType, index: DType = DType.I64) -> dict[str, Int]:
     """The arguments that `AxisTaps` reads."""
-    width, keep = form.count or rounded_up(table.taps, 2 if form.digits else 1), table.recorder.keep
+    width, keep = form.count or rounded_up(table.taps, 2 if form.weight_parts else 1), table.recorder.keep
     entries = table.size * width
     indices, counts = keep(entries * index.itemsize), keep(table.size * index.itemsize)
-    weights = keep(entries * (2 * form.digits or dtype.itemsize))
-    _TapByTap(dtype, index, form.digits, bool(form.count)).call(
+    weights = keep(entries * (2 * form.weight_parts or dtype.itemsize))
+    _TapByTap(dtype, index, form.weight_parts, bool(form.count)).call(
         table.recorder, table.at, width, indices, weights, counts
     )
     return {"indices": indices, "weights": weights, "counts": counts, "taps": width, "shift": table.shift}
@@ -43,15 +43,15 @@ def pack_taps(table: NativeTable, form: Taps, dtype: DType, index: DType = DType
 
 @dataclass(frozen=True)
 class _TapByTap(Routine):
-    """[output, tap]. Weights in digits are [output, pair of taps, digit, 2]."""
+    """[output, tap]. Weights in parts are [output, pair of taps, part, 2]."""
 
     dtype: DType
     index: DType
-    digits: int
+    weight_parts: int
     is_unrolled: bool  # if not, a kernel reads only as many taps as a row has
 
     def emit(
-        self, b: Builder, rows: Rows, width: Val, indices: Pointer, weights: Pointer, counts: Pointer
+        self, b: Builder, rows: TableRows, width: Val, indices: Pointer, weights: Pointer, counts: Pointer
     ) -> None:
         with b.loop(0, rows.size, name="j") as j:
             row = rows[j]
@@ -59,10 +59,12 @@ class _TapByTap(Routine):
             for k, position, weight in row.padded(width, self.dtype.is_float and self.is_unrolled):
                 entry = j * width + k
                 (indices + entry * self.index.itemsize).store(position.to(self.index))
-                if not self.digits:
+                if not self.weight_parts:
                     (weights + entry * self.dtype.itemsize).store(weight.to(self.dtype))
-                for number, digit in enumerate(digits_of(weight, self.digits)):
-                    (weights + (((entry >> 1) * self.digits + number) * 4 + (entry & 1) * 2)).store(digit)
+                for number, weight_part in enumerate(split_weight(weight, self.weight_parts)):
+                    (weights + (((entry >> 1) * self.weight_parts + number) * 4 + (entry & 1) * 2)).store(
+                        weight_part
+                    )
 
 
 def dense_weights(
@@ -82,7 +84,14 @@ class _Dense(Routine):
     run: int
 
     def emit(
-        self, b: Builder, rows: Rows, lanes: Val, steps: Val, weights: Pointer, size: Val, buffer: Pointer
+        self,
+        b: Builder,
+        rows: TableRows,
+        lanes: Val,
+        steps: Val,
+        weights: Pointer,
+        size: Val,
+        buffer: Pointer,
     ) -> None:
         weights.clear(size)
         with b.loop(0, rows.slots(lanes), name="slot") as slot:

@@ -13,7 +13,7 @@ from typing import Any
 from resample_ir.backends.llvm.core.builder import Builder, Pointer, Val, Variable
 from resample_ir.backends.llvm.plan.positions import outputs_from, to_f32
 from resample_ir.backends.llvm.plan.routines import RealVal, Routine
-from resample_ir.backends.llvm.plan.rows import Row, Rows
+from resample_ir.backends.llvm.plan.rows import TableRow, TableRows
 from resample_ir.ir.ops.pool import Divisor
 from resample_ir.ir.tables.coordinates import nearest_pixel, window_bounds
 from resample_ir.ir.tables.filters import (
@@ -34,7 +34,7 @@ _F64, _I64 = DType.F64, DType.I64
 class _Vector:
     """The weights of `lanes` outputs, from number `start`."""
 
-    def __init__(self, rows: Rows, start: Val, lanes: int, width: Val) -> None:
+    def __init__(self, rows: TableRows, start: Val, lanes: int, width: Val) -> None:
         self.rows, self.start, self.lanes, self.width = rows, start, lanes, width
         self.first, self.entry = rows.firsts + start * 8, start * width * 8
         self.outputs = outputs_from(rows, start, lanes)
@@ -56,7 +56,7 @@ class _Vector:
 class Weigher(Routine):
     lanes: int
 
-    def vectors(self, rows: Rows, width: Val) -> Iterator[_Vector]:
+    def vectors(self, rows: TableRows, width: Val) -> Iterator[_Vector]:
         with rows.b.loop(0, rows.size, self.lanes, "j") as start:
             yield _Vector(rows, start, self.lanes, width)
 
@@ -98,13 +98,13 @@ def _move_onto_edges(vector: _Vector, first: Val, length: Val) -> None:
 
 
 @dataclass(frozen=True)
-class Filtered(Weigher):
+class FilterWeights(Weigher):
     """From the positions. `width` is twice the filter's support."""
 
     recipe: Recipe  # without its fill and its fixed point
     arith: Arith
 
-    def emit(self, b: Builder, rows: Rows, width: Val, length: RealVal, stretch: RealVal) -> None:
+    def emit(self, b: Builder, rows: TableRows, width: Val, length: RealVal, stretch: RealVal) -> None:
         recipe, support, shrink = self.recipe, (width >> 1).to(_F64), b.constant(_F64, 1) / stretch
         for vector in self.vectors(rows, width):
             x = vector.first.load(_F64, self.lanes)
@@ -140,7 +140,7 @@ class Nearest(Weigher):
     arith: Arith
     rounding: Rounding
 
-    def emit(self, b: Builder, rows: Rows, width: Val, length: RealVal) -> None:
+    def emit(self, b: Builder, rows: TableRows, width: Val, length: RealVal) -> None:
         for vector in self.vectors(rows, width):
             x = vector.first.load(_F64, self.lanes)
             vector.mark_beyond(x, length)
@@ -151,7 +151,7 @@ class Nearest(Weigher):
 
 @dataclass(frozen=True)
 class Taken(Weigher):
-    def emit(self, b: Builder, rows: Rows, width: Val, length: Val, positions: Pointer) -> None:
+    def emit(self, b: Builder, rows: TableRows, width: Val, length: Val, positions: Pointer) -> None:
         for vector in self.vectors(rows, width):
             at = b.vector([positions.word(vector.outputs.lane(n)) for n in range(self.lanes)])
             vector.first.store((at < 0).select(at + length, at))
@@ -160,7 +160,7 @@ class Taken(Weigher):
 
 @dataclass(frozen=True)
 class Blurred(Weigher):
-    def emit(self, b: Builder, rows: Rows, width: Val, stride: Val, weights: Pointer) -> None:
+    def emit(self, b: Builder, rows: TableRows, width: Val, stride: Val, weights: Pointer) -> None:
         for vector in self.vectors(rows, width):
             vector.first.store(vector.outputs * stride)
             for k, place in vector.taps():
@@ -179,7 +179,7 @@ class Windows(Weigher):
     def emit(
         self,
         b: Builder,
-        rows: Rows,
+        rows: TableRows,
         width: Val,
         length: Val,
         stride: Val,
@@ -204,7 +204,7 @@ class Windows(Weigher):
 class AdaptiveWindows(Weigher):
     divides: bool
 
-    def emit(self, b: Builder, rows: Rows, width: Val, length: Val) -> None:
+    def emit(self, b: Builder, rows: TableRows, width: Val, length: Val) -> None:
         for vector in self.vectors(rows, width):
             begin = vector.outputs * length / rows.size
             count = ((vector.outputs + 1) * length + (rows.size - 1)) / rows.size - begin
@@ -218,7 +218,7 @@ class AdaptiveWindows(Weigher):
 class Overlaps(Weigher):
     filter: Filter
 
-    def emit(self, b: Builder, rows: Rows, width: Val, length: RealVal, scale: RealVal) -> None:
+    def emit(self, b: Builder, rows: TableRows, width: Val, length: RealVal, scale: RealVal) -> None:
         step = b.constant(_F64, 1) / scale
         for vector in self.vectors(rows, width):
             weigh = self._cells if self.filter is Filter.OVERLAP else self._pairs
@@ -254,7 +254,7 @@ class Trim(Weigher):
     has_fill: bool  # if not, it is the rows without weight that are outside
 
     def emit(
-        self, b: Builder, rows: Rows, width: Val, length: Val, dilation: Val, copies: Val, found: Pointer
+        self, b: Builder, rows: TableRows, width: Val, length: Val, dilation: Val, copies: Val, found: Pointer
     ) -> None:
         with b.when(copies.ne(0)):
             self._copy(rows, width)
@@ -281,19 +281,19 @@ class Trim(Weigher):
                 if self.has_fill
                 else taps.value.eq(0)
             )
-            rows[vector.start] = Row(
+            rows[vector.start] = TableRow(
                 rows, first, entry, high.value - low.value + 1, taps.value.at_least(1), outside
             )
         found.set_word(1, _greatest(largest.value).at_most(2.0**62).to(_I64))
 
-    def _copy(self, rows: Rows, width: Val) -> None:
+    def _copy(self, rows: TableRows, width: Val) -> None:
         for vector in self.vectors(rows, width):
             vector.first.store(vector.outputs)
             (rows.counts + vector.start * 4).store(rows.b.constant(DType.I32, 0, self.lanes))
             for k, place in vector.taps():
                 place.store(k.eq(0).to(_F64).splat(self.lanes))
 
-    def _unit(self, rows: Rows, width: Val, found: Pointer) -> Val:
+    def _unit(self, rows: TableRows, width: Val, found: Pointer) -> Val:
         """Two to the power of the most fraction bits that leave the largest weight within its limit."""
         assert self.fixed_point
         b, largest = rows.b, Variable(rows.b.constant(_F64, 0, self.lanes))

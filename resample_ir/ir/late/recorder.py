@@ -17,7 +17,7 @@ _MOST_PATHS = 64  # through one scope, without an example
 _MOST_ATTEMPTS = 4096  # at a path, in all of a script's scopes
 
 
-class Example(Protocol):
+class ExampleCall(Protocol):
     """The call that is being recorded. Values come from the machine, which also replays them later."""
 
     def execute(self, recording: Recording, first: int, stop: int) -> None:
@@ -40,7 +40,7 @@ class Recorder:
         self.is_portable = False  # whether another machine will replay it, whose libm may round differently
         self.linked: WeakValueDictionary[int, Any] = WeakValueDictionary()  # by address
         self.count = 0  # of recordings
-        self._example: Example | None = None
+        self._example: ExampleCall | None = None
         self._recording = Recording(None, 0)
         self._executed = 0  # the registers that the example has values for
         self._answers: Iterator[bool] = iter(())
@@ -51,7 +51,7 @@ class Recorder:
     def has_example(self) -> bool:
         return self._example is not None
 
-    def record(self, scope: Scope, example: Example | None) -> None:
+    def record(self, scope: Scope, example: ExampleCall | None) -> None:
         """Add the path that `example` takes, which must have run up to the scope, or else every path."""
         if example and self._attempts:
             raise NotRecordable  # every path that can be recorded has been
@@ -116,7 +116,10 @@ class Recorder:
         return found
 
     def _found(self, key: tuple[Any, ...], newest: int) -> Any:
-        """What this recording computed, or an outer one before it was entered."""
+        """What this recording computed, or an outer one before it was entered.
+
+        What an outer one computes later lies in the registers that this one is using.
+        """
         recording, visible = self._recording, self._recording.end
         while (found := recording.known.get(key)) is None:
             if newest >= recording.base or recording.parent is None:

@@ -61,21 +61,21 @@ class Literal:
 
 
 @dataclass(frozen=True)
-class Argument:
+class ReadArgument:
     """One of the nest's `arguments`: a number that is not compiled in."""
 
     number: int
 
 
 @dataclass(frozen=True)
-class Resampled:
+class ReadSeparable:
     """The result of the nest's resampling. That of an argmax has both the maxima and their positions."""
 
     positions: bool = False
 
 
 @dataclass(frozen=True)
-class Sampled:
+class ReadSampled:
     """One of the nest's images, read where the step's operands say."""
 
     op: Sampler  # without its fill
@@ -96,7 +96,7 @@ class Scattered:
 
 @dataclass(frozen=True)
 class Step:
-    action: Load | Literal | Argument | Resampled | Sampled | Scattered | Pointwise | Reduction
+    action: Load | Literal | ReadArgument | ReadSeparable | ReadSampled | Scattered | Pointwise | Reduction
     dtype: DType
     operands: tuple[int, ...] = ()  # earlier steps
 
@@ -111,7 +111,7 @@ def varying_steps(program: Program, loads: Sequence[Pattern]) -> list[bool]:
         match step.action:
             case Load(access):
                 varying.append(loads[access].per_channel)
-            case Literal() | Argument() | Reduction():
+            case Literal() | ReadArgument() | Reduction():
                 varying.append(False)
             case action:
                 varying.append(not isinstance(action, Pointwise) or any(varying[x] for x in step.operands))
@@ -182,7 +182,7 @@ class Access:
 
 
 @dataclass(frozen=True)
-class Image:
+class ComputedSource:
     """A tensor that `program` computes wherever it is read.
 
     On the loop axes in `lengths`, the strides of `loads` step through the image and not through the loop.
@@ -194,7 +194,7 @@ class Image:
 
 
 @dataclass(frozen=True)
-class Resampling(Image):
+class SeparableSource(ComputedSource):
     """An image that is read through tap tables."""
 
     tables: dict[int, Table]  # by loop axis, in the order of fixed-point passes
@@ -260,8 +260,8 @@ class Nest:
     results: tuple[int, ...] = (-1,)  # the step whose value each store takes
     reduces: int | None = None  # the loop axis that the program's reductions run along
     stores_reduced: bool = False  # whether the results have that axis too, as a softmax's does
-    resampling: Resampling | None = None
-    images: tuple[Image, ...] = ()  # those that are sampled
+    resampling: SeparableSource | None = None
+    images: tuple[ComputedSource, ...] = ()  # those that are sampled
     scatter: tuple[tuple[int, int], ...] = ()  # the length and stride of each axis that positions count along
     arguments: tuple[float, ...] = ()  # a float for a step of a float type, and otherwise an integer
     axes: list[int] = field(init=False)  # the loop axes that a schedule must place. The others stay at zero
@@ -296,7 +296,9 @@ class Nest:
     def shares_coordinates(self, schedule: Schedule) -> bool:
         """Whether all channels sample at the same positions."""
         varying = varying_steps(self.program, [load.pattern_in(schedule) for load in self.loads])
-        coordinates = [x for step in self.program if isinstance(step.action, Sampled) for x in step.operands]
+        coordinates = [
+            x for step in self.program if isinstance(step.action, ReadSampled) for x in step.operands
+        ]
         return not any(varying[x] for x in (self.program[-1].operands[1:] if self.scatter else coordinates))
 
     def can_stream(self, schedule: Schedule) -> bool:

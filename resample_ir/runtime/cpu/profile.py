@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from resample_ir.ir.graph import Node
-from resample_ir.ir.loops.nest import Access, Nest, Sampled
+from resample_ir.ir.loops.nest import Access, Nest, ReadSampled
 from resample_ir.ir.loops.strides import dense_strides
 from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.ops.sample import Sample
@@ -73,7 +73,7 @@ def _mark(marks: Array, load: Access, nest: Nest, taps: Mapping[int, Array]) -> 
 def _sampled_elements(nest: Nest) -> Counter[int]:
     """By operand, the most that sampling can read: the whole image, or every tap if those are fewer."""
     elements = Counter[int]()
-    for action in (step.action for step in nest.program if isinstance(step.action, Sampled)):
+    for action in (step.action for step in nest.program if isinstance(step.action, ReadSampled)):
         image, op = nest.images[action.image], action.op
         for load in image.loads:
             moving = (axis for axis, stride in enumerate(load.strides) if stride)

@@ -12,7 +12,7 @@ from resample_ir.backends.llvm.cpu.pool import FINISHED, STATE_BYTES, TICKETS
 from resample_ir.support.forks import kept_across_forks
 
 
-class Pool:
+class ThreadPool:
     """`run(state, frame, arrays)` is the driver, for a plan that needs at most `helpers` threads."""
 
     def __init__(self) -> None:
@@ -43,9 +43,9 @@ class Pool:
                 self.helpers += 1
 
 
-_pool, _starting = cache(Pool), kept_across_forks(threading.Lock())
+_pool, _starting = cache(ThreadPool), kept_across_forks(threading.Lock())
 
 
-def shared_pool() -> Pool:
+def shared_pool() -> ThreadPool:
     with _starting:  # `cache` alone would give each of several first callers a pool
         return _pool()

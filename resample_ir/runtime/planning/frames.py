@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from resample_ir.backends.llvm.core.jit import find_target
 from resample_ir.backends.llvm.core.loading import loaded
-from resample_ir.backends.llvm.plan.frame import Status, Word
+from resample_ir.backends.llvm.plan.frame import Outcome, Word
 from resample_ir.backends.llvm.plan.machine import emit_machine
 from resample_ir.ir.late.numbers import NotRecordable
 from resample_ir.ir.late.script import HEADER_WORDS, Recording
@@ -15,7 +15,7 @@ from resample_ir.ir.late.script import HEADER_WORDS, Recording
 _WORD = ctypes.c_int64
 
 
-class Memory(NamedTuple):
+class FrameOptions(NamedTuple):
     """Where a plan's memory comes from: the first words of its frame."""
 
     shapes_only: bool = False
@@ -59,11 +59,11 @@ class Frame:
 
 
 def check(status: int) -> None:
-    if status == Status.NO_MEMORY:
+    if status == Outcome.NO_MEMORY:
         raise MemoryError
-    if status == Status.NOT_RECORDABLE:
+    if status == Outcome.NOT_RECORDABLE:
         raise NotRecordable
-    assert status == Status.PLANNED, Status(status)
+    assert status == Outcome.PLANNED, Outcome(status)
 
 
 def words_at(address: int, count: int) -> list[int]:

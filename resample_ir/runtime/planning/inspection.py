@@ -16,7 +16,7 @@ from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.tables.taps import TapTable, compacted
 from resample_ir.ir.types import Array
 from resample_ir.passes.lower.nests import lower
-from resample_ir.runtime.planning.frames import Memory
+from resample_ir.runtime.planning.frames import FrameOptions
 from resample_ir.runtime.planning.script import Script
 
 Found = TypeVar("Found")
@@ -25,7 +25,7 @@ Found = TypeVar("Found")
 def inspected(look: Callable[[Recorder], Found]) -> Found:
     """What `look` gives while it is recorded. The tables that it makes are gone afterwards."""
     found: list[Found] = []
-    Script(lambda recorder: found.append(look(recorder)), "", 0, Memory()).plan(())
+    Script(lambda recorder: found.append(look(recorder)), "", 0, FrameOptions()).plan(())
     return found[0]
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from resample_ir.backends.llvm.plan.frame import ARENA, BLOCK, Block, Launch, Word
+from resample_ir.backends.llvm.plan.frame import ARENA, BLOCK, ArenaBlock, Launch, Word
 from resample_ir.backends.llvm.plan.packing import Description, aligned
 from resample_ir.ir.graph import Node, Value
 from resample_ir.ir.loops.nest import Strides
@@ -17,7 +17,7 @@ from resample_ir.ir.loops.target import Target
 from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.types import Array, TensorType
 from resample_ir.runtime.planning.frames import Frame, words_at
-from resample_ir.runtime.planning.writer import Origin
+from resample_ir.runtime.planning.writer import LaunchOrigin
 
 
 class Result(NamedTuple):
@@ -60,7 +60,7 @@ class Plan:
             self.pieces.append(Piece(origin.node, origin.schedule, description, launch.threads))
 
 
-def steps_of(frame: Frame) -> Iterator[tuple[int, Launch, Origin]]:
+def steps_of(frame: Frame) -> Iterator[tuple[int, Launch, LaunchOrigin]]:
     """Each with its address."""
     step = frame.words[Word.FIRST_STEP]
     while step:
@@ -80,10 +80,10 @@ def scheduled_nodes(frame: Frame) -> dict[Node, Node]:
     }
 
 
-def _blocks(frame: Frame) -> Iterator[Block]:
+def _blocks(frame: Frame) -> Iterator[ArenaBlock]:
     node = frame.words[Word.KEPT + ARENA.blocks]
     while node:
-        yield (block := Block(*words_at(node, len(BLOCK))))
+        yield (block := ArenaBlock(*words_at(node, len(BLOCK))))
         node = block.older
 
 

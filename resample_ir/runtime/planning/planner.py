@@ -19,7 +19,7 @@ from resample_ir.ir.verifier import verify
 from resample_ir.passes import pipeline
 from resample_ir.runtime import dumps
 from resample_ir.runtime.arguments import Signature
-from resample_ir.runtime.planning.frames import Frame, Memory
+from resample_ir.runtime.planning.frames import Frame, FrameOptions
 from resample_ir.runtime.planning.plan import Plan, scheduled_nodes
 from resample_ir.runtime.planning.script import Script
 from resample_ir.runtime.planning.writer import Backend, PlanWriter
@@ -27,7 +27,7 @@ from resample_ir.runtime.results import check_result, memory_order
 from resample_ir.support.caching import cached_property
 from resample_ir.support.errors import ResampleError, within_memory
 
-TO_RUN, TO_READ = Memory(), Memory(separate_blocks=True)
+TO_RUN, TO_READ = FrameOptions(), FrameOptions(separate_blocks=True)
 _MOST_RECORDINGS = 4096  # beyond those of its first call. A script with more is begun again
 _TABLES = "for the tap tables at these sizes"
 
@@ -188,7 +188,7 @@ class Planner:
         return {name: array.strides for name, array in zip(self.signature.names, arrays, strict=True)}
 
 
-def _memory(backend: Backend) -> Memory:
+def _memory(backend: Backend) -> FrameOptions:
     return TO_RUN if backend.code_of else TO_READ
 
 

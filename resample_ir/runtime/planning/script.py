@@ -7,10 +7,10 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from resample_ir.backends.llvm.plan.frame import Status, Word
+from resample_ir.backends.llvm.plan.frame import Outcome, Word
 from resample_ir.ir.late.recorder import Recorder
 from resample_ir.ir.late.script import Scope
-from resample_ir.runtime.planning.frames import Frame, Memory, check, machine
+from resample_ir.runtime.planning.frames import Frame, FrameOptions, check, machine
 
 _recording = threading.RLock()
 
@@ -31,7 +31,7 @@ class Script:
     """
 
     def __init__(
-        self, code: Callable[[Recorder], None], inputs: str, result_words: int, memory: Memory
+        self, code: Callable[[Recorder], None], inputs: str, result_words: int, memory: FrameOptions
     ) -> None:
         recorder = self.recorder = Recorder()
         self.root, self.memory = Scope(lambda: code(recorder)), memory
@@ -48,7 +48,7 @@ class Script:
             status = self._machine.plan(frame.address, self.root.address)
             if not status:
                 return frame
-            if status != Status.MISSED:
+            if status != Outcome.MISSED:
                 check(status)
             with _recording:
                 if self.recorder.count == recordings:  # or another thread may have done it

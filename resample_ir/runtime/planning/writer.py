@@ -56,7 +56,7 @@ class Backend:
 
 
 @dataclass(frozen=True, eq=False)
-class Origin:
+class LaunchOrigin:
     """Where a launch comes from. A step of a plan has the address of one."""
 
     node: Node  # at stage `tile`, but without its schedules
@@ -171,7 +171,7 @@ class PlanWriter:
         shown = schedule.but(**{name: peeked(value) for name, value in vars(schedule).items()})
         launch = Launch(
             next=0,
-            origin=recorder.link(Origin(node, variant, shown, keys, tables)),
+            origin=recorder.link(LaunchOrigin(node, variant, shown, keys, tables)),
             kernel=recorder.link(code) if code else 0,
             tasks=tasks,
             scratch_bytes=scratch_bytes,
