@@ -8,7 +8,7 @@ from resample_ir import ResampleError
 from resample_ir.frontend.onnx.schemas import find_schema
 from resample_ir.frontend.onnx.table import CONVERTERS
 from resample_ir.frontend.torch.aten import converters, table  # noqa: F401  # they fill the table
-from tests.support import ROOT
+from tests.support.checks import ROOT
 
 PAGE = ROOT / "docs" / "ops.md"
 TEMPLATE = """\

@@ -1,6 +1,6 @@
 """The examples, and the README's Python, run and give their framework's answer.
 
-tests/deploy/ runs the C and Dask examples, and tests/gradients/ the one that trains.
+tests/deploy/ runs the C and Dask examples, and tests/passes/gradients/ the one that trains.
 """
 
 import re
@@ -20,7 +20,7 @@ import resample_ir as rir
 from resample_ir.ir.types import DType
 from resample_ir.tools.compare import compare, tolerance
 from tests.cli.command import succeed
-from tests.support import ROOT, code_blocks
+from tests.support.checks import ROOT, code_blocks
 
 EXAMPLES = ROOT / "examples"
 

@@ -18,7 +18,7 @@ from resample_ir.ir.expr import Symbol, substitute, variables
 from resample_ir.support import limits
 from tests.cli.command import start
 from tests.ir.text import EVERYTHING, graph_text
-from tests.support import ROOT
+from tests.support.checks import ROOT
 
 LIMITS = {x.variable: x for x in vars(limits).values() if isinstance(x, limits.Limit)}
 THUMBNAIL, STORED_JSON = ROOT / "examples/thumbnail.onnx", ROOT / "examples/preprocess.json"

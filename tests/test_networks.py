@@ -12,7 +12,7 @@ import resample_ir as rir
 from benchmarks.network_models import networks
 from benchmarks.networks import disagreements
 from benchmarks.runners import start_job
-from tests.onnx_frontend.models import runtime
+from tests.frontend.onnx.models import runtime
 
 NETWORKS = networks(side=64)
 

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from resample_ir.cli import app
 from tests.ir.text import graph_text
-from tests.support import ROOT
+from tests.support.checks import ROOT
 
 # Repeats each element of %x, as many times as %scale says.
 REPEAT = graph_text(

@@ -14,8 +14,8 @@ import torch
 
 import resample_ir as rir
 from tests.cli.command import fail, succeed
+from tests.frontend.torch.archives import MODEL, parts_of, saved
 from tests.ir.text import graph_text
-from tests.torch_frontend.archives import MODEL, parts_of, saved
 
 IR = graph_text(
     "%x: f32[4]",

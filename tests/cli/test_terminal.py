@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.cli.command import fail, on_a_terminal, start, succeed, write_model
-from tests.support import ROOT
+from tests.support.checks import ROOT
 
 COLOUR = re.compile(r"\x1b\[[\d;]*m")
 MARKUP = "[red]:smile:[/bold]"

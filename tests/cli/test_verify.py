@@ -16,7 +16,7 @@ from resample_ir.runtime.module import Module
 from tests.cli.command import fail, invoke, succeed, write_model
 from tests.cli.faults import miscompile, write_onnx
 from tests.cli.lookalikes import LOOKALIKES, VOID, write_lookalikes, write_void
-from tests.compiler.random_graphs import RandomGraph
+from tests.support.random_graphs import RandomGraph
 
 RANDOM = np.random.default_rng(0)
 CHAIN = """

@@ -11,7 +11,7 @@ import resample_ir as rir
 import resample_ir.onnx_backend
 from resample_ir.cli import app
 from resample_ir.support import limits
-from tests.support import ROOT
+from tests.support.checks import ROOT
 
 CLASSES = ["Graph", "Module", "ResampleError"]
 FUNCTIONS = {

@@ -1,6 +1,6 @@
 """Files of release 0.1.0, which every later release must open with the same meaning.
 
-tests/deploy/test_saved.py and tests/onnx_frontend/test_json.py check what the other two compute.
+tests/deploy/test_saved.py and tests/frontend/onnx/test_json.py check what the other two compute.
 """
 
 import hashlib
@@ -11,12 +11,12 @@ import torch
 import torch.nn.functional as F
 
 import resample_ir as rir
-from tests.support import ROOT
+from tests.support.checks import ROOT
 
 IR_TEXT = "tests/compatibility/thumbnail_v1.rir"
 DIGESTS = {
     IR_TEXT: "fa885c45ca3a92ba",
-    "tests/onnx_frontend/preprocess_v1.json": "3b08004bb46f5d05",
+    "tests/frontend/onnx/preprocess_v1.json": "3b08004bb46f5d05",
     "tests/deploy/vignette_v1.rirm": "4590238951388710",
 }
 

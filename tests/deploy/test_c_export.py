@@ -18,12 +18,12 @@ from resample_ir.ir.ops.reductions import ArgMax
 from resample_ir.ir.tables.recipes import Filter
 from resample_ir.ir.types import DType, TensorType
 from resample_ir.runtime.c_export import export_object
-from tests.compiler.helpers import as_tuple, assert_agrees, build, noise, resize
-from tests.compiler.random_graphs import RandomGraph
-from tests.compiler.test_schedules import CASES
 from tests.deploy.models import Network, Vignette, assert_close, image
 from tests.deploy.toolchain import HERE, STRICT, declared, linked, need, output_of, results_in_c
-from tests.support import ROOT
+from tests.passes.test_schedules import CASES
+from tests.support.checks import ROOT
+from tests.support.graphs import as_tuple, assert_agrees, build, noise, resize
+from tests.support.random_graphs import RandomGraph
 
 ARCHITECTURES = ("x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64")
 LIBC = {

@@ -12,9 +12,9 @@ from resample_ir.backends.llvm.export.processor import exported_target
 from resample_ir.ir.expr import Symbol
 from resample_ir.ir.types import DType, TensorType
 from resample_ir.runtime.c_export import export_object
-from tests.compiler.helpers import build, noise, resize
 from tests.deploy.toolchain import HERE, STRICT, linked, need, output_of
-from tests.support import ROOT
+from tests.support.checks import ROOT
+from tests.support.graphs import build, noise, resize
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="links with this machine's compiler")
 

@@ -16,9 +16,9 @@ from PIL import Image
 from torch.utils.data import DataLoader
 
 import resample_ir as rir
-from tests.compiler.helpers import assert_agrees, build, noise, resize
 from tests.deploy.models import Network, Pipelines, Vignette, assert_close, image
-from tests.support import ROOT
+from tests.support.checks import ROOT
+from tests.support.graphs import assert_agrees, build, noise, resize
 
 DASK_EXAMPLE, PREPROCESS = ROOT / "examples/dask_map.py", ROOT / "examples/preprocess.json"
 

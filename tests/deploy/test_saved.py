@@ -19,9 +19,9 @@ import resample_ir as rir
 from resample_ir.backends.llvm.core.jit import runnable_architectures
 from resample_ir.frontend.saved import read_saved
 from resample_ir.ir.types import DType
-from tests.compiler.helpers import build, noise
 from tests.deploy.models import Network, Vignette, assert_close, image
-from tests.support import ROOT, code_blocks
+from tests.support.checks import ROOT, code_blocks
+from tests.support.graphs import build, noise
 
 # Written by release 0.1.0. Never write it again: every later release must open it as it is.
 FIXTURE = Path(__file__).with_name("vignette_v1.rirm")

@@ -12,7 +12,7 @@ import pytest
 
 from resample_ir.backends.llvm.core.jit import runnable_architectures
 from resample_ir.runtime.c_export import export_object
-from tests.support import skip_for_want_of
+from tests.support.checks import skip_for_want_of
 
 HERE = Path(__file__).parent
 STRICT = ["-Wall", "-Wextra", "-Werror", "-pedantic"]

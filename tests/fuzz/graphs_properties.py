@@ -12,9 +12,9 @@ from resample_ir.ir.ops.sample import SampleBins
 from resample_ir.ir.ops.sources import Constant
 from resample_ir.ir.types import DType
 from resample_ir.tools.compare import compare
-from tests.compiler.guard_pages import guard_buffers, guarded
-from tests.compiler.helpers import ARCHITECTURES, as_tuple
-from tests.compiler.random_graphs import RandomGraph
+from tests.support.graphs import ARCHITECTURES, as_tuple
+from tests.support.guard_pages import guard_buffers, guarded
+from tests.support.random_graphs import RandomGraph
 
 # Of the largest value, or of 1. Each op in a chain may double a value and its error.
 CHAIN_TOLERANCES = {DType.F32: 2e-5, DType.F64: 1e-12}

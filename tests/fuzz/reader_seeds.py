@@ -12,9 +12,9 @@ import resample_ir as rir
 from resample_ir.frontend.saved import Saved, write_saved
 from resample_ir.ir.graph import Builder, Graph, Stage
 from resample_ir.ir.ops.kernel import Kernel
-from tests.compiler.random_graphs import RandomGraph
 from tests.ir.text import EVERYTHING
-from tests.support import ROOT, code_blocks
+from tests.support.checks import ROOT, code_blocks
+from tests.support.random_graphs import RandomGraph
 
 _IMAGE = {"x": [1, 2, "h", "w"]}
 

@@ -8,7 +8,6 @@ from hypothesis import given, settings
 
 from resample_ir.passes.fuse.pack_scalars import pack_scalars
 from resample_ir.passes.simplify.split_components import split_components
-from tests.compiler.helpers import as_tuple
 from tests.fuzz.graphs import fuzz
 from tests.fuzz.graphs_properties import (
     Case,
@@ -23,6 +22,7 @@ from tests.fuzz.graphs_properties import (
     unfused,
 )
 from tests.gpu.conftest import stand_in  # noqa: F401
+from tests.support.graphs import as_tuple
 
 EXAMPLES = settings().max_examples
 

@@ -1,8 +1,8 @@
 """The two checks that every case gets."""
 
 import resample_ir as rir
-from tests.compiler.helpers import checked
 from tests.gpu.assembler import assert_assembles
+from tests.support.graphs import checked
 
 
 def checked_on_gpu(device, graph, *arrays, tolerance=4e-6):

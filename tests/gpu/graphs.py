@@ -5,8 +5,8 @@ import numpy as np
 import resample_ir as rir
 from resample_ir.ir.ops.pointwise import Add, Bounded
 from resample_ir.ir.types import DType
-from tests.compiler.helpers import build, noise, resize
-from tests.compiler.test_module import SCALED as SCALED_TEXT
+from tests.runtime.test_module import SCALED as SCALED_TEXT
+from tests.support.graphs import build, noise, resize
 
 X = noise(2, 9, 20)
 UP = build(lambda e, x: resize(e, x, {1: 18, 2: 52}), X)

@@ -10,9 +10,9 @@ import torch
 import resample_ir as rir
 from resample_ir.runtime.cuda import device as devices
 from resample_ir.support.hosts import to_numpy
-from tests.compiler.helpers import assert_agrees
-from tests.compiler.test_module import RAMP
 from tests.gpu.graphs import ADD, CHECKED, SCALED, TWO_KERNELS, UP, UP_SHAPE, X, cuda
+from tests.runtime.test_module import RAMP
+from tests.support.graphs import assert_agrees
 
 
 @contextmanager

@@ -13,10 +13,10 @@ from resample_ir.ir.ops.pointwise import Mul
 from resample_ir.ir.ops.sources import Param
 from resample_ir.ir.types import DType, Tensor
 from resample_ir.runtime.cuda import driver
-from tests.compiler.helpers import assert_agrees, build, noise
-from tests.compiler.test_module import ANY_SIZE, RAMP
 from tests.gpu.graphs import ADD, SCALED, TWO_KERNELS, UP, UP_SHAPE, X, cuda
 from tests.gpu.libraries import CuPyImitation, TorchImitation
+from tests.runtime.test_module import ANY_SIZE, RAMP
+from tests.support.graphs import assert_agrees, build, noise
 
 WAITS_AND_COPIES = {"cuStreamSynchronize", "cuCtxSynchronize", "cuMemcpyHtoDAsync", "cuMemcpyDtoHAsync"}
 

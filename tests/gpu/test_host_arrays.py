@@ -9,9 +9,9 @@ import torch
 
 import resample_ir as rir
 from resample_ir.runtime.cuda import device as devices
-from tests.compiler.helpers import assert_agrees, build, noise, resize
-from tests.compiler.test_module import ANY_SIZE
 from tests.gpu.graphs import CHECKED, UP, X, cuda
+from tests.runtime.test_module import ANY_SIZE
+from tests.support.graphs import assert_agrees, build, noise, resize
 
 
 def test_host_arrays_come_back_as_their_own_kind(device):

@@ -23,10 +23,10 @@ from resample_ir.ir.types import DType, TensorType
 from resample_ir.passes.lower.nests import lower
 from resample_ir.passes.schedule.gpu import candidates
 from resample_ir.runtime.planning.inspection import inspected
-from tests.compiler.helpers import assert_agrees, build, noise, resize
-from tests.compiler.test_schedules import CASES, planes, with_holes
 from tests.gpu.assembler import assert_assembles, kernels_of, local_bytes
 from tests.gpu.checks import checked_on_gpu, on_gpu
+from tests.passes.test_schedules import CASES, planes, with_holes
+from tests.support.graphs import assert_agrees, build, noise, resize
 
 GPU_CASES = CASES | {
     "many planes": (with_holes(noise(7, 9, 12)), lambda e, x: resize(e, x, {1: 11, 2: 24})),

@@ -8,9 +8,9 @@ import resample_ir as rir
 from resample_ir.runtime.cuda import device as devices
 from resample_ir.runtime.cuda import kernels
 from resample_ir.runtime.cuda.module import CudaModule
-from tests.compiler.helpers import assert_agrees, noise
-from tests.compiler.test_module import ANY_SIZE
 from tests.gpu.graphs import TWO_KERNELS, UP, X, cuda
+from tests.runtime.test_module import ANY_SIZE
+from tests.support.graphs import assert_agrees, noise
 
 
 def test_code_and_tables_go_to_the_device_once(imitation):

@@ -14,12 +14,12 @@ from resample_ir.ir.ops.sample import Sample, SampleBins, SampledAxis
 from resample_ir.ir.ops.scatter import Scatter
 from resample_ir.ir.tables.recipes import Combine, Filter, FixedPoint
 from resample_ir.ir.types import DType
-from tests.compiler.helpers import build, noise, resize
-from tests.compiler.random_graphs import RandomGraph, random_values
-from tests.compiler.test_pointwise import EXACT, REDUCTIONS, awkward
-from tests.compiler.test_random_graphs import CHAIN_TOLERANCE
-from tests.compiler.test_schedules import sampled, with_holes
+from tests.backends.test_pointwise import EXACT, REDUCTIONS, awkward
+from tests.fuzz.test_random_graphs import CHAIN_TOLERANCE
 from tests.gpu.checks import checked_on_gpu
+from tests.passes.test_schedules import sampled, with_holes
+from tests.support.graphs import build, noise, resize
+from tests.support.random_graphs import RandomGraph, random_values
 
 FLOATS = [dtype for dtype in DType if dtype.is_float]
 # For values within [-1, 1]: a step of the type, where a sum in f32 may land on either side of a half.

@@ -7,7 +7,7 @@ import pytest
 
 import resample_ir as rir
 from tests.ir.text import graph_text
-from tests.support import runners
+from tests.support.checks import runners
 
 SCALED_DIFFERENCE = graph_text(
     "%a: f32[n], %b: f32[n]",

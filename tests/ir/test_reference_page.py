@@ -13,7 +13,7 @@ from resample_ir.ir.ops.pool import Divisor, Window
 from resample_ir.ir.ops.sample import SampledAxis
 from resample_ir.ir.tables import recipes
 from resample_ir.ir.types import DType
-from tests.support import ROOT, code_blocks
+from tests.support.checks import ROOT, code_blocks
 
 PAGE = (ROOT / "docs/ir.md").read_text(encoding="utf-8")
 EXAMPLES = code_blocks("docs/ir.md", "rir")

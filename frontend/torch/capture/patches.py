@@ -1,7 +1,7 @@
 """Every change that we make to PyTorch's private tables. Each lasts for one block, and is then undone.
 
 The tables belong to the whole process, so a caller holds `export.one_at_a_time`.
-`tests/torch_frontend/test_private_names.py` names the releases of torch whose tables these are.
+`tests/frontend/torch/test_private_names.py` names the releases of torch whose tables these are.
 """
 
 import contextlib

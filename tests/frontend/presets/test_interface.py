@@ -1,0 +1,291 @@
+"""The arguments of `rir.resize`, its cache, and the same presets in a JSON graph."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from PIL import Image
+from torch.fx.experimental.proxy_tensor import make_fx
+
+import resample_ir as rir
+from resample_ir.api import resizing
+from resample_ir.frontend.presets.resize import LIBRARIES
+from tests.frontend.presets.cases import check, graph_of, noise
+from tests.support.checks import ROOT, runners
+
+DOCS = ROOT / "docs"
+
+
+@pytest.mark.parametrize(
+    ("options", "shape"),
+    [
+        ({"size": 3}, (4, 6, 3, 3)),
+        ({"size": [3]}, (4, 6, 8, 3)),
+        ({"size": np.array([2, 3, 5])}, (4, 2, 3, 5)),
+        ({"size": torch.Size([2, 3]), "axes": (-2, 0)}, (3, 6, 2, 10)),
+        ({"size": 3, "axes": 1}, (4, 3, 8, 10)),
+        ({"scale": 2}, (4, 6, 16, 20)),
+        ({"scale": 0.5, "mode": "trilinear"}, (4, 3, 4, 5)),
+    ],
+    ids=str,
+)
+def test_which_axes_are_resized(options, shape):
+    assert rir.resize(noise((4, 6, 8, 10)), **options).shape == shape
+
+
+@pytest.mark.parametrize(
+    ("x", "options", "meant"),
+    [
+        (noise((48, 64, 3)), {"size": (24, 24)}, (0, 1)),
+        (noise((48, 64, 1)), {"scale": 2}, (0, 1)),
+        (noise((48, 64, 2)), {"size": 24, "like": "onnx"}, (0, 1)),
+        (noise((48, 64, 4)), {"size": (4, 4)}, (0, 1)),
+        (noise((48, 64, 6)), {"size": 24}, (0, 1)),
+        (noise((1, 64, 3)), {"size": 24}, (0, 1)),
+        (noise((2, 48, 64, 3)), {"scale": (2, 1)}, (1, 2)),
+        (noise((100, 100, 31)), {"size": 24, "like": "opencv"}, (0, 1)),
+        (noise((8, 9, 10, 1)), {"scale": 2, "mode": "trilinear"}, (0, 1, 2)),
+        (noise((4, 4, 4)), {"size": 2, "like": "pillow"}, (0, 1)),
+        (torch.zeros(48, 64, 3), {"size": 24, "like": "opencv"}, (0, 1)),
+        (torch.zeros(2, 48, 64, 3), {"size": 24, "like": "pillow"}, (1, 2)),
+    ],
+)
+def test_channels_last_needs_axes(x, options, meant):
+    last = tuple(range(-len(meant), 0))
+    with pytest.raises(rir.ResampleError, match=re.escape(f"axes={meant} if it is, or axes={last} if")):
+        rir.resize(x, **options)
+    assert rir.resize(x, axes=meant, **options).shape[-1] == x.shape[-1]
+    assert rir.resize(x, axes=last, **options).shape[0] == x.shape[0]
+
+
+@pytest.mark.parametrize(
+    ("x", "like"),
+    [
+        (torch.rand(2, 64, 4, 4), "torch"),
+        (torch.rand(2, 64, 7, 3), "torch"),
+        (torch.rand(2, 64, 4, 4), "opencv"),
+        (noise((2, 64, 4, 4)), "torch"),
+        (noise((2, 3, 9, 2)), "torch"),
+        (noise((1, 64, 64, 31)), "torch"),
+    ],
+)
+def test_small_planes_need_no_axes(x, like):
+    expected = F.interpolate(torch.as_tensor(x), scale_factor=2.0, mode="bilinear")
+    np.testing.assert_allclose(rir.resize(x, scale=2, like=like), expected, atol=1e-6)
+
+
+def test_numbers_that_count_the_channels_in_need_no_axes():
+    x = noise((2, 9, 8, 3))
+    assert rir.resize(x[0], (5, 6, 3)).shape == (5, 6, 3)
+    assert rir.resize(x, (5, 6, 3)).shape == (2, 5, 6, 3)
+    assert rir.resize(x, scale=(2, 2, 1)).shape == (2, 18, 16, 3)
+
+
+@pytest.mark.parametrize("like", LIBRARIES)
+def test_an_unchanged_size_gives_a_copy(like):
+    x = noise((5, 6), np.uint8)
+    y = rir.resize(x, x.shape, like=like)
+    assert np.array_equal(x, y) and not np.shares_memory(x, y)
+
+
+def test_layouts():
+    assert rir.resize(noise((9, 8, 3)), (4, 5), axes=(0, 1)).flags.c_contiguous
+    x = torch.rand(2, 3, 9, 8).contiguous(memory_format=torch.channels_last)
+    assert rir.resize(x, (4, 5)).is_contiguous(memory_format=torch.channels_last)
+    view = noise((20, 16, 3))[::-2, 3:, ::-1]
+    check(view, rir.resize(view.copy(), (4, 5), axes=(0, 1)), 1e-6, size=(4, 5), axes=(0, 1))
+    assert rir.resize(noise((0, 3, 9, 8)), (4, 5)).shape == (0, 3, 4, 5)
+
+
+@pytest.mark.parametrize("like", ["torch", "onnx", "pillow", "opencv"])
+@pytest.mark.parametrize("dtype", [np.int64, np.int16, np.bool_])
+def test_labels_are_moved_as_their_positions_are(like, dtype):
+    labels = noise((14, 9)) > 0.5 if dtype is np.bool_ else noise((14, 9), dtype)
+    options = {"size": (46, 7), "mode": "nearest", "like": like}
+    positions = rir.resize(np.arange(labels.size, dtype=np.float32).reshape(labels.shape), **options)
+    check(labels, labels.ravel()[positions.astype(int)], **options)
+    assert "cast" not in str(graph_of(labels, **options))
+
+
+def test_a_new_image_size_reuses_the_module():
+    rir.resize(noise((9, 8)), (5, 3))
+    before = resizing._module.cache_info()
+    rir.resize(noise((21, 4)), [5, 3])
+    after = resizing._module.cache_info()
+    assert (after.hits, after.misses) == (before.hits + 1, before.misses) and after.maxsize
+
+
+@pytest.mark.parametrize("like", LIBRARIES)
+@pytest.mark.parametrize(("name", "numbers"), [("size", [(5, 3), 7, (1, 40)]), ("scale", [0.5, (2, 1.3), 1])])
+def test_a_new_size_or_scale_reuses_the_module(like, name, numbers):
+    x, (first, *others) = noise((9, 8)), numbers
+    rir.resize(x, like=like, **{name: first})
+    misses = resizing._module.cache_info().misses
+    for number in others:
+        options = {"like": like, name: number}
+        check(x, rir.evaluate(graph_of(x, **options), x), 1e-6, **options)
+    assert resizing._module.cache_info().misses == misses
+
+
+@pytest.mark.parametrize("options", [{"size": (4, 13)}, {"scale": (0.7, 1.7)}], ids=str)
+def test_a_tracer_may_follow_the_backward_pass_alone(options):
+    x = torch.rand(1, 2, 9, 8, requires_grad=True)
+    ours = rir.resize(x, **options)
+    theirs = F.interpolate(x, options.get("size"), options.get("scale"), "bilinear")
+    backward = make_fx(lambda dy: torch.autograd.grad(ours, x, dy))(torch.rand_like(ours))
+    dy = torch.rand_like(ours)
+    torch.testing.assert_close(backward(dy), torch.autograd.grad(theirs, x, dy))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({}, "give size or scale"),
+        ({"size": 2, "scale": 2}, "not both"),
+        ({"size": (2, 0)}, "a size must be at least 1: 0"),
+        ({"size": 2.5}, "size must be a whole number"),
+        ({"size": "ab"}, "size must be a whole number"),
+        ({"size": ()}, "no axis to resize"),
+        ({"size": (2, 2, 2, 2)}, "4 axes cannot be resized in a tensor of rank 3"),
+        ({"size": (2, 2), "axes": 0}, "size has 2 elements, but axes has 1"),
+        ({"size": 2, "axes": (0, -3)}, "name one axis twice"),
+        ({"size": 2, "axes": 3}, "axis 3 is out of range"),
+        ({"size": 2**40}, "too large"),
+        ({"scale": 1e308}, "scale 1e+308 is out of range"),
+        ({"scale": -1}, "positive and finite: -1.0"),
+        ({"scale": 1e-30}, "from 2**-64 to 2**64, not 1e-30"),
+        ({"size": 2**63}, "too large"),
+        ({"scale": float("nan")}, "positive and finite"),
+        ({"scale": 0.01}, "axis 1 would be resized to length 0"),
+        ({"size": 2, "like": "tf"}, 'no like "tf"; use torch, onnx, pillow, opencv or mxnet'),
+        ({"size": 2, "mode": 2}, "mode must be a string"),
+        ({"size": 2, "mode": "box", "like": "onnx"}, 'onnx has no mode "box"; use nearest, linear or cubic'),
+        ({"size": 2, "like": "opencv", "antialias": True}, "opencv has no linear with antialias=True"),
+        ({"size": 2, "like": "pillow", "antialias": False}, "use antialias=True, or mode nearest"),
+        ({"size": 2, "mode": "nearest", "align_corners": True}, "or mode linear or cubic"),
+        ({"size": 2, "antialias": "yes"}, "antialias must be True, False or None"),
+        ({"size": (2, 2, 2), "like": "pillow"}, "at most 2 axes, not 3; use torch or onnx"),
+        ({"size_rule": "to_odd_up"}, "only mxnet has"),
+        ({"size_rule": "odd", "like": "mxnet"}, "use odd_scale, to_even_down"),
+        ({"size_rule": "odd_scale", "like": "mxnet"}, "takes a scale and no size"),
+        ({"size_rule": "to_odd_up", "like": "mxnet", "scale": 2}, "takes no scale and no size"),
+    ],
+    ids=str,
+)
+def test_bad_arguments_are_refused(options, message):
+    with pytest.raises(rir.ResampleError, match=f"^resize: .*{re.escape(message)}"):
+        rir.resize(noise((3, 4, 5)), **options)
+
+
+@pytest.mark.parametrize(
+    ("x", "message"),
+    [
+        ([[1.0]], "expected a NumPy array or a torch tensor"),
+        (np.ones((2, 2), bool), "cannot blend bool"),
+        (np.ones((2, 2), complex), "not supported"),
+        (np.ones((0, 2)), "axis 0 is empty"),
+        (np.ones(()), "rank 0"),
+    ],
+)
+@pytest.mark.parametrize("like", LIBRARIES)
+def test_bad_arrays_are_refused(x, message, like):
+    with pytest.raises(rir.ResampleError, match=message):
+        rir.resize(x, 3, like=like)
+
+
+def test_the_manual_lists_each_librarys_modes():
+    rows = [row.split("|") for row in (DOCS / "resize.md").read_text(encoding="utf-8").splitlines()]
+    header = next(row for row in rows if row[1:2] == [" `mode` "] and " `torch` " in row)
+    table = [row for row in rows if len(row) == len(header) and row != header and "`" in row[1]]
+    for like, library in LIBRARIES.items():
+        column = header.index(f" `{like}` ")
+        assert {row[1].strip("` ") for row in table if row[column].strip()} == set(library.modes)
+
+
+def load(tmp_path, document):
+    (tmp_path / "graph.json").write_text(json.dumps(document))
+    return rir.load(tmp_path / "graph.json")
+
+
+def preset_graph(**attributes):
+    node = {"op": "PresetResize", "inputs": "x", "outputs": "y", "attributes": attributes}
+    return {"inputs": {"x": [1, 2, "h", "w"]}, "nodes": [node], "outputs": "y"}
+
+
+def test_the_json_example_gives_pillows_pixels(tmp_path):
+    section = (DOCS / "json.md").read_text(encoding="utf-8").split("### Presets")[1]
+    graph = load(tmp_path, json.loads(re.search(r"```json\n(.*?)```", section, re.DOTALL)[1]))
+    x = noise((300, 250, 3), np.uint8)
+    expected = np.asarray(Image.fromarray(x).resize((224, 224), Image.Resampling.BICUBIC))
+    for run in runners(graph).values():
+        np.testing.assert_allclose(run(x), expected / 255, atol=1e-6)
+    assert len(rir.compile(graph).kernels) == 1
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"scale": 0.7},
+        {"scale": [2, 0.29], "mode": "cubic", "antialias": True},
+        {"size": 7, "axes": 2, "mode": "nearest", "like": "onnx"},
+        {"size": [4, 130], "mode": "area", "like": "opencv"},
+        {"scale": 2, "like": "mxnet", "align_corners": False, "size_rule": "odd_scale"},
+    ],
+    ids=str,
+)
+def test_a_json_node_does_what_the_function_does(tmp_path, options):
+    x = noise((1, 2, 11, 100))
+    for run in runners(load(tmp_path, preset_graph(**options))).values():
+        np.testing.assert_allclose(run(x), rir.resize(x, **options), atol=1e-6)
+
+
+def pillow_node(tmp_path, x, **attributes):
+    document = preset_graph(size=[14, 9], axes=[0, 1], mode="cubic", like="pillow", **attributes)
+    document["inputs"]["x"] = {"dtype": str(x.dtype), "shape": [None] * x.ndim}
+    return runners(load(tmp_path, document)).values()
+
+
+def test_a_json_node_weighs_alpha_only_when_asked(tmp_path):
+    x = noise((11, 12, 4), np.uint8)
+    for mode, attributes in ("CMYK", {}), ("RGBA", {"alpha": True}):
+        expected = Image.frombytes(mode, (12, 11), x.tobytes()).resize((9, 14))
+        for run in pillow_node(tmp_path, x, **attributes):
+            np.testing.assert_array_equal(run(x), expected)
+
+
+def test_a_json_node_rounds_each_pass_only_when_asked(tmp_path):
+    x = noise((11, 12), np.uint16) // 2**15 * 65535
+    once = np.clip(Image.fromarray(np.float32(x)).resize((9, 14)), 0, 65535)
+    twice = np.float32(Image.fromarray(x).resize((9, 14)))
+    assert np.abs(once - twice).max() > 100
+    for expected, attributes in (once, {}), (twice, {"round_once": False}):
+        for run in pillow_node(tmp_path, x, **attributes):
+            np.testing.assert_allclose(run(x), expected, 0, 1)
+
+
+def test_a_json_node_takes_its_size_from_another_input(tmp_path):
+    document = preset_graph(size="size", like="mxnet")
+    document["inputs"]["other"] = [1, 1, "p", "q"]
+    document["nodes"].append({"op": "Shape", "inputs": "other", "outputs": "size", "attrs": {"start": 2}})
+    x = noise((1, 2, 5, 6))
+    for run in runners(load(tmp_path, document)).values():
+        np.testing.assert_allclose(
+            run(x, noise((1, 1, 9, 4))), rir.resize(x, (9, 4), like="mxnet"), atol=1e-6
+        )
+
+
+@pytest.mark.parametrize(
+    ("attributes", "message"),
+    [
+        ({"size": 2, "like": "mxnet", "mode": "cubic"}, 'mxnet has no mode "cubic"; use linear'),
+        ({"size": 2, "filter": "box"}, 'unknown attribute "filter"'),
+        ({"size": 2, "antialias": 2}, "antialias must be 0 or 1"),
+        ({"size": 2.5}, "2.5"),
+    ],
+)
+def test_a_bad_json_node_is_refused_by_name(tmp_path, attributes, message):
+    with pytest.raises(rir.ResampleError, match=rf'node "y" \(PresetResize\): .*{message}'):
+        load(tmp_path, preset_graph(**attributes))

@@ -1,0 +1,270 @@
+"""Every schedule that a nest may be given computes the same pixels, and stays inside its arrays."""
+
+import re
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pytest
+
+import resample_ir as rir
+from resample_ir.backends.llvm.core.jit import find_target
+from resample_ir.backends.llvm.plan.tables import native_tables
+from resample_ir.ir.indexing import Border
+from resample_ir.ir.loops.schedule import Channels, Order, Strategy
+from resample_ir.ir.loops.strides import dense_strides
+from resample_ir.ir.ops.pointwise import Mul
+from resample_ir.ir.ops.pool import Pool, Window
+from resample_ir.ir.ops.reductions import ReduceMax
+from resample_ir.ir.ops.sample import Sample, SampledAxis
+from resample_ir.ir.tables.recipes import Combine, Filter, FixedPoint
+from resample_ir.ir.types import DType
+from resample_ir.passes.lower.nests import lower
+from resample_ir.passes.schedule.cpu import candidates, sensible_rows
+from resample_ir.runtime.planning.inspection import inspected
+from tests.support.graphs import ARCHITECTURES, as_tuple, assert_agrees, build, noise, resize
+from tests.support.guard_pages import guard_buffers, guarded
+
+
+def with_holes(x):
+    x = x.copy()
+    x.flat[[0, x.size // 3, -1]] = np.nan, np.inf, -np.inf
+    return x
+
+
+def planes(x):
+    return x.transpose(2, 0, 1)
+
+
+def sampled(filter, border, dtype=np.float32):
+    """At coordinates on, between, beside and far from the pixels."""
+    wild = [np.nan, np.inf, -np.inf, 7e9, -4e22, -1, -0.5, 0, 0.25, 2.5, 4, 4.75, 6, 6.5, 7, 11, -3]
+    grids = np.meshgrid([0], dtype(wild), dtype(wild), indexing="ij")[1:]
+    op = Sample(
+        tuple(SampledAxis(axis, filter, border) for axis in (1, 2)), fill=float(border is Border.CONSTANT)
+    )
+    return lambda e, x: e.add(op, x, *map(e.constant, grids))
+
+
+WINDOWS = (Window(1, 5, taps=3, stride=2, before=1), Window(2, 18, taps=3, stride=2, dilation=2, before=1))
+
+
+def maxima_and_positions(e, x, windows=WINDOWS):
+    return [e.add(Pool(combine, windows), x) for combine in (Combine.MAX, Combine.ARGMAX)]
+
+
+CASES = {
+    "growing planes": (with_holes(noise(2, 9, 19)), lambda e, x: resize(e, x, {1: 20, 2: 41}, Filter.CUBIC)),
+    "shrinking pixels": (
+        planes(with_holes(noise(23, 61, 3))),
+        lambda e, x: resize(e, x, {1: 7, 2: 19}, antialias=True),
+    ),
+    "fixed point": (
+        planes(noise(23, 45, 3, dtype=np.uint8)),
+        lambda e, x: resize(e, x, {2: 21, 1: 11}, Filter.CUBIC, antialias=True, fixed_point=FixedPoint.INT16),
+    ),
+    "long weights": (
+        noise(2, 9, 150, dtype=np.uint8),
+        lambda e, x: resize(
+            e, x, {2: 119, 1: 5}, Filter.LANCZOS, antialias=True, fixed_point=FixedPoint.INT32
+        ),
+    ),
+    "bytes, growing": (
+        planes(noise(5, 70, 4, dtype=np.uint8)),
+        lambda e, x: resize(e, x, {1: 8, 2: 123}, fixed_point=FixedPoint.INT16),
+    ),
+    "bytes, many channels": (
+        planes(noise(7, 9, 70, dtype=np.uint8)),
+        lambda e, x: resize(e, x, {2: 4, 1: 10}, Filter.CUBIC, antialias=True, fixed_point=FixedPoint.INT16),
+    ),
+    "sparse pixels": (
+        planes(noise(9, 200, 3, dtype=np.float16)),
+        lambda e, x: resize(e, x, {1: 3, 2: 17}, Filter.NEAREST),
+    ),
+    "labels": (
+        noise(7, 18, dtype=np.int64) * 999 - 9999,
+        lambda e, x: resize(e, x, {0: 9, 1: 35}, Filter.NEAREST),
+    ),
+    "max pool": (with_holes(noise(2, 9, 37)), lambda e, x: e.add(Pool(Combine.MAX, WINDOWS), x)),
+    "max pool indices": (
+        planes(with_holes(noise(9, 37, 3)).round()),
+        lambda e, x: e.add(Pool(Combine.ARGMAX, WINDOWS), x),
+    ),
+    "max pool with indices": (with_holes(noise(2, 9, 37)).round(), maxima_and_positions),
+    "max pool of pixels with indices": (planes(noise(9, 37, 4, dtype=np.uint8)), maxima_and_positions),
+    "sampled planes": (with_holes(noise(3, 5, 7)), sampled(Filter.LINEAR, Border.CONSTANT)),
+    "sampled pixels": (planes(noise(5, 7, 5)), sampled(Filter.LINEAR, Border.SYMMETRIC)),
+    "sampled cubic": (planes(with_holes(noise(5, 7, 3))), sampled(Filter.CUBIC, Border.CONSTANT)),
+    "sampled doubles": (
+        with_holes(noise(2, 5, 7, dtype=np.float64)),
+        sampled(Filter.LINEAR, Border.EDGE, np.float64),
+    ),
+    "sampled bytes": (planes(noise(5, 7, 3, dtype=np.uint8)), sampled(Filter.NEAREST, Border.CONSTANT)),
+    "sampled labels": (noise(2, 5, 7, dtype=np.uint8), sampled(Filter.NEAREST, Border.WRAP)),
+    "volume": (noise(3, 4, 17), lambda e, x: resize(e, x, {0: 5, 1: 7, 2: 18})),
+    "many channels, reduced": (
+        planes(noise(4, 9, 21)),
+        lambda e, x: e.reduce(ReduceMax, resize(e, x, {1: 5, 2: 19}), [0], keep_axes=False),
+    ),
+    "bytes, flipped and scaled": (
+        noise(6, 35, 4, dtype=np.uint8),
+        lambda e, x: resize(
+            e,
+            e.add(
+                Mul(), e.cast(e.slice(x, 2, 2, None, -1), DType.F32), e.constant(np.float32([1, 2, 3]) / 765)
+            ),
+            {0: 4, 1: 17},
+        ),
+    ),
+}
+
+
+def rescheduled(graph, x, arch, vectors_in_a_tile=2, stream=False):
+    """The tiled graph under each candidate schedule, cut into small tasks."""
+    tiled = rir.parse(rir.compile(graph, arch=arch).dump("tile", {"x": x}))
+    *others, kernel = tiled.nodes
+    strides = [
+        x.strides if value is tiled.inputs[0] else dense_strides(value.shape, None, value.dtype.itemsize)
+        for value in kernel.operands
+    ]
+
+    def legal(recorder):
+        target = find_target(arch)
+        (nest,) = lower(kernel.op, strides, partial(native_tables, recorder))
+        schedules = [x.schedule for x in candidates(nest, sensible_rows(nest, target), target) if x.is_legal]
+        return [schedule for schedule in schedules if nest.can_stream(schedule) or not stream]
+
+    for schedule in inspected(legal):
+        tile = vectors_in_a_tile * schedule.row_step
+        schedule = replace(schedule, tile=tile, strip=3, parallel=True, stream=stream)
+        node = replace(kernel, op=replace(kernel.op, schedules=(schedule,)))
+        yield schedule, replace(tiled, nodes=(*others, node))
+
+
+@pytest.mark.parametrize("arch", [*ARCHITECTURES, None])  # this processor may have more than its level
+@pytest.mark.parametrize("name", CASES)
+def test_every_schedule_agrees_between_guard_pages(name, arch, monkeypatch):
+    x, function = CASES[name]
+    graph = build(function, x)
+    expected, like = rir.evaluate(graph, x), rir.compile(graph, arch=arch)(x)
+    for _, tiled in rescheduled(graph, x, arch):
+        for at_end in (False, True):
+            guard_buffers(monkeypatch, at_end)
+            module = rir.compile(tiled, arch=arch, threads=2)
+            out = tuple(guarded(np.zeros_like(result), at_end) for result in as_tuple(like))
+            assert_agrees(module(guarded(x, at_end, writeable=False), out=out), expected)
+
+
+@pytest.mark.parametrize("vectors_in_a_tile", [1, 1000])
+@pytest.mark.parametrize(
+    "name", ["growing planes", "bytes, growing", "sampled planes", "many channels, reduced"]
+)
+def test_a_streamed_result_may_start_anywhere_in_a_cache_line(name, vectors_in_a_tile):
+    x, function = CASES[name]
+    graph = build(function, x)
+    expected, like = rir.evaluate(graph, x), rir.compile(graph)(x)
+    streamed = [tiled for _, tiled in rescheduled(graph, x, None, vectors_in_a_tile, stream=True)]
+    assert streamed
+    for module in (rir.compile(tiled, threads=2) for tiled in streamed):
+        for offset in range(64, 128):
+            block = np.full(like.nbytes + 256, 0xAB, np.uint8)
+            assert_agrees(
+                module(x, out=np.ndarray(like.shape, like.dtype, block, offset, like.strides)), expected
+            )
+            assert set(block[:offset]) | set(block[offset + like.nbytes :]) == {0xAB}
+
+
+@pytest.mark.parametrize("vectors_in_a_tile", [1, 1000])
+@pytest.mark.parametrize("name", ["max pool with indices", "max pool of pixels with indices"])
+def test_several_results_are_streamed_apart(name, vectors_in_a_tile):
+    x, function = CASES[name]
+    graph = build(function, x)
+    expected, likes = rir.evaluate(graph, x), rir.compile(graph)(x)
+    streamed = [tiled for _, tiled in rescheduled(graph, x, None, vectors_in_a_tile, stream=True)]
+    assert streamed
+    for module in (rir.compile(tiled, threads=2) for tiled in streamed):
+        for offsets in zip(range(64, 128, 4), range(184, 56, -8), strict=True):
+            blocks = [np.full(like.nbytes + 256, 0xAB, np.uint8) for like in likes]
+            places = list(zip(likes, blocks, offsets, strict=True))
+            out = [np.ndarray(y.shape, y.dtype, block, offset, y.strides) for y, block, offset in places]
+            assert_agrees(module(x, out=out), expected)
+            for like, block, offset in places:
+                assert set(block[:offset]) | set(block[offset + like.nbytes :]) == {0xAB}
+
+
+@pytest.mark.parametrize(("side", "streamed"), [(300, False), (3000, True)])
+def test_only_a_large_result_is_streamed(side, streamed):
+    module = rir.compile(
+        build(lambda e, x: resize(e, x, {0: side, 1: side}), noise(99, 99)), arch="x86-64-v3"
+    )
+    assert ("stream = true" in module.dump("tile")) == ("vmovnt" in module.dump("asm")) == streamed
+
+
+def test_vectors_across_planes_cannot_be_streamed():
+    x = noise(8, 3)
+    text = rir.compile(build(lambda e, x: resize(e, x, {1: 4}), x)).dump("tile")
+    across = "row = 1, channel = 0, channels = vector, lanes = 4, order = row_last, strategy = broadcast"
+    edited = re.sub(
+        r"schedules = \[.*?\}\]", f"schedules = [{{{across}, tile = 4, stream = true}}]", text, flags=re.S
+    )
+    with pytest.raises(rir.ResampleError, match="stream needs rows"):
+        rir.compile(rir.parse(edited))(x)
+
+
+def test_the_cases_reach_every_kind_of_schedule():
+    schedules = [s for x, f in CASES.values() for s, _ in rescheduled(build(f, x), x, "x86-64-v4")]
+    assert {s.strategy for s in schedules} == {None, *Strategy}
+    assert {s.order for s in schedules} == {None, *Order}
+    assert {s.channels for s in schedules} == set(Channels)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "order"),
+    [({0: 600, 1: 600}, "row_first"), ({0: 40, 1: 40}, "row_last")],
+    ids=["growing", "shrinking"],
+)
+def test_the_contiguous_axis_is_resampled_where_there_are_fewer_rows(sizes, order):
+    graph = build(lambda e, x: resize(e, x, sizes, antialias=True), noise(200, 200))
+    assert f"order = {order}" in rir.compile(graph, arch="x86-64-v3").dump("tile")
+
+
+def tile_text():
+    x = noise(3, 20, 40)
+    return x, rir.compile(build(lambda e, x: resize(e, x, {1: 50, 2: 90}), x), threads=1).dump("tile")
+
+
+def test_a_schedule_edited_by_hand_is_the_one_that_runs():
+    x, text = tile_text()
+    mine = "{outer = [0, 1], row = 2, lanes = 4, order = row_last, strategy = gather, tile = 8, strip = 7}"
+    edited = re.sub(r"\{outer = .*?\}", mine, text)
+    module, original = rir.compile(rir.parse(edited)), rir.compile(rir.parse(text))
+    assert mine in module.dump("tile")
+    assert module.dump("llvm") != original.dump("llvm")
+    assert_agrees(module(x), rir.evaluate(rir.parse(text), x))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (r"lanes = \d+", "lanes = 128", "lanes must be one of"),
+        (r"outer = \[0, 1\]", "outer = [1]", r"must name each of the loop axes \[0, 1, 2\] once"),
+        (r"row = 2", "row = 9", "must name each of the loop axes"),
+        (r"tile = \d+", "tile = 0", "tile must be positive"),
+        (r"tile = \d+", "tile = 33", "multiple of lanes"),
+        (r"strip = \d+", "strip = -1", "strip must be positive"),
+        (r"strategy = \w+(, run = \d+)?", "strategy = permute, run = 2", "strategy must be one of: gather"),
+        (r"order = \w+, ", "", "order must be row_last or row_first"),
+        (r"outer = \[0, 1\]", "outer = [0], channel = 1", "channel cannot be 1"),
+        (
+            r"outer = .*?\}",
+            "outer = [0, 2], row = 1, lanes = 4, tile = 4, stream = true}",
+            "stream needs rows",
+        ),
+        (r"schedules = \[", "slot = 0, schedules = [", "only a stored intermediate has a slot"),
+        (r"schedules = \[", "schedules = [{row = 2, lanes = 1, tile = 1}, ", "1 pieces, but 2 schedules"),
+    ],
+)
+def test_an_unsafe_edit_is_refused(old, new, message):
+    x, text = tile_text()
+    with pytest.raises(rir.ResampleError, match=message):
+        rir.compile(rir.parse(re.sub(old, new, text)))(x)
