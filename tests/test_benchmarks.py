@@ -33,7 +33,7 @@ from benchmarks.peers import PEERS
 from benchmarks.race import race
 from benchmarks.runners import Runner, Way, start_job
 from resample_ir.tools.bench.timing import Pace
-from tests import support
+from tests.support.checks import runners as ways_to_run
 
 SMALL = ["nearest_1p7", "--grow=-100"]
 ONCE = Pace(rounds=1, turn_seconds=0, least_calls_in_a_turn=1, pause_seconds=0)
@@ -159,7 +159,7 @@ def test_rules_name_real_workloads():
 def test_a_workload_is_one_kernel_with_the_right_answer(name):
     torch.manual_seed(0)
     job = runners.Job(*workloads.all_workloads(-33)[name](), threads=1)
-    runs = support.runners(job.graph)
+    runs = ways_to_run(job.graph)
     for runner, run in runs.items():
         verdict = checks.check(name, job, run(*job.inputs), torch_arithmetic=True)
         assert verdict, f"{runner}: {verdict}"

@@ -6,7 +6,7 @@ import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 
 import resample_ir as rir
-from resample_ir.runtime.planner import Planner
+from resample_ir.runtime.planning.planner import Planner
 
 X = np.arange(2 * 9 * 12, dtype=np.float32).reshape(2, 9, 12)
 SHIFT = np.array([[1.0, 0, 1], [0, 1, 0]])
@@ -84,8 +84,8 @@ def test_torch_compile_writes_out_between_its_graphs(name):
 @pytest.mark.parametrize("name", ["resize", "warp"])
 @pytest.mark.parametrize("is_traced", [False, True])
 def test_threads_reach_the_plan(name, is_traced, monkeypatch):
-    (call, expected), counts, plan = CALLS[name], [], Planner.plan
-    monkeypatch.setattr(Planner, "plan", lambda self, *a: counts.append(self.threads) or plan(self, *a))
+    (call, expected), counts, plan = CALLS[name], [], Planner.frame
+    monkeypatch.setattr(Planner, "frame", lambda self, *a: counts.append(self.threads) or plan(self, *a))
 
     def run(threads, x):
         def function(x):
