@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from numbers import Integral, Real
-from typing import Any, TypeAlias, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -25,7 +25,7 @@ from resample_ir.ir.expr import Element, Symbol
 from resample_ir.ir.graph import Graph
 from resample_ir.ir.types import Array, DType, TensorType
 from resample_ir.runtime.cpu.executable import Executable
-from resample_ir.runtime.module import Module, executable_for, new_executable
+from resample_ir.runtime.module import Module, executable_of
 from resample_ir.runtime.tracers import one_step_for_dynamo
 from resample_ir.support.errors import ResampleError, located
 from resample_ir.support.hosts import is_being_traced, is_on_device, is_torch
@@ -35,12 +35,7 @@ _MOST_MODULES = 64
 _LARGEST_NUMBER = 2**63  # beyond any axis, and far from overflowing a float
 _ORDINARY = 2**-62, 2**62  # the sizes and scales that no rule refuses before it knows the lengths
 _NUMBER_TYPES = {"size": DType.I64, "scale": DType.F64}  # of the graph's inputs after x
-_MOST_CALLS = 16
-
-# What is known of calls on NumPy arrays: the plan of each recent one, and the module for each form of call.
-_Call: TypeAlias = tuple[Executable, Sequence[Array]]
-_calls: Recent[_Call] = Recent(_MOST_CALLS)
-_forms: Recent[tuple[Module, int]] = Recent(_MOST_MODULES)
+_LISTS, _WITH_ALPHA = (tuple, list), [(count,) for count in ALPHA_CHANNELS]
 
 
 @one_step_for_dynamo
@@ -72,35 +67,40 @@ def resize(
     `out` takes a dense array to write the result to, and is returned. `threads` defaults to the cores that
     the process may use. A CUDA tensor or a CuPy array is resized on its GPU.
     """
-    options = axes, mode, like, antialias, align_corners, size_rule, alpha, threads
-    try:
-        if type(x) is not np.ndarray or out is not None:
-            module, numbers = _prepared(x, size, scale, *options)
-            check_place_of_out(out, x)
-            return module(x, *numbers, out=out)
-        key = x.shape, x.strides, x.dtype, spelled(size, scale, options)
-        executable, numbers = _calls.get(key) or _new_call(key, x, size, scale, options)
-        return executable.result((x, *numbers))
-    except ResampleError:
-        with located("resize"):  # only now, since entering it takes a tenth of a small call
-            raise
+    options, form = (axes, mode, like, antialias, align_corners, size_rule, alpha, threads), None
+    if type(x) is np.ndarray and out is None:
+        given = size if scale is None else scale
+        form = _form(x, options, size is None, scale is None, type(given) in _LISTS and len(cast(Any, given)))
+        if (familiar := _familiar.get(form)) and (result := familiar.run(x, given)) is not None:
+            return result
+    with located("resize"):
+        module, numbers = _prepared(x, size, scale, *options)
+        check_place_of_out(out, x)
+        if form and len(numbers) == 1 and are_plain(options):
+            _familiar.add(form, _FamiliarResize(executable_of(cast(Module, module)), numbers[0]))
+        return module(x, *numbers, out=out)
 
 
-def _new_call(key: Hashable, x: Array, size: Any, scale: Any, options: tuple[Any, ...]) -> _Call:
-    """Another size of a familiar resize needs only the checks on its numbers, and a plan."""
-    given, number_type = (size, np.int64) if scale is None else (scale, np.float64)
-    is_listed = type(given) is tuple or type(given) is list
-    form = _form(x, options, len(given) if is_listed else None, size is None, scale is None)
-    if form and (known := _forms.get(form)) and _are_ordinary(given if is_listed else [given], size is None):
-        module, count = known
-        numbers: Sequence[Array] = [np.array(given if is_listed else [given] * count, number_type)]
-    else:
-        module, numbers = cast(tuple[Module, list[Array]], _prepared(x, size, scale, *options))
-        if not are_plain(size, scale, options):
-            return executable_for(module, [x, *numbers]), numbers
-        if form and len(numbers) == 1:
-            _forms.add(form, (module, len(numbers[0])))
-    return _calls.add(key, (new_executable(module, [x, *numbers]), numbers))
+class _FamiliarResize:
+    """A resize of NumPy arrays whose options have been checked. Its plan checks each new size or scale."""
+
+    def __init__(self, executable: Executable, numbers: Array) -> None:
+        self._executable, self._numbers, self._are_scales = executable, numbers, numbers.dtype.kind == "f"
+
+    def run(self, x: Array, given: Any) -> Array | None:
+        """None if the call needs the full checks."""
+        if type(given) is not tuple:
+            given = tuple(given) if type(given) is list else (given,) * len(self._numbers)
+        if self._are_scales:
+            given = tuple([float(n) if type(n) is int and 0 < n < 2**53 else n for n in given])
+        try:
+            results = self._executable.entry((x, self._numbers), given)  # no kernel reads that array
+        except ResampleError:  # the full checks say where it arises
+            return None
+        return results[0] if type(results) is tuple else None
+
+
+_familiar: Recent[_FamiliarResize] = Recent(_MOST_MODULES)
 
 
 def _form(x: Array, options: tuple[Any, ...], *numbers: Any) -> Hashable:
@@ -108,18 +108,7 @@ def _form(x: Array, options: tuple[Any, ...], *numbers: Any) -> Hashable:
     shape = x.shape
     if options[0] is None and (looks_channels_last(shape, True) or looks_channels_last(shape, False)):
         return None
-    return x.dtype, len(shape), bool(shape) and shape[-1] in ALPHA_CHANNELS, spelled(options), numbers
-
-
-def _are_ordinary(numbers: Sequence[Any], may_be_floats: bool) -> bool:
-    least, most = _ORDINARY
-    for number in numbers:
-        if (
-            not (type(number) is int or (may_be_floats and type(number) is float))
-            or not least <= number <= most
-        ):
-            return False
-    return True
+    return x.dtype, len(shape), shape[-1:] in _WITH_ALPHA, spelled(options), numbers
 
 
 def _prepared(

@@ -104,11 +104,8 @@ def warp(
     is_plain = type(x) is type(matrix) is np.ndarray and flow is grid is out is None
     if is_plain:
         key = x.dtype, x.ndim, matrix.dtype, matrix.shape, spelled(axes, mode, padding, fill, threads)
-        try:
-            if (familiar := _familiar.get(key)) and (result := familiar.run(x, matrix, size)) is not None:
-                return result
-        except ResampleError:
-            pass  # the full checks say where it arises
+        if (familiar := _familiar.get(key)) and (result := familiar.run(x, matrix, size)) is not None:
+            return result
     with located("warp"):
         name, given = _only_one(matrix=matrix, flow=flow, grid=grid)
         is_traced = is_being_traced() and any(map(is_torch, (x, given, fill)))
@@ -120,8 +117,8 @@ def warp(
         module, added, inputs = _prepared(x, name, given, size, axes, mode, padding, fill, threads, is_traced)
         check_place_of_out(out, x)
         if is_plain and matrix.ndim == 2 and are_plain(axes, mode, padding, fill, threads):
-            familiar = FamiliarWarp(cast(Module, module), axes, inputs[0].dtype, inputs[2:])
-            if familiar.serves(x, matrix, size):
+            familiar = FamiliarWarp(cast(Module, module), axes, inputs)
+            if familiar.lengths(x, matrix, size):
                 _familiar.add(key, familiar)
         return module(with_leading_axes(x, added), *inputs, out=out)
 

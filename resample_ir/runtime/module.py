@@ -2,7 +2,7 @@
 
 import itertools
 import sys
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -29,7 +29,6 @@ from resample_ir.support.caching import cached_property
 from resample_ir.support.cores import default_threads
 from resample_ir.support.errors import ResampleError, as_path, located
 from resample_ir.support.hosts import is_being_traced, is_torch
-from resample_ir.support.recent import Recent
 
 if TYPE_CHECKING:
     from resample_ir.runtime.autograd import Gradients
@@ -52,7 +51,6 @@ class Module:
     _TARGET = "cpu"
     _CODE_STAGES = ("llvm", "asm")
     _RUNS_EXTERNS = False
-    _MOST_PLANS = 16  # a new one takes microseconds, and fewer keep their memory in the caches
 
     def __init__(self, graph: Graph, arch: str | None, threads: int | None, strict: bool = False) -> None:
         self._prepare(graph, arch, threads, strict)
@@ -67,7 +65,6 @@ class Module:
         self._graph, self._arch, self._given_threads, self._strict = graph, arch, threads, strict
         self._planner = Planner(untraced(graph), threads or default_threads())
         self._signature, self._shape_inputs = self._planner.signature, self._planner.shape_inputs
-        self._plans: Recent[Any] = Recent(self._MOST_PLANS)
         self._number = next(_numbers)
         _by_number[self._number] = self
         self._follower = None
@@ -133,13 +130,13 @@ class Module:
             arrays, torch = signature.arrays(inputs, named_inputs)
             if (torch or named_inputs) and (values := signature.tracked(inputs, named_inputs)):
                 return returned(self._tracked(values), torch=False)
-        return returned(self._executable(arrays, ()).results(arrays), torch)
+        return returned(self._executable.run(tuple(arrays)), torch)
 
     def _call_into(self, out: Any, inputs: Sequence[Any], named_inputs: Mapping[str, Any]) -> Any:
         arrays, _ = self._signature.arrays(inputs, named_inputs)
         outs = out if isinstance(out, tuple | list) else [out]
         results = given_results(outs, len(self._graph.outputs), arrays)
-        self._executable(arrays, results).run((*arrays, *results))
+        self._executable_with_outs.run((*arrays, *results))
         note_written(outs)
         return returned(outs, torch=False)
 
@@ -195,18 +192,13 @@ class Module:
     def _preview_target(self) -> Target:
         return self._target
 
-    def _executable(self, arrays: Sequence[Array], outs: Sequence[Array]) -> Executable:
-        parts: list[Hashable] = []
-        for array in (*arrays, *outs):
-            parts += array.dtype, array.shape, array.strides
-        for number in self._shape_inputs:
-            parts.append(arrays[number].tobytes())
-        key = tuple(parts)
-        executable: Executable = self._plans.get(key) or self._plans.add(key, self._planned(arrays, outs))
-        return executable
+    @cached_property
+    def _executable(self) -> Executable:
+        return Executable(self._planner, self._backend, has_outs=False)
 
-    def _planned(self, arrays: Sequence[Array], outs: Sequence[Array]) -> Executable:
-        return Executable(self._planner.frame(arrays, outs, self._backend), self._planner.result_kinds)
+    @cached_property
+    def _executable_with_outs(self) -> Executable:
+        return Executable(self._planner, self._backend, has_outs=True)
 
     @cached_property
     def _backend(self) -> "Backend":
@@ -232,13 +224,12 @@ def module_numbered(number: int) -> Module:
 # For `resize`, `warp`, the report and the profiler. As methods they would be public.
 
 
-def executable_for(module: Module, arrays: Sequence[Array]) -> Executable:
-    return module._executable(arrays, ())
+def executable_of(module: Module) -> Executable:
+    return module._executable
 
 
-def new_executable(module: Module, arrays: Sequence[Array]) -> Executable:
-    """For a caller that keeps it."""
-    return module._planned(arrays, ())
+def backend_of(module: Module) -> "Backend":
+    return module._backend
 
 
 def planner_of(module: Module) -> Planner:
@@ -247,9 +238,3 @@ def planner_of(module: Module) -> Planner:
 
 def preview_of(module: Module, shapes: Mapping[str, Any]) -> Preview:
     return module._preview(shapes)
-
-
-def pinned_executable(module: Module, arrays: Sequence[Array]) -> Executable:
-    """One whose nodes have plain sizes."""
-    planner = module._planner
-    return Executable(planner.pinned_frame(arrays, (), module._backend), planner.result_kinds)

@@ -5,7 +5,7 @@ import numpy as np
 from resample_ir.backends.llvm.core.jit import find_target
 from resample_ir.runtime.c_export.open_model import OpenModel
 from resample_ir.runtime.c_export.scripts import general_script
-from resample_ir.runtime.cpu.executable import Executable
+from resample_ir.runtime.cpu.entries import new_entry
 from resample_ir.runtime.planning.backends import running_backend
 from resample_ir.runtime.planning.planner import Planner
 
@@ -19,7 +19,5 @@ class GeneralScript:
         arrays = [np.array(x, order="C") for x in arrays]
         key = [length for number in self.model.open for length in arrays[number].shape]
         key += [arrays[number].item(index) for number, index in self.model.elements]
-        executable = Executable(self.script.plan(key), self.model.planner.result_kinds)
-        results = [new() for new in executable.new_results]
-        executable.run((*arrays, *self.model.built_in.values(), *results))
-        return results
+        frame, entry = self.script.plan(key), new_entry(None, (), (), self.model.planner.result_kinds)
+        return entry((*arrays, *self.model.built_in.values()), (), frame.address)

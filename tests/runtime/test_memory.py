@@ -40,7 +40,7 @@ def test_any_view_keeps_a_result_from_being_overwritten(view):
 
 
 def test_little_is_kept(monkeypatch):
-    monkeypatch.setattr(memory, "_spares", memory._Spares())  # older blocks would not be traced
+    monkeypatch.setattr(memory, "_blocks", ())  # older blocks would not be traced
     x = np.broadcast_to(np.float32(1), (MOST_SPARE_BYTES // 4 // 3,))
     module = rir.compile(build(lambda e, x: e.add(Neg(), x), x))
     tracemalloc.start()

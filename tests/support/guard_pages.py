@@ -1,12 +1,11 @@
 """Arrays that end where the process's memory does, so that a stray access is a crash."""
 
 import ctypes
-import math
 import mmap
 
 import numpy as np
 
-from resample_ir.runtime.cpu import executable
+from resample_ir.runtime import memory
 from resample_ir.runtime.planning import planner
 from resample_ir.runtime.planning.frames import FrameOptions
 
@@ -61,11 +60,10 @@ ctypes.pythonapi.Py_IncRef(ctypes.py_object((_RELEASE, _blocks)))  # a frame may
 def guard_buffers(patch, at_end):
     """Put results, workspaces and each of the planner's tables against guard pages too, full of rubbish."""
 
-    def allocator(shape, dtype, strides):
-        rubbish = np.full(math.prod(shape) * dtype.itemsize, 0xFF, np.uint8).view(dtype).reshape(shape)
-        return lambda: guarded(rubbish, at_end, strides)
+    def take_block(size):
+        return guarded(np.full(size, 0xFF, np.uint8), at_end)
 
     obtain, release = (ctypes.cast(x, ctypes.c_void_p).value for x in (_OBTAIN[at_end], _RELEASE))
-    patch.setattr(executable, "allocator", allocator)
-    patch.setattr(executable, "SMALLEST_REUSED", 0)
+    patch.setattr(memory, "take_block", take_block)
+    patch.setattr(memory, "SMALLEST_BLOCK", 1)
     patch.setattr(planner, "TO_RUN", FrameOptions(separate_blocks=True, obtain=obtain, release=release))

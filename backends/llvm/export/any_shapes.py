@@ -6,7 +6,7 @@ from itertools import count
 from resample_ir.backends.llvm.core.builder import Builder, Pointer, Val, Variable
 from resample_ir.backends.llvm.core.convert import cast
 from resample_ir.backends.llvm.core.jit import Code
-from resample_ir.backends.llvm.cpu.driver import run_launches
+from resample_ir.backends.llvm.cpu.pool import run_launches
 from resample_ir.backends.llvm.export.contexts import (
     PAYLOAD,
     EntryPoints,

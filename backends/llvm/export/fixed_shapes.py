@@ -4,7 +4,7 @@ from functools import cache
 from typing import Any
 
 from resample_ir.backends.llvm.core.builder import Builder, Pointer, Val
-from resample_ir.backends.llvm.cpu.driver import run_launches
+from resample_ir.backends.llvm.cpu.pool import run_launches
 from resample_ir.backends.llvm.export.contexts import (
     PAYLOAD,
     EntryPoints,

@@ -33,6 +33,7 @@ class Word(IntEnum):
     THREADS = auto()  # the most that any step can use
     CONSTANTS = auto()  # the addresses of the buffers that follow the workspace, and then their sizes
     CONSTANT_COUNT = auto()
+    RESULTS = auto()  # the number of the first word of the results' lengths and strides
 
     # The machine's own.
     MISSED_SCOPE = auto()

@@ -1,21 +1,30 @@
 """The kernels of one call, each runnable by itself, with the bytes that it moves."""
 
+import ctypes
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import groupby
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from resample_ir.backends.llvm.plan.frame import LAUNCH, Word
 from resample_ir.ir.graph import Node
 from resample_ir.ir.loops.nest import Access, Nest, ReadSampled
 from resample_ir.ir.loops.strides import dense_strides
 from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.ops.sample import Sample
 from resample_ir.ir.types import Array
-from resample_ir.runtime.module import Module, pinned_executable, planner_of
+from resample_ir.runtime.cpu.entries import new_entry
+from resample_ir.runtime.memory import take_block
+from resample_ir.runtime.module import Module, backend_of, planner_of
+from resample_ir.runtime.planning.frames import Frame
 from resample_ir.runtime.planning.inspection import lowered
+from resample_ir.runtime.planning.plan import scheduled_nodes, steps_of
 
 
 @dataclass(frozen=True)
@@ -30,10 +39,26 @@ def kernel_runs(module: Module, arrays: Sequence[Array]) -> list[KernelRun]:
 
     They share buffers that are reused along the way, so each sees its own data only if they run in order.
     """
-    arrays, _ = planner_of(module).signature.arrays(arrays, {})
-    executable = pinned_executable(module, arrays)
-    calls = executable.split_by_kernel((*arrays, *(new() for new in executable.new_results)))
-    return [KernelRun(node, bytes_moved(node), call) for node, call in calls.items()]
+    planner = planner_of(module)
+    arrays, _ = planner.signature.arrays(arrays, {})
+    frame, entry = (
+        planner.pinned_frame(arrays, (), backend_of(module)),
+        new_entry(None, (), (), planner.result_kinds),
+    )
+    size = frame.words[Word.WORKSPACE_BYTES] + frame.words[Word.THREADS] * frame.words[Word.SCRATCH_BYTES]
+    buffers = (*arrays, *entry(tuple(arrays), (), frame.address), take_block(size))
+
+    def run(header: Any, owner: Frame) -> None:
+        entry(buffers, (), ctypes.addressof(header))
+
+    scheduled, runs = scheduled_nodes(frame), []
+    for node, steps in groupby(list(steps_of(frame)), lambda step: step[2].node):
+        # Each kernel gets a copy of the frame's header, and its launches are cut out of the plan's list.
+        header, addresses = type(frame.words).from_buffer_copy(frame.words), [step[0] for step in steps]
+        header[Word.FIRST_STEP] = addresses[0]
+        ctypes.c_int64.from_address(addresses[-1] + 8 * LAUNCH.next).value = 0
+        runs.append(KernelRun(scheduled[node], bytes_moved(node), partial(run, header, frame)))
+    return runs
 
 
 def bytes_moved(node: Node) -> int:

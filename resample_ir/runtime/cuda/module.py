@@ -15,11 +15,12 @@ from resample_ir.runtime.cuda.arrays import ALIGNMENT, AnyArray, DeviceArray, st
 from resample_ir.runtime.cuda.device import Device, find_device
 from resample_ir.runtime.cuda.executable import CudaExecutable
 from resample_ir.runtime.cuda.queue import Queue
-from resample_ir.runtime.memory import allocator
+from resample_ir.runtime.memory import new_array
 from resample_ir.runtime.module import Module
 from resample_ir.runtime.planning.backends import reading_backend
 from resample_ir.support.errors import ResampleError
 from resample_ir.support.hosts import is_torch
+from resample_ir.support.recent import Recent
 
 _OLDEST = "sm_75"
 
@@ -33,10 +34,11 @@ class CudaModule(Module):
 
     _TARGET = "cuda"
     _CODE_STAGES = ("llvm", "ptx")
-    _MOST_PLANS = 128  # a new one is uploaded
+    _MOST_PLANS = 128
 
     def __init__(self, graph: Graph, arch: str | None, strict: bool = False) -> None:
         self._prepare(graph, arch, None, strict)
+        self._plans: Recent[CudaExecutable] = Recent(self._MOST_PLANS)
         self._make = partial(CudaModule, arch=arch, strict=strict)
         if arch is not None:
             find_target(arch)
@@ -90,11 +92,11 @@ class CudaModule(Module):
         values = {number: _shape_values(arguments, number, queue) for number in self._shape_inputs}
         key = (*parts, *(array.tobytes() for array in values.values()))
         if executable := self._plans.get(key):
-            return cast(CudaExecutable, executable)
+            return executable
         queue.refuse_capture("new sizes or strides need a plan", "call the module with such arrays first")
         with device.planning:
             if executable := self._plans.get(key):  # another thread was quicker
-                return cast(CudaExecutable, executable)
+                return executable
             # Planning reads only the type, shape and strides of an array that sets no shapes.
             outlines = cast(list[Array], [values.get(number, array) for number, array in enumerate(arrays)])
             backend = reading_backend(self._target_on(device), threads=1)
@@ -161,7 +163,7 @@ def _run(executable: CudaExecutable, arguments: Arguments, queue: Queue) -> Sequ
                 result, start = given.owner, given.address
             else:
                 start = queue.allocate(size)
-                result = allocator(type.sizes, type.dtype.numpy, strides)() if given is None else given
+                result = new_array(type, strides) if given is None else given
                 downloads.append((start, result))
         results.append(result)
         starts.append(start)

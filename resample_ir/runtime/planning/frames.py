@@ -26,7 +26,7 @@ class FrameOptions(NamedTuple):
 
 class Machine:
     def __init__(self) -> None:
-        code = self._code = loaded(emit_machine, None, find_target(None))
+        code = self.code = loaded(emit_machine, None, find_target(None))
         self.plan = ctypes.CFUNCTYPE(_WORD, _WORD, _WORD)(code.address("plan"))
         # These two are over too soon to be worth giving up the GIL for.
         self.execute = ctypes.PYFUNCTYPE(_WORD, _WORD, _WORD, _WORD, _WORD)(code.address("execute"))

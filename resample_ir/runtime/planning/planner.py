@@ -1,6 +1,6 @@
 """A graph's planner: its scripts, and the way from a call's arrays to their inputs."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
@@ -46,7 +46,7 @@ class LateArray(NamedTuple):
     dtype: Any
     shape: tuple[int, ...]
     strides: Strides
-    elements: Mapping[int, Any]
+    elements: dict[int, Any]
 
     def item(self, index: int) -> Any:
         return self.elements[index]
@@ -59,21 +59,26 @@ class Planner:
         verify(graph)
         self.graph, self.threads, self.stages = graph, threads, pipeline.stages(graph)
         *_, self.fused = self.stages.values()
-        self.signature, self.elements = Signature(graph), shape_elements(self.fused)
-        self._elements = [(self.signature.names.index(x.input), x.index) for x in self.elements]
-        self.shape_inputs = sorted({number for number, _ in self._elements})
+        self.signature = Signature(graph)
+        # By input and then by index, so that a caller who has the numbers knows their order.
+        self.elements = sorted(
+            shape_elements(self.fused), key=lambda x: (self.signature.names.index(x.input), x.index)
+        )
+        self.element_places = [(self.signature.names.index(x.input), x.index) for x in self.elements]
+        self.shape_inputs = sorted({number for number, _ in self.element_places})
         self._types = [x.type for x in (*self.signature.inputs, *self.fused.outputs)]
+        self.element_types = [_python_type(self._types[number].dtype) for number, _ in self.element_places]
         self._result_words = 2 * sum(x.rank for x in self.fused.outputs)
         self._scripts: dict[Any, tuple[Script, int]] = {}
 
     @cached_property
-    def _kinds(self) -> list[tuple[Any, int]]:
+    def kinds(self) -> list[tuple[Any, int]]:
         """The NumPy type and rank of each argument and result. Only a call should import that of bf16."""
         return [(x.dtype.numpy, x.rank) for x in self._types]
 
     @cached_property
     def result_kinds(self) -> list[tuple[Any, int]]:
-        return self._kinds[len(self.signature.inputs) :]
+        return self.kinds[len(self.signature.inputs) :]
 
     def stand_ins(self, shapes: Mapping[str, Any]) -> list[Array]:
         """`shapes` is that of `Module.dump`."""
@@ -91,11 +96,11 @@ class Planner:
         """The plan of a call. `offsets` says how many bytes into their buffers the arrays start, if not 0."""
         try:
             inputs: list[Any] = []
-            for array, (dtype, rank) in zip((*arrays, *outs), self._kinds, strict=False):
+            for array, (dtype, rank) in zip((*arrays, *outs), self.kinds, strict=False):
                 if array.dtype != dtype or array.ndim != rank:
                     raise NotRecordable
                 inputs += array.shape + array.strides
-            for number, index in self._elements:
+            for number, index in self.element_places:
                 inputs.append(arrays[number].item(index))
             script, most = self._scripts.get(key := (backend, bool(outs), offsets)) or (None, 0)
             if script and script.recorder.count <= most:
@@ -137,17 +142,18 @@ class Planner:
         def code(recorder: Recorder) -> None:
             PlanWriter(recorder, backend).write(graph, strides, offsets, Word.HEADER_END)
 
-        strides = self._strides(arrays)
+        strides, script = self._strides(arrays), Script(code, "", self._result_words, _memory(backend))
+        script.is_pinned = True
         try:
             with within_memory(_TABLES):
-                return Script(code, "", self._result_words, _memory(backend)).plan(())
+                return script.plan(())
         except NotRecordable:
             raise ResampleError("at these sizes, a position or an offset does not fit in 64 bits") from None
 
     def _new_script(self, backend: Backend, has_outs: bool, offsets: tuple[int, ...]) -> Script:
         types = self._types[: None if has_outs else len(self.signature.inputs)]
         letters = "qq" * sum(x.rank for x in types)
-        letters += "".join("d" if types[number].dtype.is_float else "q" for number, _ in self._elements)
+        letters += "".join("d" if kind is float else "q" for kind in self.element_types)
 
         def code(recorder: Recorder) -> None:
             words, inputs = count(Word.HEADER_END), len(self.signature.inputs)
@@ -156,29 +162,13 @@ class Planner:
                 LateArray(x.dtype.numpy, tuple(load() for _ in x.shape), tuple(load() for _ in x.shape), {})
                 for x in types
             ]
-            self.load_elements(arrays, load)
-            self.write(PlanWriter(recorder, backend), arrays[:inputs], arrays[inputs:], offsets, next(words))
+            for (number, index), kind in zip(self.element_places, self.element_types, strict=True):
+                arrays[number].elements[index] = load({float: LateFloat, int: LateInt, bool: LateBool}[kind])
+            given: Any = arrays[:inputs]
+            graph = self._laid_out(given, arrays[inputs:], self.bindings(given))
+            PlanWriter(recorder, backend).write(graph, self._strides(given), offsets, next(words))
 
         return Script(code, letters, self._result_words, _memory(backend))
-
-    def load_elements(self, arrays: Sequence[Any], load: Callable[[type], Any]) -> None:
-        for number, index in self._elements:
-            dtype = self._types[number].dtype
-            arrays[number].elements[index] = load(
-                LateFloat if dtype.is_float else LateBool if dtype is DType.BOOL else LateInt
-            )
-
-    def write(
-        self,
-        writer: PlanWriter,
-        arrays: Sequence[Any],
-        outs: Sequence[Any],
-        offsets: Sequence[int],
-        first_result: int,
-    ) -> None:
-        """Plan for arrays whose lengths, strides and elements may be late."""
-        graph = self._laid_out(arrays, outs, self.bindings(arrays))
-        writer.write(graph, self._strides(arrays), offsets, first_result)
 
     def _laid_out(self, arrays: Sequence[Any], outs: Sequence[Any], bindings: Bindings) -> Graph:
         graph = specialize(self.fused, bindings)
@@ -186,6 +176,10 @@ class Planner:
 
     def _strides(self, arrays: Sequence[Any]) -> dict[str, Strides]:
         return {name: array.strides for name, array in zip(self.signature.names, arrays, strict=True)}
+
+
+def _python_type(dtype: DType) -> type:
+    return float if dtype.is_float else bool if dtype is DType.BOOL else int
 
 
 def _memory(backend: Backend) -> FrameOptions:

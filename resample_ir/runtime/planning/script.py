@@ -37,13 +37,17 @@ class Script:
         self.root, self.memory = Scope(lambda: code(recorder)), memory
         self._layout = struct.Struct(f"{len(memory)}q{8 * (Word.HEADER_END - len(memory))}x{inputs}")
         self.first_result = Word.HEADER_END + len(inputs)
-        self._new_words = ctypes.c_int64 * (self.first_result + result_words)
+        self.frame_words = self.first_result + result_words
+        self.is_pinned = False  # whether it serves only the call that it was made for
         self._machine = machine()
 
     def plan(self, inputs: Sequence[Any]) -> Frame:
         """It runs without the GIL, unless this call is the first of its class."""
         while True:
-            recordings, frame = self.recorder.count, Frame(self._new_words(), self, self._machine)
+            recordings, frame = (
+                self.recorder.count,
+                Frame((ctypes.c_int64 * self.frame_words)(), self, self._machine),
+            )
             self._layout.pack_into(frame.words, 0, *self.memory, *inputs)
             status = self._machine.plan(frame.address, self.root.address)
             if not status:

@@ -131,6 +131,7 @@ class PlanWriter:
         for word, number in enumerate(x for column in zip(*constants, strict=True) for x in column):
             recorder.store(table, word, number)
         facts = {
+            Word.RESULTS: first_result,
             Word.WORKSPACE: workspace,
             Word.WORKSPACE_BYTES: workspace_bytes,
             Word.CONSTANTS: table,
