@@ -2,17 +2,18 @@
 
 import copy
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import field, fields, replace
 from typing import TYPE_CHECKING, Any
 
 from resample_ir.ir.graph import Builder, Graph, Node, Value, rewrite
 from resample_ir.ir.ops.sources import Param
+from resample_ir.support.records import record
 
 if TYPE_CHECKING:
     from resample_ir.frontend.torch.capture.model import LiveModel, Trace
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@record(eq=False, repr=False)
 class TracedGraph(Graph):
     """Its nodes are those of one trace. Whatever runs it asks `model` for the trace that suits the call."""
 

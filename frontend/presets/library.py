@@ -7,9 +7,10 @@ from typing import Any
 from resample_ir.ir.expr import Dim, Scalar, equal, ratio
 from resample_ir.ir.ops.interpolate import Interpolate
 from resample_ir.ir.types import DType
+from resample_ir.support.records import record
 
 
-@dataclass(frozen=True)
+@record()
 class Extent:
     """One axis of a resize. `factor` is the scale that the caller gave, if they gave one."""
 
@@ -31,7 +32,7 @@ class Extent:
         return equal(self.size, self.length)
 
 
-@dataclass(frozen=True)
+@record()
 class Sampling:
     """The caller's choices, checked and with the library's defaults filled in."""
 
@@ -40,7 +41,7 @@ class Sampling:
     align_corners: bool
 
 
-@dataclass(frozen=True)
+@record()
 class Flags:
     """The values that a library takes with one mode. The first of each is its default."""
 
@@ -51,7 +52,7 @@ class Flags:
 EITHER = (False, True)
 
 
-@dataclass(frozen=True)
+@record()
 class SizeRule:
     """An output length from an input length and, if `scaled`, a scale."""
 

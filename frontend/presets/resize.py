@@ -3,7 +3,6 @@
 import math
 import operator
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
@@ -19,6 +18,7 @@ from resample_ir.ir.tables.recipes import Filter
 from resample_ir.ir.text.names import either, quote
 from resample_ir.ir.types import DType, Shape
 from resample_ir.support.errors import ResampleError
+from resample_ir.support.records import record
 
 LIBRARIES = {"torch": TORCH, "onnx": ONNX, "pillow": PILLOW, "opencv": OPENCV, "mxnet": MXNET}
 # Other names of modes, with the number of axes that each resizes when nothing else says.
@@ -30,7 +30,7 @@ _SPELLINGS = {
 }
 
 
-@dataclass(frozen=True)
+@record()
 class Request:
     """The arguments of `rir.resize`. A lone size or scale serves every axis."""
 

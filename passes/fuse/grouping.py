@@ -25,6 +25,7 @@ from resample_ir.ir.ops.separable import Separable
 from resample_ir.ir.ops.views import Reshape, View, element_count
 from resample_ir.ir.types import Shape
 from resample_ir.passes.fuse.outline import is_small, outline
+from resample_ir.support.records import record
 
 MOST_NODES = 128  # in one kernel
 _MOST_PACKED_NODES = 1024  # in one that only packs scalars
@@ -72,7 +73,7 @@ class _Group:
             self.depths[operand] = max(self.depths.get(operand, 0), self.depths.get(node.result, 0) + 1)
 
 
-@dataclass(frozen=True)
+@record()
 class _Site:
     group: _Group
     index: Index

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from resample_ir.ir.graph import Node, Value
@@ -26,6 +26,7 @@ from resample_ir.ir.types import DType, Tensor
 from resample_ir.passes.lower.boxes import Box, Cut
 from resample_ir.passes.lower.nest_builder import NestBuilder, ProgramBuilder, TableSource
 from resample_ir.support.errors import ResampleError
+from resample_ir.support.records import record
 
 
 def _last_node(kernel: Kernel) -> Node | None:
@@ -51,7 +52,7 @@ def lower(kernel: Kernel, operand_strides: Sequence[Strides], tables: TableSourc
     return nests
 
 
-@dataclass(frozen=True)
+@record()
 class Lowering:
     """Hands each nest that is not empty to `visit`. All that concerns one box runs inside a `scope`."""
 

@@ -1,6 +1,6 @@
 """Cutting a graph that holds externs into regions, which are ours and the framework's by turns."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from resample_ir.ir.attributes import expressions
 from resample_ir.ir.expr import Element, Symbol, variables
@@ -9,9 +9,10 @@ from resample_ir.ir.ops.extern import Extern, axis_symbols, found_lengths, neede
 from resample_ir.ir.ops.sources import Require
 from resample_ir.ir.types import DType, TensorType
 from resample_ir.support.errors import ResampleError
+from resample_ir.support.records import record
 
 
-@dataclass(frozen=True)
+@record()
 class Region:
     """`graph` takes `operands` and gives `results`, which are values of the whole.
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from fractions import Fraction
 from typing import Any, TypeAlias
 
@@ -19,6 +19,7 @@ from resample_ir.ir.late.numbers import Late, peeked, quotient, to_float
 from resample_ir.ir.text.names import format_name, quote
 from resample_ir.support import limits
 from resample_ir.support.errors import ResampleError
+from resample_ir.support.records import record
 
 Number: TypeAlias = int | Fraction | float
 
@@ -53,14 +54,14 @@ class Expr:
         return format_scalar(self)
 
 
-@dataclass(frozen=True)
+@record()
 class Symbol(Expr):
     """The length of an input's axis."""
 
     name: str
 
 
-@dataclass(frozen=True)
+@record()
 class Element(Expr):
     """One element, counted in row-major order, of an input whose values set shapes."""
 
@@ -68,7 +69,7 @@ class Element(Expr):
     index: int
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@record(eq=False, repr=False)
 class Call(Expr):
     """Calls share their arguments, so `x + x` doubles a tree: each keeps what a walk of it would find."""
 
@@ -81,16 +82,19 @@ class Call(Expr):
     _hash: int = field(init=False)
 
     def __post_init__(self) -> None:
-        calls = [x for x in self.arguments if isinstance(x, Call)]
+        calls = [x for x in self.arguments if type(x) is Call]
         # In a tuple, a NaN equals only the very same object.
-        arguments = tuple(math.nan if isinstance(x, float) and math.isnan(x) else x for x in self.arguments)
+        arguments = tuple([math.nan if type(x) is float and x != x else x for x in self.arguments])
         vars(self).update(
             arguments=arguments,
             terms=1 + len(self.arguments) + sum(x.terms - 1 for x in calls),
             depth=1 + max((x.depth for x in calls), default=0),
             variables=tuple(dict.fromkeys(x for argument in self.arguments for x in variables(argument))),
             divides=any(map(_DIVIDES, calls))
-            or (self.function in ("/", "//", "%") and (isinstance(arguments[1], Expr) or arguments[1] == 0)),
+            or (
+                self.function in ("/", "//", "%")
+                and (type(arguments[1]) not in _NUMBER_TYPES or arguments[1] == 0)
+            ),
             _hash=hash((self.function, arguments)),
         )
 

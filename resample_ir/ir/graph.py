@@ -5,13 +5,14 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from enum import StrEnum
 from typing import Any, ClassVar
 
 from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import Array, DType, Shape, TensorType
 from resample_ir.support.errors import ResampleError
+from resample_ir.support.records import record
 
 
 class Stage(StrEnum):
@@ -23,7 +24,7 @@ class Stage(StrEnum):
     TILE = "tile"
 
 
-@dataclass(frozen=True)
+@record()
 class Op(ABC):
     """An operation. Its dataclass fields are its attributes; it owns its type rule and its meaning."""
 
@@ -47,7 +48,7 @@ class Op(ABC):
         return {field.name: getattr(self, field.name) for field in fields(self) if field.compare}
 
 
-@dataclass(frozen=True)
+@record()
 class TensorOp(Op):
     """An op with exactly one result."""
 
@@ -64,7 +65,7 @@ class TensorOp(Op):
         return (self.evaluate(*operands),)
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Value:
     """An SSA value, identified by the object itself."""
 
@@ -83,7 +84,7 @@ class Value:
         return self.type.rank
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Input(Value):
     """An argument of a graph. The example's shape and axis order are only the defaults for dumps."""
 
@@ -92,7 +93,7 @@ class Input(Value):
     order: tuple[int, ...] | None = None
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Node:
     op: Op
     operands: tuple[Value, ...]
@@ -109,7 +110,7 @@ class Node:
         return f"node {quote(self.origin)} ({self.op.name})" if self.origin else self.op.name
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@record(eq=False, repr=False)
 class Graph:
     """Nodes in execution order. `str` gives its text, and graphs with the same text are equal."""
 

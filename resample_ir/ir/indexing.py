@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple, TypeAlias
 
@@ -13,6 +12,7 @@ from resample_ir.ir.expr import Dim, Expr
 from resample_ir.ir.late.maths import all_of, surely
 from resample_ir.ir.types import Array, Shape, fixed
 from resample_ir.support.errors import ResampleError
+from resample_ir.support.records import record
 
 
 class Subscript(NamedTuple):
@@ -81,7 +81,7 @@ def check_countable(**numbers: Dim) -> None:
             )
 
 
-@dataclass(frozen=True)
+@record()
 class Remap:
     """`size` positions `start + step * j` of an axis: a crop, a flip or, with a border, a pad."""
 

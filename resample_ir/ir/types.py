@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -17,6 +17,7 @@ from resample_ir.support import limits
 from resample_ir.support.bfloat16 import bfloat16, is_bfloat16
 from resample_ir.support.caching import cached_property
 from resample_ir.support.errors import ResampleError
+from resample_ir.support.records import record
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
@@ -129,7 +130,7 @@ def fixed(dim: Any) -> int:
     return dim  # type: ignore[return-value]
 
 
-@dataclass(frozen=True)
+@record()
 class TensorType:
     dtype: DType
     shape: Shape
@@ -179,7 +180,7 @@ class TensorType:
         return self.shape[axis]
 
 
-@dataclass(frozen=True)
+@record()
 class Tensor:
     """An immutable tensor value. Two are equal when their bits are."""
 

@@ -2,13 +2,13 @@
 
 import os
 import re
-from dataclasses import dataclass
 
 from resample_ir.support.caching import cached_property
 from resample_ir.support.errors import ResampleError, located
+from resample_ir.support.records import record
 
 
-@dataclass(frozen=True)
+@record()
 class Limit:
     variable: str
     default: int

@@ -16,6 +16,7 @@ from PIL import Image
 from torch.utils.data import DataLoader
 
 import resample_ir as rir
+from resample_ir.runtime.module import planner_of
 from tests.deploy.models import Network, Pipelines, Vignette, assert_close, image
 from tests.support.checks import ROOT
 from tests.support.graphs import assert_agrees, build, noise, resize
@@ -118,22 +119,29 @@ def assert_converted(photos, folder):
 
 
 def test_dask_workers_make_one_plan_for_all_their_tasks(photos, tmp_path):
-    def launches_prepared():
-        from resample_ir.backends.llvm.core.loading import loaded
+    def recordings():
+        import gc
 
-        return sum(loaded.cache_info()[:2])
+        from resample_ir.ir.late.recorder import Recorder
+
+        return [x.count for x in gc.get_objects() if type(x) is Recorder]
+
+    def hold_garbage():
+        import gc
+
+        gc.disable()  # so that the recorder of a module that was thrown away would still be found
 
     map_module = runpy.run_path(str(DASK_EXAMPLE))["map_module"]
     module = rir.compile(rir.load(PREPROCESS), threads=1)
-    before = launches_prepared()
     module(noise(1, 300, 340, 3, dtype=np.uint8))
-    in_one_plan = launches_prepared() - before
+    ((script, _),) = planner_of(module)._scripts.values()
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster,
         Client(cluster.scheduler_address) as client,  # by address, as a remote one is reached
     ):
+        client.run(hold_garbage)
         assert map_module(client, module, photos, tmp_path) == []
-        assert max(client.run(launches_prepared).values()) == in_one_plan
+        assert max(client.run(recordings).values()) == [script.recorder.count]
     assert_converted(photos, tmp_path)
 
 

@@ -25,7 +25,7 @@ from resample_ir.ir.ops.views import Slice
 from resample_ir.ir.tables.recipes import Axis, Coord, Filter
 from resample_ir.ir.types import DType, TensorType
 from resample_ir.passes.lower import boxes
-from resample_ir.runtime.module import new_executable
+from resample_ir.runtime.module import backend_of, planner_of
 from resample_ir.runtime.planning import planner
 from tests.support import guard_pages
 from tests.support.graphs import assert_agrees, build, noise, resize, variants_from_now_on
@@ -167,7 +167,7 @@ def test_a_plan_keeps_only_its_packed_tables_and_frees_them(monkeypatch):
 
 def test_an_interrupt_that_arrives_as_a_plan_is_freed_is_not_lost():
     module = rir.compile(build(lambda emit, x: resize(emit, x, {0: 5}), ROW))
-    plans = [new_executable(module, [noise(9)])]
+    plans = [planner_of(module).frame([noise(9)], (), backend_of(module))]
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):

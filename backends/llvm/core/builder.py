@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
 from math import gcd
 from typing import Any, TypeAlias
 
@@ -12,6 +11,7 @@ from llvmlite import ir
 
 from resample_ir.ir.loops.target import Target
 from resample_ir.ir.types import DType
+from resample_ir.support.records import record
 
 POINTER = ir.PointerType()
 Operand: TypeAlias = "Val | int | float"
@@ -24,7 +24,7 @@ def llvm_type(dtype: DType, lanes: int | None = None) -> Any:
     return element if lanes is None else ir.VectorType(element, lanes)
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Val:
     """A scalar or a vector. Operators emit instructions; scalars and Python numbers are splatted."""
 
@@ -164,7 +164,7 @@ class Val:
         return Val(self.builder, raw, self.dtype, mask.lanes)
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Pointer:
     """An address. Offsets count bytes."""
 

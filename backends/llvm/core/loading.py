@@ -3,7 +3,7 @@
 import hashlib
 import marshal
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import lru_cache
 from typing import Any
 
@@ -12,6 +12,7 @@ from resample_ir.backends.llvm.core.jit import Code, MappedObject
 from resample_ir.backends.llvm.core.spelling import full_name, spell
 from resample_ir.ir.loops.target import Target
 from resample_ir.support import disk_cache
+from resample_ir.support.records import record
 
 Emit = Callable[[Any, Target], tuple[Any, Any]]
 
@@ -19,7 +20,7 @@ Emit = Callable[[Any, Target], tuple[Any, Any]]
 _COMPILER = fingerprint()
 
 
-@dataclass(frozen=True)
+@record()
 class _Request:
     emit: Emit
     spelling: str

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from resample_ir.backends.llvm.core.fingerprint import covers
+from resample_ir.support.records import is_frozen
 
 _Speller = Callable[[Any], str]
 
@@ -51,7 +52,7 @@ def _new_speller(kind: Any) -> _Speller:
     if issubclass(kind, np.number | np.bool_):
         return lambda scalar: f"{name}({scalar.tobytes().hex()})"
     assert hasattr(kind, "__dataclass_params__"), f"a {name} cannot be part of a key"
-    assert kind.__dataclass_params__.frozen, f"a {name} can change, so it cannot be part of a key"
+    assert is_frozen(kind), f"a {name} can change, so it cannot be part of a key"
     fields = [field.name for field in dataclasses.fields(kind)]
     return lambda value: name + _spell_all(map(value.__getattribute__, fields))
 

@@ -4,17 +4,16 @@ A *slot* is an output, or its repeat in the vector that steps back. A *block* is
 slots. Each routine takes the `lanes` of the row's own vectors, which may be several blocks.
 """
 
-from dataclasses import dataclass
-
 from resample_ir.backends.llvm.core.builder import Builder, Pointer, Val
 from resample_ir.backends.llvm.kernel.byte_blend import split_weight
 from resample_ir.backends.llvm.plan.routines import Routine
 from resample_ir.backends.llvm.plan.rows import TableRows
 from resample_ir.backends.llvm.plan.taps import place_in_runs
 from resample_ir.ir.types import DType
+from resample_ir.support.records import record
 
 
-@dataclass(frozen=True)
+@record()
 class LaneByLane(Routine):
     """[block, tap, slot], of weights and of where to read: `position * stride`, less the block's start."""
 
@@ -42,14 +41,14 @@ class LaneByLane(Routine):
                 (weights + entry * self.dtype.itemsize).store(weight.to(self.dtype))
 
 
-@dataclass(frozen=True)
+@record()
 class FirstOffsets(Routine):
     def emit(self, b: Builder, rows: TableRows, lanes: Val, stride: Val, offsets: Pointer) -> None:
         with b.loop(0, rows.slots(lanes), name="slot") as slot:
             offsets.set_word(slot, rows.in_slot(slot, lanes).first * stride)
 
 
-@dataclass(frozen=True)
+@record()
 class QuadIndices(Routine):
     """For each slot, where its first four bytes lie from the start of its `group`."""
 
@@ -61,7 +60,7 @@ class QuadIndices(Routine):
             (indices + slot * 4).store(first.to(DType.I32) * 0x01010101 + 0x03020100)
 
 
-@dataclass(frozen=True)
+@record()
 class QuadWeights(Routine):
     """Quads by [block, step, slot, run]. Each vector of them is [part, even or odd byte, lane, 2]."""
 
@@ -90,7 +89,7 @@ class QuadWeights(Routine):
                     (place + number * 8 * block).store(weight_part)
 
 
-@dataclass(frozen=True)
+@record()
 class RowsAhead(Routine):
     """For each output row, how many rows on the source is prefetched, to be about `distance` rows ahead."""
 

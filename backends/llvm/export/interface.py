@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -11,6 +10,7 @@ from resample_ir.ir.late.script import Scope
 from resample_ir.ir.loops.nest import Strides
 from resample_ir.ir.loops.target import Target
 from resample_ir.ir.types import Array, TensorType
+from resample_ir.support.records import record
 
 _LONGEST_NAME = 48
 
@@ -27,7 +27,7 @@ class Status(IntEnum):
     BAD_SHAPE = 6
 
 
-@dataclass(frozen=True)
+@record()
 class Parameter:
     """An array that the caller passes. `name` is the model's own, and may be any text."""
 
@@ -74,7 +74,7 @@ class Scripts(NamedTuple):
     most_constants: int  # of the buffers that follow the workspace
 
 
-@dataclass(frozen=True)
+@record()
 class Export:
     """All that an object file and its header are made from."""
 

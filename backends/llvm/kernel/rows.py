@@ -8,13 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
 from resample_ir.backends.llvm.core.builder import Builder, Pointer, Val
 from resample_ir.ir.loops.nest import Pattern
 from resample_ir.ir.loops.target import CACHE_LINE
 from resample_ir.ir.types import DType
+from resample_ir.support.records import record
 
 Bundle: TypeAlias = list[Val]  # a vector for each of the channels that are handled together
 
@@ -26,7 +27,7 @@ class Position(NamedTuple):
     nominal: Val  # where it would start if it did not step back
 
 
-@dataclass(frozen=True)
+@record()
 class RowLoops:
     """How a row and its channels are cut into vectors."""
 
@@ -60,7 +61,7 @@ class RowLoops:
             yield Position(nominal.at_most(last) if lanes > 1 else nominal, nominal)
 
 
-@dataclass(frozen=True)
+@record()
 class Row:
     """A row in memory. Strides count bytes; those that its pattern fixes are not read."""
 

@@ -1,7 +1,7 @@
 """Reading what a separable kernel resamples, on any target."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from resample_ir.backends.llvm.core.builder import Val
@@ -10,9 +10,10 @@ from resample_ir.backends.llvm.kernel.arguments import Arguments
 from resample_ir.backends.llvm.kernel.programs import Evaluator
 from resample_ir.backends.llvm.kernel.rows import Bundle, Row, RowLoops
 from resample_ir.backends.llvm.kernel.variant import SeparableForm
+from resample_ir.support.records import record
 
 
-@dataclass(frozen=True)
+@record()
 class SourceReader:
     args: Arguments
     source: SeparableForm

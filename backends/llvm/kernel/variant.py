@@ -1,15 +1,15 @@
 """A variant is all that machine code depends on. It holds no extent, stride or table."""
 
-from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from resample_ir.ir.loops.nest import Pattern, Program
 from resample_ir.ir.loops.schedule import Channels, Order, Strategy
 from resample_ir.ir.tables.recipes import Combine
 from resample_ir.ir.types import DType
+from resample_ir.support.records import record
 
 
-@dataclass(frozen=True)
+@record()
 class Taps:
     """The form of one axis's tap table."""
 
@@ -18,7 +18,7 @@ class Taps:
     weight_parts: int = 0  # the 16-bit parts of a fixed-point weight, if it is multiplied in such parts
 
 
-@dataclass(frozen=True)
+@record()
 class SeparableForm:
     """What a variant resamples."""
 
@@ -38,7 +38,7 @@ class SeparableForm:
         return DType.I32 if self.dtype.itemsize == 4 else DType.I64
 
 
-@dataclass(frozen=True)
+@record()
 class CpuSeparableForm(SeparableForm):
     buffered: DType  # that rows are buffered in
     in_place: bool  # whether the row filter reads the source itself, and not a buffer
@@ -52,7 +52,7 @@ class CpuSeparableForm(SeparableForm):
     run: int | None
 
 
-@dataclass(frozen=True)
+@record()
 class Neighbours:
     """Which of a sampled load's elements lie close enough to be fetched together. Steps count elements."""
 
@@ -61,7 +61,7 @@ class Neighbours:
     channel_step: int | None
 
 
-@dataclass(frozen=True)
+@record()
 class SampledForm:
     """What a variant samples."""
 
@@ -79,7 +79,7 @@ class SampledForm:
 _Source = TypeVar("_Source", bound=SeparableForm)
 
 
-@dataclass(frozen=True)
+@record()
 class Variant(Generic[_Source]):
     program: Program
     loads: tuple[Pattern, ...]
@@ -95,6 +95,6 @@ class Variant(Generic[_Source]):
     images: tuple[SampledForm, ...]
 
 
-@dataclass(frozen=True)
+@record()
 class CpuVariant(Variant[CpuSeparableForm]):
     stream: bool

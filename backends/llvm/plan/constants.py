@@ -1,6 +1,5 @@
 """The tensors that a plan works out from the sizes."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from resample_ir.backends.llvm.core.builder import Builder, Pointer, Val
@@ -10,6 +9,7 @@ from resample_ir.ir.late.numbers import Late
 from resample_ir.ir.late.recorder import Recorder
 from resample_ir.ir.ops.sources import Constant, Linspace, Symbolic
 from resample_ir.ir.types import DType
+from resample_ir.support.records import record
 
 
 def constant_address(recorder: Recorder, op: Constant | Symbolic | Linspace) -> Any:
@@ -28,7 +28,7 @@ def constant_address(recorder: Recorder, op: Constant | Symbolic | Linspace) -> 
     return address
 
 
-@dataclass(frozen=True)
+@record()
 class _Narrowed(Routine):
     dtype: DType
 
@@ -38,7 +38,7 @@ class _Narrowed(Routine):
             (out + i * self.dtype.itemsize).store(cast(value, self.dtype))
 
 
-@dataclass(frozen=True)
+@record()
 class _EvenlySpaced(Routine):
     dtype: DType
 

@@ -1,6 +1,5 @@
 """Routines that make one table from another, or say what a table is like."""
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from resample_ir.backends.llvm.core.builder import Builder, Pointer, Val, Variable
@@ -9,6 +8,7 @@ from resample_ir.backends.llvm.plan.routines import Routine
 from resample_ir.backends.llvm.plan.rows import TableRow, TableRows
 from resample_ir.ir.indexing import Border
 from resample_ir.ir.types import DType
+from resample_ir.support.records import record
 
 _FAR = 2**62
 
@@ -34,7 +34,7 @@ def _bordered(at: Val, length: Val, border: Border | None) -> Val:
     return at
 
 
-@dataclass(frozen=True)
+@record()
 class PickRows(Routine):
     """An index map on the outputs. The new rows share the old weights."""
 
@@ -45,7 +45,7 @@ class PickRows(Routine):
             new[j] = old[_bordered(start + step * j, old.size, self.border)]
 
 
-@dataclass(frozen=True)
+@record()
 class ShiftPositions(Routine):
     """A crop of the source, in place."""
 
@@ -54,7 +54,7 @@ class ShiftPositions(Routine):
             rows.firsts.set_word(j, rows.firsts.word(j) + start)
 
 
-@dataclass(frozen=True)
+@record()
 class MapPositions(Routine):
     """Any index map on the source, in place. It makes the table a listed one, if it is not yet."""
 
@@ -90,7 +90,7 @@ class MapPositions(Routine):
             )
 
 
-@dataclass(frozen=True)
+@record()
 class TransposeRows(Routine):
     """Each position gathers from the outputs that weigh it, in their order.
 
@@ -146,7 +146,7 @@ class Survey(NamedTuple):
     jumps: Any  # how many do not start one past the row before
 
 
-@dataclass(frozen=True)
+@record()
 class SurveyRows(Routine):
     def emit(self, b: Builder, rows: TableRows, unit: Val, found: Pointer) -> None:
         so_far = Survey(*(Variable(b.integer(x)) for x in Survey(1, 1, _FAR, 0, 0, 0, 0)))
@@ -167,7 +167,7 @@ class SurveyRows(Routine):
             found.set_word(number, variable.value)
 
 
-@dataclass(frozen=True)
+@record()
 class FindChange(Routine):
     """Going by `step` from `start`, the first row whose being outside differs, or one past the end."""
 
@@ -180,7 +180,7 @@ class FindChange(Routine):
         return j.value
 
 
-@dataclass(frozen=True)
+@record()
 class Spans(Routine):
     """The run of the source that each `group` of slots reads. It gives the length of the longest.
 

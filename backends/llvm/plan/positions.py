@@ -1,13 +1,12 @@
 """Routines that find where each output lies in the source. They leave floats in the rows' `first`."""
 
-from dataclasses import dataclass
-
 from resample_ir.backends.llvm.core.builder import Builder, Pointer, Val, Variable
 from resample_ir.backends.llvm.plan.routines import RealVal, Routine
 from resample_ir.backends.llvm.plan.rows import PADDING, TableRows
 from resample_ir.ir.tables.coordinates import rounded_line
 from resample_ir.ir.tables.recipes import Arith
 from resample_ir.ir.types import DType
+from resample_ir.support.records import record
 
 _WHOLE_IN_F64 = 2**53
 
@@ -21,7 +20,7 @@ def outputs_from(rows: TableRows, first: Val, lanes: int) -> Val:
     return (rows.b.constants(DType.I64, range(lanes)) + first).at_most(rows.size - 1)
 
 
-@dataclass(frozen=True)
+@record()
 class RoundedPositions(Routine):
     arith: Arith
 
@@ -33,7 +32,7 @@ class RoundedPositions(Routine):
             (rows.firsts + first * 8).store(rounded_line(self.arith, step, j + lead, offset, to_f32))
 
 
-@dataclass(frozen=True)
+@record()
 class SummedPositions(Routine):
     def emit(self, b: Builder, rows: TableRows, step: RealVal, lead: RealVal, offset: RealVal) -> None:
         total = Variable(step * lead)
@@ -42,7 +41,7 @@ class SummedPositions(Routine):
             total.value = (j + 1 < rows.size).select(total.value + step, total.value)
 
 
-@dataclass(frozen=True)
+@record()
 class ExactPositions(Routine):
     """`(slope * j + intercept) / denominator`, rounded once, so that a tie stays a tie."""
 
@@ -93,7 +92,7 @@ def _mixed_number(whole: Val, rest: Val, denominator: Val) -> Val:
     return negative.select(-magnitude, magnitude)
 
 
-@dataclass(frozen=True)
+@record()
 class GivenPositions(Routine):
     """From an array of floats."""
 

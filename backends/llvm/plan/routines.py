@@ -3,7 +3,6 @@
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Annotated, Any, TypeAlias
 
@@ -17,12 +16,13 @@ from resample_ir.ir.late.numbers import to_float
 from resample_ir.ir.late.recorder import Recorder
 from resample_ir.ir.loops.target import Target
 from resample_ir.ir.types import Array, DType
+from resample_ir.support.records import record
 
 ROUTINE_NAME = "routine"
 RealVal: TypeAlias = Annotated[Val, DType.F64]
 
 
-@dataclass(frozen=True)
+@record()
 class Routine(ABC):
     """Its fields are compiled in. The annotations of `emit` say what it takes at run time."""
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, cast
 
 from resample_ir.backends.llvm.plan import derived, positions, weights
@@ -28,13 +28,14 @@ from resample_ir.ir.tables.recipes import Arith, Axis, Filter, FixedPoint, Recip
 from resample_ir.ir.tables.taps import check_taps
 from resample_ir.ir.types import DType
 from resample_ir.support.errors import ResampleError
+from resample_ir.support.records import record
 
 _MOST_VECTOR_TAPS = 1024  # with more, the spare lanes of the last vector would take too much memory
 _LONGEST_RUN = 2**31 - 1
 _FAR = 2**62
 
 
-@dataclass(frozen=True)
+@record()
 class _Draft:
     """A table that has not been surveyed. Its weights take `bytes`."""
 
@@ -132,7 +133,7 @@ def native_tables(recorder: Recorder, op: Separable, shape: Sequence[Int]) -> di
     return tables
 
 
-@dataclass(frozen=True)
+@record()
 class TableBuilder:
     recorder: Recorder
     only_selects: bool

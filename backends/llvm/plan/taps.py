@@ -1,6 +1,5 @@
 """The layouts in which kernels on every target read a table: tap by tap, or as dense weights."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from resample_ir.backends.llvm.core.builder import Builder, Pointer, Val
@@ -12,6 +11,7 @@ from resample_ir.backends.llvm.plan.tables import NativeTable
 from resample_ir.ir.late.maths import Int, rounded_up, surely
 from resample_ir.ir.tables.recipes import Combine
 from resample_ir.ir.types import DType
+from resample_ir.support.records import record
 
 UNROLLED_TAP_COUNTS = (1, 2, 3, 4)
 MOST_UNROLLED_TAPS = 16  # over the axes that are blended together
@@ -41,7 +41,7 @@ def pack_taps(table: NativeTable, form: Taps, dtype: DType, index: DType = DType
     return {"indices": indices, "weights": weights, "counts": counts, "taps": width, "shift": table.shift}
 
 
-@dataclass(frozen=True)
+@record()
 class _TapByTap(Routine):
     """[output, tap]. Weights in parts are [output, pair of taps, part, 2]."""
 
@@ -77,7 +77,7 @@ def dense_weights(
     return weights
 
 
-@dataclass(frozen=True)
+@record()
 class _Dense(Routine):
     dtype: DType
     block: int

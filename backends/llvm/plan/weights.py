@@ -7,7 +7,6 @@ them, which may lie outside the source. `Trim` then makes rows of those.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from resample_ir.backends.llvm.core.builder import Builder, Pointer, Val, Variable
@@ -27,6 +26,7 @@ from resample_ir.ir.tables.filters import (
 )
 from resample_ir.ir.tables.recipes import Arith, Edge, Filter, FixedPoint, Recipe, Rounding
 from resample_ir.ir.types import DType
+from resample_ir.support.records import record
 
 _F64, _I64 = DType.F64, DType.I64
 
@@ -52,7 +52,7 @@ class _Vector:
         (self.rows.counts + self.start * 4).store(((x < 0) | (x > length - 1)).to(DType.I32))
 
 
-@dataclass(frozen=True)
+@record()
 class Weigher(Routine):
     lanes: int
 
@@ -97,7 +97,7 @@ def _move_onto_edges(vector: _Vector, first: Val, length: Val) -> None:
             place.store(at.eq(final.at_most(0)).select(low.value, weight))
 
 
-@dataclass(frozen=True)
+@record()
 class FilterWeights(Weigher):
     """From the positions. `width` is twice the filter's support."""
 
@@ -135,7 +135,7 @@ class FilterWeights(Weigher):
         return bounds
 
 
-@dataclass(frozen=True)
+@record()
 class Nearest(Weigher):
     arith: Arith
     rounding: Rounding
@@ -149,7 +149,7 @@ class Nearest(Weigher):
             (rows.weights + vector.entry).store(b.constant(_F64, 1, self.lanes))
 
 
-@dataclass(frozen=True)
+@record()
 class Taken(Weigher):
     def emit(self, b: Builder, rows: TableRows, width: Val, length: Val, positions: Pointer) -> None:
         for vector in self.vectors(rows, width):
@@ -158,7 +158,7 @@ class Taken(Weigher):
             (rows.weights + vector.entry).store(b.constant(_F64, 1, self.lanes))
 
 
-@dataclass(frozen=True)
+@record()
 class Blurred(Weigher):
     def emit(self, b: Builder, rows: TableRows, width: Val, stride: Val, weights: Pointer) -> None:
         for vector in self.vectors(rows, width):
@@ -172,7 +172,7 @@ def _share_of(count: Val, divides: bool) -> Val:
     return one / count.at_least(1).to(_F64) if divides else one
 
 
-@dataclass(frozen=True)
+@record()
 class Windows(Weigher):
     divisor: Divisor | None
 
@@ -200,7 +200,7 @@ class Windows(Weigher):
             vector.first.store(first)
 
 
-@dataclass(frozen=True)
+@record()
 class AdaptiveWindows(Weigher):
     divides: bool
 
@@ -214,7 +214,7 @@ class AdaptiveWindows(Weigher):
             vector.first.store(begin)
 
 
-@dataclass(frozen=True)
+@record()
 class Overlaps(Weigher):
     filter: Filter
 
@@ -243,7 +243,7 @@ class Overlaps(Weigher):
         return first
 
 
-@dataclass(frozen=True)
+@record()
 class Trim(Weigher):
     """Drops the zeros at both ends of each row, after rounding to a fixed point if there is one.
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import NamedTuple, Protocol, TypeAlias
 
 from resample_ir.ir.late.maths import Flag, Int, largest, surely
@@ -19,6 +19,7 @@ from resample_ir.ir.ops.sample import Sampler
 from resample_ir.ir.tables.recipes import Combine
 from resample_ir.ir.types import DType, Tensor
 from resample_ir.support.caching import cached_property
+from resample_ir.support.records import record
 
 Strides: TypeAlias = tuple[int, ...]  # in bytes
 
@@ -50,31 +51,31 @@ class Table(Protocol):
         """The longest run that any `group` of outputs reads, if they are taken in vectors of `lanes`."""
 
 
-@dataclass(frozen=True)
+@record()
 class Load:
     access: int
 
 
-@dataclass(frozen=True)
+@record()
 class Literal:
     value: Tensor
 
 
-@dataclass(frozen=True)
+@record()
 class ReadArgument:
     """One of the nest's `arguments`: a number that is not compiled in."""
 
     number: int
 
 
-@dataclass(frozen=True)
+@record()
 class ReadSeparable:
     """The result of the nest's resampling. That of an argmax has both the maxima and their positions."""
 
     positions: bool = False
 
 
-@dataclass(frozen=True)
+@record()
 class ReadSampled:
     """One of the nest's images, read where the step's operands say."""
 
@@ -83,7 +84,7 @@ class ReadSampled:
     has_fill: bool = False  # which is then the last operand
 
 
-@dataclass(frozen=True)
+@record()
 class Scattered:
     """The last step of a scatter: its operands are the value to store, and where `sampler` would read it."""
 
@@ -94,7 +95,7 @@ class Scattered:
     offsets: DType  # holds a byte offset along those axes
 
 
-@dataclass(frozen=True)
+@record()
 class Step:
     action: Load | Literal | ReadArgument | ReadSeparable | ReadSampled | Scattered | Pointwise | Reduction
     dtype: DType
@@ -128,7 +129,7 @@ class Pattern(NamedTuple):
     alignment: int = 1  # of the first element, in bytes
 
 
-@dataclass(frozen=True)
+@record()
 class Access:
     """Where an operand's elements lie: `offset` bytes from its first, plus a stride for each loop axis."""
 
@@ -181,7 +182,7 @@ class Access:
         return Pattern(self.dtype, along, across if packed else None, per_channel=across != 0)
 
 
-@dataclass(frozen=True)
+@record()
 class ComputedSource:
     """A tensor that `program` computes wherever it is read.
 
@@ -193,7 +194,7 @@ class ComputedSource:
     loads: tuple[Access, ...]
 
 
-@dataclass(frozen=True)
+@record()
 class SeparableSource(ComputedSource):
     """An image that is read through tap tables."""
 
@@ -251,7 +252,7 @@ class SeparableSource(ComputedSource):
         return rounding if len(rounding) > 1 else []
 
 
-@dataclass(frozen=True)
+@record()
 class Nest:
     extents: tuple[int, ...]
     program: Program

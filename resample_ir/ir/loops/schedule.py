@@ -1,10 +1,10 @@
 """How a loop nest is run: data, apart from what the nest computes."""
 
-from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
 from resample_ir.ir.loops.target import Target
+from resample_ir.support.records import record
 
 GPU_TILE, GPU_STRIP = 32, 8  # a block of threads: a warp along the row, for each of so many rows
 
@@ -35,7 +35,7 @@ class Strategy(StrEnum):
     BROADCAST = "broadcast"  # vectors lie along the channels, which share their taps
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class Schedule:
     """A task is one position on the `outer` axes, a `strip` of the last of them, and a `tile` of the row."""
 

@@ -1,9 +1,9 @@
 """What schedules and code generation need to know about a processor."""
 
-from dataclasses import dataclass
 from enum import Enum
 
 from resample_ir.support.caching import cached_property
+from resample_ir.support.records import record
 
 CACHE_LINE = 64
 WIDEST_GPU_ACCESS = 16
@@ -19,7 +19,7 @@ class Isa(Enum):
     PTX = "ptx"
 
 
-@dataclass(frozen=True)
+@record()
 class Target:
     triple: str
     cpu: str

@@ -1,6 +1,6 @@
 """The transposes of resampling, which carry gradients. Each holds the op that it transposes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,10 @@ from resample_ir.ir.tables.recipes import Combine
 from resample_ir.ir.tables.taps import TapTable
 from resample_ir.ir.types import Array, DType, Shape, TensorType, fixed
 from resample_ir.support.errors import ResampleError
+from resample_ir.support.records import record
 
 
-@dataclass(frozen=True)
+@record()
 class Spread(Separable):
     """Each position of `shape` gathers from the outputs of `of` that weigh it, so nothing is scattered."""
 
@@ -60,7 +61,7 @@ def _transposed(table: TapTable, length: int) -> TapTable:
     return TapTable(outputs[entries], weights, np.maximum(counts, 1), outside)
 
 
-@dataclass(frozen=True)
+@record()
 class Splat(TensorOp):
     """Zeros of `shape`, plus each value at the taps that `of` would read for it, by their weights.
 

@@ -1,25 +1,24 @@
 """An operator that belongs to the host framework."""
 
-from dataclasses import dataclass
-
 from resample_ir.ir.attributes import expressions
 from resample_ir.ir.expr import Symbol, variables
 from resample_ir.ir.graph import Graph, Node, Op, Value
 from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import Array, TensorType
 from resample_ir.support.errors import ResampleError
+from resample_ir.support.records import record
 
 # A model file must not be able to reach beyond its tensors.
 ATEN_BEYOND_TENSORS = frozenset({"from_file", "save", "_print"})
 
 
-@dataclass(frozen=True)
+@record()
 class Argument:
     key: str
     value: object
 
 
-@dataclass(frozen=True)
+@record()
 class Extern(Op):
     """An operator that is not compiled, such as a convolution, held as data so that it prints and parses.
 

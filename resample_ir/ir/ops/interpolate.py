@@ -1,7 +1,7 @@
 """Separable resampling."""
 
 import math
-from dataclasses import MISSING, dataclass, field, fields
+from dataclasses import MISSING, field, fields
 from typing import Any
 
 from resample_ir.ir.expr import Condition, Dim, Expr, format_scalar
@@ -11,6 +11,7 @@ from resample_ir.ir.tables.recipes import Axis, Combine, Coord, Filter, Recipe
 from resample_ir.ir.tables.taps import TapTable, tap_table
 from resample_ir.ir.types import Array, DType, TensorType
 from resample_ir.support.errors import ResampleError, located
+from resample_ir.support.records import record
 
 _LARGEST_FACTOR = 2**64  # far beyond use, and keeps every coordinate and weight finite in f32
 # The attributes, of the node or of an axis, that only some filters read.
@@ -27,7 +28,7 @@ _READ_BY = {
 }
 
 
-@dataclass(frozen=True)
+@record()
 class Interpolate(Recipe, Separable):
     """Resamples any axes, each through its own tap table. Fixed-point passes run in the order of `axes`."""
 

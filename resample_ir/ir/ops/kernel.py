@@ -1,7 +1,7 @@
 """A group of nodes that runs as one pass over memory."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 from resample_ir.ir.graph import Graph, Op
@@ -10,11 +10,12 @@ from resample_ir.ir.loops.schedule import Schedule
 from resample_ir.ir.ops.views import check_permutation
 from resample_ir.ir.types import Array, TensorType
 from resample_ir.support.errors import ResampleError
+from resample_ir.support.records import record
 
 Layout: TypeAlias = tuple[int, ...]  # a result's axes in memory, outermost first
 
 
-@dataclass(frozen=True)
+@record()
 class Kernel(Op):
     """Computes `body`, whose intermediate values are never stored. Its results have one shape.
 

@@ -1,7 +1,5 @@
 """Ops whose result is put together from pieces along one axis."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from resample_ir.ir.expr import Dim, Expr, Scalar
@@ -10,9 +8,10 @@ from resample_ir.ir.indexing import Border, Remap
 from resample_ir.ir.ops.pointwise import ANY_TYPE, check_dtypes, distinct_lengths
 from resample_ir.ir.types import Array, DType, TensorType
 from resample_ir.support.errors import ResampleError
+from resample_ir.support.records import record
 
 
-@dataclass(frozen=True)
+@record()
 class Pad(TensorOp):
     """Extends one axis. A negative amount crops that end; borders still come from the whole operand."""
 
@@ -45,7 +44,7 @@ class Pad(TensorOp):
         return extended.take(self.remap(length).positions(length), self.axis)
 
 
-@dataclass(frozen=True)
+@record()
 class Concat(TensorOp):
     name = "concat"
     arity = None

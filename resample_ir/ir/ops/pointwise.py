@@ -1,7 +1,6 @@
 """Ops that compute each element from the same element of their operands, broadcast as in NumPy."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import zip_longest
 from typing import Any, ClassVar
@@ -12,6 +11,7 @@ from resample_ir.ir.expr import Call, Dim, Expr, apply
 from resample_ir.ir.graph import TensorOp
 from resample_ir.ir.types import Array, DType, Shape, TensorType, format_shape
 from resample_ir.support.errors import ResampleError
+from resample_ir.support.records import record
 
 ANY_TYPE = tuple(DType)
 FLOATS = tuple(dtype for dtype in DType if dtype.is_float)
@@ -64,7 +64,7 @@ def widened(array: Array) -> Array:
     return array.astype(DType.of(array.dtype).computed_as.numpy, copy=False)
 
 
-@dataclass(frozen=True)
+@record()
 class Pointwise(TensorOp):
     accepts: ClassVar[tuple[DType, ...]] = NUMBERS
     function: ClassVar[Callable[..., Any]]
@@ -106,7 +106,7 @@ class Div(Binary):
         return a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
 
 
-@dataclass(frozen=True)
+@record()
 class Bound(Binary):
     """NaN wins."""
 
@@ -127,7 +127,7 @@ class Pow(Binary):
     name, function, accepts = "pow", np.power, FLOATS
 
 
-@dataclass(frozen=True)
+@record()
 class Bounded(Binary):
     """The first operand, an index. Unless it is at least 0 and below the second, the call is refused."""
 
@@ -274,7 +274,7 @@ class Choose(Pointwise):
         return np.select([number == k for k in range(len(choices))], choices, choices[-1])
 
 
-@dataclass(frozen=True)
+@record()
 class Cast(Pointwise):
     """Floats become integers as on x86-64, so that an overshoot wraps as it does in the frameworks.
 

@@ -1,6 +1,5 @@
 """Pooling: sums and maxima over windows."""
 
-from dataclasses import dataclass
 from enum import StrEnum
 
 import numpy as np
@@ -14,6 +13,7 @@ from resample_ir.ir.tables.recipes import Combine
 from resample_ir.ir.tables.taps import TapTable, adaptive_windows, check_taps, compacted
 from resample_ir.ir.types import Array, DType, TensorType, fixed
 from resample_ir.support.errors import ResampleError, located
+from resample_ir.support.records import record
 
 
 class Divisor(StrEnum):
@@ -23,7 +23,7 @@ class Divisor(StrEnum):
     PADDED = "padded"  # those in the source or its padding, but not those that hang over the padding's end
 
 
-@dataclass(frozen=True)
+@record()
 class Window:
     """Output `j` of `size` reads the `taps` positions `j * stride - before + k * dilation`.
 
@@ -66,7 +66,7 @@ class Window:
         )
 
 
-@dataclass(frozen=True)
+@record()
 class Pool(Separable):
     """Combines the part of each window that lies in the source. With a `divisor`, a sum is an average.
 

@@ -1,7 +1,6 @@
 """Reductions over one axis, which stays, with length one."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,9 +9,10 @@ from resample_ir.ir.graph import TensorOp
 from resample_ir.ir.ops.pointwise import ANY_TYPE, NUMBERS, check_dtypes, widened
 from resample_ir.ir.types import Array, DType, TensorType
 from resample_ir.support.errors import ResampleError
+from resample_ir.support.records import record
 
 
-@dataclass(frozen=True)
+@record()
 class Reduction(TensorOp):
     axis: int
 
@@ -50,7 +50,7 @@ class Extremum(Reduction):
         return at if self.position else np.take_along_axis(x, at, self.axis)
 
 
-@dataclass(frozen=True)
+@record()
 class Extreme(Extremum):
     first: bool = False  # whether the first of equal elements gets all the gradient, rather than a share
 

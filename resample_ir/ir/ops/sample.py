@@ -3,7 +3,6 @@
 import math
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import product
 from typing import Any, ClassVar, NamedTuple
 
@@ -17,6 +16,7 @@ from resample_ir.ir.ops.pointwise import broadcast_shapes, check_dtypes
 from resample_ir.ir.tables.recipes import Combine, Filter
 from resample_ir.ir.types import Array, DType, TensorType, format_shape
 from resample_ir.support.errors import ResampleError
+from resample_ir.support.records import record
 
 _LONGEST_IN_F32 = 2**24
 
@@ -74,7 +74,7 @@ class Corner(NamedTuple):
     inside: Any = True
 
 
-@dataclass(frozen=True)
+@record()
 class Gather(Sampler):
     """Takes one index operand for each of `axes`. An index out of range is moved to the nearer end."""
 
@@ -109,7 +109,7 @@ class _Tap(NamedTuple):
     inside: Array
 
 
-@dataclass(frozen=True)
+@record()
 class SampledAxis:
     axis: int
     filter: Filter
@@ -185,7 +185,7 @@ def _folded(x: Array, length: int, border: Border) -> Array:
     return _clipped(x, length - 1)
 
 
-@dataclass(frozen=True)
+@record()
 class Sample(Sampler):
     """Takes one coordinate operand for each of `axes`, in pixels, with pixel centres at integers.
 
@@ -253,7 +253,7 @@ class Sample(Sampler):
         return np.asarray(total + np.where(outside != 0, outside * fill, 0), image.dtype)
 
 
-@dataclass(frozen=True)
+@record()
 class SampleBins(Sampler):
     """Combines a lattice of bilinear samples, for pooling regions of interest from an NCHW image.
 

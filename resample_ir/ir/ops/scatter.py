@@ -1,7 +1,6 @@
 """Writing to positions that are data."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,9 +9,10 @@ from resample_ir.ir.late.maths import all_of, any_of
 from resample_ir.ir.ops.pointwise import broadcast_shapes, check_dtypes
 from resample_ir.ir.types import Array, DType, Shape, TensorType, fixed, format_shape
 from resample_ir.support.errors import ResampleError
+from resample_ir.support.records import record
 
 
-@dataclass(frozen=True)
+@record()
 class Scatter(TensorOp):
     """Zeros of `shape`, with each value of the first operand at the position that the second gives.
 

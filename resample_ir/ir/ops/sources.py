@@ -1,7 +1,7 @@
 """Ops without operands."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,10 @@ from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import Array, DType, Tensor, TensorType, fixed
 from resample_ir.support.errors import ResampleError
 from resample_ir.support.hosts import to_numpy
+from resample_ir.support.records import record
 
 
-@dataclass(frozen=True)
+@record()
 class Constant(TensorOp):
     name = "constant"
     arity = 0
@@ -28,7 +29,7 @@ class Constant(TensorOp):
         return self.value.array
 
 
-@dataclass(frozen=True)
+@record()
 class Param(TensorOp):
     """A parameter or buffer: an input with a default, which a call may replace by its `key`.
 
@@ -63,7 +64,7 @@ class Param(TensorOp):
         return Param, (self.key, self.snapshot().value)
 
 
-@dataclass(frozen=True)
+@record()
 class Symbolic(TensorOp):
     """A vector of shape expressions, as data. Unlike a constant it is never compiled into code."""
 
@@ -84,7 +85,7 @@ class Symbolic(TensorOp):
         return np.array([self.dtype.scalar(value) for value in values], self.dtype.numpy)
 
 
-@dataclass(frozen=True)
+@record()
 class Linspace(TensorOp):
     """`size` evenly spaced numbers. Each counts rounded steps from the nearer end, and is rounded once."""
 
@@ -109,7 +110,7 @@ class Linspace(TensorOp):
         return np.asarray(values, self.dtype.numpy)
 
 
-@dataclass(frozen=True)
+@record()
 class Require(Op):
     """Refuses, with `message`, the input sizes for which `that` is false."""
 

@@ -1,7 +1,5 @@
 """Tap tables that a model spells out in constants: fixed filters, and gathers."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from resample_ir.ir.expr import Dim, Expr
@@ -13,9 +11,10 @@ from resample_ir.ir.tables.recipes import Combine
 from resample_ir.ir.tables.taps import TapTable, check_taps, compacted
 from resample_ir.ir.types import Array, DType, Tensor, TensorType, fixed
 from resample_ir.support.errors import ResampleError, located
+from resample_ir.support.records import record
 
 
-@dataclass(frozen=True)
+@record()
 class BlurredAxis:
     """Output `j` weighs the positions `j * stride + k * dilation`, after the index maps in `before`."""
 
@@ -55,7 +54,7 @@ class BlurredAxis:
         return TapTable(indices, weights, counts, outside=weights[:, 0] == 0)
 
 
-@dataclass(frozen=True)
+@record()
 class Blur(Separable):
     """A separable filter that is the same at every position: a depthwise convolution of rank one."""
 
@@ -72,7 +71,7 @@ class Blur(Separable):
         return {axis.axis: axis.table(shape[axis.axis]) for axis in self.axes}
 
 
-@dataclass(frozen=True)
+@record()
 class TakenAxis:
     axis: int
     positions: Tensor  # a negative one counts from the end
@@ -93,7 +92,7 @@ class TakenAxis:
         return TapTable(positions[:, None] % max(length, 1), ones[:, None] * 1.0, ones, outside=ones == 0)
 
 
-@dataclass(frozen=True)
+@record()
 class Take(Separable):
     """The elements at constant positions along each of some axes."""
 

@@ -3,7 +3,6 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from resample_ir.ir.indexing import Index, Remap, Subscript, broadcast_index, re
 from resample_ir.ir.late.maths import surely
 from resample_ir.ir.types import Array, Shape, TensorType, fixed, format_shape
 from resample_ir.support.errors import ResampleError
+from resample_ir.support.records import record
 
 
 def check_permutation(order: tuple[int, ...], rank: int) -> None:
@@ -33,7 +33,7 @@ class View(TensorOp):
         """Where the result's element at `index` lies in the operand."""
 
 
-@dataclass(frozen=True)
+@record()
 class Transpose(View):
     """Result axis `i` is operand axis `perm[i]`."""
 
@@ -52,7 +52,7 @@ class Transpose(View):
         return tuple(index[self.perm.index(axis)] for axis in range(operand.rank))
 
 
-@dataclass(frozen=True)
+@record()
 class Slice(View):
     """`size` elements of one axis, from `start`. A negative step flips."""
 
@@ -78,7 +78,7 @@ class Slice(View):
         return replaced(index, self.axis, index[self.axis].through(self.start, self.step))
 
 
-@dataclass(frozen=True)
+@record()
 class Expand(View):
     """Broadcasts to `shape`."""
 
@@ -100,7 +100,7 @@ class Expand(View):
         return broadcast_index(index, operand.shape)
 
 
-@dataclass(frozen=True)
+@record()
 class Reshape(View):
     """The same elements in row-major order. It acts as a view only if it merges no axes."""
 
@@ -146,7 +146,7 @@ class Reshape(View):
         return tuple(subscripts)
 
 
-@dataclass(frozen=True)
+@record()
 class Contiguous(View):
     """The same values, stored densely with the axes in `order`, outermost first. The default is C order."""
 
@@ -166,7 +166,7 @@ class Contiguous(View):
         return index
 
 
-@dataclass(frozen=True)
+@record()
 class Detach(View):
     """The same values, through which no gradient flows. With a `refusal`, asking for one is an error."""
 

@@ -1,7 +1,6 @@
 """Where each output pixel lies in the source, in the arithmetic of the framework that asked."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
@@ -11,6 +10,7 @@ from resample_ir.ir.late import maths
 from resample_ir.ir.late.numbers import exact, gcd, is_float, quotient, to_float
 from resample_ir.ir.tables.recipes import Arith, Axis, Coord, Rounding
 from resample_ir.ir.types import Array, fixed
+from resample_ir.support.records import record
 
 _HALF = Fraction(1, 2)
 _Rounder = Callable[[Any], Any]
@@ -20,7 +20,7 @@ def to_f32(x: Any) -> Array:
     return np.asarray(x, np.float32).astype(np.float64)
 
 
-@dataclass(frozen=True)
+@record()
 class Coordinates:
     """Every mode is the line `x = step * (j + lead) + offset`. Its numbers are exact, and may be late.
 

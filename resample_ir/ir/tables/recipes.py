@@ -1,10 +1,10 @@
 """The vocabulary in which an importer states its framework's resampling rules."""
 
-from dataclasses import dataclass
 from enum import StrEnum
 
 from resample_ir.ir.expr import Condition, Dim, Expr, Scalar
 from resample_ir.ir.indexing import Remap
+from resample_ir.support.records import record
 
 
 class Combine(StrEnum):
@@ -82,7 +82,7 @@ class FixedPoint(StrEnum):
     INT32 = "int32"  # always 22 fraction bits
 
 
-@dataclass(frozen=True)
+@record()
 class Axis:
     """How one axis is resampled. `scale` is outputs per input, and need not be `size` over the length."""
 
@@ -98,7 +98,7 @@ class Axis:
     after: tuple[Remap, ...] = ()  # and to the result
 
 
-@dataclass(frozen=True)
+@record()
 class Recipe:
     """The rules that all axes of one resize share."""
 

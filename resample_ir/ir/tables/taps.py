@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
@@ -28,9 +28,10 @@ from resample_ir.ir.tables.recipes import Axis, Edge, Filter, FixedPoint, Recipe
 from resample_ir.ir.types import Array, fixed
 from resample_ir.support import limits
 from resample_ir.support.caching import cached_property
+from resample_ir.support.records import record
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class TapTable:
     """Output `j` is the sum of `weights[j, k] * source[indices[j, k]]` over `k < counts[j]`.
 

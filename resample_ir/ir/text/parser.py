@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -21,6 +21,7 @@ from resample_ir.ir.types import Tensor, TensorType
 from resample_ir.ir.verifier import check_node_count, verify, verify_grouping
 from resample_ir.support import limits
 from resample_ir.support.errors import ResampleError, located
+from resample_ir.support.records import record
 
 _WORDS = {"true": True, "false": False, "inf": math.inf, "nan": math.nan}
 _EXCERPT_WIDTH = 100
@@ -40,7 +41,7 @@ def _at(token: Token) -> Iterator[None]:
         raise _TextError(token.line or 1, token.column or 1, str(error)) from None
 
 
-@dataclass(frozen=True)
+@record()
 class _Reference:
     token: Token
     name: str
@@ -51,7 +52,7 @@ class _Reference:
         return self.token[1:].isdigit(), self.name
 
 
-@dataclass(frozen=True)
+@record()
 class _Statement:
     results: tuple[_Reference, ...]
     op: Token
@@ -62,13 +63,13 @@ class _Statement:
     body: "_Body | None"
 
 
-@dataclass(frozen=True)
+@record()
 class _Body:
     statements: list[_Statement]
     outputs: list[tuple[_Reference, str | None]]
 
 
-@dataclass(frozen=True)
+@record()
 class _InputHints:
     example: tuple[int, ...] | None = None
     order: tuple[int, ...] | None = None

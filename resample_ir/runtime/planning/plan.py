@@ -3,7 +3,7 @@
 import ctypes
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -18,6 +18,7 @@ from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.types import Array, TensorType
 from resample_ir.runtime.planning.frames import Frame, words_at
 from resample_ir.runtime.planning.writer import LaunchOrigin
+from resample_ir.support.records import record
 
 
 class Result(NamedTuple):
@@ -25,7 +26,7 @@ class Result(NamedTuple):
     strides: Strides
 
 
-@dataclass(frozen=True)
+@record()
 class Piece:
     """One launch of one kernel. Its tables are arrays of bytes."""
 

@@ -1,7 +1,7 @@
 """A graph's planner: its scripts, and the way from a call's arrays to their inputs."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import count
 from typing import Any, NamedTuple
@@ -26,13 +26,14 @@ from resample_ir.runtime.planning.writer import Backend, PlanWriter
 from resample_ir.runtime.results import check_result, memory_order
 from resample_ir.support.caching import cached_property
 from resample_ir.support.errors import ResampleError, within_memory
+from resample_ir.support.records import record
 
 TO_RUN, TO_READ = FrameOptions(), FrameOptions(separate_blocks=True)
 _MOST_RECORDINGS = 4096  # beyond those of its first call. A script with more is begun again
 _TABLES = "for the tap tables at these sizes"
 
 
-@dataclass(frozen=True)
+@record()
 class Preview:
     """What a call would run. `graph` is at stage `tile`, and has the nodes of the plan's pieces."""
 

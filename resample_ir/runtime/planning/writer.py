@@ -7,7 +7,6 @@ specialize, lay out                         one scope for the graph,
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
 
@@ -30,6 +29,7 @@ from resample_ir.ir.ops.pointwise import Bounded
 from resample_ir.ir.ops.sources import Constant, Linspace, Param, Symbolic
 from resample_ir.passes.lower.nests import Lowering, as_view, lower
 from resample_ir.support.errors import ResampleError, located
+from resample_ir.support.records import record
 
 
 class KernelCode(Protocol):
@@ -41,7 +41,7 @@ class KernelCode(Protocol):
         """The arguments that it reads, in order."""
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Backend:
     """What planning needs of a target."""
 
@@ -55,7 +55,7 @@ class Backend:
     )
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class LaunchOrigin:
     """Where a launch comes from. A step of a plan has the address of one."""
 
@@ -77,7 +77,7 @@ def refusal(kernel: Node) -> str | None:
     return ", or ".join(dict.fromkeys(checks)) or None
 
 
-@dataclass(frozen=True)
+@record()
 class PlanWriter:
     """Kernels find memory by buffer number: the arguments, the results, the workspace, and then constants."""
 
