@@ -11,10 +11,11 @@ import numpy as np
 
 from resample_ir.api.options import checked_threads
 from resample_ir.ir.graph import Graph
+from resample_ir.ir.types import Array
 from resample_ir.runtime.module import Module
 from resample_ir.runtime.tracers import refuse_traced_out
 from resample_ir.support.errors import ResampleError
-from resample_ir.support.hosts import host_view, is_on_device, is_torch
+from resample_ir.support.hosts import host_view, is_being_traced, is_on_device, is_torch, untracked_view
 
 if TYPE_CHECKING:
     from resample_ir.runtime.cuda.arrays import AnyArray
@@ -34,6 +35,11 @@ def outline(array: Any, is_traced: bool) -> "AnyArray":
 
         return described(array)
     return host_view(array)
+
+
+def plain_array(x: Any) -> Array | None:
+    """The array of a tensor that neither autograd nor a tracer follows."""
+    return None if is_being_traced() else untracked_view(x)
 
 
 def with_leading_axes(x: Any, count: int) -> Any:

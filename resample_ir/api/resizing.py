@@ -8,7 +8,15 @@ from typing import Any, cast
 
 import numpy as np
 
-from resample_ir.api.arrays import Runner, check_place_of_out, new_module, outline, threads_for, traced_runner
+from resample_ir.api.arrays import (
+    Runner,
+    check_place_of_out,
+    new_module,
+    outline,
+    plain_array,
+    threads_for,
+    traced_runner,
+)
 from resample_ir.api.spelling import are_plain, spelled
 from resample_ir.frontend.common.alpha import ALPHA_CHANNELS
 from resample_ir.frontend.common.channels_last import axes_needed, looks_channels_last
@@ -28,7 +36,7 @@ from resample_ir.runtime.cpu.executable import Executable
 from resample_ir.runtime.module import Module, executable_of
 from resample_ir.runtime.tracers import one_step_for_dynamo
 from resample_ir.support.errors import ResampleError, located
-from resample_ir.support.hosts import is_being_traced, is_on_device, is_torch
+from resample_ir.support.hosts import is_being_traced, is_on_device, is_torch, to_torch
 from resample_ir.support.recent import Recent
 
 _MOST_MODULES = 64
@@ -68,11 +76,13 @@ def resize(
     the process may use. A CUDA tensor or a CuPy array is resized on its GPU.
     """
     options, form = (axes, mode, like, antialias, align_corners, size_rule, alpha, threads), None
-    if type(x) is np.ndarray and out is None:
+    if out is None and (array := x if type(x) is np.ndarray else plain_array(x)) is not None:
         given = size if scale is None else scale
-        form = _form(x, options, size is None, scale is None, type(given) in _LISTS and len(cast(Any, given)))
-        if (familiar := _familiar.get(form)) and (result := familiar.run(x, given)) is not None:
-            return result
+        form = _form(
+            array, options, size is None, scale is None, type(given) in _LISTS and len(cast(Any, given))
+        )
+        if (familiar := _familiar.get(form)) and (result := familiar.run(array, given)) is not None:
+            return result if array is x else to_torch(result)
     with located("resize"):
         module, numbers = _prepared(x, size, scale, *options)
         check_place_of_out(out, x)
@@ -82,7 +92,7 @@ def resize(
 
 
 class _FamiliarResize:
-    """A resize of NumPy arrays whose options have been checked. Its plan checks each new size or scale."""
+    """A resize on the host whose options have been checked. Its plan checks each new size or scale."""
 
     def __init__(self, executable: Executable, numbers: Array) -> None:
         self._executable, self._numbers, self._are_scales = executable, numbers, numbers.dtype.kind == "f"

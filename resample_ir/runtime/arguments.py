@@ -20,6 +20,7 @@ from resample_ir.support.hosts import (
     is_torch,
     requires_grad,
     to_torch,
+    untracked_view,
 )
 
 
@@ -60,15 +61,12 @@ class Signature:
 
     def plain_tensors(self, positional: Sequence[Any]) -> list[Array]:
         """A short cut to `arrays`, for CPU tensors that autograd does not follow. Otherwise none."""
-        arrays, torch = [], sys.modules.get("torch")
+        arrays = []
         for x in positional:
-            if torch is None or type(x) is not torch.Tensor or x.requires_grad or x.dtype is torch.bfloat16:
+            if (array := untracked_view(x)) is None:
                 return []
-            try:
-                arrays.append(x.numpy())
-            except (TypeError, RuntimeError):  # `arrays` says why
-                return []
-        return arrays if len(arrays) == len(self.inputs) == self.required and not in_forward_mode() else []
+            arrays.append(array)
+        return arrays if len(arrays) == len(self.inputs) == self.required else []
 
     def replaced_params(self, named: Mapping[str, Any]) -> dict[str, Array]:
         arrays = {key: self._array(key, value) for key, value in named.items() if key in self.params}

@@ -62,6 +62,17 @@ def to_numpy(value: Any) -> _Array:
     return host_view(value.detach().cpu() if is_torch(value) and value.is_cuda else value)
 
 
+def untracked_view(value: Any) -> _Array | None:
+    """A short cut to `host_view`, for a plain CPU tensor that autograd does not follow. Otherwise None."""
+    torch = sys.modules.get("torch")
+    if torch is None or type(value) is not torch.Tensor or value.requires_grad or in_forward_mode():
+        return None
+    try:
+        return None if value.dtype is torch.bfloat16 else value.numpy()
+    except (TypeError, RuntimeError):  # `host_view` says why
+        return None
+
+
 def host_view(value: Any) -> _Array:
     """An array over the memory of `value`, with its strides."""
     if not is_torch(value):

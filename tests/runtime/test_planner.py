@@ -4,9 +4,11 @@ import _thread
 import gc
 import operator
 import os
+import pickle
 import signal
 import subprocess
 import sys
+import weakref
 
 import cv2
 import numpy as np
@@ -255,3 +257,30 @@ def test_a_gradient_through_a_length_of_one_keeps_its_layout():
     ours, theirs = rir.resize(x, (1, 13)), torch.nn.functional.interpolate(x, (1, 13), mode="bilinear")
     (found,), (expected,) = (torch.autograd.grad(y, x, torch.ones_like(theirs)) for y in (ours, theirs))
     torch.testing.assert_close(found, expected, check_stride=True)
+
+
+def test_a_familiar_resize_of_a_tensor_still_looks_at_autograd():
+    x = torch.rand(1, 3, 8, 9)
+    expected = torch.nn.functional.interpolate(x, (5, 4), mode="bilinear")
+    for _ in range(2):
+        torch.testing.assert_close(rir.resize(x, (5, 4)), expected)
+    assert rir.resize(x.requires_grad_(), (5, 4)).requires_grad
+
+
+def test_an_array_from_another_process_is_planned_natively_too(monkeypatch):
+    module, x = rir.compile(build(lambda emit, x: resize(emit, x, {0: 20}), ROW)), noise(50)
+    expected = module(x)
+    monkeypatch.delattr(planner.Planner, "frame")
+    assert_agrees(module(pickle.loads(pickle.dumps(x))), expected, 0)
+
+
+@pytest.mark.parametrize("length", [100, 100_000])
+def test_a_call_leaves_no_reference_behind(length):
+    module = rir.compile(build(lambda emit, x: resize(emit, x, {0: length}), ROW))
+    x = noise(300)
+    module(x)
+    before = sys.getrefcount(x), sys.getrefcount(x.dtype)
+    results = [weakref.ref(module(x[: 200 + n])) for n in range(100)]
+    gc.collect()
+    assert sys.getrefcount(x) == before[0] and abs(sys.getrefcount(x.dtype) - before[1]) < 50
+    assert not any(result() is not None for result in results)
