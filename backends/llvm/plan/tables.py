@@ -99,7 +99,7 @@ class NativeTable:
         )
 
     def row_buffer(self) -> Any:
-        """For `Row.dense`."""
+        """For `TableRow.dense`."""
         return self.recorder.borrow(self.reach * 8) if self.at.is_listed else 0
 
     def slots(self, lanes: int) -> Int:

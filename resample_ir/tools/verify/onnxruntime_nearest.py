@@ -1,6 +1,6 @@
 """A nearest resize as onnxruntime computes it, so that only the ties that its float32 moves are excused."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,11 +11,12 @@ from resample_ir.ir.tables.coordinates import Coordinates, nearest_pixel
 from resample_ir.ir.tables.recipes import Axis, Coord, Rounding
 from resample_ir.ir.tables.taps import TapTable, tap_table, with_index_maps
 from resample_ir.ir.types import Array, fixed
+from resample_ir.support.records import record
 
 _NEAR_A_HALF = 1e-6
 
 
-@dataclass(frozen=True)
+@record()
 class OnnxruntimeNearest(Interpolate):
     snaps: bool = True  # whether a coordinate very near a half is a tie, as in 1.32 but not in every release
 
