@@ -126,7 +126,7 @@ def test_a_crop_far_into_a_pad_meets_only_its_own_periods(border, period, monkey
         return emit.add(Slice(0, 3, Element("y", 0)), emit.add(Pad(0, far, far, Border(border)), x))
 
     far, x, pieces, piece = 1000 * period, noise(5), [], boxes.Segment
-    monkeypatch.setattr(boxes, "Piece", lambda *fields: (pieces.append(1), piece(*fields))[1])
+    monkeypatch.setattr(boxes, "Segment", lambda *fields: (pieces.append(1), piece(*fields))[1])
     module, padded = rir.compile(build(crop_of_pad, ROW, np.zeros(1, np.int64))), np.pad(x, far, border)
     for start in (0, 1, 2, 3, *range(far - 22, far + 22), 2 * far, 2 * far + 2):
         pieces.clear()
@@ -159,7 +159,8 @@ def test_a_plan_keeps_only_its_packed_tables_and_frees_them(monkeypatch):
     module = rir.compile(
         build(lambda emit, x: resize(emit, x, {0: 1000}, Filter.LANCZOS, antialias=True), ROW)
     )
-    module(noise(2000))
+    for _ in range(2):  # the first call records the script, and the second keeps its plan
+        module(noise(2000))
     kept = sum(block.size for address, block in guard_pages._blocks.items() if address not in before)
     assert 1000 * 12 * 4 <= kept < 1000 * 12 * (4 + 8) + 4096
     del module
