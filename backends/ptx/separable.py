@@ -15,7 +15,7 @@ from resample_ir.backends.llvm.kernel.accumulators import Accumulator
 from resample_ir.backends.llvm.kernel.arguments import Arguments
 from resample_ir.backends.llvm.kernel.rows import Bundle, RowLoops
 from resample_ir.backends.llvm.kernel.sources import SourceReader
-from resample_ir.backends.llvm.kernel.taps import AxisTaps, blend
+from resample_ir.backends.llvm.kernel.taps import AxisTaps, blend, fixed_point_of
 from resample_ir.backends.llvm.plan.packing import Role
 from resample_ir.backends.ptx.threads import Thread, barrier
 from resample_ir.backends.ptx.variant import GpuSeparableForm, Pass
@@ -62,8 +62,8 @@ class Resampler:
         start, stop = _pair(args.table("staged", "windows"), self.thread.tile[role])
         first, end = _pair(args.table("staged", "bounds"), self.at[role])
         weights = args.table("staged", "weights") + (self.at[role] * reach - first) * dtype.itemsize
-        shift = None if dtype.is_float or not last.taps.weighted else args("staged", "shift")
-        total = Accumulator.of(self.loops, self.source, shift, unrolled=False)
+        fixed = fixed_point_of(args, "staged", last.taps, dtype)
+        total = Accumulator.of(self.loops, self.source, fixed, unrolled=False)
         with b.loop(start, stop, chunk, "chunk") as low:
             high, stride = (low + chunk).at_most(stop), GPU_TILE if role == "x" else GPU_STRIP
             with b.loop(low + self.thread.within[role], high, stride, "fill") as position:

@@ -4,7 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.expr import Dim, Scalar, equal, ratio
+from resample_ir.ir.graph import Value
 from resample_ir.ir.ops.interpolate import Interpolate
 from resample_ir.ir.types import DType
 from resample_ir.support.records import record
@@ -72,3 +74,5 @@ class Library:
     # The types that it rounds after each axis, halves away from zero, and what holds them in between.
     rounded_types: Mapping[DType, DType] = field(default_factory=dict)
     passes: Callable[[Sequence[Extent]], Sequence[Sequence[Extent]]] = lambda extents: [extents]
+    # Its own way to apply a node to u8, where that is not in floats.
+    blended_bytes: Callable[[Emitter, Value, Interpolate, Sequence[Extent]], Value | None] = lambda *_: None

@@ -74,6 +74,8 @@ def resized(emit: Emitter, x: Value, request: Request, *, round_once: bool = Fal
         return unpremultiplied(emit, y, channel_axis, unchanged)
     if node.fixed_point:
         return emit.add(node, x)
+    if x.dtype is DType.U8 and (result := library.blended_bytes(emit, x, node, extents)):
+        return result
     if x.dtype in library.rounded_types and not round_once:
         return _rounded_after_each_pass(emit, x, library, sampling, extents)
     return stored(emit, emit.add(node, emit.cast(x, blending_type(x.dtype, request.mode))), x.dtype)

@@ -8,6 +8,7 @@ from typing import Any
 
 from resample_ir.frontend.common.f32_scales import unrounded
 from resample_ir.frontend.presets.library import EITHER, Extent, Flags, Library, Sampling, SizeRule
+from resample_ir.frontend.presets.opencv_bytes import blended_bytes
 from resample_ir.ir.expr import Dim, Scalar, apply, equal, floor, select
 from resample_ir.ir.ops.interpolate import Interpolate
 from resample_ir.ir.tables.recipes import Arith, Axis, Coord, Edge, Filter, FixedPoint, Rounding
@@ -148,6 +149,7 @@ OPENCV = Library(
     modes=dict.fromkeys(["nearest", "nearest-exact", "linear", "cubic", "lanczos", "area"], Flags()),
     scaled_length=_rounded_scaled,
     node=_opencv,
+    blended_bytes=blended_bytes,
     images_only=True,
     channels_last=True,
 )

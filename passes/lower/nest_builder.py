@@ -28,7 +28,7 @@ from resample_ir.ir.loops.nest import (
 )
 from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.ops.piecewise import Concat, Pad
-from resample_ir.ir.ops.pointwise import Pointwise
+from resample_ir.ir.ops.pointwise import Cast, Pointwise
 from resample_ir.ir.ops.pool import Pool
 from resample_ir.ir.ops.reductions import Reduction
 from resample_ir.ir.ops.sample import Sample, Sampler
@@ -38,6 +38,7 @@ from resample_ir.ir.ops.views import View
 from resample_ir.ir.tables.recipes import Combine
 from resample_ir.ir.types import Array, DType, Tensor, fixed
 from resample_ir.passes.lower.boxes import Box, Cut, Segment, concat_segments, pad_segments
+from resample_ir.passes.lower.quantizing import quantizing
 from resample_ir.support.errors import ResampleError
 
 # The tables of an op, by axis, for an operand of some shape.
@@ -225,6 +226,8 @@ class ProgramBuilder:
         match op:
             case Constant() if op.value.array.size == 1:
                 return self._literal(op.value.array)
+            case Cast() if found := quantizing(node, self.nest.producers):
+                return self._append(Step(found[0], dtype, (self.step(found[1], index),)))
             case Pointwise():
                 return self._append(Step(op, dtype, tuple(self.step(x, index) for x in node.operands)))
             case View():

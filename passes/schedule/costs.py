@@ -14,11 +14,13 @@ from resample_ir.ir.loops.nest import (
     Load,
     Nest,
     Program,
+    Quantize,
     ReadSampled,
     SeparableSource,
+    is_whole,
     varying_steps,
 )
-from resample_ir.ir.loops.schedule import Channels, Order, Schedule, Strategy
+from resample_ir.ir.loops.schedule import BYTEWISE, UNROLLED, Channels, Order, Schedule, Strategy
 from resample_ir.ir.loops.target import CACHE_LINE, Isa, Target
 from resample_ir.ir.ops.pointwise import Cos, Div, Exp, Log, Pointwise, Pow, Sigmoid, Sin, Sqrt, Tanh
 from resample_ir.ir.ops.reductions import Reduction
@@ -55,7 +57,7 @@ class Costs:
     def __init__(self, nest: Nest, schedule: Schedule, target: Target) -> None:
         self.nest, self.schedule, self.target = nest, schedule, target
         self.unrolled = nest.bundle(schedule)
-        is_bundle = schedule.channel is None or schedule.channels is Channels.UNROLLED
+        is_bundle = schedule.channel is None or schedule.channels in UNROLLED
         self.depth = self.unrolled if is_bundle else most(nest.extents[schedule.channel or 0], 1)
         self.rows = math.prod(nest.extents[axis] for axis in schedule.outer)
         length = nest.extents[schedule.row]
@@ -93,6 +95,8 @@ class Costs:
             along = schedule.channel if schedule.channels is Channels.VECTOR else schedule.row
             distant = along is not None and abs(access.strides[along]) >= CACHE_LINE
             return (lanes or schedule.lanes) * pick(distant, _DISTANT_LANE, _LANE)
+        if schedule.channels is Channels.FLAT and pattern[1:3] == (self.unrolled, 1):
+            return 1
         if pattern.step in (0, 1):
             return 0.5 + 0.5 * pattern.step
         return 2.5 * abs(pattern.step) / (1 if pattern.channel_step is None else self.unrolled)
@@ -120,7 +124,7 @@ class Costs:
                     total += self.access(loads[access], lanes) * (1 if varies else share)
                 case Pointwise() as op:
                     total += _OP_CYCLES.get(type(op), 0.5) * (1 if varies else share)
-                case Reduction():
+                case Reduction() | Quantize():
                     total += 0.5
                 case ReadSampled():
                     shared = not any(varying[operand] for operand in step.operands)
@@ -163,6 +167,8 @@ class Costs:
             source = self.program(resampling.program, resampling.loads)
             return rows * taps * (_ROW_TAP + sweeps * outputs * (source + 0.5))
 
+        if schedule.strategy in BYTEWISE:
+            return self.bytewise(resampling, schedule, taps)
         table, (inputs, source, jumps) = tables[schedule.row], self.source
         filtering = outputs * self.row_filter(resampling, schedule)
         if not resampling.is_read_in_place(schedule):
@@ -181,6 +187,27 @@ class Costs:
         ring_read = 1 + (ring_bytes > _LEVEL_1_BYTES)
         return refills * refill + rows * taps * (2 * _ROW_TAP + sweeps * outputs * ring_read)
 
+    def bytewise(self, resampling: SeparableSource, schedule: Schedule, taps: int) -> float:
+        """Bytes that are read in place. Each output row blends `taps` resampled rows."""
+        table, lanes, run = resampling.tables[schedule.row], self.schedule.lanes, schedule.run or 1
+        outputs, parts = self.vectors(table.size), pick(table.largest < 2**15, 1, 2)
+        if schedule.strategy is Strategy.BAND:
+            turning = self.vectors(table.extent) * 0.9 + outputs * 1.2
+            filtering = turning + outputs * (table.reach // 2 + 1) * (0.15 + 0.7 * parts)
+        else:
+            windows, pairs = schedule.windows or 1, divided_up(table.reach, 2)
+            loading = windows * (0.7 * 4 * lanes / run + 0.5)
+            weighing = loading + pairs * (0.7 * parts + 0.4 * windows) + 0.3
+            filtering = 2 * _ROW + outputs * (loading / 4 if table.selects else weighing)
+        filtering += self.source[2]
+        blending = self.sweeps * outputs * (0.25 if table.selects else 0.4)
+        if schedule.order is not Order.ROW_FIRST:
+            return self.rows * taps * (self.sweeps * filtering + blending / 2)
+        walked, band = resampling.tables[schedule.outer[-1]], lanes if schedule.strategy is Strategy.BAND else 1
+        needed = least(walked.extent + band - 1, walked.size * (walked.taps + band - 1))
+        refills = self.rows * taps * needed / (walked.size * walked.taps)
+        return refills * (filtering + outputs * 0.3) + self.rows * taps * (2 * _ROW_TAP + blending)
+
     def row_filter(self, resampling: SeparableSource, schedule: Schedule) -> float:
         """For one vector of outputs. Unrolled channels share the loads from the table."""
         table, lanes, run = resampling.tables[schedule.row], self.schedule.lanes, schedule.run or 1
@@ -196,6 +223,9 @@ class Costs:
                 return divided_up(table.reach, 4 * run) * (lanes * 0.7 + run * (2 + tables)) + 2.5 * run
             case Strategy.DOT:
                 return divided_up(table.reach, run) * (lanes + run * (0.5 + tables / 2)) + 2.5 * run
+            case Strategy.PIXELS:
+                masks = 0 if is_whole(resampling.program) else 0.7
+                return (2 + table.reach * (lanes * 0.3 + 1.6 + 4 * masks) + lanes * 0.4) / self.unrolled + 1.5
             case Strategy.GATHER:
                 load = resampling.loads[0] if resampling.is_read_in_place(schedule) else None
                 together = self.unrolled if load and load.channel_step(self.schedule) is not None else 1

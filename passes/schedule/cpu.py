@@ -10,11 +10,12 @@ from functools import partial
 from typing import NamedTuple
 
 from resample_ir.ir.late.maths import Flag, Int, cheapest, divided_up, largest, pick, rounded_up
-from resample_ir.ir.loops.nest import MOST_UNROLLED_CHANNELS, Access, Nest
-from resample_ir.ir.loops.schedule import Channels, Order, Schedule, Strategy
+from resample_ir.ir.loops.nest import MOST_PACKED_STEP, MOST_UNROLLED_CHANNELS, Access, Nest
+from resample_ir.ir.loops.schedule import BYTEWISE, Channels, Order, Schedule, Strategy
 from resample_ir.ir.loops.target import CACHE_LINE, Target
 from resample_ir.ir.tables.recipes import Combine
 from resample_ir.passes.schedule.costs import Costs, lane_count
+from resample_ir.passes.schedule.strategies import orders, strategies
 from resample_ir.support.errors import ResampleError
 
 _SCRATCH_BYTES = 192 * 1024  # of rows for each thread: well inside a level-2 cache
@@ -46,7 +47,7 @@ def _finished(nest: Nest, listed: list[Candidate], winner: Int, target: Target, 
     best, _, cost = listed[winner]
     best = best.but(lanes=int(best.lanes))
     best = best.but(stream=_streams(nest, best, cost, target))
-    return _divided(nest, best, pick(cost > _PARALLEL_CYCLES, threads, 1))
+    return _divided(nest, best, pick(cost > _PARALLEL_CYCLES, threads, 1), target)
 
 
 def fall_back(nest: Nest, target: Target, threads: int) -> Callable[[], Schedule]:
@@ -67,7 +68,7 @@ def fall_back(nest: Nest, target: Target, threads: int) -> Callable[[], Schedule
     if row in nest.tables:
         schedule = schedule.but(order=Order.ROW_LAST, strategy=Strategy.GATHER)
     return lambda: _divided(
-        nest, schedule.but(lanes=target.lanes if nest.extents[row] >= target.lanes else 1), threads
+        nest, schedule.but(lanes=target.lanes if nest.extents[row] >= target.lanes else 1), threads, target
     )
 
 
@@ -100,7 +101,7 @@ def _scatter_schedules(nest: Nest, target: Target, lanes: int | None = None) -> 
 
 def sensible_rows(nest: Nest, target: Target) -> list[Schedule]:
     """Each choice of a row and its channels that has a legal order."""
-    rows = [row for row in _rows(nest, target) if _orders(nest, row)]
+    rows = [row for row in _rows(nest, target) if orders(nest, row)]
     if nest.images and nest.reduces is None:  # other channels would only compete for registers and cache
         return [row for row in rows if row.channel is None or nest.shares_coordinates(row)]
     return rows
@@ -121,26 +122,26 @@ def shortlist(nest: Nest, target: Target) -> Iterator[Candidate]:
 def candidates(nest: Nest, rows: Iterable[Schedule], target: Target) -> Iterator[Candidate]:
     for row in rows:
         costs = Costs(nest, row, target)
-        for order in _orders(nest, row):
-            ordered = row.but(order=order)
-            lanes = _widened(nest, ordered, target)
-            for strategy, run, is_legal in _strategies(nest, ordered, lanes, target):
-                schedule = ordered.but(strategy=strategy, run=run)
-                if is_legal is not False:
-                    yield Candidate(schedule.but(lanes=lanes), is_legal, costs.cycles(schedule))
+        for order in orders(nest, row):
+            for schedule, is_legal in strategies(nest, row.but(order=order), target):
+                lanes = _widened(nest, schedule, target)
+                if (legal := is_legal(lanes)) is not False:
+                    yield Candidate(schedule.but(lanes=lanes), legal, costs.cycles(schedule))
 
 
 def _widened(nest: Nest, schedule: Schedule, target: Target) -> Int:
     """Four registers to a vector: to fill one with bytes, to overlap reductions, or for many channels."""
     across = schedule.channel if schedule.channels is Channels.VECTOR else None
     length, lanes = nest.extents[schedule.row if across is None else across], 4 * target.lanes
+    fits = (length >= lanes) & (-length % lanes <= length * _MOST_OVERLAP)
+    if schedule.strategy in BYTEWISE:
+        return pick(fits, lanes, pick(length >= lanes // 2, max(lanes // 2, schedule.lanes), schedule.lanes))
     narrow = all(access.dtype.itemsize == 1 for access in nest.accesses)
     pays = narrow or (across is None) != (nest.reduces is None)
-    possible = not nest.images and (across is not None or schedule.order is not Order.ROW_LAST)
+    possible = not nest.images and (across is not None or schedule.order in (None, Order.ROW_FIRST))
     steps = (x.pattern_in(schedule).step for x in (*nest.stores, *nest.loads))
     if not (schedule.lanes == target.lanes and pays and possible and None not in steps):
         return schedule.lanes
-    fits = (length >= lanes) & (-length % lanes <= length * _MOST_OVERLAP)
     return pick(fits, lanes, schedule.lanes)
 
 
@@ -162,7 +163,7 @@ def _rows(nest: Nest, target: Target) -> Iterator[Schedule]:
             others = (axis for axis in outward if axis not in (row, channel))
             # Consecutive positions of a resampled axis share source rows, so it is walked innermost.
             outer = sorted(others, key=lambda axis: axis in nest.tables)
-            for channels in _channel_modes(nest, channel) if channel != row else ():
+            for channels in _channel_modes(nest, row, channel) if channel != row else ():
                 along = channel if channel is not None and channels is Channels.VECTOR else row
                 lanes = lane_count(nest.extents[along], target)
                 yield Schedule(
@@ -171,46 +172,22 @@ def _rows(nest: Nest, target: Target) -> Iterator[Schedule]:
                 )  # fmt: skip
 
 
-def _channel_modes(nest: Nest, channel: int | None) -> list[Channels]:
+def _channel_modes(nest: Nest, row: int, channel: int | None) -> list[Channels]:
     if channel is None or nest.extents[channel] == 0:
         return [Channels.LOOP]
     few = bool(nest.extents[channel] <= MOST_UNROLLED_CHANNELS)
     # The last block steps back, and a reduction would count the channels that it repeats.
     blocks = [Channels.BLOCKED] if nest.images and nest.reduces is None and not few else []
-    return [Channels.UNROLLED if few else Channels.LOOP, Channels.VECTOR, *blocks]
+    flat = [Channels.FLAT] if few and _lies_flat(nest, row, channel) else []
+    return [Channels.UNROLLED if few else Channels.LOOP, Channels.VECTOR, *blocks, *flat]
 
 
-def _orders(nest: Nest, schedule: Schedule) -> list[Order | None]:
-    passes = nest.resampling.ordered_passes if nest.resampling else []
-    if schedule.row not in nest.tables:
-        return [] if nest.resampling and nest.resampling.needs_two_passes else [None]
-    has_ring = bool(schedule.outer) and schedule.outer[-1] in nest.tables
-    orders: list[Order | None] = [Order.ROW_LAST, Order.ROW_FIRST] if has_ring else [Order.ROW_LAST]
-    return [x for x in orders if not passes or (x is Order.ROW_FIRST) == (passes[0] == schedule.row)]
-
-
-def _strategies(
-    nest: Nest, schedule: Schedule, lanes: Int, target: Target
-) -> Iterator[tuple[Strategy | None, int | None, Flag]]:
-    """The ways to resample the row in vectors of `lanes`, each with its `run` and whether it is legal."""
-    if nest.resampling is None or schedule.row not in nest.tables:
-        yield None, None, True
-        return
-    if schedule.channels is Channels.VECTOR:
-        yield Strategy.BROADCAST, None, True
-        return
-    table, block = nest.tables[schedule.row], schedule.block(target)
-    yield Strategy.GATHER, None, True
-    if table.rounds:
-        for run in target.byte_runs:
-            if run <= 4 * block <= 4 * target.lanes:
-                yield Strategy.QUADS, run, table.span(lanes, run // 4, firsts_only=True) + 3 <= run
-    elif target.permutes and nest.resampling.dtype.itemsize == 4 and block <= target.lanes:
-        needed = table.span(lanes, block)
-        for run in (registers * target.lanes for registers in (1, 2, 3, 4)):
-            yield Strategy.PERMUTE, run, run >= needed
-    if nest.resampling.combine is Combine.SUM and not table.selects:
-        yield from ((Strategy.DOT, run, True) for run in ((2, 4) if table.rounds else (4, 8)) if run <= block)
+def _lies_flat(nest: Nest, row: int, channel: int) -> bool:
+    """Whether the row is resampled from interleaved pixels."""
+    if nest.resampling is None or row not in nest.tables or nest.resampling.combine is Combine.ARGMAX:
+        return False
+    interleaved = (x.step(channel, 1) and x.step(row, MOST_PACKED_STEP) for x in nest.resampling.loads)
+    return any(interleaved) and bool(nest.extents[channel] > 1)
 
 
 def _streams(nest: Nest, schedule: Schedule, cost: float, target: Target) -> bool:
@@ -223,29 +200,37 @@ def _streams(nest: Nest, schedule: Schedule, cost: float, target: Target) -> boo
     return nest.can_stream(schedule) and bool(large & (length >= 8 * CACHE_LINE))
 
 
-def _divided(nest: Nest, schedule: Schedule, threads: Int) -> Schedule:
+def _divided(nest: Nest, schedule: Schedule, threads: Int, target: Target) -> Schedule:
     """Cut rows into tiles whose buffers stay in cache, and the work into enough tasks for `threads`."""
     length, unit = nest.extents[schedule.row], schedule.row_step
     *planes, height = [1, *(nest.extents[axis] for axis in schedule.outer)]
     tasks = pick(threads > 1, divided_up(threads * _TASKS_PER_THREAD, math.prod(planes)), 1)
     streamed = nest.stores if schedule.stream else ()
     staged = sum((nest.stored_runs(x, schedule) or 0) * length * x.strides[schedule.row] for x in streamed)
-    needs = (_scratch_bytes(nest, schedule), _SCRATCH_BYTES), (staged, _STAGED_BYTES), (tasks, height)
+    needs = (_scratch_bytes(nest, schedule, target), _SCRATCH_BYTES), (staged, _STAGED_BYTES), (tasks, height)
     tiles = largest((divided_up(*need) for need in needs), at_least=1)
     tile, strips = rounded_up(divided_up(length, tiles), unit), divided_up(tasks, tiles)
     return schedule.but(tile=tile, strip=divided_up(height, strips), parallel=threads > 1)
 
 
-def _scratch_bytes(nest: Nest, schedule: Schedule) -> int:
+def _scratch_bytes(nest: Nest, schedule: Schedule, target: Target) -> int:
     """About what the buffered rows would take if a tile were the whole row."""
     if nest.resampling is None or schedule.order is None:
         return 0
     positions = nest.tables[schedule.row].extent
+    if schedule.strategy in BYTEWISE:
+        return _bytewise_scratch(nest, schedule, target)
     if schedule.order is Order.ROW_FIRST:
         rows = math.prod(table.reach for axis, table in nest.tables.items() if axis != schedule.row)
         positions += rows * nest.extents[schedule.row]
     depth = 1 if schedule.channel is None else nest.extents[schedule.channel]
     return positions * depth * nest.resampling.dtype.itemsize
+
+
+def _bytewise_scratch(nest: Nest, schedule: Schedule, target: Target) -> int:
+    rows = math.prod(table.reach for axis, table in nest.tables.items() if axis != schedule.row)
+    turned = nest.tables[schedule.row].extent * target.lanes if schedule.strategy is Strategy.BAND else 0
+    return (turned + rows * nest.extents[schedule.row]) * nest.bundle(schedule)
 
 
 def check_schedule(nest: Nest, schedule: Schedule, target: Target) -> None:
@@ -256,15 +241,15 @@ def check_schedule(nest: Nest, schedule: Schedule, target: Target) -> None:
             raise ResampleError(otherwise)
 
     if nest.scatter:
-        legal = schedule.but(parallel=False) in _scatter_schedules(nest, target)
-        need(legal, "a scatter stores in order, so its schedule is fixed")
+        is_fixed = schedule.but(parallel=False) in _scatter_schedules(nest, target)
+        need(is_fixed, "a scatter stores in order, so its schedule is fixed")
     channel = schedule.channel
     placed = [*schedule.outer, schedule.row, *([] if channel is None else [channel])]
     valid = len(set(placed)) == len(placed) and set(nest.axes) <= set(placed) <= set(range(len(nest.extents)))
     need(valid, f"outer, row and channel must name each of the loop axes {nest.axes} once")
     need(nest.reduces in (None, channel), f"channel must be {nest.reduces}, the axis that is reduced")
     need(channel not in nest.tables, f"channel cannot be {channel}, which is resampled")
-    modes = dict.fromkeys([Channels.LOOP, *_channel_modes(nest, channel)])
+    modes = dict.fromkeys([Channels.LOOP, *_channel_modes(nest, schedule.row, channel)])
     need(schedule.channels in modes, f"channels must be {' or '.join(modes)} here")
     along = channel if channel is not None and schedule.channels is Channels.VECTOR else schedule.row
     lanes = [n for n in (1, 2, 4, 8, 16, 32, 64) if n <= nest.extents[along]]
@@ -278,11 +263,14 @@ def check_schedule(nest: Nest, schedule: Schedule, target: Target) -> None:
         not schedule.stream or nest.can_stream(schedule),
         "stream needs rows that are stored without gaps",
     )
-    orders = _orders(nest, schedule)
-    need(bool(orders), "this choice of row and outer axes would change how the passes round")
-    need(schedule.order in orders, f"order must be {' or '.join(x or 'none' for x in orders)} here")
-    strategies = [
-        (name, run) for name, run, legal in _strategies(nest, schedule, schedule.lanes, target) if legal
-    ]
-    choices = ", ".join(f"{name or 'none'}{f' with run = {run}' if run else ''}" for name, run in strategies)
-    need((schedule.strategy, schedule.run) in strategies, f"strategy must be one of: {choices}")
+    allowed = orders(nest, schedule)
+    need(bool(allowed), "this choice of row and outer axes would change how the passes round")
+    need(schedule.order in allowed, f"order must be {' or '.join(x or 'none' for x in allowed)} here")
+    plain = schedule.but(strategy=None, run=None, windows=None)
+    legal = [x for x, is_legal in strategies(nest, plain, target) if is_legal(schedule.lanes)]
+    need(schedule in legal, f"strategy must be one of: {', '.join(map(_spelled, legal)) or 'none suits here'}")
+
+
+def _spelled(schedule: Schedule) -> str:
+    options = [f"{name} = {value}" for name in ("run", "windows") if (value := getattr(schedule, name))]
+    return f"{schedule.strategy or 'none'}{' with ' * bool(options)}{' and '.join(options)}"

@@ -12,7 +12,7 @@ from resample_ir.ir.late.numbers import to_float
 from resample_ir.ir.loops.nest import MOST_UNROLLED_CHANNELS, Access, Nest, ReadSampled, Scattered
 from resample_ir.ir.loops.schedule import GPU_STRIP, GPU_TILE, Channels, Order, Schedule
 from resample_ir.ir.loops.target import WIDEST_GPU_ACCESS, Target
-from resample_ir.ir.tables.recipes import Combine
+from resample_ir.ir.tables.recipes import Combine, Narrowing
 from resample_ir.support.errors import ResampleError
 
 _SHARED_BYTES = 24 * 1024  # for each block, so that several fit a multiprocessor
@@ -104,6 +104,8 @@ def _staged(nest: Nest, schedule: Schedule) -> Iterator[Schedule]:
     resampling = nest.resampling
     if resampling is None or len(nest.tables) < 2 or resampling.combine is Combine.ARGMAX:
         return
+    if any(table.narrowing is Narrowing.TRUNCATE for table in nest.tables.values()):
+        return  # a stage adds up the weights of taps that meet, and two taps need no stage
     for axis in resampling.ordered_passes[-1:] or nest.tables:
         # A tile's other axis is a resampled one if it can be, since those rows share their source.
         outer = sorted(schedule.outer, key=lambda x: (x == axis, x in nest.tables))

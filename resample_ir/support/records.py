@@ -37,17 +37,17 @@ def is_frozen(cls: Any) -> bool:
 
 
 def _initializer(cls: Any) -> Callable[..., None]:
-    given = [x for x in fields(cls) if x.init]
-    assert all(x.default_factory is MISSING for x in given), "a record's defaults are immutable"
-    defaults, positional = {x.name: x.default for x in given}, [x.name for x in given if not x.kw_only]
-    required, finishes = {x.name for x in given if x.default is MISSING}, hasattr(cls, "__post_init__")
+    taken = [x for x in fields(cls) if x.init]
+    assert all(x.default_factory is MISSING for x in taken), "a record's defaults are immutable"
+    defaults, positional = {x.name: x.default for x in taken}, [x.name for x in taken if not x.kw_only]
+    known, required = set(defaults), {x.name for x in taken if x.default is MISSING}
+    finishes = hasattr(cls, "__post_init__")
 
     def initialize(self: Any, /, *values: Any, **named: Any) -> None:
-        count = len(values) + len(named)
-        named.update(zip(positional, values, strict=False))
-        if len(named) != count or not required <= named.keys() <= defaults.keys():
+        given, state = dict(zip(positional, values, strict=False), **named), self.__dict__
+        if len(given) != len(values) + len(named) or not required <= {*given} <= known:
             raise TypeError(f"{cls.__name__} takes {', '.join(defaults) or 'no arguments'}, each once")
-        vars(self).update(defaults, **named)
+        state |= defaults | given
         if finishes:
             self.__post_init__()
 

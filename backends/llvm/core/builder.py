@@ -219,8 +219,11 @@ class Pointer:
         )
 
     def clear(self, size: Val) -> None:
-        zero, volatile = self.builder.constant(DType.U8, 0), self.builder.constant(DType.BOOL, False)
-        self.builder.call("llvm.memset.p0.i64", ir.VoidType(), self.raw, zero.raw, size.raw, volatile.raw)
+        self.fill(0, size)
+
+    def fill(self, byte: int, size: Val) -> None:
+        value, volatile = self.builder.constant(DType.U8, byte), self.builder.constant(DType.BOOL, False)
+        self.builder.call("llvm.memset.p0.i64", ir.VoidType(), self.raw, value.raw, size.raw, volatile.raw)
 
     def load_pointer(self, constant: bool = False) -> Pointer:
         return Pointer(self.builder, self.builder.ir.load(self.raw, typ=POINTER, align=8), constant)
@@ -373,6 +376,12 @@ class Builder:
         else:
             with self.loop(0, count, name="k") as k:
                 yield k
+
+    def each_of_some(self, count: Val | int) -> Iterator[Val]:
+        """The same, for a count of at least one, which spares a short loop its first test."""
+        if isinstance(count, Val):
+            self.call("llvm.assume", ir.VoidType(), (count > 0).raw)
+        return self.each(count)
 
     @contextmanager
     def loop_while(self, condition: Callable[[], Val], name: str) -> Iterator[None]:

@@ -1,7 +1,10 @@
 """Conversions between element types."""
 
+from collections.abc import Sequence
+
 from resample_ir.backends.llvm.core.builder import Builder, Val
-from resample_ir.backends.llvm.core.isa import narrow_to_f16, widen_f16
+from resample_ir.backends.llvm.core.isa import narrow_to_f16, saturated, to_integer, widen_f16
+from resample_ir.ir.loops.nest import Quantize
 from resample_ir.ir.types import DType, Tensor
 
 
@@ -24,10 +27,20 @@ def cast(x: Val, dtype: DType) -> Val:
     if dtype is DType.BF16:
         return _narrow_to_bf16(cast(x, DType.F32))
     if x.dtype.is_float and not dtype.is_float:
-        integer = DType.I64 if dtype is DType.I64 else DType.I32
-        limit = 2.0 ** (8 * integer.itemsize - 1)
-        x = (x.builder.math("fabs", x) < limit).select(x, -limit).to(integer)
+        x = to_integer(x, DType.I64 if dtype is DType.I64 else DType.I32, rounds=False)
     return x.to(dtype)
+
+
+def quantized(vectors: Sequence[Val], dtype: DType, how: Quantize) -> list[Val]:
+    """Floats as 8 or 16 bits. They are narrowed together, since that fills the registers."""
+    lanes, (low, high) = vectors[0].lanes or 1, dtype.limits
+    x = vectors[0].builder.joined(vectors)
+    if how.clips:
+        # NaN must come out as zero, and it converts to the lowest i32.
+        x = x.at_least(low).at_most(high) if low else x.at_most(high)
+    x = to_integer(x, DType.I32, how.rounds)
+    x = saturated(x, dtype) if how.clips and not low else x.to(dtype)
+    return [x.shuffle(range(start, start + lanes)) for start in range(0, lanes * len(vectors), lanes)]
 
 
 def _narrow_to_bf16(x: Val) -> Val:

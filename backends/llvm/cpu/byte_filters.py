@@ -11,7 +11,6 @@ from resample_ir.backends.llvm.cpu.row_filters import (
     neighbours_added,
     offsets_at,
 )
-from resample_ir.backends.llvm.kernel.accumulators import rounded
 from resample_ir.backends.llvm.kernel.arguments import Arguments
 from resample_ir.backends.llvm.kernel.byte_blend import SplitWeightSum
 from resample_ir.backends.llvm.kernel.programs import Reader
@@ -35,8 +34,8 @@ class _ByteFilter(RowFilter):
         """For one vector of quads."""
         return 8 * self.lanes * self.form.weight_parts
 
-    def _total(self, loops: RowLoops) -> SplitWeightSum:
-        return SplitWeightSum(loops.b, self.lanes, self.form.weight_parts)
+    def _total(self, start: Val) -> SplitWeightSum:
+        return SplitWeightSum(start, self.lanes, self.form.weight_parts)
 
     def _add(self, total: SplitWeightSum, quads: Val, weights: Pointer) -> None:
         words = quads.bits_as(DType.U16)
@@ -59,19 +58,19 @@ class Quads(_ByteFilter):
         return self._weights(table, source.step, 1) | {"starts": starts, "indices": indices}
 
     def reader(self, loops: RowLoops, args: Arguments, row: Row, x: Position) -> Reader:
-        b, runs = loops.b, 4 * self.lanes // self.run
+        b, runs, fixed = loops.b, 4 * self.lanes // self.run, self._fixed(args)
         steps, block = self.form.count or args("row", "steps"), self._block(x)
         starts = [args.table("row", "starts").word((block * runs + n) * 2) for n in range(runs)]
         indices = (args.table("row", "indices") + x.nominal * 4).load(DType.U8, 4 * self.lanes)
 
         def read(c: Val) -> Bundle:
-            totals = {address: self._total(loops) for address in row.addresses(0, c)}
+            totals = {address: self._total(fixed.start) for address in row.addresses(0, c)}
             for k in b.each(steps):
                 weights = args.table("row", "weights") + (block * steps + k) * self._weight_bytes
                 for address, total in totals.items():
                     loaded = [(address + start + k * 4).load(DType.U8, self.run) for start in starts]
                     self._add(total, lookup_bytes(loaded, indices), weights)
-            return [rounded(total.value, self._shift(args)) for total in totals.values()]
+            return [fixed.narrowed(total.value).to(self.dtype) for total in totals.values()]
 
         return read
 
@@ -84,10 +83,11 @@ class ByteDot(_ByteFilter):
 
     def reader(self, loops: RowLoops, args: Arguments, row: Row, x: Position) -> Reader:
         b, run, steps, together = loops.b, self.run, args("row", "steps"), self.lanes // self.run
+        fixed, zero = self._fixed(args), b.constant(DType.I32, 0)
 
         def read(c: Val) -> Bundle:
             offsets = offsets_at(args.table("row", "offsets") + x.nominal * 8, self.lanes)
-            totals = {address: [self._total(loops) for _ in range(run)] for address in row.addresses(0, c)}
+            totals = {address: [self._total(zero) for _ in range(run)] for address in row.addresses(0, c)}
             for k in b.each(steps):
                 for part in range(run):
                     number = (self._block(x) * steps + k) * run + part
@@ -97,6 +97,6 @@ class ByteDot(_ByteFilter):
                         quads = [(address + k * (4 * run) + start).load(DType.I32, run) for start in starts]
                         self._add(parts[part], b.joined(quads), weights)
             sums = (neighbours_added([part.value for part in parts]) for parts in totals.values())
-            return [rounded(total, self._shift(args)) for total in sums]
+            return [fixed.narrowed(total + fixed.start).to(self.dtype) for total in sums]
 
         return read

@@ -1,5 +1,6 @@
 """The loops of a CPU kernel. With nothing to resample they are the map, reduce and scatter skeletons."""
 
+from dataclasses import replace
 from typing import Any
 
 from llvmlite import ir
@@ -14,8 +15,9 @@ from resample_ir.backends.llvm.kernel.body import KERNEL_NAME, Body
 from resample_ir.backends.llvm.kernel.rows import RowLoops
 from resample_ir.backends.llvm.kernel.variant import CpuVariant
 from resample_ir.ir.loops.nest import Scattered
-from resample_ir.ir.loops.schedule import Channels
+from resample_ir.ir.loops.schedule import UNROLLED, Channels
 from resample_ir.ir.loops.target import Target
+from resample_ir.ir.ops.reductions import Reduction
 from resample_ir.ir.types import DType
 
 KERNEL_PARAMETERS = {
@@ -33,17 +35,19 @@ def emit_kernel(variant: CpuVariant, target: Target) -> tuple[Any, tuple[Key, ..
     b = Builder(module, KERNEL_NAME, KERNEL_PARAMETERS, target)
     block, buffers, scratch, first, last = b.parameters
     args = Arguments(b, block, buffers)
-    depth = None if variant.channels is Channels.UNROLLED else args("extent", "c")
+    depth = None if variant.channels in UNROLLED else args("extent", "c")
     refusal = args.buffer("refusal", written=True)
     loops = RowLoops(b, variant.lanes, variant.channels is Channels.VECTOR, variant.bundle, depth, refusal)
+    source_loops = replace(loops, flat=variant.channels is Channels.FLAT)
+    loops = source_loops if _stays_flat(variant) else loops
     if isinstance(variant.program[-1].action, Scattered):
         first, last = first * args("chained"), last * args("chained")
     with b.loop(first, last, name="task") as number:
         task = Task(b, args, variant.outer_axes, number)
-        resampler = variant.source and Resampler.of(task, loops, variant.source, scratch)
+        resampler = variant.source and Resampler.of(task, source_loops, variant.source, scratch)
         with b.loop(task.y_start, task.y_stop, name="y") as y:
             outer = [*task.planes, y]
-            resampled = resampler.row(outer) if resampler else None
+            resampled = resampler.row(outer, loops.flat) if resampler else None
             outputs = args.stored_rows(loops, variant.stores, outer)
             streams = [Stream(task, n, row, y, scratch) for n, row in enumerate(outputs) if variant.stream]
             body = Body(variant, args, [stream.row for stream in streams] or outputs, outer)
@@ -55,3 +59,9 @@ def emit_kernel(variant: CpuVariant, target: Target) -> tuple[Any, tuple[Key, ..
         finish_stores(b)
     b.finish()
     return module, args.keys
+
+
+def _stays_flat(variant: CpuVariant) -> bool:
+    """Whether the program can take flat pixels as they come, since it will store them so."""
+    mixes_channels = variant.images or any(isinstance(step.action, Reduction) for step in variant.program)
+    return not mixes_channels and all(store[1:3] == (variant.bundle, 1) for store in variant.stores)

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from resample_ir.backends.llvm.cpu.bands import describe_band
 from resample_ir.backends.llvm.cpu.filter_tables import RowsAhead
 from resample_ir.backends.llvm.cpu.row_filters import SourceRow
 from resample_ir.backends.llvm.cpu.strategies import row_filter
@@ -19,7 +20,7 @@ from resample_ir.backends.llvm.plan.taps import (
 )
 from resample_ir.ir.late.maths import divided_up, largest, least, rounded_up, surely
 from resample_ir.ir.loops.nest import SeparableSource
-from resample_ir.ir.loops.schedule import Channels, Order, Schedule, Strategy
+from resample_ir.ir.loops.schedule import BYTEWISE, Channels, Order, Schedule, Strategy
 from resample_ir.ir.loops.target import Target
 from resample_ir.ir.tables.recipes import Combine
 from resample_ir.ir.types import DType
@@ -53,18 +54,22 @@ def describe_source(
         order=schedule.order,
         strategy=schedule.strategy,
         run=schedule.run,
+        windows=schedule.windows,
+        pixels=packer.nest.byte_pixels(schedule) if schedule.strategy in BYTEWISE else None,
         channel_step=resampling.loads[0].channel_step(schedule)
         if resampling.is_read_in_place(schedule)
         else None,
     )
-    if row is not None:
-        length = resampling.lengths[schedule.row]
-        stride = resampling.loads[0].strides[schedule.row] if source.in_place else source.buffered.itemsize
+    if row is not None and schedule.strategy is Strategy.BAND:
+        describe_band(packer, schedule, source, row, target)
+    elif row is not None:
+        length, pixel = resampling.lengths[schedule.row], _flat_channels(packer, schedule) * source.buffered.itemsize
+        stride = resampling.loads[0].strides[schedule.row] if source.in_place else pixel
         packer.set("row", **row_filter(source).pack(row, SourceRow(length, stride, schedule.row_step)))
         if not source.in_place:
             _add_source_buffer(packer, schedule, source, row, length)
     if schedule.order is Order.ROW_FIRST:
-        _add_ring(packer, schedule, source, [tables[x] for x in schedule.outer if x in tables])
+        _add_ring(packer, schedule, source, [tables[x] for x in schedule.outer if x in tables], target)
     return source
 
 
@@ -83,12 +88,14 @@ def _outer_forms(packer: Packer, resampling: SeparableSource, in_pairs: bool) ->
 
 
 def _row_form(table: NativeTable, combine: Combine, schedule: Schedule, target: Target) -> Taps:
-    if schedule.strategy not in (Strategy.DOT, Strategy.QUADS):
+    """The strategies that take consecutive positions count their steps, each of which is one or more taps."""
+    steps = {Strategy.QUADS: 4, Strategy.SHUFFLE: 2, Strategy.PIXELS: 1, Strategy.DOT: 0, Strategy.BAND: 0}
+    if schedule.strategy not in steps or table.selects:
         in_pairs = schedule.strategy is Strategy.BROADCAST and blends_bytes(target, schedule.lanes)
         return tap_form(table, combine, MOST_UNROLLED_TAPS, in_pairs)
-    counts = UNROLLED_TAP_COUNTS if schedule.strategy is Strategy.QUADS else ()
-    quads = next((count for count in counts if table.reach <= 4 * count), None)
-    return Taps(quads, weighted=True, weight_parts=count_weight_parts(table) if table.rounds else 0)
+    step = steps[schedule.strategy]
+    count = next((n for n in UNROLLED_TAP_COUNTS if step and table.reach <= step * n), None)
+    return Taps(count, True, count_weight_parts(table) if table.rounds else 0, table.narrowing)
 
 
 def _rows_ahead(packer: Packer, resampling: SeparableSource, y: int | None) -> Any:
@@ -116,6 +123,11 @@ def _source_lanes(resampling: SeparableSource, schedule: Schedule, target: Targe
     return native if length >= native else 4 if surely(length >= 4) else 1
 
 
+def _flat_channels(packer: Packer, schedule: Schedule) -> int:
+    """The elements that each position of a buffered row takes."""
+    return packer.nest.bundle(schedule) if schedule.channels is Channels.FLAT else 1
+
+
 def _add_row_layout(
     packer: Packer, schedule: Schedule, name: str, source: CpuSeparableForm, positions: int
 ) -> int:
@@ -123,6 +135,8 @@ def _add_row_layout(
     lines, length = packer.extents["c"], positions
     if schedule.channels is Channels.VECTOR:
         lines, length = length, lines
+    elif schedule.channels is Channels.FLAT:
+        lines, length = 1, length * lines
     pitch = aligned(length * source.buffered.itemsize)
     packer.set(name, pitch=pitch, positions_at=lines * pitch)
     return lines * pitch * (2 if source.combine is Combine.ARGMAX else 1)
@@ -135,15 +149,16 @@ def _add_source_buffer(
     shortest = 1 if schedule.channels is Channels.VECTOR else source.lanes
     windows, longest = table.spans(schedule.row_step, schedule.tile, length, shortest)
     size = _add_row_layout(packer, schedule, "source", source, longest)
-    packer.reserve(size + (_OVERREAD + table.reach) * source.dtype.itemsize)
+    packer.reserve(size + (_OVERREAD + table.reach * _flat_channels(packer, schedule)) * source.dtype.itemsize)
     packer.set(windows=windows)
 
 
 def _add_ring(
-    packer: Packer, schedule: Schedule, source: CpuSeparableForm, tables: list[NativeTable]
+    packer: Packer, schedule: Schedule, source: CpuSeparableForm, tables: list[NativeTable], target: Target
 ) -> None:
     *others, (walked, _) = zip(tables, filter(None, source.outer), strict=True)
-    length = 1 << (walked.reach - 1).bit_length()
+    band = target.lanes if schedule.strategy is Strategy.BAND else 1  # the rows that arrive together
+    length = band << divided_up(walked.reach - 1, band).bit_length()
     slots = length * math.prod(form.count or table.taps for table, form in others)
     step = schedule.row_step
     positions = least(schedule.tile, rounded_up(packer.extents["x"], step))

@@ -10,12 +10,12 @@ from resample_ir.backends.llvm.core.builder import Pointer, Val, Variable
 from resample_ir.backends.llvm.core.convert import cast
 from resample_ir.backends.llvm.core.isa import lookup
 from resample_ir.backends.llvm.cpu.filter_tables import FirstOffsets, LaneByLane
-from resample_ir.backends.llvm.kernel.accumulators import Accumulator
+from resample_ir.backends.llvm.kernel.accumulators import Accumulator, Fixed
 from resample_ir.backends.llvm.kernel.arguments import Arguments
 from resample_ir.backends.llvm.kernel.gathers import gather_bundles
 from resample_ir.backends.llvm.kernel.programs import Evaluator, Reader
 from resample_ir.backends.llvm.kernel.rows import Bundle, Position, Row, RowLoops
-from resample_ir.backends.llvm.kernel.taps import AxisTaps, blend
+from resample_ir.backends.llvm.kernel.taps import AxisTaps, blend, fixed_point_of
 from resample_ir.backends.llvm.kernel.variant import CpuSeparableForm
 from resample_ir.backends.llvm.plan.tables import NativeTable
 from resample_ir.backends.llvm.plan.taps import dense_weights, pack_taps
@@ -59,8 +59,8 @@ class RowFilter(ABC):
             loaded = Evaluator(loops, self.source.program, [lambda _: loaded]).result(c)
         return [cast(vector, self.dtype) for vector in loaded]
 
-    def _shift(self, args: Arguments) -> Val | None:
-        return args("row", "shift").to(self.dtype) if self.form.weighted and not self.dtype.is_float else None
+    def _fixed(self, args: Arguments) -> Fixed:
+        return Fixed(args("row", "shift"), self.form.narrowing)
 
 
 class Broadcast(RowFilter):
@@ -95,7 +95,8 @@ class _PerLane(RowFilter):
     ) -> Bundle:
         """`read` gives the pixels of the tap at a place in the table."""
         count = self.form.count or args("row", "taps")
-        total = Accumulator.of(loops, self.source, self._shift(args), unrolled=bool(self.form.count))
+        fixed = fixed_point_of(args, "row", self.form, self.dtype)
+        total = Accumulator.of(loops, self.source, fixed, unrolled=bool(self.form.count))
         for k in loops.b.each(count):
             place = x.nominal * count + k * self.lanes
             weights = args.table("row", "weights") + place * self.dtype.itemsize

@@ -1,4 +1,4 @@
-"""The separable skeleton on a CPU: three ways to supply the resampled values of each row of a task.
+"""The separable skeleton on a CPU: five ways to supply the resampled values of each row of a task.
 
 At most a few rows of a tile are ever buffered, in the thread's scratch memory.
 """
@@ -10,6 +10,9 @@ from functools import partial
 from typing import TypeAlias
 
 from resample_ir.backends.llvm.core.builder import Pointer, Val
+from resample_ir.backends.llvm.core.convert import cast
+from resample_ir.backends.llvm.cpu.bands import Band
+from resample_ir.backends.llvm.cpu.row_filters import RowFilter
 from resample_ir.backends.llvm.cpu.strategies import row_filter
 from resample_ir.backends.llvm.cpu.task import Task
 from resample_ir.backends.llvm.kernel.programs import Reader
@@ -18,7 +21,7 @@ from resample_ir.backends.llvm.kernel.sources import SourceReader
 from resample_ir.backends.llvm.kernel.taps import AxisTaps, Tap, blend, combinations
 from resample_ir.backends.llvm.kernel.variant import CpuSeparableForm
 from resample_ir.ir.loops.nest import Pattern
-from resample_ir.ir.loops.schedule import Order
+from resample_ir.ir.loops.schedule import Order, Strategy
 from resample_ir.ir.types import DType
 
 ResampledRow: TypeAlias = Callable[[Position], Reader]
@@ -35,12 +38,13 @@ class Resampler(ABC):
         kinds: dict[Order | None, type[Resampler]] = {
             None: _Unbuffered,
             Order.ROW_LAST: _RowLast,
-            Order.ROW_FIRST: _RowFirst,
+            Order.ROW_FIRST: _Banded if source.strategy is Strategy.BAND else _RowFirst,
+            Order.ROW_INLINE: _RowInline,
         }
         return kinds[source.order](task, loops, source, scratch)
 
-    def row(self, outer: Sequence[Val]) -> ResampledRow:
-        """Do what the whole output row at `outer` needs."""
+    def row(self, outer: Sequence[Val], flat: bool) -> ResampledRow:
+        """Do what the whole output row at `outer` needs. Its bundles will be `flat`, or sorted."""
         ahead = self.args.table("source", "ahead")
         rows_ahead = (ahead + outer[-1] * 8 if self.source.outer[-1] else ahead).load(DType.I64)
         self.reader = SourceReader(self.args, self.source, rows_ahead)
@@ -48,6 +52,8 @@ class Resampler(ABC):
 
         def results(x: Position) -> Reader:
             read = values(x)
+            if self.loops.flat and not flat:  # the narrower the type, the less there is to sort
+                return lambda c: deinterleaved([cast(y, self.source.program[-1].dtype) for y in read(c)])
             return lambda c: self.reader.result(read(c))
 
         return results
@@ -69,16 +75,10 @@ class Resampler(ABC):
         ]
 
     def _source_values(
-        self,
-        loops: RowLoops,
-        outer: Sequence[Val],
-        x: Val,
-        c: Val,
-        taps: Sequence[Tap],
-        as_stored: bool = False,
+        self, loops: RowLoops, outer: Sequence[Val], x: Val, c: Val, taps: Sequence[Tap]
     ) -> Bundle:
         """The source's program, in the row that `taps` name."""
-        return self.reader.values(loops, self._source_position(outer, taps), x, c, as_stored)
+        return self.reader.values(loops, self._source_position(outer, taps), x, c)
 
 
 class _Unbuffered(Resampler):
@@ -102,11 +102,20 @@ class _Filtered(Resampler):
             replace(loops, lanes=source.lanes),
             replace(loops, lanes=source.block),
         )
-        self.filter = row_filter(source)
+        if source.strategy is Strategy.PIXELS:
+            (start, stop), pixel = self._window(), loops.bundle * source.buffered.itemsize
+            (scratch + (stop - start) * pixel).clear(self.args("row", "taps") * pixel)
+
+    @property
+    def filter(self) -> RowFilter:
+        return row_filter(self.source)
 
     def _buffer(self, loops: RowLoops, origin: Pointer, name: str, start: Val) -> Row:
         """A buffered row, whose first element is position `start`. Its vectors are contiguous."""
         size, pitch = self.source.buffered.itemsize, self.args(name, "pitch")
+        if loops.flat:
+            pixel = loops.bundle * size
+            return Row(loops, Pattern(self.source.buffered, loops.bundle, 1), origin + -start * pixel, pixel, size)
         positions_at = self.args(name, "positions_at") if self.source.tracks_positions else None
         x_stride, c_stride = (pitch, size) if loops.across_channels else (size, pitch)
         return Row(
@@ -117,15 +126,21 @@ class _Filtered(Resampler):
         """The source row that `taps` name, or else the one that has `values`, resampled."""
         if self.source.in_place:
             assert taps is not None
-            (row,) = self.reader.rows(self.block_loops, self._source_position(outer, taps))
-        else:
-            loops, window = self.source_loops, self.args.table("windows") + self.task.tile * 16
-            start, stop = window.load(DType.I64), (window + 8).load(DType.I64)
-            buffer = self._buffer(loops, self.scratch, "source", start)
-            with loops.positions(start, stop) as x, loops.channels() as c:
-                buffer.store(x.actual, c.actual, self._narrowed(values(x.actual, c.actual)))
-            row = replace(buffer, loops=self.block_loops)
+            return self._in_place(outer, taps)
+        loops, (start, stop) = self.source_loops, self._window()
+        buffer = self._buffer(loops, self.scratch, "source", start)
+        with loops.positions(start, stop) as x, loops.channels() as c:
+            buffer.store(x.actual, c.actual, self._narrowed(values(x.actual, c.actual)))
+        return partial(self.filter.reader, self.block_loops, self.args, replace(buffer, loops=self.block_loops))
+
+    def _in_place(self, outer: Sequence[Val], taps: Sequence[Tap]) -> ResampledRow:
+        (row,) = self.reader.rows(self.block_loops, self._source_position(outer, taps))
         return partial(self.filter.reader, self.block_loops, self.args, row)
+
+    def _window(self) -> tuple[Val, Val]:
+        """The run of the source row that the tile reads."""
+        windows = self.args.table("windows")
+        return windows.word(self.task.tile * 2), windows.word(self.task.tile * 2 + 1)
 
     def _narrowed(self, bundle: Bundle) -> Bundle:
         return [vector.to(self.source.buffered) for vector in bundle]
@@ -136,8 +151,9 @@ class _RowLast(_Filtered):
         loops, axes = self.source_loops, self._outer_taps(outer)
         # Where lanes need not know their channel, the channels are sorted once and not for every tap.
         agnostic = {(loops.bundle, 1), (0, 0)}
-        as_stored = (
+        sorts = (
             loops.bundle > 1
+            and not loops.flat
             and not self.source.tracks_positions
             and all(pattern[1:3] in agnostic for pattern in self.source.loads)
         )
@@ -153,11 +169,23 @@ class _RowLast(_Filtered):
             for tap in axes[0].last(self.args("source", "fresh")) if overlapping else ():
                 for row in ahead.rows(loops, self._source_position(outer, [tap])):
                     row.prefetch(row.addresses(x, c))
-            read = partial(self._source_values, loops, outer, x, c, as_stored=as_stored)
+            read = partial(self._source_values, replace(loops, flat=True) if sorts else loops, outer, x, c)
             bundle = self._narrowed(blend(loops, self.source, axes, read))
-            return deinterleaved(bundle) if as_stored else bundle
+            return deinterleaved(bundle) if sorts else bundle
 
         return self._filtered(outer, next(combinations(axes)) if self.source.in_place else None, blended)
+
+
+class _RowInline(_Filtered):
+    """Where no two outputs share a source row, a ring would only be a detour."""
+
+    def _start_row(self, outer: Sequence[Val]) -> ResampledRow:
+        axes = self._outer_taps(outer)
+
+        def read(x: Position, c: Val) -> Bundle:
+            return blend(self.loops, self.source, axes, lambda taps: self._in_place(outer, taps)(x)(c))
+
+        return lambda x: partial(read, x)
 
 
 class _RowFirst(_Filtered):
@@ -177,28 +205,35 @@ class _RowFirst(_Filtered):
         length = self.args("ring", "length")
         return ring * length + (taps[-1].source & length - 1)
 
+    def _ring_origin(self, slot: Val) -> Pointer:
+        return self.scratch + self.args("ring", "rows") + slot * self.args("ring", "row_bytes")
+
     def _ring_row(self, slot: Val) -> Row:
-        origin = self.scratch + self.args("ring", "rows") + slot * self.args("ring", "row_bytes")
-        return self._buffer(self.loops, origin, "ring", self.task.x_start)
+        return self._buffer(self.loops, self._ring_origin(slot), "ring", self.task.x_start)
 
     def _start_row(self, outer: Sequence[Val]) -> ResampledRow:
         axes = self._outer_taps(outer)
         for taps in combinations(axes, unroll=False):
             slot = self._slot(axes, taps)
             with self.b.when((self.tags + slot * 8).load(DType.I64).ne(taps[-1].source)):
-                (self.tags + slot * 8).store(taps[-1].source)
-                self._refill(self._ring_row(slot), outer, taps)
+                self._refill(slot, outer, taps)
 
         def read(x: Position, c: Val) -> Bundle:
             def buffered(taps: Sequence[Tap]) -> Bundle:
-                bundle = self._ring_row(self._slot(axes, taps)).load(x.nominal, c)
+                bundle = self._ring_row(self._slot(axes, taps)).load(self._place(x), c)
                 return [vector.to(self.source.dtype) for vector in bundle]
 
             return blend(self.loops, self.source, axes, buffered)
 
         return lambda x: partial(read, x)
 
-    def _refill(self, ring_row: Row, outer: Sequence[Val], taps: Sequence[Tap]) -> None:
+    def _place(self, x: Position) -> Val:
+        """Where a vector lies in a row of the ring."""
+        return x.nominal
+
+    def _refill(self, slot: Val, outer: Sequence[Val], taps: Sequence[Tap]) -> None:
+        self.tags.set_word(slot, taps[-1].source)
+        ring_row = self._ring_row(slot)
         loops, step = self.block_loops, 1 if self.loops.across_channels else self.loops.lanes
         filtered = self._filtered(
             outer, taps, partial(self._source_values, self.source_loops, outer, taps=taps)
@@ -208,3 +243,24 @@ class _RowFirst(_Filtered):
             read = filtered(x)
             with loops.channels() as c:
                 replace(ring_row, loops=loops).store(x.nominal, c.actual, self._narrowed(read(c.actual)))
+
+
+class _Banded(_RowFirst):
+    """The ring is filled a band of rows at a time. It starts at the tile's first vector, where that really is."""
+
+    def __init__(self, task: Task, loops: RowLoops, source: CpuSeparableForm, scratch: Pointer) -> None:
+        super().__init__(task, loops, source, scratch)
+        self.band = Band(self.b, self.args, source, scratch)
+        self.first = task.x_start.at_most(task.x_stop - loops.lanes)
+
+    def _place(self, x: Position) -> Val:
+        return x.actual - self.first + self.task.x_start
+
+    def _refill(self, slot: Val, outer: Sequence[Val], taps: Sequence[Tap]) -> None:
+        b, height, last = self.b, self.band.height, self.args("band", "last_row")
+        (tap,), slot = taps, slot & -height
+        top = tap.source & -height
+        (self.tags + slot * 8).store(top + b.constants(DType.I64, range(height)))
+        band = (tap._replace(source=(top + n).at_most(last)) for n in range(height))
+        rows = [self.reader.rows(self.loops, self._source_position(outer, [x]))[0].origin for x in band]
+        self.band.resample(rows, self._window(), self.first, self.task.x_stop, self._ring_origin(slot))

@@ -1,22 +1,46 @@
 """What an output makes of its taps: a weighted sum, a maximum, or a maximum and its position."""
 
 from abc import ABC, abstractmethod
+from typing import NamedTuple
 
 from resample_ir.backends.llvm.core.builder import Val, Variable
+from resample_ir.backends.llvm.core.isa import multiply_high, rounded_shift, saturated
 from resample_ir.backends.llvm.core.pointwise import is_nan, maximum
 from resample_ir.backends.llvm.kernel.rows import Bundle, RowLoops
 from resample_ir.backends.llvm.kernel.variant import SeparableForm
-from resample_ir.ir.tables.recipes import Combine
+from resample_ir.ir.tables.recipes import KEPT_SHIFT, TRUNCATED_BITS, Combine, Narrowing
+from resample_ir.ir.types import DType
+
+
+class Fixed(NamedTuple):
+    """Of a pass whose weights are integers."""
+
+    shift: Val
+    narrowing: Narrowing = Narrowing.ROUND
+
+    @property
+    def start(self) -> Val:
+        """What a sum starts from, so that dropping its fraction rounds it as it should."""
+        one = self.shift.builder.constant(DType.I32, self.narrowing is Narrowing.ROUND)
+        return one << self.shift.to(DType.I32) >> 1
+
+    def narrowed(self, total: Val) -> Val:
+        """From a sum that includes `start`, to u8 or u16."""
+        if self.narrowing is Narrowing.KEEP:
+            return saturated(total >> KEPT_SHIFT, DType.U16)
+        return saturated(total >> self.shift.to(DType.I32), DType.U8)
 
 
 class Accumulator(ABC):
     state: list[Variable]
 
     @staticmethod
-    def of(loops: RowLoops, source: SeparableForm, shift: Val | None, unrolled: bool) -> "Accumulator":
+    def of(loops: RowLoops, source: SeparableForm, fixed: Fixed | None, unrolled: bool) -> "Accumulator":
         """`unrolled` says that `add` is called once for each tap, and not in a loop."""
+        if fixed and fixed.narrowing is Narrowing.TRUNCATE:
+            return _TruncatedSum(loops)
         if source.combine is Combine.SUM:
-            return _WeightedSum(loops, source, shift)
+            return _WeightedSum(loops, source, fixed)
         if source.combine is Combine.MAX:
             return _Maximum(loops, source, unrolled)
         return _PlacedMaximum(loops, source)
@@ -33,12 +57,10 @@ def _variables(loops: RowLoops, initial: Val) -> list[Variable]:
 
 
 class _WeightedSum(Accumulator):
-    """Integer weights are fixed point, and their sum is rounded and clipped to u8."""
-
-    def __init__(self, loops: RowLoops, source: SeparableForm, shift: Val | None) -> None:
-        self.b, self.shift = loops.b, shift and shift.to(source.dtype)
+    def __init__(self, loops: RowLoops, source: SeparableForm, fixed: Fixed | None) -> None:
+        self.b, self.fixed = loops.b, fixed
         # Unlike 0.0, this zero leaves every float as it is.
-        self.state = _variables(loops, loops.b.constant(source.dtype, -0.0))
+        self.state = _variables(loops, fixed.start if fixed else loops.b.constant(source.dtype, -0.0))
 
     def add(self, bundle: Bundle, weight: Val | None) -> None:
         """A tap without a weight is the only one."""
@@ -46,14 +68,23 @@ class _WeightedSum(Accumulator):
             total.value = vector if weight is None else self.b.multiply_add(vector, weight, total.value)
 
     def result(self) -> Bundle:
-        return [rounded(total.value, self.shift) for total in self.state]
+        totals = super().result()
+        return [self.fixed.narrowed(total).to(total.dtype) for total in totals] if self.fixed else totals
 
 
-def rounded(total: Val, shift: Val | None) -> Val:
-    if shift is None:
-        return total
-    half = total.builder.constant(shift.dtype, 1) << shift >> 1
-    return (total + half >> shift).at_least(0).at_most(255)
+class _TruncatedSum(Accumulator):
+    """It needs only 16-bit lanes."""
+
+    def __init__(self, loops: RowLoops) -> None:
+        self.state = _variables(loops, loops.b.constant(DType.I16, 0))
+
+    def add(self, bundle: Bundle, weight: Val | None) -> None:
+        assert weight
+        for total, vector in zip(self.state, bundle, strict=True):
+            total.value += multiply_high(vector.to(DType.I16), weight.to(DType.I16).splat(vector.lanes))
+
+    def result(self) -> Bundle:
+        return [saturated(rounded_shift(x, TRUNCATED_BITS), DType.U8).to(DType.I32) for x in super().result()]
 
 
 class _Maximum(Accumulator):

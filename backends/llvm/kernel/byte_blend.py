@@ -3,8 +3,8 @@
 Unpacking and packing both work within 128 bits, so the order that the one makes the other undoes.
 """
 
-from resample_ir.backends.llvm.core.builder import Builder, Val, Variable
-from resample_ir.backends.llvm.core.isa import multiply_add_pairs, pack_saturated
+from resample_ir.backends.llvm.core.builder import Val, Variable
+from resample_ir.backends.llvm.core.isa import multiply_add_pairs, packed_bytes
 from resample_ir.ir.loops.target import Target
 from resample_ir.ir.types import DType
 
@@ -29,8 +29,9 @@ def split_weight(weight: Val, weight_parts: int) -> list[Val]:
 class SplitWeightSum:
     """A running sum in 32-bit lanes, of products with weights that come part by part."""
 
-    def __init__(self, b: Builder, lanes: int, weight_parts: int) -> None:
-        self._parts = [Variable(b.constant(DType.I32, 0, lanes)) for _ in range(weight_parts)]
+    def __init__(self, start: Val, lanes: int, weight_parts: int) -> None:
+        zero = start.builder.constant(DType.I32, 0)
+        self._parts = [Variable((zero if part else start).splat(lanes)) for part in range(weight_parts)]
 
     def add(self, weight_part: int, pixels: Val, weights: Val) -> None:
         """Both hold pairs of 16-bit numbers."""
@@ -45,9 +46,9 @@ class SplitWeightSum:
 
 
 class ByteBlend:
-    def __init__(self, b: Builder, lanes: int, weight_parts: int) -> None:
-        self._zero = b.constant(DType.U8, 0, lanes)
-        self._sums = [SplitWeightSum(b, lanes // 4, weight_parts) for _ in range(4)]
+    def __init__(self, start: Val, lanes: int, weight_parts: int) -> None:
+        self._zero = start.builder.constant(DType.U8, 0, lanes)
+        self._sums = [SplitWeightSum(start, lanes // 4, weight_parts) for _ in range(4)]
 
     def add(self, first: Val, second: Val, weights: list[Val]) -> None:
         """`weights` has, for each part, the two taps' in one 32-bit scalar."""
@@ -57,9 +58,7 @@ class ByteBlend:
                 total.add(weight_part, words, pair.splat((words.lanes or 0) // 4))
 
     def result(self, shift: Val) -> Val:
-        half = shift.builder.constant(shift.dtype, 1) << shift >> 1
-        a, b, c, d = (total.value + half >> shift for total in self._sums)
-        return pack_saturated(pack_saturated(a, b), pack_saturated(c, d))
+        return packed_bytes([total.value >> shift for total in self._sums])
 
 
 def _unpacked(a: Val, b: Val) -> list[Val]:

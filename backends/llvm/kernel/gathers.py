@@ -7,6 +7,7 @@ neighbouring taps and channels at once, and shuffles within 128 bits sort them.
 from collections.abc import Sequence
 
 from resample_ir.backends.llvm.core.builder import Pointer, Val
+from resample_ir.backends.llvm.core.isa import transposed
 from resample_ir.backends.llvm.kernel.rows import Bundle
 from resample_ir.ir.types import DType
 
@@ -61,7 +62,7 @@ def _words(lanes: Sequence[Pointer], width: int) -> list[Val]:
         registers = [b.vector([lane.load(DType.F64) for lane in half]).bits_as(DType.F32) for half in halves]
     else:
         registers = [b.joined([quad[part].load(DType.F32, 4) for quad in quads]) for part in range(4)]
-    return [word.bits_as(DType.I32) for word in _transposed(registers)]
+    return [word.bits_as(DType.I32) for word in transposed(registers)]
 
 
 def _double_words(lanes: Sequence[Pointer], width: int) -> list[Val]:
@@ -72,14 +73,3 @@ def _double_words(lanes: Sequence[Pointer], width: int) -> list[Val]:
     evens, odds = (b.joined([lane.load(DType.I64, 2) for lane in lanes[odd::2]]) for odd in (0, 1))
     order = [pair + side for pair in range(0, count, 2) for side in (0, count)]
     return [evens.shuffle((lane + word for lane in order), odds) for word in (0, 1)]
-
-
-def _transposed(registers: list[Val]) -> list[Val]:
-    """Within each 128 bits, of one, two or four registers."""
-    if len(registers) == 1:
-        return registers
-    lanes = registers[0].lanes or 0
-    even = [quad + side + n for quad in range(0, lanes, 4) for side in (0, lanes) for n in (0, 2)]
-    pairs = list(zip(registers[::2], registers[1::2], strict=True))
-    evens, odds = (_transposed([a.shuffle((n + odd for n in even), b) for a, b in pairs]) for odd in (0, 1))
-    return [word for both in zip(evens, odds, strict=True) for word in both]

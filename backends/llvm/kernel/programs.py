@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from resample_ir.backends.llvm.core.builder import Val
-from resample_ir.backends.llvm.core.convert import cast, literal
+from resample_ir.backends.llvm.core.convert import cast, literal, quantized
 from resample_ir.backends.llvm.core.pointwise import emit_pointwise
 from resample_ir.backends.llvm.kernel.reductions import Reducer
 from resample_ir.backends.llvm.kernel.rows import Bundle, Position, RowLoops
-from resample_ir.ir.loops.nest import Literal, Load, Program, ReadArgument, ReadSampled, ReadSeparable
+from resample_ir.ir.loops.nest import Literal, Load, Program, Quantize, ReadArgument, ReadSampled, ReadSeparable
 from resample_ir.ir.ops.pointwise import Bounded, Pointwise
 from resample_ir.ir.ops.reductions import Reduction
 from resample_ir.ir.types import DType
@@ -67,6 +67,8 @@ class Evaluator:
                     known[number] = [
                         self.images[image](action, at, False)(c)[k] for k, at in enumerate(operands)
                     ]
+                case Quantize() as how:
+                    known[number] = quantized([x for (x,) in operands], step.dtype, how)
                 case Bounded():
                     known[number] = [self._bounded(*vectors) for vectors in operands]
                 case Pointwise() as op:

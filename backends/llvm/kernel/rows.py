@@ -17,7 +17,9 @@ from resample_ir.ir.loops.target import CACHE_LINE
 from resample_ir.ir.types import DType
 from resample_ir.support.records import record
 
-Bundle: TypeAlias = list[Val]  # a vector for each of the channels that are handled together
+# A vector for each of the channels that are handled together. In flat loops the same elements are in the
+# order of interleaved memory:  rrrr gggg bbbb  =>  rgbr gbrg brgb
+Bundle: TypeAlias = list[Val]
 
 
 class Position(NamedTuple):
@@ -37,6 +39,7 @@ class RowLoops:
     bundle: int  # how many channels are handled together
     depth: Val | None  # the length of the loop over channels, if there is one
     refusal: Pointer  # a byte to set when an index is out of range
+    flat: bool = False
 
     @contextmanager
     def positions(self, start: Val, stop: Val) -> Iterator[Position]:
@@ -111,6 +114,15 @@ class Row:
                     (address + self.ahead + line).prefetch()
 
     def load(self, x: Val, c: Val) -> Bundle:
+        if not self.loops.flat:
+            return self._load_channels(x, c)
+        if not self.is_interleaved:
+            return interleaved(self._load_channels(x, c))
+        first, lanes, dtype = self.addresses(x, c)[0], self.loops.lanes, self.pattern.dtype
+        self.prefetch([first])
+        return [(first + n * lanes * dtype.itemsize).load(dtype, lanes) for n in range(self.loops.bundle)]
+
+    def _load_channels(self, x: Val, c: Val) -> Bundle:
         b, lanes, (dtype, step, channel_step, *_) = self.loops.b, self.loops.lanes, self.pattern
         addresses = self.addresses(x, c)
         self.prefetch(addresses)
@@ -123,17 +135,14 @@ class Row:
         starts = (channel * channel_step for channel in range(len(addresses)))
         return _picked(addresses[0], dtype, [range(start, start + lanes * step, step) for start in starts])
 
-    def load_as_stored(self, x: Val, c: Val) -> Bundle:
-        """An interleaved bundle, not sorted into channels. See `deinterleaved`."""
-        first, lanes, dtype = self.addresses(x, c)[0], self.loops.lanes, self.pattern.dtype
-        self.prefetch([first])
-        return [
-            (first + part * lanes * dtype.itemsize).load(dtype, lanes) for part in range(self.loops.bundle)
-        ]
-
     def store(self, x: Val, c: Val, bundle: Bundle) -> None:
         addresses, lanes = self.addresses(x, c), self.loops.lanes
         self.prefetch(addresses)
+        if self.loops.flat:
+            assert self.is_interleaved
+            for number, vector in enumerate(bundle):
+                (addresses[0] + number * lanes * self.pattern.dtype.itemsize).store(vector)
+            return
         if self.is_interleaved:
             order = (channel * lanes + lane for lane in range(lanes) for channel in range(len(bundle)))
             pixels = self.loops.b.joined(bundle).shuffle(order)
@@ -157,8 +166,14 @@ class Row:
             address += self.lane_stride
 
 
-def deinterleaved(stored: Bundle) -> Bundle:
-    run, channels = stored[0].builder.joined(stored), len(stored)
+def interleaved(bundle: Bundle) -> Bundle:
+    run, lanes = bundle[0].builder.joined(bundle), bundle[0].lanes or 1
+    order = [channel * lanes + lane for lane in range(lanes) for channel in range(len(bundle))]
+    return [run.shuffle(order[start : start + lanes]) for start in range(0, len(order), lanes)]
+
+
+def deinterleaved(flat: Bundle) -> Bundle:
+    run, channels = flat[0].builder.joined(flat), len(flat)
     return [run.shuffle(range(channel, run.lanes or 0, channels)) for channel in range(channels)]
 
 

@@ -25,14 +25,9 @@ class SourceReader:
             replace(row, ahead=row.ahead and self.rows_ahead and row.ahead * self.rows_ahead) for row in rows
         ]
 
-    def values(
-        self, loops: RowLoops, outer: Sequence[Val], x: Val, c: Val, as_stored: bool = False
-    ) -> Bundle:
+    def values(self, loops: RowLoops, outer: Sequence[Val], x: Val, c: Val) -> Bundle:
         """The source's program. For an argmax, the values are followed by their positions."""
-        loads = [
-            partial(row.load_as_stored if as_stored and row.is_interleaved else row.load, x)
-            for row in self.rows(loops, outer)
-        ]
+        loads = [partial(row.load, x) for row in self.rows(loops, outer)]
         values = [cast(v, self.source.dtype) for v in Evaluator(loops, self.source.program, loads).result(c)]
         return (
             values + [self._positions(loops, outer, x)] * loops.bundle

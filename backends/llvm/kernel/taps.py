@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from resample_ir.backends.llvm.core.builder import Builder, Val
-from resample_ir.backends.llvm.kernel.accumulators import Accumulator
+from resample_ir.backends.llvm.kernel.accumulators import Accumulator, Fixed
 from resample_ir.backends.llvm.kernel.arguments import Arguments
 from resample_ir.backends.llvm.kernel.byte_blend import ByteBlend
 from resample_ir.backends.llvm.kernel.rows import Bundle, RowLoops
@@ -26,7 +26,7 @@ class AxisTaps:
         size = b.index.itemsize
         self.width = form.count or args(name, "taps")
         self.count = form.count or (args.table(name, "counts") + output * size).load(b.index)
-        self.shift = args(name, "shift") if form.weighted and not dtype.is_float else None
+        self.fixed = fixed_point_of(args, name, form, dtype)
         self._indices = args.table(name, "indices") + output * self.width * size
         self._weights = args.table(name, "weights") + output * self.width * (
             2 * form.weight_parts or dtype.itemsize
@@ -62,6 +62,10 @@ class AxisTaps:
             yield self.tap(k * 2), self.tap(k * 2 + 1), weights
 
 
+def fixed_point_of(args: Arguments, name: str, form: Taps, dtype: DType) -> Fixed | None:
+    return Fixed(args(name, "shift"), form.narrowing) if form.weighted and not dtype.is_float else None
+
+
 def combinations(axes: Sequence[AxisTaps], unroll: bool = True) -> Iterator[tuple[Tap, ...]]:
     """Each choice of one tap per axis, in nested loops."""
     if not axes:
@@ -75,17 +79,29 @@ def combinations(axes: Sequence[AxisTaps], unroll: bool = True) -> Iterator[tupl
 def blend(
     loops: RowLoops, source: SeparableForm, axes: Sequence[AxisTaps], read: Callable[[Sequence[Tap]], Bundle]
 ) -> Bundle:
-    shift = next((axis.shift for axis in axes if axis.shift), None)
-    if shift and (weight_parts := axes[0].form.weight_parts):
-        blends = [ByteBlend(loops.b, loops.lanes, weight_parts) for _ in range(loops.bundle)]
-        for first, second, weights in axes[0].pairs():
-            for pixels, a, b in zip(blends, read([first]), read([second]), strict=True):
-                pixels.add(a.to(DType.U8), b.to(DType.U8), weights)
-        return [pixels.result(shift.to(DType.I32)).to(source.dtype) for pixels in blends]
-    total = Accumulator.of(loops, source, shift, unrolled=all(axis.form.count for axis in axes))
+    fixed = next((axis.fixed for axis in axes if axis.fixed), None)
+    if fixed and axes[0].form.weight_parts:
+        return [x.to(source.dtype) for x in _blended_bytes(loops, axes[0], fixed, read)]
+    total = Accumulator.of(loops, source, fixed, unrolled=all(axis.form.count for axis in axes))
     for taps in combinations(axes):
         product = None
         for weight in (tap.weight for tap in taps if tap.weight):
             product = product * weight if product else weight
         total.add(read(taps), product)
     return total.result()
+
+
+def _blended_bytes(
+    loops: RowLoops, axis: AxisTaps, fixed: Fixed, read: Callable[[Sequence[Tap]], Bundle]
+) -> Iterator[Val]:
+    """The vectors whose sums do not fit the registers together take turns, each with a loop over the taps."""
+    b, weight_parts = loops.b, axis.form.weight_parts
+    together = loops.bundle if axis.form.count else (b.target.registers - 4) // (4 * weight_parts)
+    for start in range(0, loops.bundle, together):
+        numbers = range(start, min(start + together, loops.bundle))
+        blends = [ByteBlend(fixed.start, loops.lanes, weight_parts) for _ in numbers]
+        for first, second, weights in axis.pairs():
+            upper, lower = read([first]), read([second])
+            for n, pixels in zip(numbers, blends, strict=True):
+                pixels.add(upper[n].to(DType.U8), lower[n].to(DType.U8), weights)
+        yield from (pixels.result(fixed.shift.to(DType.I32)) for pixels in blends)

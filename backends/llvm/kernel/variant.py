@@ -3,8 +3,9 @@
 from typing import Generic, TypeVar
 
 from resample_ir.ir.loops.nest import Pattern, Program
+from resample_ir.ir.loops.pixels import BytePixels
 from resample_ir.ir.loops.schedule import Channels, Order, Strategy
-from resample_ir.ir.tables.recipes import Combine
+from resample_ir.ir.tables.recipes import Combine, Narrowing
 from resample_ir.ir.types import DType
 from resample_ir.support.records import record
 
@@ -16,6 +17,7 @@ class Taps:
     count: int | None  # None: read at run time
     weighted: bool
     weight_parts: int = 0  # the 16-bit parts of a fixed-point weight, if it is multiplied in such parts
+    narrowing: Narrowing = Narrowing.ROUND
 
 
 @record()
@@ -50,6 +52,8 @@ class CpuSeparableForm(SeparableForm):
     order: Order | None
     strategy: Strategy | None
     run: int | None
+    windows: int | None
+    pixels: BytePixels | None  # for a strategy that reads flat bytes in place
 
 
 @record()

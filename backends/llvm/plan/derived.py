@@ -168,6 +168,24 @@ class SurveyRows(Routine):
 
 
 @record()
+class Leap(Routine):
+    """The longest way, back and forth, that the first position goes over any `distance` steps."""
+
+    def emit(self, b: Builder, rows: TableRows, distance: Val) -> Val:
+        def step_to(j: Val) -> Val:
+            change = rows.firsts.word(j) - rows.firsts.word(j - 1)
+            return change.at_least(-change)
+
+        way, longest = Variable(b.integer(0)), Variable(b.integer(0))
+        with b.loop(1, rows.size, name="j") as j:
+            way.value += step_to(j)
+            with b.when(j > distance):
+                way.value -= step_to(j - distance)
+            longest.value = longest.value.at_least(way.value)
+        return longest.value
+
+
+@record()
 class FindChange(Routine):
     """Going by `step` from `start`, the first row whose being outside differs, or one past the end."""
 

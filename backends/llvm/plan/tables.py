@@ -24,7 +24,7 @@ from resample_ir.ir.ops.separable import Separable
 from resample_ir.ir.ops.taps import Blur, BlurredAxis, Take, TakenAxis
 from resample_ir.ir.tables.coordinates import Coordinates
 from resample_ir.ir.tables.filters import radius
-from resample_ir.ir.tables.recipes import Arith, Axis, Filter, FixedPoint, Recipe
+from resample_ir.ir.tables.recipes import Arith, Axis, Filter, FixedPoint, Narrowing, Recipe
 from resample_ir.ir.tables.taps import check_taps
 from resample_ir.ir.types import DType
 from resample_ir.support.errors import ResampleError
@@ -59,7 +59,7 @@ class NativeTable:
             draft.rows.size,
             resizes,
         )
-        self.shift, self.largest = draft.shift, draft.largest
+        self.shift, self.largest, self.narrowing = draft.shift, draft.largest, builder.narrowing
         self._builder, self._draft, self._filter = builder, draft, filter
         found = self.recorder.borrow(8 * len(Survey._fields))
         derived.SurveyRows().call(self.recorder, self.at, 1 << self.shift, found)
@@ -87,6 +87,11 @@ class NativeTable:
     def span(self, lanes: Int, group: int, firsts_only: bool = False) -> Int:
         found = Spans(None, firsts_only).measure(self.recorder, self.at, lanes, group, _FAR, 1, 0)
         return self._builder.depending_on(lanes).known(found)
+
+    def leap(self, distance: int) -> Int:
+        if distance == 0:
+            return 0
+        return self._builder.known(derived.Leap().measure(self.recorder, self.at, distance))
 
     def spans(
         self, lanes: int, group: Int, length: Int = _FAR, shortest: int = 1, dtype: DType = DType.I64,
@@ -116,15 +121,12 @@ def native_tables(recorder: Recorder, op: Separable, shape: Sequence[Int]) -> di
     """By axis, in the order of the passes."""
     inner = op.of if isinstance(op, Spread) else op
     lengths: Any = op.shape if isinstance(op, Spread) else shape
-    axes = inner.axes
-    if isinstance(inner, Pool):
-        axes = tuple(sorted(axes, key=lambda window: window.axis))
-    elif isinstance(inner, Interpolate) and inner.reverse:
-        axes = axes[::-1]
+    axes = sorted(inner.axes, key=lambda window: window.axis) if isinstance(inner, Pool) else inner.axes
+    passes = inner.passes if isinstance(inner, Interpolate) else [(axis, Narrowing.ROUND) for axis in axes]
     tables = {}
-    for axis in axes:
+    for axis, narrowing in passes:
         length = lengths[axis.axis]
-        builder = TableBuilder(recorder, only_selects=isinstance(op, Take)).depending_on(length, *atoms(axis))
+        builder = TableBuilder(recorder, isinstance(op, Take), narrowing).depending_on(length, *atoms(axis))
         draft = builder.draft(inner, axis, length)
         if isinstance(op, Spread):
             draft = builder.transposed(draft, length, op.unweighted)
@@ -137,7 +139,13 @@ def native_tables(recorder: Recorder, op: Separable, shape: Sequence[Int]) -> di
 class TableBuilder:
     recorder: Recorder
     only_selects: bool
+    narrowing: Narrowing
     is_fixed: bool = True  # whether the table is the same in every call
+
+    @property
+    def merges(self) -> bool:
+        """Whether the taps beyond an edge become one. Two truncated products lose more than one would."""
+        return self.narrowing is not Narrowing.TRUNCATE
 
     def depending_on(self, *numbers: Any) -> TableBuilder:
         return replace(self, is_fixed=False) if any(isinstance(x, Late) for x in numbers) else self
@@ -179,7 +187,7 @@ class TableBuilder:
             width = least(math.ceil(1 / scale) + 1, length) if recipe.filter is Filter.OVERLAP else 2
             check_taps(size, width)
             return self._weighed(
-                size, width, length, weights.Overlaps, (recipe.filter,), length, scale, **common
+                size, width, length, weights.Overlaps, (recipe.filter, self.merges), length, scale, **common
             )
         line = Coordinates.of(axis, length)
         common |= {"has_fill": recipe.fill is not None, "line": line}
@@ -189,7 +197,7 @@ class TableBuilder:
             )
         stretch = line.stretch if recipe.antialias else 1.0
         check_taps(size, width := 2 * math.ceil(radius(recipe) * stretch))
-        options = replace(recipe, fill=None, fixed_point=None), axis.arith
+        options = replace(recipe, fill=None, fixed_point=None), axis.arith, self.merges
         return self._weighed(size, width, length, weights.FilterWeights, options, length, stretch, **common)
 
     def _adaptive(self, size: Int, length: Int, divides: bool, **common: Any) -> _Draft:
@@ -240,10 +248,12 @@ class TableBuilder:
         if line is not None:
             self._place(rows, line)
         weigher(lanes, *options).call(recorder, rows, width, *arguments)
-        weights.Trim(lanes, fixed_point, has_fill).call(
+        weights.Trim(lanes, fixed_point, has_fill, self.merges).call(
             recorder, rows, width, length, dilation, copies, found
         )
         draft = _Draft(rows, bytes, *(self.known(recorder.load(found, n)) for n in (0, 1) if fixed_point))
+        if not self.merges:
+            return self._listed(draft, Remap(length, border=Border.EDGE), length)
         return draft if surely(dilation == 1) else self._listed(draft, Remap(length), length, dilation)
 
     def _fields(self, size: Int) -> Any:

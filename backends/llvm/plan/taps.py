@@ -9,7 +9,7 @@ from resample_ir.backends.llvm.plan.routines import Routine
 from resample_ir.backends.llvm.plan.rows import TableRows
 from resample_ir.backends.llvm.plan.tables import NativeTable
 from resample_ir.ir.late.maths import Int, rounded_up, surely
-from resample_ir.ir.tables.recipes import Combine
+from resample_ir.ir.tables.recipes import Combine, Narrowing
 from resample_ir.ir.types import DType
 from resample_ir.support.records import record
 
@@ -18,11 +18,11 @@ MOST_UNROLLED_TAPS = 16  # over the axes that are blended together
 
 
 def tap_form(table: NativeTable, combine: Combine, most_unrolled: int, in_pairs: bool = False) -> Taps:
-    if in_pairs and table.rounds:
+    if in_pairs and table.rounds and table.narrowing is Narrowing.ROUND:
         count = next((n for n in UNROLLED_TAP_COUNTS if n % 2 == 0 and surely(table.taps <= n)), None)
         return Taps(count, weighted=True, weight_parts=count_weight_parts(table))
     count = next((n for n in UNROLLED_TAP_COUNTS if n <= most_unrolled and surely(table.taps <= n)), None)
-    return Taps(count, weighted=combine is Combine.SUM and not table.selects)
+    return Taps(count, combine is Combine.SUM and not table.selects, narrowing=table.narrowing)
 
 
 def count_weight_parts(table: NativeTable) -> int:

@@ -16,10 +16,10 @@ from resample_ir.backends.llvm.plan.rows import TableRow, TableRows
 from resample_ir.ir.ops.pool import Divisor
 from resample_ir.ir.tables.coordinates import nearest_pixel, window_bounds
 from resample_ir.ir.tables.filters import (
-    MOST_FRACTION_BITS,
     SLIVER,
     Maths,
     is_normalized,
+    most_fraction_bits,
     radius,
     weight_limit,
     weights_at,
@@ -103,6 +103,7 @@ class FilterWeights(Weigher):
 
     recipe: Recipe  # without its fill and its fixed point
     arith: Arith
+    merges: bool  # whether the taps beyond a clamped edge become one
 
     def emit(self, b: Builder, rows: TableRows, width: Val, length: RealVal, stretch: RealVal) -> None:
         recipe, support, shrink = self.recipe, (width >> 1).to(_F64), b.constant(_F64, 1) / stretch
@@ -123,7 +124,7 @@ class FilterWeights(Weigher):
                 total.value += weight
             for _, place in vector.taps() if is_normalized(recipe) else ():
                 place.store(place.load(_F64, self.lanes) / total.value.eq(0).select(1, total.value))
-            if recipe.edge is Edge.CLAMP:
+            if recipe.edge is Edge.CLAMP and self.merges:
                 _move_onto_edges(vector, first, length)
             vector.first.store(first.to(_I64))
 
@@ -217,6 +218,7 @@ class AdaptiveWindows(Weigher):
 @record()
 class Overlaps(Weigher):
     filter: Filter
+    merges: bool
 
     def emit(self, b: Builder, rows: TableRows, width: Val, length: RealVal, scale: RealVal) -> None:
         step = b.constant(_F64, 1) / scale
@@ -239,7 +241,9 @@ class Overlaps(Weigher):
         rest -= j.builder.math("floor", rest)
         for k, place in vector.taps():
             place.store(k.eq(0).select(1 - rest, rest))
-        _move_onto_edges(vector, first := first.at_most(length), length)
+        first = first.at_most(length)
+        if self.merges:
+            _move_onto_edges(vector, first, length)
         return first
 
 
@@ -252,6 +256,7 @@ class Trim(Weigher):
 
     fixed_point: FixedPoint | None
     has_fill: bool  # if not, it is the rows without weight that are outside
+    merges: bool  # if not, a row may start beyond an edge
 
     def emit(
         self, b: Builder, rows: TableRows, width: Val, length: Val, dilation: Val, copies: Val, found: Pointer
@@ -265,16 +270,15 @@ class Trim(Weigher):
             for k, place in vector.taps():
                 weight = place.load(_F64, self.lanes)
                 if unit is not None:
-                    weight = b.math("trunc", weight * unit + b.math("copysign", 0.5, weight))
+                    weight = self._whole(weight, unit)
                     largest.value = largest.value.at_least(b.math("fabs", weight))
                     place.store(weight)
                 counts = weight.ne(0)
                 low.value = (counts & taps.value.eq(0)).select(k, low.value)
                 high.value = counts.select(k, high.value)
                 taps.value += counts.to(_I64)
-            first = (
-                (vector.first.load(_I64, self.lanes) + low.value * dilation).at_most(length - 1).at_least(0)
-            )
+            first = vector.first.load(_I64, self.lanes) + low.value * dilation
+            first = first.at_most(length - 1).at_least(0) if self.merges else first
             entry = (low.value * self.lanes + b.constants(_I64, range(self.lanes))) * 8 + vector.entry
             outside = (
                 (rows.counts + vector.start * 4).load(DType.I32, self.lanes).ne(0)
@@ -285,6 +289,12 @@ class Trim(Weigher):
                 rows, first, entry, high.value - low.value + 1, taps.value.at_least(1), outside
             )
         found.set_word(1, _greatest(largest.value).at_most(2.0**62).to(_I64))
+
+    def _whole(self, weight: Val, unit: Val) -> Val:
+        b = weight.builder
+        if self.fixed_point is FixedPoint.Q11:
+            return b.math("roundeven", to_f32(weight) * unit)
+        return b.math("trunc", weight * unit + b.math("copysign", 0.5, weight))
 
     def _copy(self, rows: TableRows, width: Val) -> None:
         for vector in self.vectors(rows, width):
@@ -300,10 +310,8 @@ class Trim(Weigher):
         with b.loop(0, rows.slots(b.integer(self.lanes)) * width, self.lanes) as number:
             largest.value = largest.value.at_least((rows.weights + number * 8).load(_F64, self.lanes))
         weight, limit = _greatest(largest.value), weight_limit(self.fixed_point)
-        shift, unit = (
-            Variable(b.integer(MOST_FRACTION_BITS)),
-            Variable(b.constant(_F64, 2**MOST_FRACTION_BITS)),
-        )
+        bits = most_fraction_bits(self.fixed_point)
+        shift, unit = Variable(b.integer(bits)), Variable(b.constant(_F64, 2**bits))
         with b.loop_while(lambda: (shift.value > 1) & (weight * unit.value + 0.5 >= limit), "bit"):
             shift.value, unit.value = shift.value - 1, unit.value * 0.5
         found.set_word(0, shift.value)

@@ -12,11 +12,12 @@ from dataclasses import field
 from typing import NamedTuple, Protocol, TypeAlias
 
 from resample_ir.ir.late.maths import Flag, Int, largest, surely
-from resample_ir.ir.loops.schedule import Channels, Order, Schedule, Strategy
-from resample_ir.ir.ops.pointwise import Pointwise
+from resample_ir.ir.loops.pixels import BytePixels
+from resample_ir.ir.loops.schedule import BYTEWISE, UNROLLED, Channels, Order, Schedule, Strategy
+from resample_ir.ir.ops.pointwise import Cast, Pointwise
 from resample_ir.ir.ops.reductions import Reduction
 from resample_ir.ir.ops.sample import Sampler
-from resample_ir.ir.tables.recipes import Combine
+from resample_ir.ir.tables.recipes import Combine, Narrowing
 from resample_ir.ir.types import DType, Tensor
 from resample_ir.support.caching import cached_property
 from resample_ir.support.records import record
@@ -40,7 +41,10 @@ class Table(Protocol):
     is_crop: Flag  # whether the outputs are just consecutive positions
     resizes: bool  # as opposed to a pool, a blur or a take, whose form does not depend on the lengths
     selects: bool  # whether each output is just one of the inputs
-    rounds: bool  # whether this is a pass in fixed point, from u8 to u8
+    rounds: bool  # whether this is a pass in fixed point
+    narrowing: Narrowing  # of such a pass
+    shift: Int  # its fraction bits
+    largest: Int  # and a bound on its weights
 
     def rows(self, start: Int, step: Int, size: Int) -> Table: ...
 
@@ -49,6 +53,9 @@ class Table(Protocol):
 
     def span(self, lanes: Int, group: int, firsts_only: bool = False) -> Int:
         """The longest run that any `group` of outputs reads, if they are taken in vectors of `lanes`."""
+
+    def leap(self, distance: int) -> Int:
+        """A bound on how far apart the taps of two outputs start, if those are up to `distance` apart."""
 
 
 @record()
@@ -96,13 +103,31 @@ class Scattered:
 
 
 @record()
+class Quantize:
+    """A cast from f32 to 8 or 16 bits, with the rounding and the clamp to the type's range that precede it."""
+
+    rounds: bool
+    clips: bool
+
+
+Leaf: TypeAlias = Load | Literal | ReadArgument | ReadSeparable
+
+
+@record()
 class Step:
-    action: Load | Literal | ReadArgument | ReadSeparable | ReadSampled | Scattered | Pointwise | Reduction
+    action: Leaf | ReadSampled | Scattered | Quantize | Pointwise | Reduction
     dtype: DType
     operands: tuple[int, ...] = ()  # earlier steps
 
 
 Program: TypeAlias = tuple[Step, ...]  # an image's value is its last step's
+
+
+def is_whole(program: Program) -> bool:
+    """Whether it only loads integers of 8 or 16 bits, and perhaps casts them to floats that hold them."""
+    load, *rest = program
+    casts = (isinstance(x.action, Cast) and x.dtype in (DType.F32, DType.F64) for x in rest)
+    return isinstance(load.action, Load) and not load.dtype.is_float and load.dtype.itemsize <= 2 and all(casts)
 
 
 def varying_steps(program: Program, loads: Sequence[Pattern]) -> list[bool]:
@@ -115,7 +140,8 @@ def varying_steps(program: Program, loads: Sequence[Pattern]) -> list[bool]:
             case Literal() | ReadArgument() | Reduction():
                 varying.append(False)
             case action:
-                varying.append(not isinstance(action, Pointwise) or any(varying[x] for x in step.operands))
+                is_pointwise = isinstance(action, Pointwise | Quantize)
+                varying.append(not is_pointwise or any(varying[x] for x in step.operands))
     return varying
 
 
@@ -166,7 +192,7 @@ class Access:
 
     def channel_step(self, schedule: Schedule) -> int | None:
         """Between unrolled channels, if they are neighbours in memory."""
-        unrolled = schedule.channels in (Channels.UNROLLED, Channels.BLOCKED)
+        unrolled = schedule.channels in (*UNROLLED, Channels.BLOCKED)
         return self.step(schedule.channel, 1) if unrolled and schedule.channel is not None else None
 
     def pattern_in(self, schedule: Schedule) -> Pattern:
@@ -176,9 +202,7 @@ class Access:
         across = self.step(channel, 1)
         if schedule.channels is Channels.VECTOR:
             return Pattern(self.dtype, self.step(channel, MOST_PACKED_STEP), per_channel=across != 0)
-        packed = (
-            schedule.channels is Channels.UNROLLED and along is not None and (across == 0 or abs(along) > 1)
-        )
+        packed = schedule.channels in UNROLLED and along is not None and (across == 0 or abs(along) > 1)
         return Pattern(self.dtype, along, across if packed else None, per_channel=across != 0)
 
 
@@ -231,19 +255,22 @@ class SeparableSource(ComputedSource):
         return DType.F32 if source.is_float else DType.I32
 
     def buffered_in(self, schedule: Schedule) -> DType:
-        return DType.U8 if schedule.row in self.tables and self.tables[schedule.row].rounds else self.dtype
+        if schedule.row in self.tables and self.tables[schedule.row].rounds:
+            return DType.U8 if self.tables[schedule.row].narrowing is Narrowing.ROUND else DType.U16
+        selected = self.program[-1].dtype
+        return selected if schedule.strategy is Strategy.SHUFFLE and not selected.is_float else self.dtype
 
     def is_read_in_place(self, schedule: Schedule) -> bool:
         """Whether the row is resampled straight from the source, since a buffer would only be a copy."""
         others = (table for axis, table in self.tables.items() if axis != schedule.row)
-        one_row = schedule.order is Order.ROW_FIRST or all(table.selects for table in others)
+        one_row = schedule.order is not Order.ROW_LAST or all(table.selects for table in others)
         plain = len(self.loads) == 1 and len(self.program) <= 2 and self.combine is not Combine.ARGMAX
         if not (one_row and plain):
             return False
         if schedule.strategy in (Strategy.PERMUTE, Strategy.BROADCAST):
             contiguous = self.loads[0].pattern_in(schedule).step == 1
             return contiguous and surely(self.lengths[schedule.row] >= (schedule.run or 0))
-        return schedule.strategy is Strategy.GATHER
+        return schedule.strategy in (Strategy.GATHER, *BYTEWISE)
 
     @cached_property
     def ordered_passes(self) -> list[int]:
@@ -285,9 +312,22 @@ class Nest:
 
     def bundle(self, schedule: Schedule) -> int:
         """How many channels are unrolled."""
-        if schedule.channel is not None and schedule.channels is Channels.UNROLLED:
+        if schedule.channel is not None and schedule.channels in UNROLLED:
             return int(self.extents[schedule.channel])
         return MOST_UNROLLED_CHANNELS if schedule.channels is Channels.BLOCKED else 1
+
+    def byte_pixels(self, schedule: Schedule) -> BytePixels | None:
+        """Those of the row that is resampled, if they are flat bytes that need nothing done to them first."""
+        source = self.resampling
+        if source is None or schedule.row not in source.tables or source.combine is Combine.ARGMAX:
+            return None
+        if len(source.loads) != 1 or len(source.program) > (2 if source.tables[schedule.row].selects else 1):
+            return None
+        dtype, step, channel_step, *_ = source.loads[0].pattern_in(schedule)
+        is_flat = schedule.channel is None or (schedule.channels is Channels.FLAT and channel_step)
+        if not (dtype in (DType.U8, DType.I8) and is_flat and step and step >= self.bundle(schedule)):
+            return None
+        return BytePixels(self.bundle(schedule), step, channel_step or 1)
 
     def bytes_of(self, access: Access) -> int:
         """What a store, or one of the program's own loads, touches."""

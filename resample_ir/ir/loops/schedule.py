@@ -14,6 +14,7 @@ class Channels(StrEnum):
 
     LOOP = "loop"  # a loop inside each vector of the row
     UNROLLED = "unrolled"  # the same, unrolled, so that interleaved pixels move as whole vectors
+    FLAT = "flat"  # unrolled, and resampled as they lie in memory, without being sorted into channels
     BLOCKED = "blocked"  # a loop over four unrolled channels at a time
     VECTOR = "vector"  # vectors lie along the channels, one position of the row at a time
 
@@ -23,6 +24,7 @@ class Order(StrEnum):
 
     ROW_FIRST = "row_first"  # resampled source rows wait in a ring, and outputs blend them
     ROW_LAST = "row_last"  # source rows are blended into one, which is then resampled
+    ROW_INLINE = "row_inline"  # each vector of outputs resamples its source rows as it blends them
 
 
 class Strategy(StrEnum):
@@ -30,9 +32,17 @@ class Strategy(StrEnum):
 
     PERMUTE = "permute"  # load the run that a vector of outputs reads, and shuffle it for each tap
     QUADS = "quads"  # the same for u8 in fixed point, four taps to a shuffle
+    SHUFFLE = "shuffle"  # shuffle bytes out of a few windows of the source, for up to four taps
+    PERIODIC = "periodic"  # where windows slide evenly, load the row again and again, each time shifted
+    BAND = "band"  # u8 in fixed point, with vectors across a band of rows, which share their taps
+    PIXELS = "pixels"  # load all channels of each tap of each output at once
     DOT = "dot"  # a dot product over each output's run of taps
     GATHER = "gather"  # load each tap of each lane on its own
     BROADCAST = "broadcast"  # vectors lie along the channels, which share their taps
+
+
+BYTEWISE = (Strategy.SHUFFLE, Strategy.BAND)  # these read bytes in place, and give vectors of any length
+UNROLLED = (Channels.UNROLLED, Channels.FLAT)
 
 
 @record(kw_only=True)
@@ -44,9 +54,10 @@ class Schedule:
     channel: int | None = None
     channels: Channels = Channels.LOOP
     lanes: int
-    order: Order | None = None  # these three are for a row axis that is resampled
+    order: Order | None = None  # these four are for a row axis that is resampled
     strategy: Strategy | None = None
     run: int | None = None  # the source elements that are shuffled at once, or `dot` takes per output
+    windows: int | None = None  # how many such runs `shuffle` draws each part of a vector from
     tile: int
     strip: int = 1
     parallel: bool = False  # whether threads share the tasks
@@ -73,4 +84,4 @@ class Schedule:
     def block(self, target: Target) -> int:
         """The lanes that the row is resampled in. A ring lets the rest of the kernel have more."""
         narrower = self.order is Order.ROW_FIRST and self.channels is not Channels.VECTOR
-        return min(self.lanes, target.lanes) if narrower else self.lanes
+        return min(self.lanes, target.lanes) if narrower and self.strategy not in BYTEWISE else self.lanes

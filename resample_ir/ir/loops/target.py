@@ -40,11 +40,16 @@ class Target:
         return {Isa.AVX512: 16, Isa.AVX2: 8}.get(self.isa, 4)
 
     @cached_property
+    def registers(self) -> int:
+        """How many vector registers there are."""
+        return 32 if self.isa in (Isa.AVX512, Isa.NEON) else 16
+
+    @cached_property
     def permutes(self) -> bool:
         """Whether lanes can be shuffled by indices that are data."""
         return self.isa is not Isa.PORTABLE
 
     @cached_property
     def byte_runs(self) -> tuple[int, ...]:
-        """The lengths of the runs of bytes within which bytes can be."""
+        """The lengths of the runs that one instruction can shuffle bytes out of, by indices that are data."""
         return (16, 64) if "+avx512vbmi," in f"{self.features}," else (16,) * self.permutes

@@ -7,7 +7,7 @@ from typing import Any
 from resample_ir.ir.expr import Condition, Dim, Expr, format_scalar
 from resample_ir.ir.indexing import Border, Remap, check_countable
 from resample_ir.ir.ops.separable import Separable
-from resample_ir.ir.tables.recipes import Axis, Combine, Coord, Filter, Recipe
+from resample_ir.ir.tables.recipes import Axis, Combine, Coord, Edge, Filter, FixedPoint, Narrowing, Recipe
 from resample_ir.ir.tables.taps import TapTable, tap_table
 from resample_ir.ir.types import Array, DType, TensorType
 from resample_ir.support.errors import ResampleError, located
@@ -16,10 +16,11 @@ from resample_ir.support.records import record
 _LARGEST_FACTOR = 2**64  # far beyond use, and keeps every coordinate and weight finite in f32
 # The attributes, of the node or of an axis, that only some filters read.
 _WEIGHTED = {Filter.LINEAR, Filter.CUBIC, Filter.LANCZOS, Filter.BOX, Filter.HAMMING}
+_OF_TWO_TAPS = {Filter.LINEAR, Filter.OVERLAP_PAIR}
 _READ_BY = {
     "antialias": _WEIGHTED,
     "edge": _WEIGHTED,
-    "fixed_point": _WEIGHTED,
+    "fixed_point": _WEIGHTED | _OF_TWO_TAPS,
     "cubic_a": {Filter.CUBIC},
     "lobes": {Filter.LANCZOS},
     "rounding": {Filter.NEAREST},
@@ -52,6 +53,10 @@ class Interpolate(Recipe, Separable):
             raise ResampleError("reverse has no meaning without fixed_point")
         if self.fixed_point and (dtype is not DType.U8 or len(self.axes) > 2):
             raise ResampleError("fixed_point is for u8 and at most two axes")
+        if self.fixed_point is FixedPoint.Q11:
+            two_taps = (isinstance(self.filter, Expr) or self.filter in _OF_TWO_TAPS) and not self.antialias
+            if not (two_taps and len(self.axes) == 2 and self.edge is Edge.CLAMP):
+                raise ResampleError("q11 is for two axes of linear or overlap_pair, clamped, without antialias")
         if not (dtype.is_float or self.fixed_point or self.filter is Filter.NEAREST):
             raise ResampleError(f"the {self.filter} filter does not take {dtype}; cast to a float type")
         if not (abs(self.cubic_a) <= _LARGEST_FACTOR and 1 <= self.lobes <= _LARGEST_FACTOR):
@@ -94,9 +99,13 @@ class Interpolate(Recipe, Separable):
     def recipe(self) -> Recipe:
         return Recipe(*(getattr(self, attribute.name) for attribute in fields(Recipe)))
 
+    @property
+    def passes(self) -> list[tuple[Axis, Narrowing]]:
+        axes, rule = self.axes[::-1] if self.reverse else self.axes, self.fixed_point
+        return [(axis, rule.narrowing(not n) if rule else Narrowing.ROUND) for n, axis in enumerate(axes)]
+
     def tables(self, shape: tuple[int, ...]) -> dict[int, TapTable]:
-        axes = self.axes[::-1] if self.reverse else self.axes
-        return {axis.axis: tap_table(self.recipe, axis, shape[axis.axis]) for axis in axes}
+        return {x.axis: tap_table(self.recipe, x, shape[x.axis], narrowing) for x, narrowing in self.passes}
 
     def outside_value(self, dtype: DType) -> Array:
         return dtype.scalar(0 if self.fill is None else self.fill)

@@ -7,7 +7,7 @@ import numpy as np
 
 from resample_ir.ir.graph import TensorOp
 from resample_ir.ir.ops.pointwise import widened
-from resample_ir.ir.tables.recipes import Combine
+from resample_ir.ir.tables.recipes import KEPT_SHIFT, TRUNCATED_BITS, Combine, Narrowing
 from resample_ir.ir.tables.taps import TapTable
 from resample_ir.ir.types import Array, DType, TensorType
 
@@ -33,7 +33,7 @@ class Separable(TensorOp):
             x = _positions_of_maxima(widened(x), tables)
         else:
             for axis, table in tables.items():
-                x = np.moveaxis(_combined(np.moveaxis(x, axis, -1), table, self.combine), -1, axis)
+                x = np.moveaxis(combined(np.moveaxis(x, axis, -1), table, self.combine), -1, axis)
         x = x.astype(dtype.computed_as.numpy).astype(dtype.numpy, copy=False)
         for axis, table in tables.items():
             if table.outside.any():
@@ -41,19 +41,21 @@ class Separable(TensorOp):
         return x
 
 
-def _combined(x: Array, table: TapTable, combine: Combine) -> Array:
+def combined(x: Array, table: TapTable, combine: Combine) -> Array:
     """Along the last axis."""
     if table.selects:
         return x[..., table.indices[:, 0]]
     if combine is Combine.MAX:
         return np.asarray(widened(x)[..., table.indices].max(axis=-1))
     total = np.zeros((*x.shape[:-1], len(table)), table.weights.dtype)
+    truncates = table.narrowing is Narrowing.TRUNCATE
     for k in range(table.taps):
         term = x[..., table.indices[:, k]].astype(total.dtype) * table.weights[:, k]
-        np.add(total, term, out=total, where=k < table.counts)
-    if table.shift:
-        total = ((total + (1 << table.shift - 1)) >> table.shift).clip(0, 255)
-    return total
+        np.add(total, term >> 16 if truncates else term, out=total, where=k < table.counts)
+    if table.narrowing is Narrowing.KEEP:
+        return total >> KEPT_SHIFT
+    shift = TRUNCATED_BITS if truncates else table.shift
+    return ((total + (1 << shift - 1)) >> shift).clip(0, 255) if shift else total
 
 
 def _positions_of_maxima(x: Array, tables: dict[int, TapTable]) -> Array:

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from resample_ir.ir.tables.recipes import Edge, Filter, FixedPoint, Recipe
+from resample_ir.ir.tables.recipes import Q11_BITS, Edge, Filter, FixedPoint, Recipe
 
-MOST_FRACTION_BITS = 22
 SLIVER = 1e-3  # an overlap up to this counts for nothing
 _HAMMING_TERMS = float(np.float32(0.54)), float(np.float32(0.46))  # the f32 shows in 22-bit weights
 
@@ -85,3 +84,7 @@ def is_normalized(recipe: Recipe) -> bool:
 
 def weight_limit(fixed_point: FixedPoint) -> int:
     return 2**15 if fixed_point is FixedPoint.INT16 else 2**31
+
+
+def most_fraction_bits(fixed_point: FixedPoint) -> int:
+    return Q11_BITS if fixed_point is FixedPoint.Q11 else 22

@@ -76,10 +76,28 @@ class Edge(StrEnum):
 
 
 class FixedPoint(StrEnum):
-    """How u8 pixels are filtered: integer weights, with a round and clip after each axis."""
+    """How u8 pixels are filtered with integer weights."""
 
     INT16 = "int16"  # as many fraction bits, up to 22, as keep the axis's weights within int16
     INT32 = "int32"  # always 22 fraction bits
+    Q11 = "q11"  # 11 fraction bits, for two taps on each of two axes, with 16 bits between the passes
+
+    def narrowing(self, is_first: bool) -> "Narrowing":
+        if self is not FixedPoint.Q11:
+            return Narrowing.ROUND
+        return Narrowing.KEEP if is_first else Narrowing.TRUNCATE
+
+
+class Narrowing(StrEnum):
+    """How a pass in fixed point gets from its products to its result."""
+
+    ROUND = "round"  # their sum is rounded, and clipped to u8
+    KEEP = "keep"  # their sum loses `KEPT_SHIFT` bits, and is left as u16 for the next pass
+    TRUNCATE = "truncate"  # each loses its low 16 bits, and their sum is rounded to u8
+
+
+Q11_BITS, KEPT_SHIFT = 11, 4
+TRUNCATED_BITS = 2 * Q11_BITS - KEPT_SHIFT - 16  # the fraction bits that such a product still has
 
 
 @record()

@@ -16,15 +16,15 @@ import numpy as np
 from resample_ir.ir.late.maths import most
 from resample_ir.ir.tables.coordinates import Coordinates, nearest_pixel, to_f32, window_bounds
 from resample_ir.ir.tables.filters import (
-    MOST_FRACTION_BITS,
     SLIVER,
     Maths,
     is_normalized,
+    most_fraction_bits,
     radius,
     weight_limit,
     weights_at,
 )
-from resample_ir.ir.tables.recipes import Axis, Edge, Filter, FixedPoint, Recipe
+from resample_ir.ir.tables.recipes import Axis, Edge, Filter, FixedPoint, Narrowing, Recipe
 from resample_ir.ir.types import Array, fixed
 from resample_ir.support import limits
 from resample_ir.support.caching import cached_property
@@ -44,6 +44,7 @@ class TapTable:
     counts: Array
     outside: Array  # the outputs that take the fill value instead, or zero
     shift: int = 0
+    narrowing: Narrowing = Narrowing.ROUND
 
     def __len__(self) -> int:
         return len(self.counts)
@@ -55,21 +56,17 @@ class TapTable:
     @cached_property
     def selects(self) -> bool:
         """Whether each output is just one of the inputs."""
-        return self.taps == 1 and bool((self.weights[:, 0] == 1 << self.shift).all())
+        plain = self.taps == 1 and self.narrowing is Narrowing.ROUND
+        return plain and bool((self.weights[:, 0] == 1 << self.shift).all())
 
     @property
     def rounds(self) -> bool:
-        """Whether this is a pass in fixed point, from u8 to u8."""
+        """Whether this is a pass in fixed point."""
         return bool(self.shift) and not self.selects
 
     def rows(self, outputs: Array) -> TapTable:
-        return TapTable(
-            self.indices[outputs],
-            self.weights[outputs],
-            self.counts[outputs],
-            self.outside[outputs],
-            self.shift,
-        )
+        arrays = self.indices, self.weights, self.counts, self.outside
+        return TapTable(*(array[outputs] for array in arrays), self.shift, self.narrowing)
 
 
 _MATHS = Maths(np.where, np.equal, np.sin, np.cos)
@@ -98,7 +95,7 @@ def _filtered(recipe: Recipe, coordinates: Coordinates, x: Array, length: int) -
     if is_normalized(recipe):
         total = weights.cumsum(axis=1)[:, -1:]  # in tap order, as the frameworks add them
         weights /= np.where(total == 0, 1, total)
-    return _clamped(indices, weights, length)
+    return indices, weights
 
 
 def _clamped(indices: Array, weights: Array, length: int) -> tuple[Array, Array]:
@@ -136,14 +133,14 @@ def _overlap_pairs(size: int, scale: float, length: int) -> tuple[Array, Array]:
     j = np.arange(size)[:, None]
     first = np.floor(j * (1 / scale))
     rest = np.maximum(j + 1 - (first + 1) * scale, 0).astype(np.float32).astype(np.float64) % 1
-    return _clamped(
-        first.clip(max=length).astype(np.int64) + np.arange(2), np.hstack([1 - rest, rest]), length
-    )
+    return first.clip(max=length).astype(np.int64) + np.arange(2), np.hstack([1 - rest, rest])
 
 
 def _quantized(weights: Array, fixed_point: FixedPoint) -> tuple[Array, int]:
-    largest, limit = weights.max(), weight_limit(fixed_point)
-    shift = next((p for p in range(MOST_FRACTION_BITS, 1, -1) if int(largest * 2**p + 0.5) < limit), 1)
+    largest, limit, finest = weights.max(), weight_limit(fixed_point), most_fraction_bits(fixed_point)
+    shift = next((p for p in range(finest, 1, -1) if int(largest * 2**p + 0.5) < limit), 1)
+    if fixed_point is FixedPoint.Q11:
+        return np.rint(to_f32(weights) * 2**shift).astype(np.int64), shift
     return np.trunc(weights * 2**shift + np.copysign(0.5, weights)).astype(np.int64), shift
 
 
@@ -158,13 +155,15 @@ def compacted(indices: Array, weights: Array) -> tuple[Array, Array, Array]:
     return indices.take(taps), weights.take(taps) * (k <= last), counts
 
 
-def _resampled(recipe: Recipe, axis: Axis, length: int) -> TapTable:
+def _resampled(recipe: Recipe, axis: Axis, narrowing: Narrowing, length: int) -> TapTable:
     size = fixed(axis.size)
     check_taps(size, 1)
     weights, outside, shift = np.ones((size, 1)), np.zeros(size, bool), 0
-    if axis.copy or size == 0:
+    if size == 0 or (axis.copy and narrowing is Narrowing.ROUND):
         return TapTable(np.arange(size)[:, None], weights, np.ones(size, np.int64), outside)
-    if recipe.filter is Filter.AREA:
+    if axis.copy:
+        indices = np.arange(size)[:, None]
+    elif recipe.filter is Filter.AREA:
         indices, inside = adaptive_windows(size, length)
         weights = inside / inside.sum(axis=1, keepdims=True)
     elif recipe.filter in (Filter.OVERLAP, Filter.OVERLAP_PAIR):
@@ -184,18 +183,22 @@ def _resampled(recipe: Recipe, axis: Axis, length: int) -> TapTable:
             )
         else:
             indices, weights = _filtered(recipe, coordinates, x, length)
+    if narrowing is Narrowing.TRUNCATE:  # two products on the edge pixel lose more than one would
+        indices = indices.clip(0, length - 1)
+    elif recipe.filter not in (Filter.NEAREST, Filter.AREA, Filter.OVERLAP):
+        indices, weights = _clamped(indices, weights, length)
     if recipe.fixed_point:
         weights, shift = _quantized(weights, recipe.fixed_point)
     indices, weights, counts = compacted(indices, weights)
     if recipe.fill is None:
         outside = weights[:, 0] == 0  # so an output that weighs nothing is zero, even beside a NaN
-    return TapTable(indices, weights, counts, outside, shift)
+    return TapTable(indices, weights, counts, outside, shift, narrowing)
 
 
 @lru_cache(maxsize=32)
-def tap_table(recipe: Recipe, axis: Axis, length: int) -> TapTable:
+def tap_table(recipe: Recipe, axis: Axis, length: int, narrowing: Narrowing = Narrowing.ROUND) -> TapTable:
     """The table of `axis` for a source of `length`, with the index maps on both sides folded in."""
-    return with_index_maps(partial(_resampled, recipe, axis), axis, length)
+    return with_index_maps(partial(_resampled, recipe, axis, narrowing), axis, length)
 
 
 def with_index_maps(resampled: Callable[[int], TapTable], axis: Axis, length: int) -> TapTable:

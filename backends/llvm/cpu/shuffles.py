@@ -1,0 +1,163 @@
+"""Resampling a flat row of bytes in place, with shuffles whose indices are data.
+
+Each `run` bytes of a register are a *group* of outputs, which draws on a few *windows* of that many bytes of
+the source. Under nearest an output is a byte. Under a filter it is 32 bits, which hold a pair of taps:
+
+    window    r0 g0 b0 r1 g1 b1 r2 g2 b2 r3 g3 b3 r4 g4 b4 r5
+    shuffled  r0 . r1 . | g0 . g1 . | b0 . b1 . | r2 . r3 .       times pairs of 16-bit weights
+
+Every window lies inside the row, so the last ones start early.
+"""
+
+from functools import reduce
+from operator import or_
+
+from resample_ir.backends.llvm.core.builder import Builder, Pointer, Val, Variable
+from resample_ir.backends.llvm.core.isa import lookup_bytes_or_zero
+from resample_ir.backends.llvm.cpu.row_filters import Packed, RowFilter, SourceRow
+from resample_ir.backends.llvm.kernel.arguments import Arguments
+from resample_ir.backends.llvm.kernel.byte_blend import SplitWeightSum, split_weight
+from resample_ir.backends.llvm.kernel.programs import Reader
+from resample_ir.backends.llvm.kernel.rows import Bundle, Position, Row, RowLoops
+from resample_ir.backends.llvm.plan.routines import Routine
+from resample_ir.backends.llvm.plan.rows import TableRows
+from resample_ir.backends.llvm.plan.tables import NativeTable
+from resample_ir.ir.loops.pixels import BytePixels
+from resample_ir.ir.types import DType
+from resample_ir.support.records import record
+
+_ZERO = 0x80  # as an index
+
+
+class Shuffle(RowFilter):
+    """`form.count` is the number of pairs of taps."""
+
+    @property
+    def _output_bytes(self) -> int:
+        return 4 if self.form.weighted else 1
+
+    def pack(self, table: NativeTable, source: SourceRow) -> Packed:
+        pixels, windows, recorder = self.source.pixels, self.source.windows, table.recorder
+        assert pixels and windows and self.form.count
+        plane = table.slots(source.step) * (pixels.channels * self._output_bytes)
+        starts, indices = recorder.keep(plane // self.run * (8 * windows)), recorder.keep(plane * windows)
+        _Windows(pixels, self._output_bytes, self.run, windows).call(
+            recorder, table.at, source.step, pixels.last_start(source.length, self.run), starts, indices, plane
+        )
+        packed = {"starts": starts, "indices": indices, "plane": plane}
+        if self.form.weighted:
+            weights = recorder.keep(plane * (self.form.count * self.form.weight_parts))
+            _PairWeights(pixels.channels, self.form.count, self.form.weight_parts).call(
+                recorder, table.at, source.step, weights, plane, table.row_buffer()
+            )
+            packed |= {"weights": weights, "shift": table.shift}
+        return packed
+
+    def reader(self, loops: RowLoops, args: Arguments, row: Row, x: Position) -> Reader:
+        b, size = loops.b, self.lanes * self._output_bytes  # of a vector's indices
+        width, block = min(size, 4 * b.target.lanes), x.nominal * (loops.bundle * self._output_bytes)
+
+        def read(c: Val) -> Bundle:
+            origin = row.addresses(0, c)[0]
+            if row.ahead is not None:
+                self._prefetch(args, origin + row.ahead, block, loops.bundle * size)
+            vectors = [
+                b.joined([self._register(args, origin, block, at, width) for at in range(start, start + size, width)])
+                for start in range(0, loops.bundle * size, size)
+            ]
+            if self.form.weighted:
+                return [self._fixed(args).narrowed(vector).to(self.dtype) for vector in vectors]
+            return self._pixels(loops, [vector.bits_as(row.pattern.dtype) for vector in vectors], c)
+
+        return read
+
+    def _starts(self, args: Arguments, block: Val, at: int) -> Pointer:
+        """Of the windows of the group whose indices lie `at` bytes into the block's."""
+        each = 8 * (self.source.windows or 0)
+        return args.table("row", "starts") + (block >> self.run.bit_length() - 1) * each + at // self.run * each
+
+    def _prefetch(self, args: Arguments, ahead: Pointer, block: Val, size: int) -> None:
+        """At every fourth window. Those are seldom more than a cache line apart, unless all of them are."""
+        windows = size // self.run * (self.source.windows or 0)
+        for number in range(0, windows, max(64 // self.run * (2 if self.form.weighted else 1), 1)):
+            (ahead + self._starts(args, block, 0).word(number)).prefetch()
+
+    def _register(self, args: Arguments, origin: Pointer, block: Val, at: int, width: int) -> Val:
+        """The outputs whose indices are the `width` bytes from `at`: bytes, or sums that are yet to be narrowed."""
+        assert self.source.pixels
+        plane, windows = args("row", "plane"), []
+        for window in range(self.source.windows or 0):
+            starts = (self._starts(args, block, group).word(window) for group in range(at, at + width, self.run))
+            indices = (args.table("row", "indices") + plane * window + block + at).load(DType.U8, width)
+            windows.append(([(origin + start).load(DType.U8, self.run) for start in starts], indices))
+
+        def shuffled(further: int) -> Val:
+            return reduce(or_, (lookup_bytes_or_zero(runs, indices + further) for runs, indices in windows))
+
+        if not self.form.weighted:
+            return shuffled(0)
+        total = SplitWeightSum(self._fixed(args).start, width // 4, self.form.weight_parts)
+        for pair in range(self.form.count or 0):
+            taps = shuffled(2 * pair * self.source.pixels.step)
+            for part in range(self.form.weight_parts):
+                weights = args.table("row", "weights") + plane * (pair * self.form.weight_parts + part)
+                total.add(part, taps, (weights + block + at).load(DType.U8, width))
+        return total.value
+
+
+@record()
+class _Windows(Routine):
+    """Starts by [group, window], and indices by [window, output]. The windows share out a group's pixels."""
+
+    pixels: BytePixels
+    output_bytes: int
+    run: int
+    windows: int
+
+    def emit(
+        self, b: Builder, rows: TableRows, lanes: Val, last_start: Val, starts: Pointer, indices: Pointer, plane: Val
+    ) -> None:
+        channels, outputs = self.pixels.channels, self.run // self.output_bytes
+        share = self.pixels.in_window(outputs, self.windows)
+        if self.windows > 1:
+            indices.fill(_ZERO, plane * self.windows)
+        with b.loop(0, plane / self.run, name="group") as group, b.loop(0, self.windows, name="window") as window:
+            end = (group * outputs + (outputs + channels - 1)) / channels
+            first = (group * outputs / channels + window * share).at_most(end - 1)
+            stop, low = (first + share).at_most(end), Variable(last_start)
+            with b.loop(first, stop, name="slot") as slot:
+                low.value = low.value.at_most(self._byte(rows, slot, lanes) + self.pixels.lowest)
+            starts.set_word(group * self.windows + window, low.value)
+            with b.loop(first, stop, name="slot") as slot:
+                index = self._byte(rows, slot, lanes) - low.value
+                for channel in range(channels):
+                    output = slot * channels + channel
+                    with b.when((output & -outputs).eq(group * outputs)):
+                        place = indices + window * plane + output * self.output_bytes
+                        place.store(self._indices(index + channel * self.pixels.channel_step))
+
+    def _byte(self, rows: TableRows, slot: Val, lanes: Val) -> Val:
+        return rows.in_slot(slot, lanes).first * self.pixels.step
+
+    def _indices(self, first: Val) -> Val:
+        if self.output_bytes == 1:
+            return first.to(DType.U8)
+        return (first * 0x10001 + (self.pixels.step << 16 | _ZERO * 0x1000100)).to(DType.I32)
+
+
+@record()
+class _PairWeights(Routine):
+    """[pair of taps, part, output, 2]."""
+
+    channels: int
+    pairs: int
+    weight_parts: int
+
+    def emit(self, b: Builder, rows: TableRows, lanes: Val, weights: Pointer, plane: Val, buffer: Pointer) -> None:
+        weights.clear(plane * (self.pairs * self.weight_parts))
+        with b.loop(0, rows.slots(lanes), name="slot") as slot:
+            for k, weight in rows.in_slot(slot, lanes).dense(buffer):
+                place = weights + slot * (4 * self.channels) + (k & 1) * 2
+                for number, part in enumerate(split_weight(weight, self.weight_parts)):
+                    for channel in range(self.channels):
+                        (place + ((k >> 1) * self.weight_parts + number) * plane + 4 * channel).store(part)
