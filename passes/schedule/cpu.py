@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from resample_ir.ir.late.maths import Flag, Int, cheapest, divided_up, largest, pick, rounded_up
+from resample_ir.ir.late.maths import Flag, Int, cheapest, divided_up, largest, most, pick, rounded_up
 from resample_ir.ir.loops.nest import MOST_PACKED_STEP, MOST_UNROLLED_CHANNELS, Access, Nest
 from resample_ir.ir.loops.schedule import BYTEWISE, Channels, Order, Schedule, Strategy
 from resample_ir.ir.loops.target import CACHE_LINE, Target
@@ -26,6 +26,7 @@ _SURELY_CACHED_BYTES, _SELDOM_CACHED_BYTES = 4 << 20, 24 << 20
 _STREAMED_LINE_CYCLES = 12  # a kernel that works longer on each line of its result never waits for memory
 _MOST_OVERLAP = 0.35  # the share of a row that wide vectors may compute twice
 _TASKS_PER_THREAD = 4
+_LOCATED_POSITIONS = 1024  # in a tile, so that their offsets and fractions stay in a level-1 cache
 
 
 class Candidate(NamedTuple):
@@ -209,6 +210,8 @@ def _divided(nest: Nest, schedule: Schedule, threads: Int, target: Target) -> Sc
     staged = sum((nest.stored_runs(x, schedule) or 0) * length * x.strides[schedule.row] for x in streamed)
     needs = (_scratch_bytes(nest, schedule, target), _SCRATCH_BYTES), (staged, _STAGED_BYTES), (tasks, height)
     tiles = largest((divided_up(*need) for need in needs), at_least=1)
+    if nest.locates(schedule):
+        tiles = most(tiles, divided_up(length, _LOCATED_POSITIONS))
     tile, strips = rounded_up(divided_up(length, tiles), unit), divided_up(tasks, tiles)
     return schedule.but(tile=tile, strip=divided_up(height, strips), parallel=threads > 1)
 

@@ -95,6 +95,11 @@ class Val:
         """True where either is NaN, unlike the other comparisons."""
         return self._compare(other, "!=")
 
+    def is_index_into(self, length: Val) -> Val:
+        """Whether it is at least 0 and below a length that is not negative."""
+        a, b = self.builder.matched(self, length)
+        return a.with_raw(self.builder.ir.icmp_unsigned("<", a.raw, b.raw), DType.BOOL)
+
     def _binary(self, other: Operand, on_floats: str, on_integers: str) -> Val:
         a, b = self.builder.matched(self, other)
         return a.with_raw(
@@ -399,9 +404,9 @@ class Builder:
         with self.ir.if_then(condition.raw):
             yield
 
-    def branch(self, condition: Val) -> AbstractContextManager[tuple[Any, Any]]:
+    def branch(self, condition: Val, likely: bool | None = None) -> AbstractContextManager[tuple[Any, Any]]:
         """Gives a context for each outcome: true, and then false."""
-        branches: AbstractContextManager[tuple[Any, Any]] = self.ir.if_else(condition.raw)
+        branches: AbstractContextManager[tuple[Any, Any]] = self.ir.if_else(condition.raw, likely)
         return branches
 
 

@@ -188,8 +188,22 @@ def to_integer(x: Val, dtype: DType, rounds: bool) -> Val:
         name, result = f"llvm.x86.avx512.mask.cvt{t}ps2dq.512", llvm_type(dtype, 16)
         parts = (b.call(name, result, part.raw, *(y.raw for y in rest)) for part in in_registers(x))
         return b.joined([Val(b, part, dtype, 16) for part in parts])
+    if (x.dtype, dtype) == (DType.F64, DType.I32) and b.target.lanes > 4 and (x.lanes or 1) % 4 == 0:
+        name, quads = f"llvm.x86.avx.cvt{'' if rounds else 't'}.pd2dq.256", range(0, x.lanes or 0, 4)
+        parts = (b.call(name, llvm_type(dtype, 4), x.shuffle(range(n, n + 4)).raw) for n in quads)
+        return b.joined([Val(b, part, dtype, 4) for part in parts])
     x, limit = b.math("roundeven", x) if rounds else x, 2.0 ** (8 * dtype.itemsize - 1)
     return (b.math("fabs", x) < limit).select(x, -limit).to(dtype)
+
+
+def byte_of(words: Val, number: int) -> Val:
+    """One byte of each 32-bit lane. A shuffle takes one instruction, where a shift and a mask take two."""
+    if not (_is_x86_vector(words) and number in (1, 2)):
+        return (words >> 8 * number).to(DType.U8)
+    indices = [byte % 16 + number if byte % 4 == 0 else 0x80 for byte in range(4 * (words.lanes or 0))]
+    names = "ssse3.pshuf.b.128", "avx2.pshuf.b", "avx512.pshuf.b.512"
+    picked = _x86(names, DType.U8, words.bits_as(DType.U8), words.builder.constants(DType.U8, indices))
+    return picked.bits_as(DType.I32).to(DType.U8)
 
 
 def store_past_caches(line: Pointer, value: Val) -> None:

@@ -8,12 +8,14 @@ from functools import cache
 from typing import Any
 
 import llvmlite.binding as llvm
+from llvmlite import ir
 
 from resample_ir.ir.loops.target import Isa, Target
 from resample_ir.support.errors import ResampleError
 from resample_ir.support.forks import kept_across_forks
 
 _CEILING_VARIABLE = "RESAMPLE_IR_MAX_ARCH"
+_LARGEST_FLAG_WINS = 7
 _X86, _ARM = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"
 _V2 = {"cx16", "popcnt", "sahf", "sse3", "sse4.1", "sse4.2", "ssse3"}
 _V3 = _V2 | {"avx", "avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe"}
@@ -94,11 +96,9 @@ def _back_end(triple: str) -> Any:
 
 
 @cache
-def _machine(target: Target, to_link: bool) -> Any:
+def _machine(target: Target) -> Any:
     """It builds its tables on first use. Threads can share it, as llvmlite lets one call in at a time."""
-    # On x86 the JIT maps code and constants apart, and aborts if 32-bit offsets do not reach.
-    model = "large" if target.is_x86 and not to_link else "small"
-    linking = {} if target.is_gpu else {"reloc": "pic", "codemodel": model}
+    linking = {} if target.is_gpu else {"reloc": "pic", "codemodel": "small"}
     return _back_end(target.triple).create_target_machine(
         cpu=target.cpu, features=target.features, opt=2, **linking
     )
@@ -118,6 +118,16 @@ def _optimize(module: Any, machine: Any) -> None:
         passes.detach()
 
 
+def _call_through_got(module: Any) -> None:
+    """The JIT reserves memory for the addresses that code loads itself, but not for those of a PLT's stubs."""
+    if "llvm.module.flags" not in module.namedmetadata:
+        behaviour, on = ir.IntType(32)(_LARGEST_FLAG_WINS), ir.IntType(32)(1)
+        module.add_named_metadata("llvm.module.flags", [behaviour, "RtLibUseGOT", on])
+    for function in module.functions:
+        if function.is_declaration and not function.name.startswith("llvm."):
+            function.attributes.add("nonlazybind")
+
+
 class MappedObject:
     """An object file, linked into this process for as long as this lives."""
 
@@ -126,7 +136,8 @@ class MappedObject:
         # machine is the plainest, and the module is taken back before the engine can generate code for it.
         machine = _back_end(llvm.get_process_triple()).create_target_machine()
         with llvm.parse_assembly("") as empty:
-            self._engine = llvm.create_mcjit_compiler(empty, machine)
+            # LLVM's own memory manager may map code and constants too far apart for 32-bit offsets.
+            self._engine = llvm.create_mcjit_compiler(empty, machine, use_lmm=True)
             self._engine.remove_module(empty)
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(object_file))
         self._engine.finalize_object()
@@ -141,12 +152,14 @@ class Code:
     """One module, optimized for a target."""
 
     def __init__(self, module: Any, target: Target, to_link: bool = False) -> None:
-        self._machine = _machine(target, to_link)
+        self._machine = _machine(target)
         # A module must go before its context. The collector of cycles would free them in any order, so
         # they are kept from it.
         self._owned = ExitStack()
         weakref.finalize(self, self._owned.close).atexit = False
         module.triple, module.data_layout = target.triple, str(self._machine.target_data)
+        if target.is_x86 and not to_link:
+            _call_through_got(module)
         self._context = self._owned.enter_context(llvm.create_context())
         self._module = self._owned.enter_context(llvm.parse_assembly(str(module), self._context))
         self._module.verify()

@@ -7,6 +7,7 @@ from llvmlite import ir
 
 from resample_ir.backends.llvm.core.builder import Builder
 from resample_ir.backends.llvm.core.isa import finish_stores
+from resample_ir.backends.llvm.cpu.located import emit_located
 from resample_ir.backends.llvm.cpu.separable import Resampler
 from resample_ir.backends.llvm.cpu.streaming import Stream
 from resample_ir.backends.llvm.cpu.task import Task
@@ -51,8 +52,11 @@ def emit_kernel(variant: CpuVariant, target: Target) -> tuple[Any, tuple[Key, ..
             outputs = args.stored_rows(loops, variant.stores, outer)
             streams = [Stream(task, n, row, y, scratch) for n, row in enumerate(outputs) if variant.stream]
             body = Body(variant, args, [stream.row for stream in streams] or outputs, outer)
-            with loops.positions(task.x_start, task.x_stop) as x:
-                body.emit(x, resampled(x) if resampled else None)
+            if variant.locates:
+                emit_located(task, body, scratch)
+            else:
+                with loops.positions(task.x_start, task.x_stop) as x:
+                    body.emit(x, resampled(x) if resampled else None)
             for stream in streams:
                 stream.flush()
     if variant.stream:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from resample_ir.backends.llvm.cpu.launch_source import describe_source
+from resample_ir.backends.llvm.cpu.located import describe_located
 from resample_ir.backends.llvm.cpu.streaming import stream_name
 from resample_ir.backends.llvm.kernel.variant import CpuVariant
 from resample_ir.backends.llvm.plan.images import describe_images
@@ -38,9 +39,12 @@ def describe_launch(
     variant = CpuVariant(
         **packer.common_fields(schedule, lambda access: access.pattern_in(schedule)),
         stream=schedule.stream,
+        locates=nest.locates(schedule),
         source=describe_source(packer, nest.resampling, schedule, target) if nest.resampling else None,
         images=describe_images(packer, nest, schedule),
     )
+    if variant.locates:
+        describe_located(packer, schedule)
     for number in range(len(nest.stores) if schedule.stream else 0):
         _add_stream(packer, number, schedule)
     # The tasks of one plane of a scatter go to one thread, as one.

@@ -1,12 +1,14 @@
 """What every kernel does with a vector of a row, on any target: run the program, and store its results."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from resample_ir.backends.llvm.core.builder import Val
 from resample_ir.backends.llvm.kernel.arguments import Arguments
-from resample_ir.backends.llvm.kernel.programs import Evaluator, Reader
+from resample_ir.backends.llvm.kernel.programs import Evaluator, Reader, Sampling
 from resample_ir.backends.llvm.kernel.rows import Bundle, Position, Row
 from resample_ir.backends.llvm.kernel.sampled import ImageReader
 from resample_ir.backends.llvm.kernel.scatters import emit_scatter
@@ -28,15 +30,27 @@ class Body:
     def _argument(self, number: int, dtype: DType) -> Val:
         return self.args.number(dtype, "argument", number)
 
-    def emit(self, position: Position, resampled: Reader | None) -> None:
-        variant, loops, x = self.variant, self.loops, position.actual
-        loads = [partial(row.load, x) for row in self.inputs]
-        images = [
-            ImageReader(self.args, loops, f"image{i}", image, self.outer, x).sampled
-            for i, image in enumerate(variant.images)
-        ]
-        values = Evaluator(loops, variant.program, loads, resampled, images, self._argument)
+    def without_prefetches(self) -> "Body":
+        """For a second pass over the same inputs."""
+        body = copy(self)
+        body.inputs = [replace(row, ahead=None) for row in self.inputs]
+        return body
+
+    def images(self, x: Val) -> list[ImageReader]:
+        forms = enumerate(self.variant.images)
+        return [ImageReader(self.args, self.loops, f"image{i}", form, self.outer, x) for i, form in forms]
+
+    def shared(self, x: Val, resampled: Reader | None, images: Sequence[Sampling]) -> Evaluator:
+        """Emit what all channels have in common, which includes the coordinates that they sample at."""
+        variant, loads = self.variant, [partial(row.load, x) for row in self.inputs]
+        values = Evaluator(self.loops, variant.program, loads, resampled, images, self._argument)
         values.share(varying_steps(variant.program, variant.loads), variant.positions)
+        return values
+
+    def emit(self, position: Position, resampled: Reader | None, images: Sequence[Sampling] = ()) -> None:
+        """`images` replace the plain way to sample."""
+        variant, loops, x = self.variant, self.loops, position.actual
+        values = self.shared(x, resampled, images or [image.sampled for image in self.images(x)])
         zero = loops.b.integer(0)
 
         def results(c: Val) -> Iterator[tuple[Row, Bundle]]:

@@ -7,7 +7,7 @@ neighbouring taps and channels at once, and shuffles within 128 bits sort them.
 from collections.abc import Sequence
 
 from resample_ir.backends.llvm.core.builder import Pointer, Val
-from resample_ir.backends.llvm.core.isa import transposed
+from resample_ir.backends.llvm.core.isa import byte_of, transposed
 from resample_ir.backends.llvm.kernel.rows import Bundle
 from resample_ir.ir.types import DType
 
@@ -47,7 +47,9 @@ def _gather(lanes: Sequence[Pointer], dtype: DType, elements: Sequence[int]) -> 
         words = _double_words(addresses, width) if size == 8 else _words(addresses, width)
         for n in missing:
             if (byte := n * size - start) < width:
-                found[n] = (words[byte // word] >> 8 * (byte % word)).to(_UNITS[size]).bits_as(dtype)
+                bits, within = words[byte // word], byte % word
+                is_byte = size == 1 and bits.dtype is DType.I32
+                found[n] = (byte_of(bits, within) if is_byte else (bits >> 8 * within).to(_UNITS[size])).bits_as(dtype)
     return found
 
 

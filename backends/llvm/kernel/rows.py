@@ -144,8 +144,7 @@ class Row:
                 (addresses[0] + number * lanes * self.pattern.dtype.itemsize).store(vector)
             return
         if self.is_interleaved:
-            order = (channel * lanes + lane for lane in range(lanes) for channel in range(len(bundle)))
-            pixels = self.loops.b.joined(bundle).shuffle(order)
+            pixels = _woven(bundle)
             # LLVM has tricks for a whole interleaved run on a CPU, but would cut it up badly for a GPU.
             part = lanes if self.loops.b.target.is_gpu else lanes * len(bundle)
             for start in range(0, lanes * len(bundle), part):
@@ -166,10 +165,14 @@ class Row:
             address += self.lane_stride
 
 
+def _woven(bundle: Bundle) -> Val:
+    lanes = bundle[0].lanes or 1
+    return bundle[0].builder.joined(bundle).shuffle(c * lanes + x for x in range(lanes) for c in range(len(bundle)))
+
+
 def interleaved(bundle: Bundle) -> Bundle:
-    run, lanes = bundle[0].builder.joined(bundle), bundle[0].lanes or 1
-    order = [channel * lanes + lane for lane in range(lanes) for channel in range(len(bundle))]
-    return [run.shuffle(order[start : start + lanes]) for start in range(0, len(order), lanes)]
+    run, lanes = _woven(bundle), bundle[0].lanes or 1
+    return [run.shuffle(range(start, start + lanes)) for start in range(0, lanes * len(bundle), lanes)]
 
 
 def deinterleaved(flat: Bundle) -> Bundle:

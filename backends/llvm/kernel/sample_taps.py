@@ -27,7 +27,12 @@ class Coordinate:
         self.axis, self.length, self.end = axis, length, length.to(x.dtype)
         x = x if axis.folds_taps else _folded(x, self.end, axis.border)
         self.whole = x.builder.math("roundeven" if axis.filter is Filter.NEAREST else "floor", x)
-        self.weights = axis.weights(x - self.whole, cubic_a)
+        self.fraction = x - self.whole
+        self.weights = axis.weights(self.fraction, cubic_a)
+
+    @property
+    def first_position(self) -> Val:
+        return self._position(0)
 
     def _position(self, k: int) -> Val:
         steps = k - (len(self.weights) - 1) // 2
@@ -44,7 +49,7 @@ class Coordinate:
 
     def window(self) -> list[Tap]:
         """Consecutive taps. At an edge the window stops, and the weights slide on through it."""
-        first, count = self._position(0), len(self.weights)
+        first, count = self.first_position, len(self.weights)
         start = clipped(first, self.end - count)
         position, slide, taps = start.to(self.length.dtype), start - first, []
         for step, weight in enumerate(self.weights):
@@ -56,7 +61,7 @@ class Coordinate:
 
     def touches(self) -> Val:
         """Where any tap is inside the image."""
-        first = self._position(0)
+        first = self.first_position
         return (first > -len(self.weights)) & (first < self.end)
 
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial, reduce
 from itertools import product
 from operator import add, and_, mul
+from typing import TypeAlias
 
 from resample_ir.backends.llvm.core.builder import Val, Variable
 from resample_ir.backends.llvm.core.convert import literal
@@ -32,6 +33,8 @@ from resample_ir.ir.ops.sample import MOST_BIN_SAMPLES, Gather, Sample, SampleBi
 from resample_ir.ir.tables.recipes import Combine, Filter
 from resample_ir.ir.types import DType, Tensor
 
+_Corner: TypeAlias = tuple[Sequence[Tap], Reader]  # a choice of a tap on every axis, and its pixels
+
 
 class ImageReader:
     """One image, seen from position `x` of a row."""
@@ -54,18 +57,15 @@ class ImageReader:
             return next(self._corners(list(map(indexed, operands, self.lengths)), uniform))[1]
         assert isinstance(op, Sample)
         if action.has_fill:
-            *operands, fill = operands
+            fill = operands[-1]
         else:
             fill = literal(self.b, Tensor.of(self.image.dtype.scalar(0)), self.loops.lanes)
-        coordinates = [
-            Coordinate(*axis, op.cubic_a) for axis in zip(op.axes, operands, self.lengths, strict=True)
-        ]
-        axes = [
-            x.window() if n else x.scattered() for x, n in zip(coordinates, self.image.windows, strict=True)
-        ]
-        corners, readers = zip(*self._corners(axes, uniform), strict=True)
+        coordinates = self.coordinates(op, operands)
+        windows = zip(coordinates, self.image.windows, strict=True)
+        corners = list(self._corners([x.window() if n else x.scattered() for x, n in windows], uniform))
         if not op.weighted:
-            return lambda c: [_counts(corners[0]).select(pixels, fill) for pixels in readers[0](c)]
+            ((taps, read),) = corners
+            return lambda c: [_counts(taps).select(pixels, fill) for pixels in read(c)]
         # Zero, or NaN if a coordinate is not finite.
         beyond = Variable(reduce(add, (x.weights[0] - x.weights[0] for x in coordinates if x.weights[0])))
         if action.has_fill:
@@ -75,37 +75,52 @@ class ImageReader:
         outside = beyond.value
         bounded = (x.touches() for x in coordinates if x.axis.border is Border.CONSTANT)
         touches = reduce(and_, bounded, self.b.constant(DType.BOOL, True, self.loops.lanes)).any()
-        weighed = [(_counts(taps), _product(tap.weight for tap in taps)) for taps in corners]
+        weighed = self.weighed(corners, outside)
 
         def blend(c: Val) -> Bundle:
             totals = [Variable(outside) for _ in range(self.loops.bundle)]
             with self.b.when(touches):
-                for read, (counts, weight) in zip(readers, weighed, strict=True):
-                    for total, pixels in zip(totals, read(c), strict=True):
-                        total.value = self.b.multiply_add(counts.select(pixels, 0), weight, total.value)
+                for total, vector in zip(totals, weighed(c), strict=True):
+                    total.value = vector
             return [total.value for total in totals]
 
         return blend
 
-    def _corners(self, axes: Sequence[list[Tap]], uniform: bool) -> Iterator[tuple[Sequence[Tap], Reader]]:
-        """Each choice of a tap on every axis, and its pixels."""
-        patches: dict[tuple[Val, ...], list[_Patch]] = {}
+    def coordinates(self, op: Sample, operands: Sequence[Val]) -> list[Coordinate]:
+        return [Coordinate(*axis, op.cubic_a) for axis in zip(op.axes, operands, self.lengths, strict=False)]
+
+    def offsets(self, load: int, corner: Sequence[Val]) -> Val:
+        """In bytes, of a position on each sampled axis."""
+        near, strides = self.image.neighbours[load], [x.to(self.image.offsets) for x in self.strides[load]]
+        if near and near.axis is not None:
+            strides[near.axis] = self.b.constant(self.image.offsets, near.step * self.image.loads[load].dtype.itemsize)
+        return reduce(add, map(mul, corner, strides))
+
+    def weighed(self, corners: Sequence[_Corner], start: Val) -> Reader:
+        terms = [(read, _counts(taps), _product(tap.weight for tap in taps)) for taps, read in corners]
+
+        def total(c: Val) -> Bundle:
+            totals = [start] * self.loops.bundle
+            for read, counts, weight in terms:
+                pairs = zip(read(c), totals, strict=True)
+                totals = [self.b.multiply_add(counts.select(pixels, 0), weight, rest) for pixels, rest in pairs]
+            return totals
+
+        return total
+
+    def _corners(self, axes: Sequence[list[Tap]], uniform: bool) -> Iterator[_Corner]:
+        patches: dict[tuple[Val, ...], list[Patch]] = {}
         for taps in product(*axes):
             corner = tuple(tap.position for tap in taps)
             if corner not in patches:
-                by_load = zip(self.rows, self.strides, self.image.neighbours, strict=True)
-                patches[corner] = [
-                    _Patch(
-                        row if not patches else replace(row, ahead=None),
-                        self.x,
-                        corner,
-                        strides,
-                        None if uniform else near,
-                    )
-                    for row, strides, near in by_load
-                ]
+                patches[corner] = [self._patch(n, corner, uniform, not patches) for n in range(len(self.rows))]
             loads = [partial(patch.read, [tap.step for tap in taps]) for patch in patches[corner]]
             yield taps, Evaluator(self.loops, self.image.program, loads).result
+
+    def _patch(self, load: int, corner: Sequence[Val], uniform: bool, prefetches: bool) -> "Patch":
+        row, near, offsets = self.rows[load], None if uniform else self.image.neighbours[load], self.offsets(load, corner)
+        lanes = [offsets.lane(n) for n in range(self.loops.lanes if near else 1)]
+        return Patch(row if prefetches else replace(row, ahead=None), self.x, lanes, self.strides[load], near)
 
     def _bins(self, combine: Combine, operands: Sequence[Val], uniform: bool, c: Val) -> Bundle:
         batch, *lattice = operands
@@ -151,26 +166,22 @@ def _product(weights: Iterable[Val | None]) -> Val:
     return reduce(mul, filter(None, weights))
 
 
-class _Patch:
-    """One load's pixels, from `corner` on. Without `neighbours` all lanes read at one position."""
+class Patch:
+    """One load's pixels, from each lane's offset on. Without `neighbours` all lanes read at one position."""
 
     def __init__(
-        self,
-        row: Row,
-        x: Val,
-        corner: Sequence[Val],
-        strides: Sequence[Val],
-        neighbours: Neighbours | None,
+        self, row: Row, x: Val, offsets: Sequence[Val], strides: Sequence[Val], neighbours: Neighbours | None
     ) -> None:
         self.row, self.x, self.strides, self.neighbours = row, x, strides, neighbours
-        offsets = reduce(add, (at * stride.to(at.dtype) for at, stride in zip(corner, strides, strict=True)))
-        self.offsets = [offsets.lane(n).to(x.dtype) for n in range(row.loops.lanes if neighbours else 1)]
+        self.offsets = [offset.to(x.dtype) for offset in offsets]
         self.runs: dict[tuple[object, ...], list[Bundle]] = {}
 
     def read(self, steps: list[int], c: Val) -> Bundle:
         near, tap = self.neighbours, 0
         if near and self.row.ahead and not any(steps):
-            for address, offset in product(self.row.addresses(self.x, c), self.offsets[::4]):
+            planes = self.row.addresses(self.x, c)[: None if near.channel_step is None else 1]
+            # Four lanes of floats are about a cache line apart, even when the image is turned a little.
+            for address, offset in product(planes, self.offsets[:: max(16 // self.row.pattern.dtype.itemsize, 4)]):
                 (address + self.row.ahead + offset).prefetch()
         if near and near.axis is not None:
             tap, steps = steps[near.axis], [0 if axis == near.axis else n for axis, n in enumerate(steps)]

@@ -63,6 +63,12 @@ class Neighbours:
     axis: int | None  # the sampled axis whose window is a short run of memory
     taps: tuple[int, ...]  # the steps to that window's taps
     channel_step: int | None
+    spare: tuple[int, ...] = ()  # and to the pixels after it that would round its bytes up to one load
+
+    @property
+    def step(self) -> int:
+        """From one pixel to the next along `axis`."""
+        return (*self.taps, *self.spare)[1]
 
 
 @record()
@@ -102,3 +108,4 @@ class Variant(Generic[_Source]):
 @record()
 class CpuVariant(Variant[CpuSeparableForm]):
     stream: bool
+    locates: bool  # whether a loop of its own finds where a tile samples

@@ -4,7 +4,7 @@ from functools import reduce
 
 from resample_ir.backends.llvm.kernel.variant import Neighbours, SampledForm
 from resample_ir.backends.llvm.plan.packing import Packer, prefetched_rows
-from resample_ir.ir.late.maths import largest, pick, surely
+from resample_ir.ir.late.maths import divided_up, largest, pick, surely
 from resample_ir.ir.loops.nest import MOST_PACKED_STEP, Access, Nest, ReadSampled
 from resample_ir.ir.loops.schedule import Schedule
 from resample_ir.ir.types import DType
@@ -44,6 +44,9 @@ def _neighbours(
         return None
     channel_step = load.channel_step(schedule)
     for axis, (loop, window) in enumerate(zip(loops, windows, strict=True)):
-        if window > 1 and (step := load.step(loop, MOST_PACKED_STEP)):
-            return Neighbours(axis, tuple(range(0, window * step, step)), channel_step)
+        if window and (step := load.step(loop, MOST_PACKED_STEP)):
+            pixel = abs(step) * load.dtype.itemsize
+            rounded = next((size for size in (4, 8, 16) if size >= window * pixel), window * pixel)
+            steps = range(0, max(divided_up(rounded, pixel), 2) * step, step)
+            return Neighbours(axis, tuple(steps[:window]), channel_step, tuple(steps[window:]))
     return Neighbours(None, (0,), channel_step)

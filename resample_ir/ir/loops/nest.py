@@ -16,7 +16,7 @@ from resample_ir.ir.loops.pixels import BytePixels
 from resample_ir.ir.loops.schedule import BYTEWISE, UNROLLED, Channels, Order, Schedule, Strategy
 from resample_ir.ir.ops.pointwise import Cast, Pointwise
 from resample_ir.ir.ops.reductions import Reduction
-from resample_ir.ir.ops.sample import Sampler
+from resample_ir.ir.ops.sample import Sample, Sampler
 from resample_ir.ir.tables.recipes import Combine, Narrowing
 from resample_ir.ir.types import DType, Tensor
 from resample_ir.support.caching import cached_property
@@ -341,6 +341,16 @@ class Nest:
             x for step in self.program if isinstance(step.action, ReadSampled) for x in step.operands
         ]
         return not any(varying[x] for x in (self.program[-1].operands[1:] if self.scatter else coordinates))
+
+    def locates(self, schedule: Schedule) -> bool:
+        """Whether a CPU finds a tile's offsets and weights first. A loop over channels shares them anyway."""
+        actions = [step.action for step in self.program if isinstance(step.action, ReadSampled | Reduction)]
+        if len(actions) != 1 or not isinstance(action := actions[0], ReadSampled) or self.resampling:
+            return False
+        (image,), unrolled = self.images, schedule.channel is None or schedule.channels is Channels.UNROLLED
+        is_plain = len(image.loads) == 1 and any(map(image.loads[0].moves_along, image.lengths))
+        has_windows = isinstance(action.op, Sample) and all(action.op.windows(list(image.lengths.values())))
+        return unrolled and is_plain and has_windows and schedule.lanes > 1 and self.shares_coordinates(schedule)
 
     def can_stream(self, schedule: Schedule) -> bool:
         return all(self.stored_runs(store, schedule) for store in self.stores)
