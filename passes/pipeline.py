@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from resample_ir.ir.graph import Graph, Stage
 from resample_ir.ir.loops.nest import Strides
+from resample_ir.ir.loops.target import Target
 from resample_ir.ir.verifier import verify
 from resample_ir.passes.fuse.grouping import fuse
 from resample_ir.passes.fuse.merge_siblings import merge_siblings
@@ -42,12 +43,12 @@ def stages(graph: Graph) -> dict[Stage, Graph]:
     return graphs
 
 
-def laid_out(graph: Graph, strides: Mapping[str, Strides]) -> Graph:
+def laid_out(graph: Graph, strides: Mapping[str, Strides], target: Target) -> Graph:
     """Stage `tile`, but for the schedules, of a graph that is fused and specialized.
 
     These passes only fill in attributes, which they check themselves, so a call does not wait for `verify`.
     """
-    return plan_buffers(lay_out(replace(graph, stage=Stage.TILE), strides))
+    return plan_buffers(lay_out(replace(graph, stage=Stage.TILE), strides, repacks=not target.is_gpu))
 
 
 def _verified(run: Callable[[Graph], Graph], graph: Graph) -> Graph:

@@ -8,7 +8,7 @@ kernel of its own. So every op can run alone, and fusion only improves on that.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ from resample_ir.ir.graph import Graph, Node, Value
 from resample_ir.ir.indexing import Index, Subscript, broadcast_index, loops_in, replaced
 from resample_ir.ir.ops.adjoints import Splat
 from resample_ir.ir.ops.piecewise import Concat, Pad
-from resample_ir.ir.ops.pointwise import Choose, Pointwise
+from resample_ir.ir.ops.pointwise import Cast, Choose, Pointwise
 from resample_ir.ir.ops.reductions import Reduction
 from resample_ir.ir.ops.sample import Sampler
 from resample_ir.ir.ops.scatter import Scatter
@@ -25,6 +25,7 @@ from resample_ir.ir.ops.separable import Separable
 from resample_ir.ir.ops.views import Reshape, View, element_count
 from resample_ir.ir.types import Shape
 from resample_ir.passes.fuse.outline import is_small, outline
+from resample_ir.passes.fuse.stacks import is_one_pass
 from resample_ir.support.records import record
 
 MOST_NODES = 128  # in one kernel
@@ -112,6 +113,7 @@ def fuse(graph: Graph) -> Graph:
     outputs, costs = set(graph.handed_over()), _costs(graph)
     sites: dict[Value, dict[_Site, None]] = defaultdict(dict)
     roots: dict[Node, _Group] = {}
+    producers = {result: node for node in graph.nodes for result in node.results}
     for node in filter(_is_fusible, reversed(graph.nodes)):
         wanted = list(sites.pop(node.result, ()))
         if node.result in outputs or not _can_inline(node, wanted, costs[node.result]):
@@ -122,7 +124,7 @@ def fuse(graph: Graph) -> Graph:
         for group in dict.fromkeys(site.group for site in wanted):
             group.append(node)
         for site in wanted:
-            for operand, operand_site in zip(node.operands, _inline(node, site), strict=True):
+            for operand, operand_site in zip(node.operands, _inline(node, site, producers), strict=True):
                 if operand_site:
                     sites[operand][operand_site] = None
     return outline(graph, {root: (group.nodes[::-1], group.reduces) for root, group in roots.items()})
@@ -140,12 +142,16 @@ def _costs(graph: Graph) -> dict[Value, int]:
     outputs, too_many = set(graph.handed_over()), _MOST_REPEATED_OPS + 1
     for node in filter(_is_fusible, graph.nodes):
         own = 0 if isinstance(node.op, View) else 1 if isinstance(node.op, Pointwise) else too_many
-        # A costly operand that is broadcast will be stored, and then costs nothing.
-        size = element_count(node.result.shape)
-        kept = (x for x in node.operands if own != 1 or costs[x] < too_many or element_count(x.shape) == size)
+        # A costly operand that is broadcast or widened is the one to store, and then costs nothing.
+        kept = (x for x in node.operands if own != 1 or costs[x] < too_many or not _is_smaller(x, node))
         if node.result not in outputs:
             costs[node.result] = min(own + sum(costs[x] for x in kept), too_many)
     return costs
+
+
+def _is_smaller(operand: Value, node: Node) -> bool:
+    widens = isinstance(node.op, Cast) and operand.dtype.itemsize == 1 < node.result.dtype.itemsize
+    return widens or element_count(operand.shape) != element_count(node.result.shape)
 
 
 def _can_inline(node: Node, sites: list[_Site], cost: int) -> bool:
@@ -235,7 +241,7 @@ def _reduction_loop(node: Node, op: Reduction, site: _Site) -> int | None:
     return loop if fits and free else None
 
 
-def _inline(node: Node, site: _Site) -> Sequence[_Site | None]:
+def _inline(node: Node, site: _Site, producers: Mapping[Value, Node]) -> Sequence[_Site | None]:
     """Record `node` at `site`, and give the sites of the operands that it reads there."""
     op, group, x = node.op, site.group, node.operands[0]
     if isinstance(op, Reshape) and node is group.nodes[0]:
@@ -268,5 +274,7 @@ def _inline(node: Node, site: _Site) -> Sequence[_Site | None]:
     if isinstance(op, Pad | Concat):
         group.pieces *= _pieces(node)
         group.cut_loops.add(site.index[op.axis].loop)
+        if site.index[op.axis].loop is not None and is_one_pass(node, producers):
+            return [replace(site.within(_Turn(node, 0), op.axis), path=site.path)] * len(node.operands)
         return [site.within(_Turn(node, i), op.axis) for i in range(len(node.operands))]
     return [replace(site, index=broadcast_index(site.index, operand.shape)) for operand in node.operands]

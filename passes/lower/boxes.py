@@ -29,6 +29,7 @@ class Box(NamedTuple):
     starts: tuple[Int, ...]
     stops: tuple[Int, ...]
     decided: Mapping[Hashable, Any]  # what the cuts that made it have settled
+    stacked: int | None = None  # a short loop that is unrolled, with a store for each of its positions
 
     @property
     def extents(self) -> list[Int]:
@@ -37,7 +38,7 @@ class Box(NamedTuple):
     def part(self, loop: int, start: Int, stop: Int, decided: Mapping[Hashable, Any]) -> "Box":
         starts, stops = list(self.starts), list(self.stops)
         starts[loop], stops[loop] = start, stop
-        return Box(tuple(starts), tuple(stops), {**self.decided, **decided})
+        return Box(tuple(starts), tuple(stops), {**self.decided, **decided}, self.stacked)
 
     def segments(
         self, loop: int, start: Int, step: Int, segments: Sequence[Segment], key: Hashable

@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
-from itertools import permutations
+from itertools import pairwise, permutations, product
 from typing import Any, TypeAlias, cast
 
 from resample_ir.ir.graph import Node, Value
 from resample_ir.ir.indexing import Index, Subscript, broadcast_index, loops_in, replaced
-from resample_ir.ir.late.maths import Int, all_of, least, most, surely
-from resample_ir.ir.late.numbers import Late, NotRecordable
+from resample_ir.ir.late.maths import Int, all_of, is_same, least, most, surely
+from resample_ir.ir.late.numbers import Late, NotRecordable, to_float
 from resample_ir.ir.loops.nest import (
     Access,
     ComputedSource,
     Literal,
     Load,
     Nest,
+    PooledSum,
     ReadArgument,
     ReadSampled,
     ReadSeparable,
@@ -28,15 +30,16 @@ from resample_ir.ir.loops.nest import (
 )
 from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.ops.piecewise import Concat, Pad
-from resample_ir.ir.ops.pointwise import Cast, Pointwise
+from resample_ir.ir.ops.pointwise import Cast, Mul, Pointwise
 from resample_ir.ir.ops.pool import Pool
-from resample_ir.ir.ops.reductions import Reduction
+from resample_ir.ir.ops.reductions import ReduceMax, Reduction
 from resample_ir.ir.ops.sample import Sample, Sampler
 from resample_ir.ir.ops.separable import Separable
 from resample_ir.ir.ops.sources import Constant
 from resample_ir.ir.ops.views import View
 from resample_ir.ir.tables.recipes import Combine
 from resample_ir.ir.types import Array, DType, Tensor, fixed
+from resample_ir.passes.fuse.stacks import is_one_pass
 from resample_ir.passes.lower.boxes import Box, Cut, Segment, concat_segments, pad_segments
 from resample_ir.passes.lower.quantizing import quantizing
 from resample_ir.support.errors import ResampleError
@@ -69,14 +72,18 @@ class NestBuilder:
 
     def build(self, roots: Sequence[Value], store_strides: Sequence[Strides]) -> Nest:
         program, index = ProgramBuilder(self), tuple(map(Subscript, range(roots[0].rank)))
-        results = tuple(program.step(root, index) for root in roots)
-        stores = enumerate(zip(roots, store_strides, strict=True), -len(roots))
+        indices = [index]
+        if (stacked := self.box.stacked) is not None:
+            indices = [replaced(index, stacked, Subscript(start=n)) for n in range(self.extents[stacked])]
+            self.extents[stacked] = 1
+        results = tuple(program.step(root, at) for root in roots for at in indices)
+        stores = product(enumerate(zip(roots, store_strides, strict=True), -len(roots)), indices)
         reduces = None if self.reduced_length is None else self.reduces
         return Nest(
             extents=tuple(self.extents),
             program=tuple(program.steps),
             loads=program.accesses(),
-            stores=tuple(self.access(n, root.dtype, strides, index) for n, (root, strides) in stores),
+            stores=tuple(self.access(n, root.dtype, strides, at) for (n, (root, strides)), at in stores),
             results=results,
             reduces=reduces,
             stores_reduced=reduces is not None and reduces < len(index),
@@ -96,6 +103,19 @@ class NestBuilder:
                 per_loop[loop] += fixed(step) * stride
         offset += sum(x * per_loop[loop] for loop, x in enumerate(self.box.starts) if loop not in in_image)
         return Access(operand, dtype, offset, tuple(per_loop))
+
+    def walks_as_one(self, x: Value, index: Index, axes: Sequence[int]) -> bool:
+        """Whether the last of `axes`, run on past its end, would go through all of them in each load of `x`."""
+        trial = copy(self)
+        trial.extents, trial.arguments = list(self.extents), []
+        loops = {axis: trial.new_loop() for axis in axes}
+        loads = ProgramBuilder(trial).image(x, index, loops)().loads
+        runs = (
+            load.strides[loops[outer]] == load.strides[loops[inner]] * x.type.sizes[inner]
+            for load in loads
+            for outer, inner in pairwise(axes)
+        )
+        return surely(all_of(runs))
 
     def new_loop(self) -> int:
         self.extents.append(1)
@@ -138,6 +158,24 @@ class NestBuilder:
                 return segment
         raise _cut_where_reduced()
 
+    def takes_whole(self, stack: Node, at: Subscript) -> bool:
+        """Whether all planes of a stack are to be computed at once. That may not repeat what is costly."""
+        assert at.loop is not None
+        if (
+            self.reduces is not None
+            or at.loop >= len(self.box.starts)
+            or at.more
+            or self.box.stacked is not None
+        ):
+            return False
+        walk = (at.start, at.step, self.box.starts[at.loop], self.box.stops[at.loop])
+        if not (
+            all(map(is_same, walk, (0, 1, 0, len(stack.operands)))) and is_one_pass(stack, self.producers)
+        ):
+            return False
+        costly = {x for x in self.producers.values() if isinstance(x.op, Separable | Sampler)}
+        return len(costly) <= 1 and costly <= _ancestors(stack, self.producers)
+
     def is_outside(self, key: Hashable, at: Subscript, table: Table) -> bool:
         """Whether the box takes the fill value, if it can be cut so that all or none of it does."""
         if (verdict := self.box.decided.get(key)) is not None:
@@ -173,6 +211,15 @@ def _placers(kernel: Kernel) -> dict[Node, Node]:
         for node, other in permutations(pools, 2)
         if node.operands == other.operands and cast(Pool, node.op).is_placed_by(other.op)
     }
+
+
+def _ancestors(node: Node, producers: Mapping[Value, Node]) -> set[Node]:
+    found, pending = set(), [node]
+    while pending:
+        new = {producers[x] for x in pending.pop().operands if x in producers} - found
+        found |= new
+        pending += new
+    return found
 
 
 def _cut_where_reduced() -> ResampleError:
@@ -218,7 +265,10 @@ class ProgramBuilder:
         """A late one is an argument, so that another value needs no other code."""
         if not isinstance(value, Late):
             return self._literal(dtype.scalar(value))
-        self.nest.arguments.append(dtype.checked(value))
+        return self._argument(dtype.checked(value), dtype)
+
+    def _argument(self, value: Any, dtype: DType) -> int:
+        self.nest.arguments.append(value)
         return self._append(Step(ReadArgument(len(self.nest.arguments) - 1), dtype))
 
     def _compute(self, node: Node, index: Index) -> int:
@@ -258,21 +308,46 @@ class ProgramBuilder:
 
     def _concat(self, node: Node, op: Concat, index: Index) -> int:
         parts, at = node.operands, index[op.axis]
+        if at.loop is not None and self.nest.takes_whole(node, at):
+            raise Cut([self.nest.box._replace(stacked=at.loop)])
         segment = self.nest.segment(node, at, lambda: concat_segments([x.type.sizes[op.axis] for x in parts]))
         return self.step(parts[segment.operand or 0], replaced(index, op.axis, at.through(segment.start)))
+
+    def _reduced(self, node: Node, op: Separable, tables: Mapping[int, Table], index: Index) -> int | None:
+        """The mean or the maximum of whole planes is a reduction, if one loop can walk them."""
+        (x,), nest, dtype, sizes = node.operands, self.nest, node.result.dtype, node.operands[0].type.sizes
+        if nest.reduces is not None or op.combine is Combine.ARGMAX or node in nest.placers:
+            return None
+        if not all(_takes_all(table, sizes[axis], op.combine) for axis, table in tables.items()):
+            return None
+        axes = [axis for axis in sorted(tables) if not surely(sizes[axis] == 1)]
+        if not (axes and nest.walks_as_one(x, index, axes)):
+            return None
+        nest.reduces, count = len(nest.box.starts), math.prod(sizes[axis] for axis in axes)
+        along = nest.reduction_loop(count, index)
+        for axis in tables:
+            index = replaced(index, axis, along if axis == axes[-1] else Subscript())
+        if op.combine is Combine.MAX:
+            return self._append(Step(ReduceMax(0), dtype, (self.step(x, index),)))
+        total = self._append(Step(PooledSum(0), DType.F64, (self.step(x, index),)))
+        mean = self._append(Step(Mul(), DType.F64, (total, self._argument(1 / to_float(count), DType.F64))))
+        return self._append(Step(Cast(dtype), dtype, (mean,)))
 
     def _separable(self, node: Node, op: Separable, index: Index) -> int:
         (x,), nest, dtype = node.operands, self.nest, node.result.dtype
         assert nest.tables
         resampled = Step(ReadSeparable(positions=op.combine is Combine.ARGMAX), dtype)
-        node = nest.placers.get(node, node)
+        original, node = node, nest.placers.get(node, node)
         combine = cast(Separable, node.op).combine
         if nest.resampled == (node, index):
             return self._append(resampled)
         if any(nest.box.decided.get((node, axis.axis, index[axis.axis])) for axis in op.axes):
             return self._literal(op.outside_value(dtype))
+        whole = nest.tables(op, x.type.sizes)
+        if nest.resampling is None and (reduced := self._reduced(original, op, whole, index)) is not None:
+            return reduced
         tables: dict[int, Table] = {}
-        for axis, table in nest.tables(op, x.type.sizes).items():
+        for axis, table in whole.items():
             table = table.rows(*nest.positions(index[axis]))
             if nest.is_outside((node, axis, index[axis]), index[axis], table):
                 return self._literal(op.outside_value(dtype))
@@ -289,7 +364,7 @@ class ProgramBuilder:
                 "a piece of a kernel holds one resize or pool, not along an axis that it reduces"
             )
         loops = {axis: nest.new_loop() if (loop := index[axis].loop) is None else loop for axis in tables}
-        image, by_loop = self._image(x, index, loops), {loops[axis]: tables[axis] for axis in tables}
+        image, by_loop = self.image(x, index, loops), {loops[axis]: tables[axis] for axis in tables}
         nest.resampling = lambda: SeparableSource(**vars(image()), tables=by_loop, combine=combine)
         nest.resampled = node, whole_index
         return self._append(resampled)
@@ -301,11 +376,11 @@ class ProgramBuilder:
             operands += (self._fill(fill, x.dtype),)
         op = replace(op, fill=0) if isinstance(op, Sample) else op
         self.nest.images.append(
-            self._image(x, index, {axis: self.nest.new_loop() for axis in op.sampled_axes})
+            self.image(x, index, {axis: self.nest.new_loop() for axis in op.sampled_axes})
         )
         return self._append(Step(ReadSampled(op, len(self.nest.images) - 1, has_fill), x.dtype, operands))
 
-    def _image(self, x: Value, index: Index, loops: dict[int, int]) -> Callable[[], ComputedSource]:
+    def image(self, x: Value, index: Index, loops: dict[int, int]) -> Callable[[], ComputedSource]:
         """`x` at `index`, except that `loops` stand for positions on some of its axes."""
         for axis, loop in loops.items():
             index = replaced(index, axis, Subscript(loop))
@@ -313,6 +388,14 @@ class ProgramBuilder:
         source.step(x, index)
         lengths = {loop: x.type.sizes[axis] for axis, loop in loops.items()}
         return lambda: ComputedSource(lengths, tuple(source.steps), source.accesses(lengths))
+
+
+def _takes_all(table: Table, length: Int, combine: Combine) -> bool:
+    """Whether its one output is the mean or the maximum of all positions."""
+    if not is_same(table.size, 1) or table.rounds:
+        return False
+    is_whole = (table.extent == length) & (table.taps == length) & (table.outside == 0)
+    return surely(is_whole & (combine is Combine.MAX or table.averages))
 
 
 def _crops(tables: Mapping[int, Table]) -> list[int]:

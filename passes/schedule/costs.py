@@ -24,6 +24,7 @@ from resample_ir.ir.loops.schedule import BYTEWISE, UNROLLED, Channels, Order, S
 from resample_ir.ir.loops.target import CACHE_LINE, Isa, Target
 from resample_ir.ir.ops.pointwise import Cos, Div, Exp, Log, Pointwise, Pow, Sigmoid, Sin, Sqrt, Tanh
 from resample_ir.ir.ops.reductions import Reduction
+from resample_ir.ir.ops.sample import SampleBins
 from resample_ir.support.caching import cached_property
 
 _ROW = 12.0  # to start a row
@@ -91,6 +92,8 @@ class Costs:
     def access(self, access: Access, lanes: int | None = None) -> float:
         schedule, pattern = self.schedule, access.pattern_in(self.schedule)
         is_store = any(access is store for store in self.nest.stores)
+        if is_store and self.nest.weaves(schedule):
+            return 2.5
         if pattern.step is None or (is_store and pattern.step != 1 and pattern.step != self.unrolled):
             along = schedule.channel if schedule.channels is Channels.VECTOR else schedule.row
             distant = along is not None and abs(access.strides[along]) >= CACHE_LINE
@@ -134,6 +137,8 @@ class Costs:
     def sampling(self, action: ReadSampled, share: float, shared: bool) -> float:
         image, lanes = self.nest.images[action.image], self.schedule.lanes
         taps = 1 << len(image.lengths)
+        if isinstance(action.op, SampleBins) and self.schedule.channels is not Channels.VECTOR:
+            share = 1 / self.unrolled  # the lattice is walked again for each channel
         if shared and self.schedule.channels is Channels.VECTOR:
             return share * 10 * len(image.lengths) + taps * (self.program(image.program, image.loads) + 1)
         load = sum(lanes * _LANE / self.fetched_together(image, access) for access in image.loads)
@@ -194,6 +199,8 @@ class Costs:
         if schedule.strategy is Strategy.BAND:
             turning = self.vectors(table.extent) * 0.9 + outputs * 1.2
             filtering = turning + outputs * (table.reach // 2 + 1) * (0.15 + 0.7 * parts)
+        elif schedule.strategy is Strategy.HALVE:
+            filtering = 2 * _ROW + outputs * 0.6
         else:
             windows, pairs = schedule.windows or 1, divided_up(table.reach, 2)
             loading = windows * (0.7 * 4 * lanes / run + 0.5)
@@ -203,7 +210,10 @@ class Costs:
         blending = self.sweeps * outputs * (0.25 if table.selects else 0.4)
         if schedule.order is not Order.ROW_FIRST:
             return self.rows * taps * (self.sweeps * filtering + blending / 2)
-        walked, band = resampling.tables[schedule.outer[-1]], lanes if schedule.strategy is Strategy.BAND else 1
+        walked, band = (
+            resampling.tables[schedule.outer[-1]],
+            lanes if schedule.strategy is Strategy.BAND else 1,
+        )
         needed = least(walked.extent + band - 1, walked.size * (walked.taps + band - 1))
         refills = self.rows * taps * needed / (walked.size * walked.taps)
         return refills * (filtering + outputs * 0.3) + self.rows * taps * (2 * _ROW_TAP + blending)
@@ -212,6 +222,14 @@ class Costs:
         """For one vector of outputs. Unrolled channels share the loads from the table."""
         table, lanes, run = resampling.tables[schedule.row], self.schedule.lanes, schedule.run or 1
         tables = (1 if table.selects else 2) / self.unrolled
+        if schedule.period:
+            start, stop = table.regular_outputs(schedule.period)
+            share = (stop - start - lanes) / table.size
+            at_ends = self.row_filter(resampling, schedule.but(period=None))
+            converts = (
+                resampling.is_read_in_place(schedule) and resampling.loads[0].dtype is not resampling.dtype
+            )
+            return 1 + share * table.taps * (schedule.period - 0.2 + converts) + (1 - share) * at_ends
         match schedule.strategy:
             case Strategy.PERMUTE:
                 registers = run / self.target.lanes
@@ -225,7 +243,9 @@ class Costs:
                 return divided_up(table.reach, run) * (lanes + run * (0.5 + tables / 2)) + 2.5 * run
             case Strategy.PIXELS:
                 masks = 0 if is_whole(resampling.program) else 0.7
-                return (2 + table.reach * (lanes * 0.3 + 1.6 + 4 * masks) + lanes * 0.4) / self.unrolled + 1.5
+                return (
+                    2 + table.reach * (lanes * 0.45 + 2.2 + 4 * masks) + lanes * 0.4
+                ) / self.unrolled + 1.5
             case Strategy.GATHER:
                 load = resampling.loads[0] if resampling.is_read_in_place(schedule) else None
                 together = self.unrolled if load and load.channel_step(self.schedule) is not None else 1

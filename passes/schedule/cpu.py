@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from resample_ir.ir.late.maths import Flag, Int, cheapest, divided_up, largest, most, pick, rounded_up
+from resample_ir.ir.late.maths import Flag, Int, cheapest, divided_up, largest, pick, rounded_up
 from resample_ir.ir.loops.nest import MOST_PACKED_STEP, MOST_UNROLLED_CHANNELS, Access, Nest
 from resample_ir.ir.loops.schedule import BYTEWISE, Channels, Order, Schedule, Strategy
 from resample_ir.ir.loops.target import CACHE_LINE, Target
@@ -26,7 +26,7 @@ _SURELY_CACHED_BYTES, _SELDOM_CACHED_BYTES = 4 << 20, 24 << 20
 _STREAMED_LINE_CYCLES = 12  # a kernel that works longer on each line of its result never waits for memory
 _MOST_OVERLAP = 0.35  # the share of a row that wide vectors may compute twice
 _TASKS_PER_THREAD = 4
-_LOCATED_POSITIONS = 1024  # in a tile, so that their offsets and fractions stay in a level-1 cache
+_TABLE_BYTES = 26 * 1024  # that each row of a tile reads again: inside a level-1 cache
 
 
 class Candidate(NamedTuple):
@@ -115,7 +115,7 @@ def shortlist(nest: Nest, target: Target) -> Iterator[Candidate]:
         return row.lanes > 1 and all(x.pattern_in(row).step is not None for x in accesses)
 
     rows = sensible_rows(nest, target)
-    if any(row.lanes == target.lanes and is_packed(row, nest.accesses) for row in rows):
+    if not nest.pools_bins and any(x.lanes == target.lanes and is_packed(x, nest.accesses) for x in rows):
         rows = [row for row in rows if is_packed(row, nest.stores)]
     return candidates(nest, rows, target)
 
@@ -137,11 +137,14 @@ def _widened(nest: Nest, schedule: Schedule, target: Target) -> Int:
     fits = (length >= lanes) & (-length % lanes <= length * _MOST_OVERLAP)
     if schedule.strategy in BYTEWISE:
         return pick(fits, lanes, pick(length >= lanes // 2, max(lanes // 2, schedule.lanes), schedule.lanes))
-    narrow = all(access.dtype.itemsize == 1 for access in nest.accesses)
+    narrow = all(x.dtype.itemsize == 1 or x.pattern_in(schedule).step == 0 for x in nest.accesses)
     pays = narrow or (across is None) != (nest.reduces is None)
-    possible = not nest.images and (across is not None or schedule.order in (None, Order.ROW_FIRST))
+    possible = (not nest.images or (across is not None and nest.pools_bins)) and (
+        across is not None or schedule.order in (None, Order.ROW_FIRST)
+    )
     steps = (x.pattern_in(schedule).step for x in (*nest.stores, *nest.loads))
-    if not (schedule.lanes == target.lanes and pays and possible and None not in steps):
+    whole_vectors = None not in steps or nest.pools_bins
+    if not (schedule.lanes == target.lanes and pays and possible and whole_vectors):
         return schedule.lanes
     return pick(fits, lanes, schedule.lanes)
 
@@ -209,11 +212,21 @@ def _divided(nest: Nest, schedule: Schedule, threads: Int, target: Target) -> Sc
     streamed = nest.stores if schedule.stream else ()
     staged = sum((nest.stored_runs(x, schedule) or 0) * length * x.strides[schedule.row] for x in streamed)
     needs = (_scratch_bytes(nest, schedule, target), _SCRATCH_BYTES), (staged, _STAGED_BYTES), (tasks, height)
-    tiles = largest((divided_up(*need) for need in needs), at_least=1)
-    if nest.locates(schedule):
-        tiles = most(tiles, divided_up(length, _LOCATED_POSITIONS))
+    tiles = largest(
+        (divided_up(*need) for need in (*needs, (_row_table_bytes(nest, schedule), _TABLE_BYTES))), at_least=1
+    )
     tile, strips = rounded_up(divided_up(length, tiles), unit), divided_up(tasks, tiles)
     return schedule.but(tile=tile, strip=divided_up(height, strips), parallel=threads > 1)
+
+
+def _row_table_bytes(nest: Nest, schedule: Schedule) -> int:
+    """For the whole row, where fetching them from further away would take longer than using them."""
+    length = nest.extents[schedule.row]
+    if nest.locates(schedule):
+        return length * 8 * (1 + len(nest.images[0].lengths))
+    if schedule.strategy is Strategy.SHUFFLE and not nest.tables[schedule.row].selects:
+        return length * nest.bundle(schedule) * (4 + 6 * (schedule.windows or 1))
+    return 0
 
 
 def _scratch_bytes(nest: Nest, schedule: Schedule, target: Target) -> int:
@@ -269,11 +282,15 @@ def check_schedule(nest: Nest, schedule: Schedule, target: Target) -> None:
     allowed = orders(nest, schedule)
     need(bool(allowed), "this choice of row and outer axes would change how the passes round")
     need(schedule.order in allowed, f"order must be {' or '.join(x or 'none' for x in allowed)} here")
-    plain = schedule.but(strategy=None, run=None, windows=None)
+    plain = schedule.but(strategy=None, run=None, windows=None, period=None)
     legal = [x for x, is_legal in strategies(nest, plain, target) if is_legal(schedule.lanes)]
-    need(schedule in legal, f"strategy must be one of: {', '.join(map(_spelled, legal)) or 'none suits here'}")
+    need(
+        schedule in legal, f"strategy must be one of: {', '.join(map(_spelled, legal)) or 'none suits here'}"
+    )
 
 
 def _spelled(schedule: Schedule) -> str:
-    options = [f"{name} = {value}" for name in ("run", "windows") if (value := getattr(schedule, name))]
+    options = [
+        f"{name} = {value}" for name in ("run", "windows", "period") if (value := getattr(schedule, name))
+    ]
     return f"{schedule.strategy or 'none'}{' with ' * bool(options)}{' and '.join(options)}"

@@ -9,14 +9,16 @@ from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.ops.sources import Param
 from resample_ir.passes.lower.layout import result_layouts
 from resample_ir.passes.lower.nests import as_view
+from resample_ir.passes.schedule.repack import channels_last, pooled_across_channels
 from resample_ir.support.errors import located
 
 
-def lay_out(graph: Graph, given: Mapping[str, Strides]) -> Graph:
+def lay_out(graph: Graph, given: Mapping[str, Strides], repacks: bool) -> Graph:
     """Fill in each `layout` that a kernel lacks.
 
     `given` holds the strides of the inputs and params, by name. A kernel that only reshapes memory
-    which can be read in the new shape is left without one, and does not run.
+    which can be read in the new shape is left without one, and does not run. With `repacks`, a kernel
+    that is yet to be scheduled may be given a copy of an operand, in a better layout.
     """
     outputs = set(graph.handed_over())
     strides: dict[Value, Strides] = {value: given[value.name] for value in graph.inputs}
@@ -37,6 +39,12 @@ def lay_out(graph: Graph, given: Mapping[str, Strides]) -> Graph:
                 if None in op.layouts:
                     choices = zip(op.layouts, result_layouts(op, operand_strides), strict=True)
                     op = op.with_layouts([usual if own is None else own for own, usual in choices])
+            if (
+                repacks
+                and not op.schedules
+                and (n := pooled_across_channels(op, operand_strides)) is not None
+            ):
+                operands[n] = channels_last(builder, operands[n])
             for x, layout in zip(node.results, op.layouts, strict=True):
                 strides[x] = dense_strides(x.type.sizes, layout, x.dtype.itemsize)
             return builder.add_node(op, *operands).results

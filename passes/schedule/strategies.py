@@ -12,7 +12,9 @@ from resample_ir.ir.loops.target import Target
 from resample_ir.ir.tables.recipes import Combine, Narrowing
 from resample_ir.ir.types import DType
 
-Way: TypeAlias = tuple[Schedule, Callable[[Int], Flag]]  # with whether it is legal in vectors of so many lanes
+Way: TypeAlias = tuple[
+    Schedule, Callable[[Int], Flag]
+]  # with whether it is legal in vectors of so many lanes
 
 _MOST_SHUFFLED_TAPS = 6
 
@@ -49,18 +51,50 @@ def _always(lanes: Int) -> Flag:
 
 def _for_planes(source: SeparableSource, schedule: Schedule, target: Target) -> Iterator[Way]:
     table, block = source.tables[schedule.row], schedule.block(target)
-    yield schedule.but(strategy=Strategy.GATHER), _always
+    ways = list(_lane_by_lane(source, schedule, target))
+    yield from ways
+    slides = schedule.channel is None and source.combine is not Combine.ARGMAX and not table.rounds
+    # Only by chance would a resize have a period of one, which is not worth a kernel.
+    for period in (2,) * (slides and not table.selects) if table.resizes else (1, 2) * slides:
+        for way, is_legal in ways:
+            if way.strategy is Strategy.PERMUTE or len(ways) == 1:
+                yield way.but(period=period), partial(_slides, source, way, period, is_legal)
     if table.narrowing is Narrowing.TRUNCATE:  # the others add up the weights of taps that meet
         return
     if table.rounds:
         for run in (run for run in target.byte_runs if run <= 4 * block <= 4 * target.lanes):
             yield schedule.but(strategy=Strategy.QUADS, run=run), partial(_quads_fit, table, run)
-    elif target.permutes and source.dtype.itemsize == 4 and block <= target.lanes:
-        for run in (registers * target.lanes for registers in (1, 2, 3, 4)):
-            yield schedule.but(strategy=Strategy.PERMUTE, run=run), partial(_block_fits, table, block, run)
     if source.combine is Combine.SUM and not table.selects:
         runs = (run for run in ((2, 4) if table.rounds else (4, 8)) if run <= block)
         yield from ((schedule.but(strategy=Strategy.DOT, run=run), _always) for run in runs)
+
+
+def _lane_by_lane(source: SeparableSource, schedule: Schedule, target: Target) -> Iterator[Way]:
+    table, block = source.tables[schedule.row], schedule.block(target)
+    yield schedule.but(strategy=Strategy.GATHER), _always
+    if target.permutes and not table.rounds and source.dtype.itemsize == 4 and block <= target.lanes:
+        for run in (registers * target.lanes for registers in (1, 2, 3, 4)):
+            yield schedule.but(strategy=Strategy.PERMUTE, run=run), partial(_block_fits, table, block, run)
+
+
+def _slides(
+    source: SeparableSource, schedule: Schedule, period: int, suits_ends: Callable[[Int], Flag], lanes: Int
+) -> Flag:
+    if source.is_read_in_place(schedule) and source.loads[0].pattern_in(schedule).step != 1:
+        return False
+    start, stop = source.tables[schedule.row].regular_outputs(period)
+    return suits_ends(lanes) & (stop - start >= 2 * schedule.lanes)
+
+
+def _halves(table: Table, lanes: Int) -> Flag:
+    start, stop = table.regular_outputs(2)
+    return (
+        (stop - start == table.size)
+        & (table.extent == 2 * table.size)
+        & (table.taps == 2)
+        & (table.reach == 2)
+        & table.averages
+    )
 
 
 def _quads_fit(table: Table, run: int, lanes: Int) -> Flag:
@@ -76,7 +110,9 @@ def _for_pixels(source: SeparableSource, schedule: Schedule, target: Target) -> 
         yield schedule.but(strategy=Strategy.PIXELS), lambda lanes: lanes >= 4
 
 
-def _for_bytes(source: SeparableSource, schedule: Schedule, pixels: BytePixels, target: Target) -> Iterator[Way]:
+def _for_bytes(
+    source: SeparableSource, schedule: Schedule, pixels: BytePixels, target: Target
+) -> Iterator[Way]:
     table, row_bytes = source.tables[schedule.row], pixels.span(source.lengths[schedule.row])
     shuffle = schedule.but(strategy=Strategy.SHUFFLE)
     if not (table.selects or table.rounds) or table.narrowing is Narrowing.TRUNCATE:
@@ -93,5 +129,7 @@ def _for_bytes(source: SeparableSource, schedule: Schedule, pixels: BytePixels, 
         by_share = {pixels.in_window(outputs, n): n for n in ((4, 3, 2, 1) if table.selects else (2, 1))}
         for share, windows in by_share.items():
             yield shuffle.but(run=run, windows=windows), partial(windows_fit, run, outputs, share)
+    if table.rounds and pixels.step == pixels.channels:
+        yield schedule.but(strategy=Strategy.HALVE), partial(_halves, table)
     if schedule.order is Order.ROW_FIRST and table.rounds and table.narrowing is Narrowing.ROUND:
         yield schedule.but(strategy=Strategy.BAND), lambda lanes: (lanes >= 4) & (row_bytes >= 16)

@@ -95,7 +95,9 @@ def _x86(names: Sequence[str], dtype: DType, *operands: Val) -> Val:
     for registers in zip(*map(in_registers, operands), strict=True):
         size = (registers[0].lanes or 0) * registers[0].dtype.itemsize
         name, lanes = f"llvm.x86.{names[size // 32]}", size // dtype.itemsize
-        results.append(Val(b, b.call(name, llvm_type(dtype, lanes), *(x.raw for x in registers)), dtype, lanes))
+        results.append(
+            Val(b, b.call(name, llvm_type(dtype, lanes), *(x.raw for x in registers)), dtype, lanes)
+        )
     return b.joined(results)
 
 

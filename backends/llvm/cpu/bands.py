@@ -62,7 +62,9 @@ class Band:
         self.height, self.size = b.target.lanes, 4 * b.target.lanes  # of a register, in lanes and in bytes
         self.pairs, self.sums = scratch + args("band", "pairs"), scratch + args("band", "sums")
 
-    def resample(self, rows: Sequence[Pointer], window: tuple[Val, Val], first: Val, stop: Val, ring: Pointer) -> None:
+    def resample(
+        self, rows: Sequence[Pointer], window: tuple[Val, Val], first: Val, stop: Val, ring: Pointer
+    ) -> None:
         """From the `window` of each of `rows`, to the outputs from `first` up to `stop`, in the rows of `ring`."""
         b, channels, start = self.b, self.pixels.channels, window[0] & -2
         pairs = self.pairs + -start * (channels * self.size // 2)
@@ -82,7 +84,9 @@ class Band:
             for channel in range(pixels.channels)
             for x in (0, 2, 1, 3)
         ]
-        indices = b.constants(DType.U8, [(order + [0] * _RUN)[n % _RUN] - pixels.lowest for n in range(self.size)])
+        indices = b.constants(
+            DType.U8, [(order + [0] * _RUN)[n % _RUN] - pixels.lowest for n in range(self.size)]
+        )
         with b.loop(start, stop, _QUAD * quads, "x") as x:
             wanted = x * pixels.step + pixels.lowest
             at = wanted.at_most(self.args("band", "last_start"))
@@ -111,21 +115,34 @@ class Band:
         for first in range(0, _QUAD, together):
             outputs = [x + n for n in range(first, first + together)]
             sources = [pairs + args.table("band", "offsets").word(j) for j in outputs]
-            totals = [[SplitWeightSum(fixed.start, self.height, self.parts) for _ in range(channels)] for _ in outputs]
+            totals = [
+                [SplitWeightSum(fixed.start, self.height, self.parts) for _ in range(channels)]
+                for _ in outputs
+            ]
             for k in b.each_of_some(steps):
                 for j, source, sums in zip(outputs, sources, totals, strict=True):
                     weights = args.table("band", "weights") + (j * steps + k) * (4 * self.parts)
                     for channel, total in enumerate(sums):
-                        taps = (source + k * (channels * self.size) + channel * self.size).load(DType.I32, self.height)
+                        taps = (source + k * (channels * self.size) + channel * self.size).load(
+                            DType.I32, self.height
+                        )
                         for part in range(self.parts):
                             total.add(part, taps, (weights + 4 * part).load(DType.I32).splat(self.height))
-            results += [total.value >> fixed.shift.to(DType.I32).splat(self.height) for sums in totals for total in sums]
-        by_row = [start + 4 * n + row for start in range(0, self.size, _RUN) for row in range(4) for n in range(4)]
+            results += [
+                total.value >> fixed.shift.to(DType.I32).splat(self.height)
+                for sums in totals
+                for total in sums
+            ]
+        by_row = [
+            start + 4 * n + row for start in range(0, self.size, _RUN) for row in range(4) for n in range(4)
+        ]
         return [packed_bytes(results[n : n + 4]).shuffle(by_row) for n in range(0, len(results), 4)]
 
     def _turn_back(self, count: Val, ring: Pointer) -> None:
         with self.b.loop(0, count, _RUN, "byte") as at:
-            words = [(self.sums + at * self.height + n * self.size).load(DType.F32, self.height) for n in range(4)]
+            words = [
+                (self.sums + at * self.height + n * self.size).load(DType.F32, self.height) for n in range(4)
+            ]
             for number, runs in enumerate(transposed(words)):
                 for row in range(0, self.height, 4):
                     place = ring + self.args("ring", "row_bytes") * (row + number) + at

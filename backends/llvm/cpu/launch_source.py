@@ -55,6 +55,7 @@ def describe_source(
         strategy=schedule.strategy,
         run=schedule.run,
         windows=schedule.windows,
+        period=schedule.period,
         pixels=packer.nest.byte_pixels(schedule) if schedule.strategy in BYTEWISE else None,
         channel_step=resampling.loads[0].channel_step(schedule)
         if resampling.is_read_in_place(schedule)
@@ -63,7 +64,10 @@ def describe_source(
     if row is not None and schedule.strategy is Strategy.BAND:
         describe_band(packer, schedule, source, row, target)
     elif row is not None:
-        length, pixel = resampling.lengths[schedule.row], _flat_channels(packer, schedule) * source.buffered.itemsize
+        length, pixel = (
+            resampling.lengths[schedule.row],
+            _flat_channels(packer, schedule) * source.buffered.itemsize,
+        )
         stride = resampling.loads[0].strides[schedule.row] if source.in_place else pixel
         packer.set("row", **row_filter(source).pack(row, SourceRow(length, stride, schedule.row_step)))
         if not source.in_place:
@@ -149,7 +153,9 @@ def _add_source_buffer(
     shortest = 1 if schedule.channels is Channels.VECTOR else source.lanes
     windows, longest = table.spans(schedule.row_step, schedule.tile, length, shortest)
     size = _add_row_layout(packer, schedule, "source", source, longest)
-    packer.reserve(size + (_OVERREAD + table.reach * _flat_channels(packer, schedule)) * source.dtype.itemsize)
+    packer.reserve(
+        size + (_OVERREAD + table.reach * _flat_channels(packer, schedule)) * source.dtype.itemsize
+    )
     packer.set(windows=windows)
 
 

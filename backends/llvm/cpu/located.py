@@ -78,7 +78,9 @@ class _Located:
         record = self.records + self.number * (first + each * len(weighted))
         return record, {axis: record + (first + each * n) for n, axis in enumerate(weighted)}
 
-    def locate(self, is_outside: Pointer, action: ReadSampled, operands: Sequence[Val], shared: bool) -> Reader:
+    def locate(
+        self, is_outside: Pointer, action: ReadSampled, operands: Sequence[Val], shared: bool
+    ) -> Reader:
         """The first loop. It reads no pixels."""
         assert isinstance(action.op, Sample) and self.near
         image, (offsets, fractions) = self.image, self._fields(action.op)
@@ -109,7 +111,12 @@ class _Located:
         )
         axes = [[Tap(zero, step, weight, counts) for step, weight in enumerate(axis)] for axis in weights]
         corners = [
-            (taps, Evaluator(image.loops, form.program, [partial(patch.read, [tap.step for tap in taps])]).result)
+            (
+                taps,
+                Evaluator(
+                    image.loops, form.program, [partial(patch.read, [tap.step for tap in taps])]
+                ).result,
+            )
             for taps in product(*axes)
         ]
         return image.weighed(corners, zero) if fractions else corners[0][1]

@@ -115,7 +115,9 @@ class _Filtered(Resampler):
         size, pitch = self.source.buffered.itemsize, self.args(name, "pitch")
         if loops.flat:
             pixel = loops.bundle * size
-            return Row(loops, Pattern(self.source.buffered, loops.bundle, 1), origin + -start * pixel, pixel, size)
+            return Row(
+                loops, Pattern(self.source.buffered, loops.bundle, 1), origin + -start * pixel, pixel, size
+            )
         positions_at = self.args(name, "positions_at") if self.source.tracks_positions else None
         x_stride, c_stride = (pitch, size) if loops.across_channels else (size, pitch)
         return Row(
@@ -131,7 +133,9 @@ class _Filtered(Resampler):
         buffer = self._buffer(loops, self.scratch, "source", start)
         with loops.positions(start, stop) as x, loops.channels() as c:
             buffer.store(x.actual, c.actual, self._narrowed(values(x.actual, c.actual)))
-        return partial(self.filter.reader, self.block_loops, self.args, replace(buffer, loops=self.block_loops))
+        return partial(
+            self.filter.reader, self.block_loops, self.args, replace(buffer, loops=self.block_loops)
+        )
 
     def _in_place(self, outer: Sequence[Val], taps: Sequence[Tap]) -> ResampledRow:
         (row,) = self.reader.rows(self.block_loops, self._source_position(outer, taps))

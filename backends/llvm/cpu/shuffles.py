@@ -42,7 +42,13 @@ class Shuffle(RowFilter):
         plane = table.slots(source.step) * (pixels.channels * self._output_bytes)
         starts, indices = recorder.keep(plane // self.run * (8 * windows)), recorder.keep(plane * windows)
         _Windows(pixels, self._output_bytes, self.run, windows).call(
-            recorder, table.at, source.step, pixels.last_start(source.length, self.run), starts, indices, plane
+            recorder,
+            table.at,
+            source.step,
+            pixels.last_start(source.length, self.run),
+            starts,
+            indices,
+            plane,
         )
         packed = {"starts": starts, "indices": indices, "plane": plane}
         if self.form.weighted:
@@ -62,7 +68,12 @@ class Shuffle(RowFilter):
             if row.ahead is not None:
                 self._prefetch(args, origin + row.ahead, block, loops.bundle * size)
             vectors = [
-                b.joined([self._register(args, origin, block, at, width) for at in range(start, start + size, width)])
+                b.joined(
+                    [
+                        self._register(args, origin, block, at, width)
+                        for at in range(start, start + size, width)
+                    ]
+                )
                 for start in range(0, loops.bundle * size, size)
             ]
             if self.form.weighted:
@@ -74,7 +85,9 @@ class Shuffle(RowFilter):
     def _starts(self, args: Arguments, block: Val, at: int) -> Pointer:
         """Of the windows of the group whose indices lie `at` bytes into the block's."""
         each = 8 * (self.source.windows or 0)
-        return args.table("row", "starts") + (block >> self.run.bit_length() - 1) * each + at // self.run * each
+        return (
+            args.table("row", "starts") + (block >> self.run.bit_length() - 1) * each + at // self.run * each
+        )
 
     def _prefetch(self, args: Arguments, ahead: Pointer, block: Val, size: int) -> None:
         """At every fourth window. Those are seldom more than a cache line apart, unless all of them are."""
@@ -87,7 +100,9 @@ class Shuffle(RowFilter):
         assert self.source.pixels
         plane, windows = args("row", "plane"), []
         for window in range(self.source.windows or 0):
-            starts = (self._starts(args, block, group).word(window) for group in range(at, at + width, self.run))
+            starts = (
+                self._starts(args, block, group).word(window) for group in range(at, at + width, self.run)
+            )
             indices = (args.table("row", "indices") + plane * window + block + at).load(DType.U8, width)
             windows.append(([(origin + start).load(DType.U8, self.run) for start in starts], indices))
 
@@ -115,13 +130,23 @@ class _Windows(Routine):
     windows: int
 
     def emit(
-        self, b: Builder, rows: TableRows, lanes: Val, last_start: Val, starts: Pointer, indices: Pointer, plane: Val
+        self,
+        b: Builder,
+        rows: TableRows,
+        lanes: Val,
+        last_start: Val,
+        starts: Pointer,
+        indices: Pointer,
+        plane: Val,
     ) -> None:
         channels, outputs = self.pixels.channels, self.run // self.output_bytes
         share = self.pixels.in_window(outputs, self.windows)
         if self.windows > 1:
             indices.fill(_ZERO, plane * self.windows)
-        with b.loop(0, plane / self.run, name="group") as group, b.loop(0, self.windows, name="window") as window:
+        with (
+            b.loop(0, plane / self.run, name="group") as group,
+            b.loop(0, self.windows, name="window") as window,
+        ):
             end = (group * outputs + (outputs + channels - 1)) / channels
             first = (group * outputs / channels + window * share).at_most(end - 1)
             stop, low = (first + share).at_most(end), Variable(last_start)
@@ -153,7 +178,9 @@ class _PairWeights(Routine):
     pairs: int
     weight_parts: int
 
-    def emit(self, b: Builder, rows: TableRows, lanes: Val, weights: Pointer, plane: Val, buffer: Pointer) -> None:
+    def emit(
+        self, b: Builder, rows: TableRows, lanes: Val, weights: Pointer, plane: Val, buffer: Pointer
+    ) -> None:
         weights.clear(plane * (self.pairs * self.weight_parts))
         with b.loop(0, rows.slots(lanes), name="slot") as slot:
             for k, weight in rows.in_slot(slot, lanes).dense(buffer):

@@ -1,6 +1,7 @@
 """The row filter of each strategy."""
 
 from resample_ir.backends.llvm.cpu.byte_filters import ByteDot, Quads
+from resample_ir.backends.llvm.cpu.periodic import Halve, Sliding
 from resample_ir.backends.llvm.cpu.pixels import Pixels
 from resample_ir.backends.llvm.cpu.row_filters import Broadcast, Dot, LaneLoads, Permute, RowFilter
 from resample_ir.backends.llvm.cpu.shuffles import Shuffle
@@ -14,8 +15,10 @@ def row_filter(source: CpuSeparableForm) -> RowFilter:
         Strategy.PERMUTE: Permute,
         Strategy.QUADS: Quads,
         Strategy.SHUFFLE: Shuffle,
+        Strategy.HALVE: Halve,
         Strategy.PIXELS: Pixels,
         Strategy.GATHER: LaneLoads,
         Strategy.DOT: Dot if source.buffered is source.dtype else ByteDot,
     }
-    return filters[source.strategy](source)
+    chosen = filters[source.strategy](source)
+    return Sliding(source, chosen) if source.period else chosen

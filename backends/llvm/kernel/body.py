@@ -58,6 +58,12 @@ class Body:
 
         if isinstance(variant.program[-1].action, Scattered):
             emit_scatter(self.args, self.outputs[0], position, values)
+        elif variant.weaves:
+            first, channels = self.outputs[0], [bundle[0] for _, bundle in results(zero)]
+            pixels = replace(loops, bundle=len(channels))
+            replace(first, loops=pixels, pattern=first.pattern._replace(channel_step=1)).store(
+                x, zero, channels
+            )
         elif variant.stores_channels:
             with loops.channels() as c:
                 for output, bundle in results(c.actual):

@@ -49,7 +49,9 @@ def _gather(lanes: Sequence[Pointer], dtype: DType, elements: Sequence[int]) -> 
             if (byte := n * size - start) < width:
                 bits, within = words[byte // word], byte % word
                 is_byte = size == 1 and bits.dtype is DType.I32
-                found[n] = (byte_of(bits, within) if is_byte else (bits >> 8 * within).to(_UNITS[size])).bits_as(dtype)
+                found[n] = (
+                    byte_of(bits, within) if is_byte else (bits >> 8 * within).to(_UNITS[size])
+                ).bits_as(dtype)
     return found
 
 

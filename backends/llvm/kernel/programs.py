@@ -2,14 +2,24 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TypeAlias
 
 from resample_ir.backends.llvm.core.builder import Val
 from resample_ir.backends.llvm.core.convert import cast, literal, quantized
 from resample_ir.backends.llvm.core.pointwise import emit_pointwise
-from resample_ir.backends.llvm.kernel.reductions import Reducer
+from resample_ir.backends.llvm.kernel.reductions import Reducer, pooled_sum
 from resample_ir.backends.llvm.kernel.rows import Bundle, Position, RowLoops
-from resample_ir.ir.loops.nest import Literal, Load, Program, Quantize, ReadArgument, ReadSampled, ReadSeparable
+from resample_ir.ir.loops.nest import (
+    Literal,
+    Load,
+    PooledSum,
+    Program,
+    Quantize,
+    ReadArgument,
+    ReadSampled,
+    ReadSeparable,
+)
 from resample_ir.ir.ops.pointwise import Bounded, Pointwise
 from resample_ir.ir.ops.reductions import Reduction
 from resample_ir.ir.types import DType
@@ -84,7 +94,14 @@ class Evaluator:
         """Compute, ahead of the channel loop, all that is the same for every channel."""
         zero = self.loops.b.integer(0)
         for number, step in enumerate(self.program):
-            if isinstance(step.action, Reduction):
+            if isinstance(step.action, PooledSum):
+                total = pooled_sum(
+                    self.loops,
+                    partial(self.result, step=step.operands[0]),
+                    self.program[step.operands[0]].dtype,
+                )
+                self._shared[number] = [total] * self.loops.bundle
+            elif isinstance(step.action, Reduction):
                 self._shared[number] = [
                     self._reduced(step.action, step.operands[0], positions)
                 ] * self.loops.bundle

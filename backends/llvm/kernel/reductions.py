@@ -1,10 +1,15 @@
 """The running state of a reduction, one for each lane."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import reduce
+from operator import add
 
 from resample_ir.backends.llvm.core.builder import Builder, Val, Variable
 from resample_ir.backends.llvm.core.convert import cast, widened
 from resample_ir.backends.llvm.core.pointwise import is_nan
+from resample_ir.backends.llvm.kernel.rows import Bundle, RowLoops
+from resample_ir.ir.loops.nest import MOST_F32_TERMS
 from resample_ir.ir.ops.reductions import Extremum, Reduction
 from resample_ir.ir.types import DType
 
@@ -44,6 +49,26 @@ class _Sum(Reducer):
 
     def result(self) -> Val:
         return cast(self.total.value, self.dtype)
+
+
+def pooled_sum(loops: RowLoops, read: Callable[[Val], Bundle], dtype: DType) -> Val:
+    """Over the channels, in f64. Only the sums of short runs are widened, since that is what takes the time."""
+    b, step = loops.b, loops.lanes if loops.across_channels else 1
+    if loops.depth is None:
+        return reduce(add, (cast(x, DType.F64) for x in read(b.integer(0))))
+    whole, total = loops.depth & -step, Variable(b.constant(DType.F64, 0, loops.lanes))
+    with b.loop(0, whole, step * MOST_F32_TERMS, "run") as start:
+        run = Variable(b.constant(dtype.computed_as, 0, loops.lanes))
+        with b.loop(start, (start + step * MOST_F32_TERMS).at_most(whole), step, "c") as c:
+            run.value += widened(read(c)[0])
+        total.value += cast(run.value, DType.F64)
+    if loops.across_channels:
+        # The last vector steps back over what has been counted.
+        is_new = b.constants(DType.I32, range(-step, 0)) >= (whole - loops.depth).to(DType.I32)
+        total.value += cast(is_new.select(widened(read(loops.depth - step)[0]), 0), DType.F64)
+        for bit in reversed(range(step.bit_length() - 1)):
+            total.value += total.value.swapped(1 << bit)
+    return total.value
 
 
 class _Extremum(Reducer):

@@ -167,7 +167,11 @@ class Row:
 
 def _woven(bundle: Bundle) -> Val:
     lanes = bundle[0].lanes or 1
-    return bundle[0].builder.joined(bundle).shuffle(c * lanes + x for x in range(lanes) for c in range(len(bundle)))
+    return (
+        bundle[0]
+        .builder.joined(bundle)
+        .shuffle(c * lanes + x for x in range(lanes) for c in range(len(bundle)))
+    )
 
 
 def interleaved(bundle: Bundle) -> Bundle:

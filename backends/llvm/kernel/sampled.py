@@ -93,7 +93,9 @@ class ImageReader:
         """In bytes, of a position on each sampled axis."""
         near, strides = self.image.neighbours[load], [x.to(self.image.offsets) for x in self.strides[load]]
         if near and near.axis is not None:
-            strides[near.axis] = self.b.constant(self.image.offsets, near.step * self.image.loads[load].dtype.itemsize)
+            strides[near.axis] = self.b.constant(
+                self.image.offsets, near.step * self.image.loads[load].dtype.itemsize
+            )
         return reduce(add, map(mul, corner, strides))
 
     def weighed(self, corners: Sequence[_Corner], start: Val) -> Reader:
@@ -103,7 +105,9 @@ class ImageReader:
             totals = [start] * self.loops.bundle
             for read, counts, weight in terms:
                 pairs = zip(read(c), totals, strict=True)
-                totals = [self.b.multiply_add(counts.select(pixels, 0), weight, rest) for pixels, rest in pairs]
+                totals = [
+                    self.b.multiply_add(counts.select(pixels, 0), weight, rest) for pixels, rest in pairs
+                ]
             return totals
 
         return total
@@ -113,32 +117,47 @@ class ImageReader:
         for taps in product(*axes):
             corner = tuple(tap.position for tap in taps)
             if corner not in patches:
-                patches[corner] = [self._patch(n, corner, uniform, not patches) for n in range(len(self.rows))]
+                patches[corner] = [
+                    self._patch(n, corner, uniform, not patches) for n in range(len(self.rows))
+                ]
             loads = [partial(patch.read, [tap.step for tap in taps]) for patch in patches[corner]]
             yield taps, Evaluator(self.loops, self.image.program, loads).result
 
     def _patch(self, load: int, corner: Sequence[Val], uniform: bool, prefetches: bool) -> "Patch":
-        row, near, offsets = self.rows[load], None if uniform else self.image.neighbours[load], self.offsets(load, corner)
+        row, near, offsets = (
+            self.rows[load],
+            None if uniform else self.image.neighbours[load],
+            self.offsets(load, corner),
+        )
         lanes = [offsets.lane(n) for n in range(self.loops.lanes if near else 1)]
         return Patch(row if prefetches else replace(row, ahead=None), self.x, lanes, self.strides[load], near)
 
     def _bins(self, combine: Combine, operands: Sequence[Val], uniform: bool, c: Val) -> Bundle:
-        batch, *lattice = operands
+        """Lanes that lie along the channels all walk one lattice, so it needs only one lane."""
+        batch, *lattice = (x.shuffle([0]) if uniform else x for x in operands)
         b, everywhere = self.b, batch.builder.constant(DType.BOOL, True, batch.lanes)
         plane = [Tap(index(batch, self.lengths[0]), 0, None, everywhere)]
-        initial = b.constant(batch.dtype, 0 if combine is Combine.SUM else batch.dtype.limits[0], batch.lanes)
-        totals = [Variable(initial) for _ in range(self.loops.bundle)]
+        initial = 0 if combine is Combine.SUM else batch.dtype.limits[0]
+        totals = [
+            Variable(b.constant(batch.dtype, initial, self.loops.lanes)) for _ in range(self.loops.bundle)
+        ]
+
+        def for_lanes(x: Val) -> Val:
+            return x.lane(0) if uniform else x
+
         for rows, y_counted in self._lattice(self.lengths[1], *lattice[:3]):
             for columns, x_counted in self._lattice(self.lengths[2], *lattice[3:]):
-                for taps, read in self._corners([plane, rows, columns], uniform):
-                    inside, weight = _counts(taps), _product(tap.weight for tap in taps)
-                    for total, pixels in zip(totals, read(c), strict=True):
-                        term = inside.select(pixels * weight, 0)
-                        combined = (
-                            total.value + term if combine is Combine.SUM else maximum(total.value, term)
-                        )
-                        total.value = (y_counted & x_counted).select(combined, total.value)
-        return [((lattice[2] >= 1) & (lattice[5] >= 1)).select(total.value, 0) for total in totals]
+                counted, inside = for_lanes(y_counted & x_counted), for_lanes(_counts([rows[0], columns[0]]))
+                corners = self._corners([plane, rows, columns], uniform)
+                terms = [
+                    [x * for_lanes(_product(tap.weight for tap in taps)) for x in read(c)]
+                    for taps, read in corners
+                ]
+                for total, *weighed in zip(totals, *terms, strict=True):
+                    merge = add if combine is Combine.SUM else maximum
+                    sample = inside.select(reduce(merge, weighed), 0)
+                    total.value = counted.select(merge(total.value, sample), total.value)
+        return [for_lanes((lattice[2] >= 1) & (lattice[5] >= 1)).select(total.value, 0) for total in totals]
 
     def _lattice(self, length: Val, start: Val, step: Val, number: Val) -> Iterator[tuple[list[Tap], Val]]:
         """Iterating emits the loop over one axis's samples, as `SampleBins` bounds it."""
@@ -147,7 +166,7 @@ class ImageReader:
         first = (first > 0).select(first.at_most(number - 1), 0)
         count = (number - first).at_most(moves.select((n + 4) / step + 4, MOST_BIN_SAMPLES))
         most = b.math("ceil", clipped(count, b.constant(start.dtype, MOST_BIN_SAMPLES)))
-        for bit in range(self.loops.lanes.bit_length() - 1):
+        for bit in range((start.lanes or 1).bit_length() - 1):
             most = most.at_least(most.swapped(1 << bit))
         with b.loop(0, most.lane(0).to(b.index), name="sample") as k:
             x = start + (first + (k.to(start.dtype) + 0.5)) * step
@@ -181,7 +200,9 @@ class Patch:
         if near and self.row.ahead and not any(steps):
             planes = self.row.addresses(self.x, c)[: None if near.channel_step is None else 1]
             # Four lanes of floats are about a cache line apart, even when the image is turned a little.
-            for address, offset in product(planes, self.offsets[:: max(16 // self.row.pattern.dtype.itemsize, 4)]):
+            for address, offset in product(
+                planes, self.offsets[:: max(16 // self.row.pattern.dtype.itemsize, 4)]
+            ):
                 (address + self.row.ahead + offset).prefetch()
         if near and near.axis is not None:
             tap, steps = steps[near.axis], [0 if axis == near.axis else n for axis, n in enumerate(steps)]

@@ -21,14 +21,16 @@ class Tap(NamedTuple):
 class AxisTaps:
     """The taps of one output of one axis."""
 
-    def __init__(self, b: Builder, args: Arguments, name: str, form: Taps, dtype: DType, output: Val) -> None:
+    def __init__(
+        self, b: Builder, args: Arguments, name: str, form: Taps, dtype: DType, output: Val, prefix: str = ""
+    ) -> None:
         self.b, self.form, self.dtype = b, form, dtype
         size = b.index.itemsize
-        self.width = form.count or args(name, "taps")
-        self.count = form.count or (args.table(name, "counts") + output * size).load(b.index)
+        self.width = form.count or args(name, f"{prefix}taps")
+        self.count = form.count or (args.table(name, f"{prefix}counts") + output * size).load(b.index)
         self.fixed = fixed_point_of(args, name, form, dtype)
-        self._indices = args.table(name, "indices") + output * self.width * size
-        self._weights = args.table(name, "weights") + output * self.width * (
+        self._indices = args.table(name, f"{prefix}indices") + output * self.width * size
+        self._weights = args.table(name, f"{prefix}weights") + output * self.width * (
             2 * form.weight_parts or dtype.itemsize
         )
         self._known = [self.tap(b.integer(k)) for k in range(form.count or 0)]

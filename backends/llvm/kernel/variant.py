@@ -53,6 +53,7 @@ class CpuSeparableForm(SeparableForm):
     strategy: Strategy | None
     run: int | None
     windows: int | None
+    period: int | None
     pixels: BytePixels | None  # for a strategy that reads flat bytes in place
 
 
@@ -100,6 +101,7 @@ class Variant(Generic[_Source]):
     channels: Channels
     bundle: int  # how many channels are handled together
     stores_channels: bool  # false where they are only reduced
+    weaves: bool  # whether the stores are the channels of interleaved pixels
     positions: DType  # holds a position along the channels
     source: _Source | None
     images: tuple[SampledForm, ...]

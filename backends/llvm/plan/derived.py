@@ -186,6 +186,38 @@ class Leap(Routine):
 
 
 @record()
+class FindIrregular(Routine):
+    """Going by `step` from the middle row, the first that is not that row slid along, or one past the end."""
+
+    def emit(self, b: Builder, rows: TableRows, period: Val, step: Val) -> Val:
+        middle, j = rows[rows.size >> 1], Variable((rows.size >> 1) + step)
+        with b.loop_while(lambda: (j.value >= 0) & (j.value < rows.size), "j"):
+            row, slid = rows[j.value], (j.value - (rows.size >> 1)) * period
+            with b.when(row.run.ne(middle.run)):
+                b.finish(j.value)
+            with b.loop(0, row.run, name="k") as k:
+                differs = row.weight(k).load(DType.F64).ne(middle.weight(k).load(DType.F64))
+                with b.when(differs | row.position(k).ne(middle.position(k) + slid)):
+                    b.finish(j.value)
+            j.value += step
+        return j.value
+
+
+@record()
+class Averages(Routine):
+    """Whether the weights of the middle row are all `unit` over their count."""
+
+    def emit(self, b: Builder, rows: TableRows, unit: Val) -> Val:
+        row = rows[rows.size >> 1]
+        with (
+            b.loop(0, row.run, name="k") as k,
+            b.when(row.weight(k).load(DType.F64).ne(unit.to(DType.F64) / row.run.to(DType.F64))),
+        ):
+            b.finish(b.integer(0))
+        return b.integer(1)
+
+
+@record()
 class FindChange(Routine):
     """Going by `step` from `start`, the first row whose being outside differs, or one past the end."""
 

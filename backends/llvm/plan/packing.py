@@ -57,7 +57,7 @@ class Packer:
         self.accesses.update({f"load{number}": load for number, load in enumerate(nest.loads)})
         for name, access in self.accesses.items():
             self.add_access(name, access)
-        buffer, offset = places[-len(nest.stores) - 1]
+        buffer, offset = places[nest.store.operand - 1]
         self.set("refusal", buffer=buffer, offset=offset)
         self.set_each("argument", values=nest.arguments)
         self.set_each("scatter", "length", values=[length for length, _ in nest.scatter])
@@ -113,5 +113,6 @@ class Packer:
             "channels": Channels.UNROLLED if schedule.channel is None else schedule.channels,
             "bundle": nest.bundle(schedule),
             "stores_channels": nest.reduces is None or nest.stores_reduced,
+            "weaves": nest.weaves(schedule),
             "positions": DType.I32 if surely(depth < 2**31) else DType.I64,
         }

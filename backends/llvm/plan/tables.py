@@ -72,6 +72,10 @@ class NativeTable:
         self.rounds = not self.selects and (isinstance(self.shift, Late) or self.shift > 0)
         self.taps = 1 if self.selects else most(survey.taps, 2) if filter else survey.taps
 
+    @property
+    def averages(self) -> Flag:
+        return self._builder.known(derived.Averages().measure(self.recorder, self.at, 1 << self.shift)) != 0
+
     def rows(self, start: Int, step: Int, size: Int) -> NativeTable:
         if is_same(start, 0) and is_same(step, 1) and is_same(size, self.size):
             return self
@@ -87,6 +91,12 @@ class NativeTable:
     def span(self, lanes: Int, group: int, firsts_only: bool = False) -> Int:
         found = Spans(None, firsts_only).measure(self.recorder, self.at, lanes, group, _FAR, 1, 0)
         return self._builder.depending_on(lanes).known(found)
+
+    def regular_outputs(self, period: int) -> tuple[Int, Int]:
+        before, after = (
+            derived.FindIrregular().measure(self.recorder, self.at, period, step) for step in (-1, 1)
+        )
+        return self._builder.known(before) + 1, self._builder.known(after)
 
     def leap(self, distance: int) -> Int:
         if distance == 0:

@@ -14,6 +14,7 @@ from resample_ir.ir.types import DType
 from resample_ir.support.records import record
 
 UNROLLED_TAP_COUNTS = (1, 2, 3, 4)
+_WINDOW_TAP_COUNTS = (1, 2, 3, 4, 5, 7)  # of a pool or a blur, whose code then serves every size all the same
 MOST_UNROLLED_TAPS = 16  # over the axes that are blended together
 
 
@@ -21,7 +22,8 @@ def tap_form(table: NativeTable, combine: Combine, most_unrolled: int, in_pairs:
     if in_pairs and table.rounds and table.narrowing is Narrowing.ROUND:
         count = next((n for n in UNROLLED_TAP_COUNTS if n % 2 == 0 and surely(table.taps <= n)), None)
         return Taps(count, weighted=True, weight_parts=count_weight_parts(table))
-    count = next((n for n in UNROLLED_TAP_COUNTS if n <= most_unrolled and surely(table.taps <= n)), None)
+    counts = UNROLLED_TAP_COUNTS if table.resizes else _WINDOW_TAP_COUNTS
+    count = next((n for n in counts if n <= most_unrolled and surely(table.taps <= n)), None)
     return Taps(count, combine is Combine.SUM and not table.selects, narrowing=table.narrowing)
 
 

@@ -15,8 +15,8 @@ from resample_ir.ir.late.maths import Flag, Int, largest, surely
 from resample_ir.ir.loops.pixels import BytePixels
 from resample_ir.ir.loops.schedule import BYTEWISE, UNROLLED, Channels, Order, Schedule, Strategy
 from resample_ir.ir.ops.pointwise import Cast, Pointwise
-from resample_ir.ir.ops.reductions import Reduction
-from resample_ir.ir.ops.sample import Sample, Sampler
+from resample_ir.ir.ops.reductions import ReduceSum, Reduction
+from resample_ir.ir.ops.sample import Sample, SampleBins, Sampler
 from resample_ir.ir.tables.recipes import Combine, Narrowing
 from resample_ir.ir.types import DType, Tensor
 from resample_ir.support.caching import cached_property
@@ -46,6 +46,10 @@ class Table(Protocol):
     shift: Int  # its fraction bits
     largest: Int  # and a bound on its weights
 
+    @property
+    def averages(self) -> Flag:
+        """Whether the weights of the middle output are all one over their count."""
+
     def rows(self, start: Int, step: Int, size: Int) -> Table: ...
 
     def find_change(self, start: Int, step: int, outside: bool) -> Int:
@@ -53,6 +57,9 @@ class Table(Protocol):
 
     def span(self, lanes: Int, group: int, firsts_only: bool = False) -> Int:
         """The longest run that any `group` of outputs reads, if they are taken in vectors of `lanes`."""
+
+    def regular_outputs(self, period: int) -> tuple[Int, Int]:
+        """The start and stop of those around the middle whose taps are the same, but `period` further on."""
 
     def leap(self, distance: int) -> Int:
         """A bound on how far apart the taps of two outputs start, if those are up to `distance` apart."""
@@ -103,6 +110,11 @@ class Scattered:
 
 
 @record()
+class PooledSum(ReduceSum):
+    """Like the sums of other pools, it adds up to `MOST_F32_TERMS` at a time in f32."""
+
+
+@record()
 class Quantize:
     """A cast from f32 to 8 or 16 bits, with the rounding and the clamp to the type's range that precede it."""
 
@@ -127,7 +139,9 @@ def is_whole(program: Program) -> bool:
     """Whether it only loads integers of 8 or 16 bits, and perhaps casts them to floats that hold them."""
     load, *rest = program
     casts = (isinstance(x.action, Cast) and x.dtype in (DType.F32, DType.F64) for x in rest)
-    return isinstance(load.action, Load) and not load.dtype.is_float and load.dtype.itemsize <= 2 and all(casts)
+    return (
+        isinstance(load.action, Load) and not load.dtype.is_float and load.dtype.itemsize <= 2 and all(casts)
+    )
 
 
 def varying_steps(program: Program, loads: Sequence[Pattern]) -> list[bool]:
@@ -310,6 +324,12 @@ class Nest:
     def tables(self) -> dict[int, Table]:
         return self.resampling.tables if self.resampling else {}
 
+    @cached_property
+    def pools_bins(self) -> bool:
+        return any(
+            isinstance(x.action, ReadSampled) and isinstance(x.action.op, SampleBins) for x in self.program
+        )
+
     def bundle(self, schedule: Schedule) -> int:
         """How many channels are unrolled."""
         if schedule.channel is not None and schedule.channels in UNROLLED:
@@ -350,7 +370,18 @@ class Nest:
         (image,), unrolled = self.images, schedule.channel is None or schedule.channels is Channels.UNROLLED
         is_plain = len(image.loads) == 1 and any(map(image.loads[0].moves_along, image.lengths))
         has_windows = isinstance(action.op, Sample) and all(action.op.windows(list(image.lengths.values())))
-        return unrolled and is_plain and has_windows and schedule.lanes > 1 and self.shares_coordinates(schedule)
+        return (
+            unrolled and is_plain and has_windows and schedule.lanes > 1 and self.shares_coordinates(schedule)
+        )
+
+    def weaves(self, schedule: Schedule) -> bool:
+        """Whether the stores are the channels of interleaved pixels, and so one run of memory."""
+        first, count = self.store, len(self.stores)
+        is_pixel = schedule.channel is None and count > 1 and first.pattern_in(schedule).step == count
+        return is_pixel and all(
+            x.operand == first.operand and surely(x.offset == first.offset + n * x.dtype.itemsize)
+            for n, x in enumerate(self.stores)
+        )
 
     def can_stream(self, schedule: Schedule) -> bool:
         return all(self.stored_runs(store, schedule) for store in self.stores)

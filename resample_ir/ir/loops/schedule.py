@@ -33,7 +33,7 @@ class Strategy(StrEnum):
     PERMUTE = "permute"  # load the run that a vector of outputs reads, and shuffle it for each tap
     QUADS = "quads"  # the same for u8 in fixed point, four taps to a shuffle
     SHUFFLE = "shuffle"  # shuffle bytes out of a few windows of the source, for up to four taps
-    PERIODIC = "periodic"  # where windows slide evenly, load the row again and again, each time shifted
+    HALVE = "halve"  # the means of pairs of pixels of u8, by constant shuffles
     BAND = "band"  # u8 in fixed point, with vectors across a band of rows, which share their taps
     PIXELS = "pixels"  # load all channels of each tap of each output at once
     DOT = "dot"  # a dot product over each output's run of taps
@@ -41,7 +41,8 @@ class Strategy(StrEnum):
     BROADCAST = "broadcast"  # vectors lie along the channels, which share their taps
 
 
-BYTEWISE = (Strategy.SHUFFLE, Strategy.BAND)  # these read bytes in place, and give vectors of any length
+# These read bytes in place, and give vectors of any length.
+BYTEWISE = (Strategy.SHUFFLE, Strategy.HALVE, Strategy.BAND)
 UNROLLED = (Channels.UNROLLED, Channels.FLAT)
 
 
@@ -54,10 +55,11 @@ class Schedule:
     channel: int | None = None
     channels: Channels = Channels.LOOP
     lanes: int
-    order: Order | None = None  # these four are for a row axis that is resampled
+    order: Order | None = None  # these five are for a row axis that is resampled
     strategy: Strategy | None = None
     run: int | None = None  # the source elements that are shuffled at once, or `dot` takes per output
     windows: int | None = None  # how many such runs `shuffle` draws each part of a vector from
+    period: int | None = None  # with one, the windows that slide by this much are shifted loads instead
     tile: int
     strip: int = 1
     parallel: bool = False  # whether threads share the tasks

@@ -56,7 +56,9 @@ class Interpolate(Recipe, Separable):
         if self.fixed_point is FixedPoint.Q11:
             two_taps = (isinstance(self.filter, Expr) or self.filter in _OF_TWO_TAPS) and not self.antialias
             if not (two_taps and len(self.axes) == 2 and self.edge is Edge.CLAMP):
-                raise ResampleError("q11 is for two axes of linear or overlap_pair, clamped, without antialias")
+                raise ResampleError(
+                    "q11 is for two axes of linear or overlap_pair, clamped, without antialias"
+                )
         if not (dtype.is_float or self.fixed_point or self.filter is Filter.NEAREST):
             raise ResampleError(f"the {self.filter} filter does not take {dtype}; cast to a float type")
         if not (abs(self.cubic_a) <= _LARGEST_FACTOR and 1 <= self.lobes <= _LARGEST_FACTOR):

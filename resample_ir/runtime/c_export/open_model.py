@@ -77,7 +77,9 @@ class OpenModel:
         def code(recorder: Recorder) -> None:
             arrays: Sequence[Any] = self._arrays(recorder)
             strides = {name: x.strides for name, x in zip(self.planner.signature.names, arrays, strict=True)}
-            laid_out = pipeline.laid_out(specialize(graph, self.planner.bindings(arrays)), strides)
+            laid_out = pipeline.laid_out(
+                specialize(graph, self.planner.bindings(arrays)), strides, backend.target
+            )
             PlanWriter(recorder, backend).write(laid_out, strides, (), Word.HEADER_END + len(letters))
 
         script = Script(code, letters, 2 * sum(x.rank for x in graph.outputs), TO_RUN)

@@ -123,10 +123,12 @@ class Planner:
         self, arrays: Sequence[Array], outs: Sequence[Array], backend: Backend, offsets: tuple[int, ...] = ()
     ) -> Frame:
         """From a script for these very sizes."""
-        return self._pinned(self._laid_out(arrays, outs, self.bindings(arrays)), arrays, backend, offsets)
+        return self._pinned(
+            self._laid_out(arrays, outs, self.bindings(arrays), backend), arrays, backend, offsets
+        )
 
     def preview(self, arrays: Sequence[Array], bindings: Bindings, backend: Backend) -> Preview:
-        graph = self._laid_out(arrays, (), bindings)
+        graph = self._laid_out(arrays, (), bindings, backend)
         frame = self._pinned(graph, arrays, backend, ())
         plan, tiled = self._read(frame, backend), scheduled_nodes(frame)
         plan.pieces = [replace(piece, node=tiled[piece.node]) for piece in plan.pieces]
@@ -166,14 +168,18 @@ class Planner:
             for (number, index), kind in zip(self.element_places, self.element_types, strict=True):
                 arrays[number].elements[index] = load({float: LateFloat, int: LateInt, bool: LateBool}[kind])
             given: Any = arrays[:inputs]
-            graph = self._laid_out(given, arrays[inputs:], self.bindings(given))
+            graph = self._laid_out(given, arrays[inputs:], self.bindings(given), backend)
             PlanWriter(recorder, backend).write(graph, self._strides(given), offsets, next(words))
 
         return Script(code, letters, self._result_words, _memory(backend))
 
-    def _laid_out(self, arrays: Sequence[Any], outs: Sequence[Any], bindings: Bindings) -> Graph:
+    def _laid_out(
+        self, arrays: Sequence[Any], outs: Sequence[Any], bindings: Bindings, backend: Backend
+    ) -> Graph:
         graph = specialize(self.fused, bindings)
-        return pipeline.laid_out(_laid_out_as(graph, outs) if outs else graph, self._strides(arrays))
+        return pipeline.laid_out(
+            _laid_out_as(graph, outs) if outs else graph, self._strides(arrays), backend.target
+        )
 
     def _strides(self, arrays: Sequence[Any]) -> dict[str, Strides]:
         return {name: array.strides for name, array in zip(self.signature.names, arrays, strict=True)}

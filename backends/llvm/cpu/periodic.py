@@ -1,0 +1,94 @@
+"""Row filters for tables that repeat, which therefore need no table."""
+
+from dataclasses import replace
+
+from resample_ir.backends.llvm.core.builder import Val, Variable
+from resample_ir.backends.llvm.core.isa import multiply_add_bytes, rounded_shift, saturated
+from resample_ir.backends.llvm.cpu.row_filters import Packed, RowFilter, SourceRow
+from resample_ir.backends.llvm.kernel.arguments import Arguments
+from resample_ir.backends.llvm.kernel.programs import Reader
+from resample_ir.backends.llvm.kernel.rows import Bundle, Position, Row, RowLoops
+from resample_ir.backends.llvm.kernel.taps import AxisTaps, blend
+from resample_ir.backends.llvm.kernel.variant import CpuSeparableForm
+from resample_ir.backends.llvm.plan.tables import NativeTable
+from resample_ir.backends.llvm.plan.taps import pack_taps
+from resample_ir.ir.tables.recipes import KEPT_SHIFT, Q11_BITS, Narrowing
+from resample_ir.ir.types import DType
+
+
+class Sliding(RowFilter):
+    """Where every output has the taps of the one before, `period` further on, each tap is a shifted load.
+
+    That leaves the vectors at the ends of the row, which meet padding. Another filter takes those.
+    """
+
+    def __init__(self, source: CpuSeparableForm, at_ends: RowFilter) -> None:
+        super().__init__(source)
+        self.at_ends = at_ends
+
+    def pack(self, table: NativeTable, source: SourceRow) -> Packed:
+        assert self.source.period
+        start, stop = table.regular_outputs(self.source.period)
+        taps = pack_taps(table.rows(table.size // 2, 1, 1), self.form, self.dtype)
+        regular = {"regular_start": start, "regular_stop": stop, "middle": table.size // 2}
+        return self.at_ends.pack(table, source) | regular | {f"regular_{name}": x for name, x in taps.items()}
+
+    def reader(self, loops: RowLoops, args: Arguments, row: Row, x: Position) -> Reader:
+        b, period, start = loops.b, self.source.period or 0, args("row", "regular_start")
+        is_regular = (x.actual >= start) & (x.actual + self.lanes <= args("row", "regular_stop"))
+        strided = replace(row, pattern=row.pattern._replace(step=period), ahead=None)
+        moved = (x.actual - args("row", "middle")) * (period * row.pattern.dtype.itemsize)
+
+        def slid(c: Val) -> Bundle:
+            axis = AxisTaps(b, args, "row", self.form, self.dtype, b.integer(0), prefix="regular_")
+            row.prefetch(row.addresses(x.actual * period, c))
+            return blend(
+                loops,
+                self.source,
+                [axis],
+                lambda taps: self._load(
+                    strided + (moved + taps[0].source * row.pattern.dtype.itemsize), b.integer(0), c
+                ),
+            )
+
+        def read(c: Val) -> Bundle:
+            results = [Variable(b.constant(self.dtype, 0, self.lanes)) for _ in row.addresses(0, c)]
+            with b.branch(is_regular, likely=True) as branches:
+                for branch, values in zip(
+                    branches, (slid, lambda c: self.at_ends.reader(loops, args, row, x)(c)), strict=True
+                ):
+                    with branch:
+                        for result, vector in zip(results, values(c), strict=True):
+                            result.value = vector
+            return [result.value for result in results]
+
+        return read
+
+
+class Halve(RowFilter):
+    """Each output is the mean of two flat pixels of bytes, in fixed point."""
+
+    def pack(self, table: NativeTable, source: SourceRow) -> Packed:
+        return {"first": table.first}
+
+    def reader(self, loops: RowLoops, args: Arguments, row: Row, x: Position) -> Reader:
+        b, lanes, channels = loops.b, self.lanes, loops.bundle
+        source = replace(row, loops=replace(loops, lanes=2 * lanes))
+
+        def read(c: Val) -> Bundle:
+            pixels = b.joined(source.load(args("row", "first") + x.actual * 2, c))
+            pairs = [
+                (2 * j + tap) * channels + n for j in range(lanes) for n in range(channels) for tap in (0, 1)
+            ]
+            ones = b.constant(DType.I8, 1, 2 * lanes)
+            parts = (
+                pixels.shuffle(pairs[start : start + 2 * lanes]) for start in range(0, len(pairs), 2 * lanes)
+            )
+            return [self._mean(multiply_add_bytes(part, ones)).to(self.dtype) for part in parts]
+
+        return read
+
+    def _mean(self, sums: Val) -> Val:
+        if self.form.narrowing is Narrowing.KEEP:
+            return (sums << Q11_BITS - 1 - KEPT_SHIFT).bits_as(DType.U16)
+        return saturated(rounded_shift(sums, 1), DType.U8)
