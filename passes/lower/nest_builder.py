@@ -105,7 +105,7 @@ class NestBuilder:
         return Access(operand, dtype, offset, tuple(per_loop))
 
     def walks_as_one(self, x: Value, index: Index, axes: Sequence[int]) -> bool:
-        """Whether the last of `axes`, run on past its end, would go through all of them in each load of `x`."""
+        """Whether the last of `axes`, run on past its end, walks them all in each load of `x`."""
         trial = copy(self)
         trial.extents, trial.arguments = list(self.extents), []
         loops = {axis: trial.new_loop() for axis in axes}

@@ -59,7 +59,7 @@ def _for_planes(source: SeparableSource, schedule: Schedule, target: Target) -> 
         for way, is_legal in ways:
             if way.strategy is Strategy.PERMUTE or len(ways) == 1:
                 yield way.but(period=period), partial(_slides, source, way, period, is_legal)
-    if table.narrowing is Narrowing.TRUNCATE:  # the others add up the weights of taps that meet
+    if table.narrowing is not Narrowing.ROUND:  # the others buffer bytes, and this buffers 16 bits
         return
     if table.rounds:
         for run in (run for run in target.byte_runs if run <= 4 * block <= 4 * target.lanes):

@@ -1,16 +1,19 @@
 """Every kind of schedule stays inside arrays of any strides and lengths. A stray access is a crash."""
 
 import mmap
+from random import Random
 
 import numpy as np
 import pytest
 
 import resample_ir as rir
+from resample_ir.ir.expr import Element, Symbol
 from resample_ir.ir.indexing import Border
 from resample_ir.ir.loops.schedule import Channels, Order, Strategy
 from resample_ir.ir.ops.pointwise import Not
 from resample_ir.ir.ops.sample import Gather, Sample, SampledAxis
 from resample_ir.ir.tables.recipes import Filter, FixedPoint
+from resample_ir.ir.types import DType, TensorType
 from tests.passes.test_schedules import CASES, rescheduled
 from tests.support.graphs import assert_agrees, build, noise, resize
 from tests.support.guard_pages import guard_buffers, guarded
@@ -48,7 +51,14 @@ LAYOUTS = {
     "one row": one_long(1),
     "one column": one_long(2),
 }
-NAMES = ["growing planes", "shrinking pixels", "fixed point", "sampled pixels", "sampled bytes"]
+NAMES = [
+    "growing planes",
+    "shrinking pixels",
+    "fixed point",
+    "sampled pixels",
+    "sampled bytes",
+    "halved bytes",
+]
 
 
 def traits(schedule):
@@ -80,6 +90,33 @@ def test_each_strategy_on_each_layout(layout, monkeypatch):
                 assert_agrees(rir.compile(tiled, threads=2)(copy), expected)
     if layout.startswith("rows"):
         assert reached >= {*Strategy, *Order, *Channels}
+
+
+@pytest.mark.parametrize("channels", [1, 2, 3, 4])
+@pytest.mark.parametrize(
+    "rules",
+    [
+        {"filter": Filter.NEAREST},
+        {"fixed_point": FixedPoint.Q11},
+        {"filter": Filter.CUBIC, "antialias": True, "fixed_point": FixedPoint.INT32},
+    ],
+    ids=["nearest", "two taps", "many taps"],
+)
+def test_flat_bytes_at_many_widths(rules, channels, monkeypatch):
+    """Rows are short enough to start and end in one window, and ratios reach past every count of windows."""
+    type = TensorType(DType.U8, (Symbol("h"), Symbol("w"), channels))
+    graph = build(
+        lambda e, x, y: resize(e, x, {1: Element("y", 0), 0: 5}, **rules), type, np.zeros(1, np.int64)
+    )
+    guard_buffers(monkeypatch, at_end=True)
+    module, rng = rir.compile(graph), Random(channels)
+    for _ in range(40):
+        size = rng.choice([rng.randint(16, 20), rng.randint(64, 140)])
+        width = rng.choice([rng.randint(4, 24), 2 * size, round(size * 2 ** rng.uniform(-1, 3))])
+        x = noise(rng.choice([10, 17]), width, channels, dtype=np.uint8)
+        expected = rir.evaluate(graph, x, np.array([size]))
+        for at_end in (False, True):
+            assert_agrees(module(guarded(x, at_end, writeable=False), np.array([size])), expected)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.uint8])

@@ -60,7 +60,7 @@ def interpolate(rng, filter, arith):
         rules |= {
             "antialias": rng.random() < 0.5,
             "edge": rng.choice(list(Edge)),
-            "fixed_point": rng.choice([None, *FixedPoint]),
+            "fixed_point": rng.choice([None, FixedPoint.INT16, FixedPoint.INT32]),
             "cubic_a": rng.choice([-0.75, -0.5]) if filter is Filter.CUBIC else -0.75,
             "lobes": rng.choice([3, 4]) if filter is Filter.LANCZOS else 3,
         }
@@ -117,7 +117,7 @@ class Replayed:
 
     def code(self, recorder):
         n, m = (recorder.load(recorder.frame(), Word.HEADER_END + number) for number in range(2))
-        table = native_tables(recorder, substituted(self.op, {N: n, M: m}), [n])[0]
+        table = native_tables(recorder, substituted(self.op, {N: n, M: m}), [n, 2])[0]
 
         def look():
             # No earlier recording serves new sizes, so this runs on the registers that the replay has left.
@@ -131,7 +131,7 @@ class Replayed:
             self.script.plan([n, m])
         except NotRecordable:
             op = substituted(self.op, {N: n, M: m})
-            return inspected(lambda recorder: copied(native_tables(recorder, op, [n])[0]))
+            return inspected(lambda recorder: copied(native_tables(recorder, op, [n, 2])[0]))
         return self.copy
 
 
@@ -144,7 +144,7 @@ def check(op, rng):
     ]
     replayed = Replayed(op)
     for n, m in dict.fromkeys([*zip(lengths[::2], lengths[1::2], strict=True), (lengths[0],) * 2]):
-        assert_same(replayed.at(n, m), substituted(op, {N: n, M: m}).tables((n,))[0])
+        assert_same(replayed.at(n, m), substituted(op, {N: n, M: m}).tables((n, 2))[0])
 
 
 @pytest.mark.parametrize("arith", Arith)
@@ -160,6 +160,16 @@ def test_filters_without_coordinates(filter):
     rng = Random(filter.value)
     for _ in range(30):
         check(interpolate(rng, filter, Arith.EXACT), rng)
+
+
+@pytest.mark.parametrize("is_first", [True, False])
+@pytest.mark.parametrize("filter", [Filter.LINEAR, Filter.OVERLAP_PAIR])
+def test_both_passes_of_q11(filter, is_first):
+    rng, other = Random(f"{filter} {is_first}"), Axis(1, 2, 1, Coord.HALF_PIXEL)
+    for _ in range(20):
+        arith = rng.choice(list(Arith)) if filter is Filter.LINEAR else Arith.EXACT
+        axes = (*interpolate(rng, filter, arith).axes, other)
+        check(Interpolate(filter, fixed_point=FixedPoint.Q11, axes=axes, reverse=not is_first), rng)
 
 
 @pytest.mark.parametrize("drawn", [pool, blur, take])

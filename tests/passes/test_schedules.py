@@ -13,10 +13,11 @@ from resample_ir.backends.llvm.plan.tables import native_tables
 from resample_ir.ir.indexing import Border
 from resample_ir.ir.loops.schedule import Channels, Order, Strategy
 from resample_ir.ir.loops.strides import dense_strides
-from resample_ir.ir.ops.pointwise import Mul
-from resample_ir.ir.ops.pool import Pool, Window
+from resample_ir.ir.ops.pointwise import Max, Mul, Xor
+from resample_ir.ir.ops.pool import Divisor, Pool, Window
 from resample_ir.ir.ops.reductions import ReduceMax
 from resample_ir.ir.ops.sample import Sample, SampledAxis
+from resample_ir.ir.ops.views import Contiguous
 from resample_ir.ir.tables.recipes import Combine, Filter, FixedPoint
 from resample_ir.ir.types import DType
 from resample_ir.passes.lower.nests import lower
@@ -39,7 +40,10 @@ def planes(x):
 def sampled(filter, border, dtype=np.float32):
     """At coordinates on, between, beside and far from the pixels."""
     wild = [np.nan, np.inf, -np.inf, 7e9, -4e22, -1, -0.5, 0, 0.25, 2.5, 4, 4.75, 6, 6.5, 7, 11, -3]
-    grids = np.meshgrid([0], dtype(wild), dtype(wild), indexing="ij")[1:]
+    # Whole vectors of these lie inside the image, up to each of its last pixels in turn.
+    inner = [np.linspace(1, end, 16) for end in (1.75, 3, 3.75, 4.75, 5.75)]
+    columns = np.concatenate([*inner, wild])
+    grids = np.meshgrid([0], dtype([*wild, 1.5, 3.25]), dtype(columns), indexing="ij")[1:]
     op = Sample(
         tuple(SampledAxis(axis, filter, border) for axis in (1, 2)), fill=float(border is Border.CONSTANT)
     )
@@ -51,6 +55,12 @@ WINDOWS = (Window(1, 5, taps=3, stride=2, before=1), Window(2, 18, taps=3, strid
 
 def maxima_and_positions(e, x, windows=WINDOWS):
     return [e.add(Pool(combine, windows), x) for combine in (Combine.MAX, Combine.ARGMAX)]
+
+
+def normalized(e, x):
+    """From HWC to CHW."""
+    scaled = e.add(Mul(), e.cast(x, DType.F32), e.constant(np.float32([1, 2, 3]) / 765))
+    return e.add(Contiguous(), e.transpose(scaled, (2, 0, 1)))
 
 
 CASES = {
@@ -77,6 +87,44 @@ CASES = {
         planes(noise(7, 9, 70, dtype=np.uint8)),
         lambda e, x: resize(e, x, {2: 4, 1: 10}, Filter.CUBIC, antialias=True, fixed_point=FixedPoint.INT16),
     ),
+    "two taps in 11 bits": (
+        planes(noise(5, 131, 3, dtype=np.uint8)),
+        lambda e, x: resize(e, x, {2: 67, 1: 8}, fixed_point=FixedPoint.Q11),
+    ),
+    "two taps in 11 bits, down the rows": (
+        noise(9, 23, dtype=np.uint8),
+        lambda e, x: resize(e, x, {0: 20, 1: 37}, fixed_point=FixedPoint.Q11),
+    ),
+    "halved bytes": (
+        planes(noise(10, 134, 3, dtype=np.uint8)),
+        lambda e, x: resize(e, x, {2: 67, 1: 5}, fixed_point=FixedPoint.INT16),
+    ),
+    "bytes, swapped and normalized": (
+        noise(19, 75, 4, dtype=np.uint8),
+        lambda e, x: normalized(
+            e,
+            resize(
+                e, e.slice(x, 2, 2, None, -1), {1: 35, 0: 7}, antialias=True, fixed_point=FixedPoint.INT32
+            ),
+        ),
+    ),
+    "nearest bytes": (
+        planes(noise(4, 90, 3, dtype=np.uint8)),
+        lambda e, x: resize(e, x, {1: 7, 2: 69}, Filter.NEAREST),
+    ),
+    "sliding windows": (
+        with_holes(noise(2, 5, 71)),
+        lambda e, x: e.add(
+            Pool(Combine.SUM, (Window(1, 5, 3, before=1), Window(2, 69, 3, 1, 2, before=1)), Divisor.INSIDE),
+            x,
+        ),
+    ),
+    "halved floats": (with_holes(noise(6, 142)), lambda e, x: resize(e, x, {0: 3, 1: 71}, Filter.CUBIC)),
+    "whole planes": (with_holes(noise(19, 5, 7)), lambda e, x: resize(e, x, {1: 1, 2: 1}, Filter.AREA)),
+    "stacked colours": (
+        noise(5, 67, dtype=np.uint8),
+        lambda e, x: e.stack([e.add(op(), x, e.scalar(77, DType.U8)) for op in (Mul, Max, Xor)], 2),
+    ),
     "sparse pixels": (
         planes(noise(9, 200, 3, dtype=np.float16)),
         lambda e, x: resize(e, x, {1: 3, 2: 17}, Filter.NEAREST),
@@ -100,6 +148,12 @@ CASES = {
         sampled(Filter.LINEAR, Border.EDGE, np.float64),
     ),
     "sampled bytes": (planes(noise(5, 7, 3, dtype=np.uint8)), sampled(Filter.NEAREST, Border.CONSTANT)),
+    "sampled bytes, blended": (
+        planes(noise(5, 7, 3, dtype=np.uint8)),
+        lambda e, x: e.add(
+            Mul(), sampled(Filter.LINEAR, Border.EDGE)(e, e.cast(x, DType.F32)), e.scalar(1 / 255, DType.F32)
+        ),
+    ),
     "sampled labels": (noise(2, 5, 7, dtype=np.uint8), sampled(Filter.NEAREST, Border.WRAP)),
     "volume": (noise(3, 4, 17), lambda e, x: resize(e, x, {0: 5, 1: 7, 2: 18})),
     "many channels, reduced": (
@@ -214,6 +268,8 @@ def test_vectors_across_planes_cannot_be_streamed():
 def test_the_cases_reach_every_kind_of_schedule():
     schedules = [s for x, f in CASES.values() for s, _ in rescheduled(build(f, x), x, "x86-64-v4")]
     assert {s.strategy for s in schedules} == {None, *Strategy}
+    assert {s.period for s in schedules} == {None, 1, 2}
+    assert {s.windows for s in schedules} == {None, 1, 2, 3, 4}
     assert {s.order for s in schedules} == {None, *Order}
     assert {s.channels for s in schedules} == set(Channels)
 

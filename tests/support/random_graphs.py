@@ -33,6 +33,12 @@ def random_shape(rng, most_elements):
     return tuple(shape)
 
 
+def photo_shape(rng, most_elements):
+    """Interleaved pixels, in rows that fill several vectors."""
+    width, channels = rng.choice([22, 36, 66, 70, 134, 200]), rng.choice([1, 2, 3, 3, 4])
+    return rng.randint(1, max(min(most_elements // (width * channels), 20), 2)), width, channels
+
+
 def random_values(rng, dtype, shape):
     generator = np.random.default_rng(rng.getrandbits(32))
     if dtype.is_float:
@@ -56,7 +62,7 @@ def random_layout(rng, array):
     return view
 
 
-def random_resize(rng, type, filters=FILTERS, most_axes=3):
+def random_resize(rng, type, filters=FILTERS, most_axes=3, chosen=None):
     """Any `interpolate` that a tensor of `type` can go through."""
     weighted = type.dtype.is_float or type.dtype is DType.U8
     filter = rng.choice(filters) if weighted else Filter.NEAREST
@@ -65,13 +71,16 @@ def random_resize(rng, type, filters=FILTERS, most_axes=3):
     if filter not in (Filter.NEAREST, Filter.AREA):
         rules = {"antialias": rng.random() < 0.5, "edge": rng.choice(list(Edge))}
         if type.dtype is DType.U8:
-            rules["fixed_point"], most_axes = FixedPoint.INT16, 2
+            rules["fixed_point"], most_axes = rng.choice([FixedPoint.INT16, FixedPoint.INT32]), 2
     if filter is not Filter.AREA and rng.random() < 0.15:
         rules["fill"] = 1.0
     axes = []
-    for axis in rng.sample(range(type.rank), rng.randint(1, min(most_axes, type.rank))):
+    chosen = chosen or rng.sample(range(type.rank), rng.randint(1, min(most_axes, type.rank)))
+    if "fixed_point" in rules and filter is Filter.LINEAR and len(chosen) == 2 and rng.random() < 0.6:
+        rules |= {"fixed_point": FixedPoint.Q11, "antialias": False, "edge": Edge.CLAMP}
+    for axis in chosen:
         length = type.shape[axis]
-        size = rng.choice([rng.choice(LENGTHS), 2 * length, length // 2 + 1, length * 17 // 10])
+        size = rng.choice([rng.choice(LENGTHS), 2 * length, (length + 1) // 2, length * 17 // 10])
         coord = rng.choice([Coord.HALF_PIXEL, Coord.HALF_PIXEL, Coord.ASYMMETRIC, Coord.ALIGN_CORNERS])
         rounding = rng.choice(list(Rounding)) if filter is Filter.NEAREST else Rounding.FLOOR
         axes.append(Axis(axis, size, ratio(size, length), coord, rounding=rounding))
@@ -92,19 +101,32 @@ class RandomGraph:
         self.rng, self.exact, self.wild, self.most_elements = rng, exact, wild, most_elements
         self.emit, self.bindings = Emitter(), [{} for _ in range(1 + dynamic)]
         dtypes = [dtype for dtype in DType if dtype is not DType.BOOL] + [DType.U8] * 3
+        is_photo = rng.random() < 0.25
         shape = [
             self.symbol([n, *(rng.choice([n + 1, n - 1, n // 2, 2 * n, 1]) for _ in range(dynamic))])
             if dynamic and rng.random() < 0.6
             else n
-            for n in random_shape(rng, most_elements // 3)
+            for n in (photo_shape if is_photo else random_shape)(rng, most_elements // 3)
         ]
         self.spare_outputs = []
+        dtypes = [DType.U8] if is_photo else dtypes
         self.values = [self.new_input(rng.choice(dtypes if exact else [DType.F32] * 4 + [DType.F64]), shape)]
+        self.photo = self.values[0] if is_photo else None
+        if is_photo:
+            self.attempt(self.resized_photo, self.photo)
         moves = [self.resize] * 4 + [self.view] * 3 + [self.arithmetic] * 3 + [self.pool, self.sample] * 2
         moves += [self.pad, self.concat, self.reduce, self.function, self.take, self.gather]
         moves += [self.components, self.components, self.scalars]
         if exact:
-            moves += [self.cast, self.where, self.position, self.scatter, self.siblings, self.siblings]
+            moves += [
+                self.cast,
+                self.quantize,
+                self.where,
+                self.position,
+                self.scatter,
+                self.siblings,
+                self.siblings,
+            ]
         else:
             moves += [self.softmax, self.bins, self.blur, self.blur]
         wanted = rng.randint(2, most_moves)
@@ -153,7 +175,7 @@ class RandomGraph:
         if self.wild and x.dtype.is_float and array.size:
             for value in (np.nan, np.inf, -np.inf)[: 3 if self.exact else 1]:
                 array.flat[self.rng.randrange(array.size)] = value
-        return random_layout(self.rng, array)
+        return array if x is self.photo else random_layout(self.rng, array)
 
     def partner(self, x):
         """A value that broadcasts to `x`."""
@@ -179,8 +201,21 @@ class RandomGraph:
         filters = [Filter.NEAREST] if self.exact and x.dtype.is_float else FILTERS
         return self.emit.add(random_resize(self.rng, x.type, filters), x)
 
+    def resized_photo(self, x):
+        """Perhaps cropped, or with its channels swapped, and as a rule along its width first."""
+        rng = self.rng
+        for axis, start, step in [(2, None, -1), (2, 1, 1), (1, 2, 1), (1, None, -1)]:
+            if rng.random() < 0.15:
+                x = self.emit.slice(x, axis, start, None, step)
+        filters = [*FILTERS, Filter.LINEAR, Filter.LINEAR]
+        return self.emit.add(
+            random_resize(rng, x.type, filters, chosen=rng.choice([[1, 0]] * 4 + [[0, 1], [1]])), x
+        )
+
     def windows(self, x):
         rng, windows = self.rng, []
+        if rng.random() < 0.15:
+            return tuple(Window(axis, 1) for axis in self.some_axes(x, 3))
         for axis in self.some_axes(x, 3):
             if rng.random() < 0.25:
                 windows.append(Window(axis, rng.choice(LENGTHS)))
@@ -212,11 +247,11 @@ class RandomGraph:
         return kept
 
     def coordinates(self, dtype, shape, low, high):
-        """Eighths of a pixel, so that ties occur and no rounding moves a coordinate."""
+        """Binary fractions of a pixel, so that ties occur and no rounding moves a coordinate."""
         eighths = self.emit.cast(self.new_input(DType.I8, shape), dtype)
-        scaled = self.emit.add(
-            pointwise.Mul(), eighths, self.emit.scalar(math.ceil((high - low) / 32) / 8, dtype)
-        )
+        step = math.ceil((high - low) / 32) / 8
+        step /= self.rng.choice([1, 1, 2, 32])  # so that whole vectors often lie inside the image
+        scaled = self.emit.add(pointwise.Mul(), eighths, self.emit.scalar(step, dtype))
         return self.emit.add(pointwise.Add(), scaled, self.emit.scalar((low + high) // 2, dtype))
 
     def sample(self, x):
@@ -368,6 +403,17 @@ class RandomGraph:
     def cast(self, x):
         return self.emit.cast(x, self.rng.choice(list(DType)))
 
+    def quantize(self, x):
+        """The steps by which floats become pixels, in any order, and not always all of them."""
+        rng, emit = self.rng, self.emit
+        dtype, x = rng.choice([DType.U8, DType.U8, DType.I8, DType.U16, DType.I16]), emit.cast(x, DType.F32)
+        x = emit.add(pointwise.Mul(), x, emit.scalar(rng.choice([0.5, 1.5, 300, 1e5, 1e10]), DType.F32))
+        low, high = (emit.scalar(limit, DType.F32) for limit in dtype.limits)
+        steps = [(pointwise.Round(),), (pointwise.Max(), low), (pointwise.Min(), high)]
+        for op, *bound in rng.sample(steps, rng.choice([1, 2, 3, 3])):
+            x = emit.add(op, x, *bound)
+        return emit.cast(x, dtype)
+
     def where(self, x):
         condition = self.emit.add(pointwise.Less(), x, self.partner(x))
         return self.emit.add(pointwise.Where(), condition, x, self.partner(x))
@@ -381,7 +427,8 @@ class RandomGraph:
     def concat(self, x):
         axis = self.axis(x)
         if self.rng.random() < 0.3:
-            return self.emit.stack([x, self.arithmetic(x)], axis)
+            planes = [x, *(self.arithmetic(x) for _ in range(self.rng.randint(1, 3)))]
+            return self.emit.stack(planes, self.rng.choice([axis, x.rank]))
         other = self.new_input(x.dtype, x.type.resized([(axis, self.rng.randint(1, 5))]).shape)
         return self.emit.concat(self.rng.sample([x, other, x], self.rng.randint(2, 3)), axis)
 

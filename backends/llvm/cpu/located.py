@@ -104,7 +104,10 @@ class _Located:
         zero = literal(self.b, Tensor.of(form.dtype.scalar(0)), self.lanes)
         offsets = [(place + n * form.offsets.itemsize).load(form.offsets) for n in range(self.lanes)]
         near = replace(self.near, taps=self.near.taps + self.near.spare)
-        patch, counts = Patch(image.rows[0], image.x, offsets, image.strides[0], near), zero.eq(zero)
+        patch, counts = (
+            Patch(image.rows[0], image.x, offsets, image.strides[0], near),
+            self.b.constant(DType.BOOL, True, self.lanes),
+        )
         weights = (
             axis.weights(fractions[n].load(form.dtype, self.lanes), op.cubic_a) if n in fractions else [None]
             for n, axis in enumerate(op.axes)

@@ -242,15 +242,16 @@ class _RowFirst(_Filtered):
         filtered = self._filtered(
             outer, taps, partial(self._source_values, self.source_loops, outer, taps=taps)
         )
-        # The table repeats the outputs that the row's last vector steps back over.
+        # The ring repeats the outputs that the row's last vector steps back over.
         with loops.positions(self.task.x_start, self.task.x_stop + (step - 1) & -step) as x:
-            read = filtered(x)
+            vector = (x.nominal & -step).at_most(self.task.x_stop - step)
+            read = filtered(x._replace(actual=vector + (x.nominal & step - 1)))
             with loops.channels() as c:
                 replace(ring_row, loops=loops).store(x.nominal, c.actual, self._narrowed(read(c.actual)))
 
 
 class _Banded(_RowFirst):
-    """The ring is filled a band of rows at a time. It starts at the tile's first vector, where that really is."""
+    """The ring is filled a band of rows at a time. Its rows repeat nothing, so they may start early."""
 
     def __init__(self, task: Task, loops: RowLoops, source: CpuSeparableForm, scratch: Pointer) -> None:
         super().__init__(task, loops, source, scratch)

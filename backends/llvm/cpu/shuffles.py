@@ -96,7 +96,7 @@ class Shuffle(RowFilter):
             (ahead + self._starts(args, block, 0).word(number)).prefetch()
 
     def _register(self, args: Arguments, origin: Pointer, block: Val, at: int, width: int) -> Val:
-        """The outputs whose indices are the `width` bytes from `at`: bytes, or sums that are yet to be narrowed."""
+        """The bytes, or the sums, whose indices are the `width` bytes from `at` in the block's."""
         assert self.source.pixels
         plane, windows = args("row", "plane"), []
         for window in range(self.source.windows or 0):

@@ -52,7 +52,7 @@ class _Sum(Reducer):
 
 
 def pooled_sum(loops: RowLoops, read: Callable[[Val], Bundle], dtype: DType) -> Val:
-    """Over the channels, in f64. Only the sums of short runs are widened, since that is what takes the time."""
+    """Over the channels, in f64. Widening takes the time, so only the sums of runs are widened."""
     b, step = loops.b, loops.lanes if loops.across_channels else 1
     if loops.depth is None:
         return reduce(add, (cast(x, DType.F64) for x in read(b.integer(0))))

@@ -116,7 +116,7 @@ class PooledSum(ReduceSum):
 
 @record()
 class Quantize:
-    """A cast from f32 to 8 or 16 bits, with the rounding and the clamp to the type's range that precede it."""
+    """A cast from f32 to 8 or 16 bits, with the rounding and the clamp to the type's range before it."""
 
     rounds: bool
     clips: bool

@@ -27,6 +27,6 @@ class BytePixels(NamedTuple):
         return self.span(length) + (self.lowest - run)
 
     def in_window(self, outputs: int, windows: int) -> int:
-        """The most pixels for each of `windows`, if they share out that many consecutive bytes of a flat result."""
+        """The most pixels for each of `windows`, if those share out so many bytes of a flat result."""
         latest_start = self.channels - math.gcd(outputs, self.channels)
         return divided_up(divided_up(latest_start + outputs, self.channels), windows)

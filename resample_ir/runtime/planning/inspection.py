@@ -54,7 +54,8 @@ def copied(table: NativeTable) -> TapTable:
     words, shift = int(places.max(initial=0)) + 1, peeked(table.shift)
     indices = firsts[:, None] + k if positions is None else _view(positions, words, np.int64)[places]
     values = np.where(k < runs[:, None], _view(weights, words, np.float64)[places], 0)
-    return TapTable(*compacted(indices, values.astype(np.int64) if shift else values), counts < 0, shift)
+    taps = compacted(indices, values.astype(np.int64) if shift else values)
+    return TapTable(*taps, counts < 0, shift, table.narrowing)
 
 
 def _view(address: int, count: int, dtype: Any) -> Array:
