@@ -198,7 +198,7 @@ class Costs:
         outputs, parts = self.vectors(table.size), pick(table.largest < 2**15, 1, 2)
         if schedule.strategy is Strategy.BAND:
             turning = self.vectors(table.extent) * 0.9 + outputs * 1.2
-            filtering = turning + outputs * (table.reach // 2 + 1) * (0.15 + 0.7 * parts)
+            filtering = turning + outputs * (table.reach // 2 + 1) * (0.45 + 0.4 * parts)
         elif schedule.strategy is Strategy.HALVE:
             filtering = 2 * _ROW + outputs * 0.6
         else:

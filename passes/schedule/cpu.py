@@ -26,6 +26,7 @@ _SURELY_CACHED_BYTES, _SELDOM_CACHED_BYTES = 4 << 20, 24 << 20
 _STREAMED_LINE_CYCLES = 12  # a kernel that works longer on each line of its result never waits for memory
 _MOST_OVERLAP = 0.35  # the share of a row that wide vectors may compute twice
 _TASKS_PER_THREAD = 4
+_MOST_LANES = 64
 _TABLE_BYTES = 26 * 1024  # that each row of a tile reads again: inside a level-1 cache
 
 
@@ -134,17 +135,15 @@ def _widened(nest: Nest, schedule: Schedule, target: Target) -> Int:
     """Four registers to a vector: to fill one with bytes, to overlap reductions, or for many channels."""
     across = schedule.channel if schedule.channels is Channels.VECTOR else None
     length, lanes = nest.extents[schedule.row if across is None else across], 4 * target.lanes
+    lanes = min(2 * lanes, _MOST_LANES) if nest.pools_bins else lanes
     fits = (length >= lanes) & (-length % lanes <= length * _MOST_OVERLAP)
-    if schedule.strategy in BYTEWISE:
+    if schedule.strategy in BYTEWISE or (nest.pools_bins and across is not None):
         return pick(fits, lanes, pick(length >= lanes // 2, max(lanes // 2, schedule.lanes), schedule.lanes))
     narrow = all(x.dtype.itemsize == 1 or x.pattern_in(schedule).step == 0 for x in nest.accesses)
     pays = narrow or (across is None) != (nest.reduces is None)
-    possible = (not nest.images or (across is not None and nest.pools_bins)) and (
-        across is not None or schedule.order in (None, Order.ROW_FIRST)
-    )
+    possible = not nest.images and (across is not None or schedule.order in (None, Order.ROW_FIRST))
     steps = (x.pattern_in(schedule).step for x in (*nest.stores, *nest.loads))
-    whole_vectors = None not in steps or nest.pools_bins
-    if not (schedule.lanes == target.lanes and pays and possible and whole_vectors):
+    if not (schedule.lanes == target.lanes and pays and possible and None not in steps):
         return schedule.lanes
     return pick(fits, lanes, schedule.lanes)
 

@@ -121,12 +121,14 @@ def _for_bytes(
         return
 
     def windows_fit(run: int, outputs: int, share: int, lanes: Int) -> Flag:
+        run = target.shuffled_bytes(run)
         fits = pixels.span(table.leap(share - 1) + table.reach) <= run
         return fits & (table.reach <= _MOST_SHUFFLED_TAPS) & (row_bytes >= run) & (lanes >= outputs)
 
-    for run in target.byte_runs:
+    for run in sorted({16, 4 * target.lanes}):
         outputs = run if table.selects else run // 4
-        by_share = {pixels.in_window(outputs, n): n for n in ((4, 3, 2, 1) if table.selects else (2, 1))}
+        counts = (1,) if run not in target.byte_runs else (4, 3, 2, 1) if table.selects else (2, 1)
+        by_share = {pixels.in_window(outputs, n): n for n in counts}
         for share, windows in by_share.items():
             yield shuffle.but(run=run, windows=windows), partial(windows_fit, run, outputs, share)
     if table.rounds and pixels.step == pixels.channels:

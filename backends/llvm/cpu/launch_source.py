@@ -69,7 +69,9 @@ def describe_source(
             _flat_channels(packer, schedule) * source.buffered.itemsize,
         )
         stride = resampling.loads[0].strides[schedule.row] if source.in_place else pixel
-        packer.set("row", **row_filter(source).pack(row, SourceRow(length, stride, schedule.row_step)))
+        packer.set(
+            "row", **row_filter(source).pack(row, SourceRow(length, stride, schedule.row_step, target))
+        )
         if not source.in_place:
             _add_source_buffer(packer, schedule, source, row, length)
     if schedule.order is Order.ROW_FIRST:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from resample_ir.backends.llvm.core.builder import Val, Variable
 from resample_ir.backends.llvm.core.isa import multiply_add_bytes, rounded_shift, saturated
-from resample_ir.backends.llvm.cpu.row_filters import Packed, RowFilter, SourceRow
+from resample_ir.backends.llvm.cpu.row_filters import FlatByteFilter, Packed, RowFilter, SourceRow
 from resample_ir.backends.llvm.kernel.arguments import Arguments
 from resample_ir.backends.llvm.kernel.programs import Reader
 from resample_ir.backends.llvm.kernel.rows import Bundle, Position, Row, RowLoops
@@ -65,30 +65,19 @@ class Sliding(RowFilter):
         return read
 
 
-class Halve(RowFilter):
+class Halve(FlatByteFilter):
     """Each output is the mean of two flat pixels of bytes, in fixed point."""
 
     def pack(self, table: NativeTable, source: SourceRow) -> Packed:
         return {"first": table.first}
 
-    def reader(self, loops: RowLoops, args: Arguments, row: Row, x: Position) -> Reader:
-        b, lanes, channels = loops.b, self.lanes, loops.bundle
-        source = replace(row, loops=replace(loops, lanes=2 * lanes))
-
-        def read(c: Val) -> Bundle:
-            pixels = b.joined(source.load(args("row", "first") + x.actual * 2, c))
-            pairs = [
-                (2 * j + tap) * channels + n for j in range(lanes) for n in range(channels) for tap in (0, 1)
-            ]
-            ones = b.constant(DType.I8, 1, 2 * lanes)
-            parts = (
-                pixels.shuffle(pairs[start : start + 2 * lanes]) for start in range(0, len(pairs), 2 * lanes)
-            )
-            return [self._mean(multiply_add_bytes(part, ones)).to(self.dtype) for part in parts]
-
-        return read
-
-    def _mean(self, sums: Val) -> Val:
+    def vector(self, args: Arguments, row: Row, x: Position, number: int) -> Val:
+        b, lanes, channels = row.loops.b, self.lanes, row.loops.bundle
+        source = replace(row, loops=replace(row.loops, lanes=2 * lanes), ahead=None if number else row.ahead)
+        pixels = b.joined(source.load(args("row", "first") + x.actual * 2, b.integer(0)))
+        outputs = (divmod(n, channels) for n in range(number * lanes, (number + 1) * lanes))
+        pairs = pixels.shuffle((2 * j + tap) * channels + c for j, c in outputs for tap in (0, 1))
+        sums = multiply_add_bytes(pairs, b.constant(DType.I8, 1, 2 * lanes))
         if self.form.narrowing is Narrowing.KEEP:
             return (sums << Q11_BITS - 1 - KEPT_SHIFT).bits_as(DType.U16)
         return saturated(rounded_shift(sums, 1), DType.U8)

@@ -20,7 +20,7 @@ from resample_ir.backends.llvm.kernel.variant import CpuSeparableForm
 from resample_ir.backends.llvm.plan.tables import NativeTable
 from resample_ir.backends.llvm.plan.taps import dense_weights, pack_taps
 from resample_ir.ir.late.maths import divided_up, least, pick
-from resample_ir.ir.loops.target import CACHE_LINE
+from resample_ir.ir.loops.target import CACHE_LINE, Target
 from resample_ir.ir.types import DType
 
 Packed: TypeAlias = dict[str, int]
@@ -30,6 +30,7 @@ class SourceRow(NamedTuple):
     length: int
     stride: int  # in the memory that the filter reads
     step: int  # the positions in each of the row's vectors
+    target: Target
 
 
 class RowFilter(ABC):
@@ -61,6 +62,16 @@ class RowFilter(ABC):
 
     def _fixed(self, args: Arguments) -> Fixed:
         return Fixed(args("row", "shift"), self.form.narrowing)
+
+
+class FlatByteFilter(RowFilter):
+    """It reads flat bytes in place, and can give the vectors of a bundle one by one."""
+
+    @abstractmethod
+    def vector(self, args: Arguments, row: Row, x: Position, number: int) -> Val: ...
+
+    def reader(self, loops: RowLoops, args: Arguments, row: Row, x: Position) -> Reader:
+        return lambda c: self._pixels(loops, [self.vector(args, row, x, n) for n in range(loops.bundle)], c)
 
 
 class Broadcast(RowFilter):

@@ -12,7 +12,7 @@ from typing import TypeAlias
 from resample_ir.backends.llvm.core.builder import Pointer, Val
 from resample_ir.backends.llvm.core.convert import cast
 from resample_ir.backends.llvm.cpu.bands import Band
-from resample_ir.backends.llvm.cpu.row_filters import RowFilter
+from resample_ir.backends.llvm.cpu.row_filters import FlatByteFilter, RowFilter
 from resample_ir.backends.llvm.cpu.strategies import row_filter
 from resample_ir.backends.llvm.cpu.task import Task
 from resample_ir.backends.llvm.kernel.programs import Reader
@@ -184,12 +184,18 @@ class _RowInline(_Filtered):
     """Where no two outputs share a source row, a ring would only be a detour."""
 
     def _start_row(self, outer: Sequence[Val]) -> ResampledRow:
-        axes = self._outer_taps(outer)
+        axes, filter = self._outer_taps(outer), self.filter
+        assert isinstance(filter, FlatByteFilter)
 
-        def read(x: Position, c: Val) -> Bundle:
-            return blend(self.loops, self.source, axes, lambda taps: self._in_place(outer, taps)(x)(c))
+        def resampled(x: Position, number: int, taps: Sequence[Tap]) -> Bundle:
+            (row,) = self.reader.rows(self.loops, self._source_position(outer, taps))
+            return [filter.vector(self.args, row, x, number).to(self.source.dtype)]
 
-        return lambda x: partial(read, x)
+        # Vector by vector, so that the part of the table that the rows share stays in registers.
+        alone, numbers = replace(self.loops, bundle=1), range(self.loops.bundle)
+        return lambda x: (
+            lambda c: [blend(alone, self.source, axes, partial(resampled, x, n))[0] for n in numbers]
+        )
 
 
 class _RowFirst(_Filtered):

@@ -1,7 +1,7 @@
 """Resampling a flat row of bytes in place, with shuffles whose indices are data.
 
-Each `run` bytes of a register are a *group* of outputs, which draws on a few *windows* of that many bytes of
-the source. Under nearest an output is a byte. Under a filter it is 32 bits, which hold a pair of taps:
+Each `run` bytes of a register are a *group* of outputs, which draws on a few *windows* of the source.
+Under nearest an output is a byte. Under a filter it is 32 bits, which hold a pair of taps:
 
     window    r0 g0 b0 r1 g1 b1 r2 g2 b2 r3 g3 b3 r4 g4 b4 r5
     shuffled  r0 . r1 . | g0 . g1 . | b0 . b1 . | r2 . r3 .       times pairs of 16-bit weights
@@ -14,22 +14,22 @@ from operator import or_
 
 from resample_ir.backends.llvm.core.builder import Builder, Pointer, Val, Variable
 from resample_ir.backends.llvm.core.isa import lookup_bytes_or_zero
-from resample_ir.backends.llvm.cpu.row_filters import Packed, RowFilter, SourceRow
+from resample_ir.backends.llvm.cpu.row_filters import FlatByteFilter, Packed, SourceRow
 from resample_ir.backends.llvm.kernel.arguments import Arguments
 from resample_ir.backends.llvm.kernel.byte_blend import SplitWeightSum, split_weight
-from resample_ir.backends.llvm.kernel.programs import Reader
-from resample_ir.backends.llvm.kernel.rows import Bundle, Position, Row, RowLoops
+from resample_ir.backends.llvm.kernel.rows import Position, Row
 from resample_ir.backends.llvm.plan.routines import Routine
 from resample_ir.backends.llvm.plan.rows import TableRows
 from resample_ir.backends.llvm.plan.tables import NativeTable
 from resample_ir.ir.loops.pixels import BytePixels
+from resample_ir.ir.loops.target import CACHE_LINE
 from resample_ir.ir.types import DType
 from resample_ir.support.records import record
 
 _ZERO = 0x80  # as an index
 
 
-class Shuffle(RowFilter):
+class Shuffle(FlatByteFilter):
     """`form.count` is the number of pairs of taps."""
 
     @property
@@ -45,7 +45,7 @@ class Shuffle(RowFilter):
             recorder,
             table.at,
             source.step,
-            pixels.last_start(source.length, self.run),
+            pixels.last_start(source.length, source.target.shuffled_bytes(self.run)),
             starts,
             indices,
             plane,
@@ -59,28 +59,12 @@ class Shuffle(RowFilter):
             packed |= {"weights": weights, "shift": table.shift}
         return packed
 
-    def reader(self, loops: RowLoops, args: Arguments, row: Row, x: Position) -> Reader:
-        b, size = loops.b, self.lanes * self._output_bytes  # of a vector's indices
-        width, block = min(size, 4 * b.target.lanes), x.nominal * (loops.bundle * self._output_bytes)
-
-        def read(c: Val) -> Bundle:
-            origin = row.addresses(0, c)[0]
-            if row.ahead is not None:
-                self._prefetch(args, origin + row.ahead, block, loops.bundle * size)
-            vectors = [
-                b.joined(
-                    [
-                        self._register(args, origin, block, at, width)
-                        for at in range(start, start + size, width)
-                    ]
-                )
-                for start in range(0, loops.bundle * size, size)
-            ]
-            if self.form.weighted:
-                return [self._fixed(args).narrowed(vector).to(self.dtype) for vector in vectors]
-            return self._pixels(loops, [vector.bits_as(row.pattern.dtype) for vector in vectors], c)
-
-        return read
+    def vector(self, args: Arguments, row: Row, x: Position, number: int) -> Val:
+        b, size = row.loops.b, self.lanes * self._output_bytes  # of its indices
+        width, block = min(size, 4 * b.target.lanes), x.nominal * (row.loops.bundle * self._output_bytes)
+        parts = range(number * size, (number + 1) * size, width)
+        vector = b.joined([self._register(args, row, block, at, width) for at in parts])
+        return self._fixed(args).narrowed(vector) if self.form.weighted else vector.bits_as(row.pattern.dtype)
 
     def _starts(self, args: Arguments, block: Val, at: int) -> Pointer:
         """Of the windows of the group whose indices lie `at` bytes into the block's."""
@@ -89,22 +73,27 @@ class Shuffle(RowFilter):
             args.table("row", "starts") + (block >> self.run.bit_length() - 1) * each + at // self.run * each
         )
 
-    def _prefetch(self, args: Arguments, ahead: Pointer, block: Val, size: int) -> None:
-        """At every fourth window. Those are seldom more than a cache line apart, unless all of them are."""
-        windows = size // self.run * (self.source.windows or 0)
-        for number in range(0, windows, max(64 // self.run * (2 if self.form.weighted else 1), 1)):
-            (ahead + self._starts(args, block, 0).word(number)).prefetch()
-
-    def _register(self, args: Arguments, origin: Pointer, block: Val, at: int, width: int) -> Val:
+    def _register(self, args: Arguments, row: Row, block: Val, at: int, width: int) -> Val:
         """The bytes, or the sums, whose indices are the `width` bytes from `at` in the block's."""
-        assert self.source.pixels
-        plane, windows = args("row", "plane"), []
-        for window in range(self.source.windows or 0):
-            starts = (
+        assert self.source.pixels and self.source.windows
+        plane, length, windows = args("row", "plane"), row.loops.b.target.shuffled_bytes(self.run), []
+        for window in range(self.source.windows):
+            starts = [
                 self._starts(args, block, group).word(window) for group in range(at, at + width, self.run)
+            ]
+            # Unless it takes several windows, a register draws on less than half a cache line.
+            if row.ahead is not None and (
+                length == CACHE_LINE or self.source.windows > 1 or at % CACHE_LINE == 0
+            ):
+                (row.origin + row.ahead + starts[0]).prefetch()
+            runs = [
+                (row.origin + start).load(DType.U8, length)
+                for start in starts
+                for _ in range(self.run // length)
+            ]
+            windows.append(
+                (runs, (args.table("row", "indices") + plane * window + block + at).load(DType.U8, width))
             )
-            indices = (args.table("row", "indices") + plane * window + block + at).load(DType.U8, width)
-            windows.append(([(origin + start).load(DType.U8, self.run) for start in starts], indices))
 
         def shuffled(further: int) -> Val:
             return reduce(or_, (lookup_bytes_or_zero(runs, indices + further) for runs, indices in windows))

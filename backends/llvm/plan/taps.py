@@ -3,7 +3,7 @@
 from typing import Any
 
 from resample_ir.backends.llvm.core.builder import Builder, Pointer, Val
-from resample_ir.backends.llvm.kernel.byte_blend import WEIGHT_PART_BITS, split_weight
+from resample_ir.backends.llvm.kernel.byte_blend import store_in_pair
 from resample_ir.backends.llvm.kernel.variant import Taps
 from resample_ir.backends.llvm.plan.routines import Routine
 from resample_ir.backends.llvm.plan.rows import TableRows
@@ -28,7 +28,7 @@ def tap_form(table: NativeTable, combine: Combine, most_unrolled: int, in_pairs:
 
 
 def count_weight_parts(table: NativeTable) -> int:
-    return 1 if surely(table.largest < 2**WEIGHT_PART_BITS) else 2
+    return 1 if surely(table.largest < 2**15) else 2
 
 
 def pack_taps(table: NativeTable, form: Taps, dtype: DType, index: DType = DType.I64) -> dict[str, Int]:
@@ -61,12 +61,12 @@ class _TapByTap(Routine):
             for k, position, weight in row.padded(width, self.dtype.is_float and self.is_unrolled):
                 entry = j * width + k
                 (indices + entry * self.index.itemsize).store(position.to(self.index))
-                if not self.weight_parts:
-                    (weights + entry * self.dtype.itemsize).store(weight.to(self.dtype))
-                for number, weight_part in enumerate(split_weight(weight, self.weight_parts)):
-                    (weights + (((entry >> 1) * self.weight_parts + number) * 4 + (entry & 1) * 2)).store(
-                        weight_part
+                if self.weight_parts:
+                    store_in_pair(
+                        weights + (entry >> 1) * (4 * self.weight_parts), entry & 1, weight, self.weight_parts
                     )
+                else:
+                    (weights + entry * self.dtype.itemsize).store(weight.to(self.dtype))
 
 
 def dense_weights(

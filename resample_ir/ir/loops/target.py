@@ -49,6 +49,10 @@ class Target:
         """Whether lanes can be shuffled by indices that are data."""
         return self.isa is not Isa.PORTABLE
 
+    def shuffled_bytes(self, run: int) -> int:
+        """What `run` bytes of a register can be shuffled out of. If that is less, it is repeated in them."""
+        return max(length for length in self.byte_runs if length <= run)
+
     @cached_property
     def byte_runs(self) -> tuple[int, ...]:
         """The lengths of the runs that one instruction can shuffle bytes out of, by indices that are data."""
