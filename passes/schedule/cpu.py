@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from resample_ir.ir.late.maths import Flag, Int, cheapest, divided_up, largest, pick, rounded_up
 from resample_ir.ir.loops.nest import MOST_PACKED_STEP, MOST_UNROLLED_CHANNELS, Access, Nest
-from resample_ir.ir.loops.schedule import BYTEWISE, Channels, Order, Schedule, Strategy
+from resample_ir.ir.loops.schedule import BYTEWISE, UNROLLED, Channels, Order, Schedule, Strategy
 from resample_ir.ir.loops.target import CACHE_LINE, Target
 from resample_ir.ir.tables.recipes import Combine
 from resample_ir.passes.schedule.costs import Costs, lane_count
@@ -26,6 +26,7 @@ _SURELY_CACHED_BYTES, _SELDOM_CACHED_BYTES = 4 << 20, 24 << 20
 _STREAMED_LINE_CYCLES = 12  # a kernel that works longer on each line of its result never waits for memory
 _MOST_OVERLAP = 0.35  # the share of a row that wide vectors may compute twice
 _TASKS_PER_THREAD = 4
+_LEAST_TAPS_IN_TILE = 12  # how many times as long as one output's taps a tile's window must be
 _MOST_LANES = 64
 _TABLE_BYTES = 26 * 1024  # that each row of a tile reads again: inside a level-1 cache
 
@@ -110,14 +111,18 @@ def sensible_rows(nest: Nest, target: Target) -> list[Schedule]:
 
 
 def shortlist(nest: Nest, target: Target) -> Iterator[Candidate]:
-    """Beside a row whose every access is of whole vectors, one that stores lane by lane never wins."""
+    """It leaves out the rows that never win, since every plan weighs all that it has."""
 
     def is_packed(row: Schedule, accesses: Iterable[Access]) -> bool:
         return row.lanes > 1 and all(x.pattern_in(row).step is not None for x in accesses)
 
     rows = sensible_rows(nest, target)
-    if not nest.pools_bins and any(x.lanes == target.lanes and is_packed(x, nest.accesses) for x in rows):
+    whole = [row for row in rows if row.lanes == target.lanes and is_packed(row, nest.accesses)]
+    if whole and not nest.pools_bins:  # beside those, one that stores lane by lane
         rows = [row for row in rows if is_packed(row, nest.stores)]
+    flat = [row for row in whole if row.channels is Channels.FLAT and target.permutes]
+    if flat:  # and beside flat pixels, all but the same row with its channels sorted
+        rows = [x for x in rows if (x.row, x.channel) == (flat[0].row, flat[0].channel) and x.channels in UNROLLED]
     return candidates(nest, rows, target)
 
 
@@ -212,19 +217,22 @@ def _divided(nest: Nest, schedule: Schedule, threads: Int, target: Target) -> Sc
     staged = sum((nest.stored_runs(x, schedule) or 0) * length * x.strides[schedule.row] for x in streamed)
     needs = (_scratch_bytes(nest, schedule, target), _SCRATCH_BYTES), (staged, _STAGED_BYTES), (tasks, height)
     tiles = largest(
-        (divided_up(*need) for need in (*needs, (_row_table_bytes(nest, schedule), _TABLE_BYTES))), at_least=1
+        (divided_up(*need) for need in (*needs, (_row_table_bytes(nest, schedule, target), _TABLE_BYTES))), at_least=1
     )
     tile, strips = rounded_up(divided_up(length, tiles), unit), divided_up(tasks, tiles)
     return schedule.but(tile=tile, strip=divided_up(height, strips), parallel=threads > 1)
 
 
-def _row_table_bytes(nest: Nest, schedule: Schedule) -> int:
+def _row_table_bytes(nest: Nest, schedule: Schedule, target: Target) -> int:
     """For the whole row, where fetching them from further away would take longer than using them."""
     length = nest.extents[schedule.row]
     if nest.locates(schedule):
         return length * 8 * (1 + len(nest.images[0].lengths))
     if schedule.strategy is Strategy.SHUFFLE and not nest.tables[schedule.row].selects:
         return length * nest.bundle(schedule) * (4 + 6 * (schedule.windows or 1))
+    if schedule.strategy is Strategy.BAND:  # the turned band, unless tiles would then overlap by much
+        table, column = nest.tables[schedule.row], 3 * target.lanes * nest.bundle(schedule)
+        return pick(_LEAST_TAPS_IN_TILE * table.reach * column <= _TABLE_BYTES, table.extent * column, 0)
     return 0
 
 

@@ -98,7 +98,7 @@ def _blended_bytes(
 ) -> Iterator[Val]:
     """The vectors whose sums do not fit the registers together take turns, each with a loop over the taps."""
     b, weight_parts = loops.b, axis.form.weight_parts
-    together = loops.bundle if axis.form.count else (b.target.registers - 4) // (2 + 2 * weight_parts)
+    together = loops.bundle if axis.form.count else (b.target.registers - 6) // (2 + 2 * weight_parts)
     for start in range(0, loops.bundle, together):
         numbers = range(start, min(start + together, loops.bundle))
         blends = [ByteBlend(fixed.start, loops.lanes, weight_parts) for _ in numbers]
