@@ -1,15 +1,22 @@
-"""The costs that do not come from pixels: a tiny call, a whole process, and the memory for a long row."""
+"""The costs that do not come from pixels: a tiny call, a whole process, and the memory for a long row.
 
+The exit status is 1 if a cost misses its goal.
+"""
+
+import argparse
 import statistics
 import subprocess
 import sys
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 import resample_ir as rir
+from benchmarks import report
 from benchmarks.runners import Call
+from benchmarks.settings import on_cores
 from benchmarks.timing import time_once
 
 ROW_BYTES = 4_000_000
@@ -84,3 +91,25 @@ def peak_of_halving(row_bytes: int) -> PeakBytes:
     """Around halving one row with Lanczos, in a fresh process."""
     printed = subprocess.check_output([sys.executable, "-c", _HALVE_A_ROW, str(row_bytes)], text=True)
     return PeakBytes(*map(int, printed.split()))
+
+
+def main(arguments: Sequence[str]) -> int:
+    argparse.ArgumentParser("python -m benchmarks.fixed_costs", description=__doc__).parse_args(arguments)
+    print(f"{report.processor()}, {report.thread_count(1)}.", f"{report.releases()}.\n", sep="\n")
+    print(report.table_heading("Cost", "Time over OpenCV's", "Goal"))
+    cv2.setNumThreads(1)
+    met = True
+    with on_cores(1):
+        for name, cost in fixed_costs().items():
+            ratio = cost.ratio()
+            print(report.cells(name, f"{ratio:.1f}x", f"{cost.goal:g}x"), flush=True)
+            met &= ratio <= cost.goal
+        before, after = (size / 2**20 for size in peak_of_halving(ROW_BYTES))
+    print(
+        f"\n- Halving a row of {ROW_BYTES:,} bytes with Lanczos takes the peak from {before:.0f} to {after:.0f} MiB"
+    )
+    return int(not met)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

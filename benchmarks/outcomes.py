@@ -24,9 +24,10 @@ class Outcome:
     workload: str
     seconds: Mapping[str, float]  # of those whose answer agrees
     excuses: Mapping[str, Excuse]
-    compile_seconds: float
+    compile_seconds: float  # or in a stream, the slowest call
     copy_seconds: float
     uncounted_seconds: Mapping[str, float] = field(default_factory=dict)  # of those whose answer differs
+    again_seconds: float | None = None  # in a stream, of our call when it is repeated at once
 
     @property
     def fastest_peer(self) -> str | None:

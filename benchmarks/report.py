@@ -2,9 +2,11 @@
 
 import platform
 import re
-from collections.abc import Iterator, Sequence
+import statistics
+from collections.abc import Callable, Iterator, Sequence
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
+from typing import NamedTuple
 
 from benchmarks.outcomes import Outcome, mean_speedup
 from benchmarks.runners import OURS
@@ -17,6 +19,8 @@ _PACKAGES = (
     "opencv-python-headless",
     "pillow",
     "cykooz.resizer",
+    "kornia-rs",
+    "ipp",
     "llvmlite",
     "numpy",
 )
@@ -41,6 +45,34 @@ def row(outcome: Outcome, runners: Sequence[str]) -> str:
     )
 
 
+def _stream_heading(runners: Sequence[str]) -> str:
+    return table_heading("Stream", *runners, "Again", "Slowest", "Speed-up", "Over")
+
+
+def _stream_row(outcome: Outcome, runners: Sequence[str]) -> str:
+    return cells(
+        outcome.workload,
+        *(_times(outcome, runner) for runner in runners),
+        *(milliseconds(seconds) for seconds in (outcome.again_seconds or 0, outcome.compile_seconds)),
+        f"{outcome.speedup:.2f}x" if outcome.speedup else "-",
+        outcome.fastest_peer or "-",
+    )
+
+
+class Table(NamedTuple):
+    legend: str
+    heading: Callable[[Sequence[str]], str]
+    row: Callable[[Outcome, Sequence[str]], str]
+
+
+REPEATED = Table(LEGEND, heading, row)
+STREAMED = Table(
+    "Mean milliseconds for a call at a new size. Again is our call repeated at once, and Slowest our slowest.",
+    _stream_heading,
+    _stream_row,
+)
+
+
 def summary(outcomes: Sequence[Outcome]) -> Iterator[str]:
     groups = {
         "the {} single ops": [outcome for outcome in outcomes if outcome.workload in single_ops()],
@@ -55,8 +87,11 @@ def summary(outcomes: Sequence[Outcome]) -> Iterator[str]:
     if mean_speedup(outcomes):
         worst = min(outcomes, key=lambda outcome: outcome.speedup or 0)
         yield f"- Worst speed-up: **{worst.speedup:.2f}x** on {worst.workload}, over {worst.fastest_peer}"
-    slowest = max(outcomes, key=lambda outcome: outcome.compile_seconds)
-    yield f"- Slowest compile: **{1000 * slowest.compile_seconds:.0f} ms** on {slowest.workload}"
+    if added := [x.seconds[OURS.name] - x.again_seconds for x in outcomes if x.again_seconds]:
+        yield f"- A new size adds: **{1e6 * statistics.mean(added):.0f} µs**"
+    else:
+        slowest = max(outcomes, key=lambda outcome: outcome.compile_seconds)
+        yield f"- Slowest compile: **{1000 * slowest.compile_seconds:.0f} ms** on {slowest.workload}"
     for outcome in outcomes:
         for runner, excuse in sorted(outcome.excuses.items(), key=lambda item: item[0] != OURS.name):
             faster_way = excuse.verdict == "differs" and runner in outcome.seconds

@@ -91,8 +91,12 @@ def compiled(job: Job) -> list[Way]:
 
 
 def copy_floor(job: Job) -> Way:
-    """Reads and writes, on one thread, as many bytes in all as the job's inputs and output hold."""
-    size = sum(array.nbytes for array in (*job.arrays, job.reference)) // 2
+    return copying(sum(array.nbytes for array in (*job.arrays, job.reference)))
+
+
+def copying(moved: int) -> Way:
+    """Reads and writes that many bytes in all, on one thread."""
+    size = moved // 2
     # Ones, because untouched zeros would all be read from one page.
     source, target = np.ones(size, np.uint8), np.ones(size, np.uint8)
     return Way(lambda: np.copyto(target, source))

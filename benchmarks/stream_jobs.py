@@ -1,6 +1,7 @@
 """What each stream does to one image."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple, TypeAlias, cast
 
 import cv2
@@ -21,6 +22,7 @@ _DEVIATION = torch.tensor([0.229, 0.224, 0.225]).view(3, 1, 1)
 class Calls(NamedTuple):
     ours: Call
     peers: dict[str, Call]  # the first one's answer is the right one
+    byte_error: int = 0
 
 
 StreamJob: TypeAlias = Callable[[Array, np.random.Generator], Calls]
@@ -36,42 +38,43 @@ def _pillow_resize(image: Array, size: tuple[int, ...], mode: Image.Resampling) 
     return lambda: picture.resize((width, height), mode)
 
 
-def _square(image: Array, generator: np.random.Generator) -> Calls:
+def _square(threads: int, image: Array, generator: np.random.Generator) -> Calls:
     return Calls(
-        lambda: rir.resize(image, (224, 224), axes=(0, 1), like="opencv"),
+        lambda: rir.resize(image, (224, 224), axes=(0, 1), threads=threads, like="opencv"),
         {"opencv": lambda: cv2.resize(image, (224, 224))},
     )
 
 
-def _short_side(image: Array, generator: np.random.Generator) -> Calls:
+def _short_side(threads: int, image: Array, generator: np.random.Generator) -> Calls:
     size = tuple(256 * length // min(image.shape[:2]) for length in image.shape[:2])
     return Calls(
-        lambda: rir.resize(image, size, axes=(0, 1), mode="cubic", like="pillow"),
+        lambda: rir.resize(image, size, axes=(0, 1), threads=threads, mode="cubic", like="pillow"),
         {
             "pillow": _pillow_resize(image, size, Image.Resampling.BICUBIC),
-            "torch": _torch_resize(image, size, "bicubic"),
+            "eager": _torch_resize(image, size, "bicubic"),
         },
     )
 
 
-def _random_crop(image: Array, generator: np.random.Generator) -> Calls:
+def _random_crop(threads: int, image: Array, generator: np.random.Generator) -> Calls:
     top, left, bottom, right = generator.integers(1, 100, 4)
     crop = image[top:-bottom, left:-right]
     return Calls(
-        lambda: rir.resize(crop, (224, 224), axes=(0, 1), antialias=True),
+        lambda: rir.resize(crop, (224, 224), axes=(0, 1), threads=threads, antialias=True),
         {
-            "torch": _torch_resize(crop, (224, 224), "bilinear"),
+            "eager": _torch_resize(crop, (224, 224), "bilinear"),
             "pillow": _pillow_resize(crop, (224, 224), Image.Resampling.BILINEAR),
         },
     )
 
 
-def _random_affine(image: Array, generator: np.random.Generator) -> Calls:
+def _random_affine(threads: int, image: Array, generator: np.random.Generator) -> Calls:
     matrix = cv2.getRotationMatrix2D((112, 112), generator.uniform(-30, 30), generator.uniform(0.8, 1.5))
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     return Calls(
-        lambda: rir.warp(image, matrix, size=(224, 224), axes=(0, 1)),
+        lambda: rir.warp(image, matrix, size=(224, 224), axes=(0, 1), threads=threads),
         {"opencv": lambda: cv2.warpAffine(image, matrix, (224, 224), flags=flags)},
+        byte_error=1,
     )
 
 
@@ -92,19 +95,20 @@ def _letterbox(image: Tensor) -> Tensor:
     return F.pad(small, (0, 640 - width, 0, 640 - height), value=114) / 255
 
 
-def _compiled(model: Callable[[Tensor], Tensor]) -> StreamJob:
+def _compiled(model: Callable[[Tensor], Tensor], threads: int) -> StreamJob:
     example = torch.zeros(375, 500, 3, dtype=torch.uint8)
     free = dict.fromkeys((0, 1), torch.export.Dim.DYNAMIC)
-    module = rir.compile(rir.from_torch(model, (example,), (free,)), threads=1)
-    return lambda image, _: Calls(lambda: module(image), {"torch": lambda: model(torch.from_numpy(image))})
+    module = rir.compile(rir.from_torch(model, (example,), (free,)), threads=threads)
+    return lambda image, _: Calls(lambda: module(image), {"eager": lambda: model(torch.from_numpy(image))})
 
 
-def stream_jobs() -> dict[str, StreamJob]:
-    return {
-        "square": _square,
-        "short_side": _short_side,
-        "random_crop": _random_crop,
-        "random_affine": _random_affine,
-        "classify": _compiled(_classify),
-        "letterbox": _compiled(_letterbox),
-    }
+STREAM_PEERS = ("opencv", "pillow", "eager")
+# Each takes a count of threads.
+STREAMS: dict[str, Callable[[int], StreamJob]] = {
+    "square": partial(partial, _square),
+    "short_side": partial(partial, _short_side),
+    "random_crop": partial(partial, _random_crop),
+    "random_affine": partial(partial, _random_affine),
+    "classify": partial(_compiled, _classify),
+    "letterbox_640": partial(_compiled, _letterbox),
+}

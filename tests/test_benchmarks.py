@@ -27,10 +27,12 @@ from benchmarks import (
     workloads,
 )
 from benchmarks.__main__ import main
+from benchmarks.everyday.contests import contest
+from benchmarks.everyday.jobs import JOBS
 from benchmarks.models import AffineWarp, Letterbox, MaxPool, Merge, Preprocess, Resize, Segment
 from benchmarks.outcomes import Excuse, Outcome, Results
 from benchmarks.peers import PEERS
-from benchmarks.race import race
+from benchmarks.race import race, run
 from benchmarks.runners import Runner, Way, start_job
 from resample_ir.tools.bench.timing import Pace
 from tests.support.checks import runners as ways_to_run
@@ -256,17 +258,40 @@ def _short_streams(monkeypatch):
 @pytest.mark.usefixtures("_short_streams")
 def test_each_stream_has_a_row(capsys):
     cores = os.sched_getaffinity(0)
-    assert streams.main([]) == 0
-    names = ["square", "short_side", "random_crop", "random_affine", "classify", "letterbox"]
-    assert first_cells(capsys.readouterr().out) == ["Stream", *names]
+    assert main(["streams"], ONCE) == 0
+    names = ["square", "short_side", "random_crop", "random_affine", "classify", "letterbox_640"]
+    printed = capsys.readouterr().out
+    assert first_cells(printed) == ["Stream", *names]
+    assert "A new size adds" in printed
     assert os.sched_getaffinity(0) == cores
 
 
 @pytest.mark.usefixtures("_short_streams")
 def test_a_wrong_answer_of_ours_fails_the_streams(monkeypatch, capsys):
     monkeypatch.setattr(rir, "resize", lambda *arguments, **named: np.zeros((224, 224, 3), np.uint8))
-    assert streams.main([]) == 1
-    assert "square differs on an image of " in capsys.readouterr().out
+    assert main(["square"], ONCE) == 1
+    assert "resample_ir differs on square: at " in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("job", JOBS, ids=lambda job: job.name)
+def test_an_everyday_job_has_the_right_answer_and_a_peer(job):
+    """At an eighth of the size, or less."""
+
+    def shrunk(lengths):
+        return tuple(max(length // 16 * 2, min(length, 8)) for length in lengths)
+
+    result = shrunk(job.result) if isinstance(job.result, tuple) else job.result
+    small = replace(job, channels=min(job.channels, 32), source=shrunk(job.source), result=result)
+    outcome = run(job.name, contest(small, 1, ["opencv", "pillow", "eager", "onnxruntime"]), ONCE)
+    assert not outcome.excuses
+    assert outcome.speedup
+
+
+def test_a_wrong_answer_of_ours_fails_an_everyday_job(monkeypatch, capsys):
+    resize = rir.resize
+    monkeypatch.setattr(rir, "resize", lambda *arguments, **named: resize(*arguments, **named) | 1)
+    assert main(["linear_u8x1_500x375_224x224", "--peers", "opencv"], ONCE) == 1
+    assert "resample_ir differs on linear_u8x1_500x375_224x224" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(("ours", "status"), [(2.5, 0), (2.6, 1)])
@@ -275,7 +300,8 @@ def test_fixed_costs_are_held_to_their_goals(monkeypatch, capsys, ours, status):
     monkeypatch.setattr(fixed_costs, "time_once", lambda call: (next(seconds), call()))
     monkeypatch.setattr(fixed_costs, "_CALL_PAIRS", 1)
     monkeypatch.setattr(fixed_costs, "_PROCESS_PAIRS", 1)
-    assert streams.main(["--fixed"]) == status
+    monkeypatch.setattr(fixed_costs, "ROW_BYTES", 4000)
+    assert fixed_costs.main([]) == status
     assert first_cells(capsys.readouterr().out) == ["Cost", "tiny resize", "tiny warp", "process"]
 
 
@@ -288,14 +314,14 @@ def test_the_peak_of_halving_a_row_is_that_of_a_fresh_process():
 def test_an_empty_cache_is_a_fresh_folder_for_one_run(monkeypatch, tmp_path):
     folders = []
 
-    def peak(row_bytes):
+    def race(name, *setting):
         folders.append(Path(os.environ["RESAMPLE_IR_CACHE_DIR"]))
         assert not any(folders[-1].iterdir())
-        return 0, 0
+        return outcome(name, 2)
 
     monkeypatch.setenv("RESAMPLE_IR_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(streams, "peak_of_halving", peak)
-    assert streams.main(["--memory", "--empty-cache"]) == streams.main(["--memory"]) == 0
+    monkeypatch.setattr(streams, "race", race)
+    assert main(["square", "--empty-cache"]) == main(["square"]) == 0
     assert not folders[0].exists()
     assert folders[1] == tmp_path
 

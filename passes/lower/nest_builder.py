@@ -214,7 +214,7 @@ def _placers(kernel: Kernel) -> dict[Node, Node]:
 
 
 def _ancestors(node: Node, producers: Mapping[Value, Node]) -> set[Node]:
-    found, pending = set(), [node]
+    found, pending = set[Node](), [node]
     while pending:
         new = {producers[x] for x in pending.pop().operands if x in producers} - found
         found |= new

@@ -122,7 +122,9 @@ def shortlist(nest: Nest, target: Target) -> Iterator[Candidate]:
         rows = [row for row in rows if is_packed(row, nest.stores)]
     flat = [row for row in whole if row.channels is Channels.FLAT and target.permutes]
     if flat:  # and beside flat pixels, all but the same row with its channels sorted
-        rows = [x for x in rows if (x.row, x.channel) == (flat[0].row, flat[0].channel) and x.channels in UNROLLED]
+        rows = [
+            x for x in rows if (x.row, x.channel) == (flat[0].row, flat[0].channel) and x.channels in UNROLLED
+        ]
     return candidates(nest, rows, target)
 
 
@@ -217,7 +219,8 @@ def _divided(nest: Nest, schedule: Schedule, threads: Int, target: Target) -> Sc
     staged = sum((nest.stored_runs(x, schedule) or 0) * length * x.strides[schedule.row] for x in streamed)
     needs = (_scratch_bytes(nest, schedule, target), _SCRATCH_BYTES), (staged, _STAGED_BYTES), (tasks, height)
     tiles = largest(
-        (divided_up(*need) for need in (*needs, (_row_table_bytes(nest, schedule, target), _TABLE_BYTES))), at_least=1
+        (divided_up(*need) for need in (*needs, (_row_table_bytes(nest, schedule, target), _TABLE_BYTES))),
+        at_least=1,
     )
     tile, strips = rounded_up(divided_up(length, tiles), unit), divided_up(tasks, tiles)
     return schedule.but(tile=tile, strip=divided_up(height, strips), parallel=threads > 1)

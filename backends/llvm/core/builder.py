@@ -259,6 +259,11 @@ class Variable:
         self._like.builder.ir.store(value.raw, self._slot)
 
 
+def assign(variables: Sequence[Variable], values: Iterable[Val]) -> None:
+    for variable, value in zip(variables, values, strict=True):
+        variable.value = value
+
+
 class Builder:
     """Emits one function. Its parameters are integers or, for None, pointers."""
 

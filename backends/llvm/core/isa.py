@@ -145,7 +145,7 @@ def _packed_order(first: Sequence[int], second: Sequence[int], dtype: DType) -> 
 
 
 def packed(x: Val, y: Val, dtype: DType) -> Val:
-    """Two registers of signed lanes, clipped to half their size. Within each 128 bits `x` comes before `y`."""
+    """Two registers of signed lanes, clipped to half their size. In each 128 bits `x` comes before `y`."""
     lanes, name = x.lanes or 0, _PACKS[dtype]
     if _is_x86_vector(x):
         narrowest = "sse41.packusdw" if dtype is DType.U16 else f"sse2.{name}.128"
@@ -180,7 +180,7 @@ def saturated(x: Val, dtype: DType) -> Val:
 
 
 def to_integer(x: Val, dtype: DType, rounds: bool) -> Val:
-    """To i32 or i64, toward zero or to the nearest. NaN, and whatever does not fit, gives the lowest value."""
+    """To i32 or i64, toward zero or to the nearest. NaN, and what does not fit, gives the lowest value."""
     b = x.builder
     if (x.dtype, dtype) == (DType.F32, DType.I32) and _is_x86_vector(x):
         t = "" if rounds else "t"

@@ -119,7 +119,7 @@ def _optimize(module: Any, machine: Any) -> None:
 
 
 def _call_through_got(module: Any) -> None:
-    """The JIT reserves memory for the addresses that code loads itself, but not for those of a PLT's stubs."""
+    """The JIT reserves memory for the addresses that code loads itself, but not for those in a PLT."""
     if "llvm.module.flags" not in module.namedmetadata:
         behaviour, on = ir.IntType(32)(_LARGEST_FLAG_WINS), ir.IntType(32)(1)
         module.add_named_metadata("llvm.module.flags", [behaviour, "RtLibUseGOT", on])

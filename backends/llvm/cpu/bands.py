@@ -76,7 +76,7 @@ class Band:
     def resample(
         self, rows: Sequence[Pointer], window: tuple[Val, Val], first: Val, stop: Val, ring: Pointer
     ) -> None:
-        """From the `window` of each of `rows`, to the outputs from `first` up to `stop`, in the rows of `ring`."""
+        """From the `window` of each of `rows`, to the outputs from `first` up to `stop` in `ring`."""
         b, channels, start = self.b, self.pixels.channels, window[0] & -_QUAD
         pairs, quads = (
             self.scratch + self.args("band", name) + -start * (channels * self.size // taps)
@@ -91,7 +91,7 @@ class Band:
 
     def _turn(self, rows: Sequence[Pointer], start: Val, stop: Val, pairs: Pointer, quads: Pointer) -> None:
         b, pixels, count = self.b, self.pixels, _QUAD // self.pixels.step
-        # Each 32 bits get one channel of four pixels, in an order that leaves pairs in the even and the odd bytes.
+        # Each 32 bits get one channel of four pixels: a pair in the even bytes, and a pair in the odd ones.
         order = [
             (_QUAD * quad + x) * pixels.step + channel * pixels.channel_step
             for quad in range(count)

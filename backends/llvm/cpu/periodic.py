@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from resample_ir.backends.llvm.core.builder import Val, Variable
+from resample_ir.backends.llvm.core.builder import Val, Variable, assign
 from resample_ir.backends.llvm.core.isa import multiply_add_bytes, rounded_shift, saturated
 from resample_ir.backends.llvm.cpu.row_filters import FlatByteFilter, Packed, RowFilter, SourceRow
 from resample_ir.backends.llvm.kernel.arguments import Arguments
@@ -53,13 +53,11 @@ class Sliding(RowFilter):
 
         def read(c: Val) -> Bundle:
             results = [Variable(b.constant(self.dtype, 0, self.lanes)) for _ in row.addresses(0, c)]
-            with b.branch(is_regular, likely=True) as branches:
-                for branch, values in zip(
-                    branches, (slid, lambda c: self.at_ends.reader(loops, args, row, x)(c)), strict=True
-                ):
-                    with branch:
-                        for result, vector in zip(results, values(c), strict=True):
-                            result.value = vector
+            with b.branch(is_regular, likely=True) as (regular, at_an_end):
+                with regular:
+                    assign(results, slid(c))
+                with at_an_end:
+                    assign(results, self.at_ends.reader(loops, args, row, x)(c))
             return [result.value for result in results]
 
         return read

@@ -1,4 +1,4 @@
-"""Resampling a flat row of floats. One load fetches all the channels of a tap, so the ratio does not matter."""
+"""Resampling a flat row of floats. One load fetches all the channels of a tap, at any ratio."""
 
 from resample_ir.backends.llvm.core.builder import Val, Variable
 from resample_ir.backends.llvm.cpu.row_filters import Packed, RowFilter, SourceRow, first_offsets, offsets_at

@@ -11,7 +11,7 @@ from itertools import product
 from operator import add, and_, mul
 from typing import TypeAlias
 
-from resample_ir.backends.llvm.core.builder import Val, Variable
+from resample_ir.backends.llvm.core.builder import Val, Variable, assign
 from resample_ir.backends.llvm.core.convert import literal
 from resample_ir.backends.llvm.core.pointwise import maximum
 from resample_ir.backends.llvm.kernel.arguments import Arguments
@@ -80,8 +80,7 @@ class ImageReader:
         def blend(c: Val) -> Bundle:
             totals = [Variable(outside) for _ in range(self.loops.bundle)]
             with self.b.when(touches):
-                for total, vector in zip(totals, weighed(c), strict=True):
-                    total.value = vector
+                assign(totals, weighed(c))
             return [total.value for total in totals]
 
         return blend
@@ -96,7 +95,7 @@ class ImageReader:
             strides[near.axis] = self.b.constant(
                 self.image.offsets, near.step * self.image.loads[load].dtype.itemsize
             )
-        return reduce(add, map(mul, corner, strides))
+        return reduce(Val.__add__, map(Val.__mul__, corner, strides))
 
     def weighed(self, corners: Sequence[_Corner], start: Val) -> Reader:
         terms = [(read, _counts(taps), _product(tap.weight for tap in taps)) for taps, read in corners]

@@ -65,8 +65,10 @@ class TapTable:
         return bool(self.shift) and not self.selects
 
     def rows(self, outputs: Array) -> TapTable:
-        arrays = self.indices, self.weights, self.counts, self.outside
-        return TapTable(*(array[outputs] for array in arrays), self.shift, self.narrowing)
+        indices, weights, counts, outside = (
+            x[outputs] for x in (self.indices, self.weights, self.counts, self.outside)
+        )
+        return TapTable(indices, weights, counts, outside, self.shift, self.narrowing)
 
 
 _MATHS = Maths(np.where, np.equal, np.sin, np.cos)
