@@ -105,9 +105,7 @@ def main(arguments: Sequence[str]) -> int:
             print(report.cells(name, f"{ratio:.1f}x", f"{cost.goal:g}x"), flush=True)
             met &= ratio <= cost.goal
         before, after = (size / 2**20 for size in peak_of_halving(ROW_BYTES))
-    print(
-        f"\n- Halving a row of {ROW_BYTES:,} bytes with Lanczos takes the peak from {before:.0f} to {after:.0f} MiB"
-    )
+    print(f"\n- Halving a row of {ROW_BYTES:,} bytes with Lanczos: {before:.0f} to {after:.0f} MiB at most")
     return int(not met)
 
 

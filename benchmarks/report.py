@@ -67,7 +67,7 @@ class Table(NamedTuple):
 
 REPEATED = Table(LEGEND, heading, row)
 STREAMED = Table(
-    "Mean milliseconds for a call at a new size. Again is our call repeated at once, and Slowest our slowest.",
+    "Mean milliseconds for a call at a new size. Again is ours repeated at once, and Slowest our slowest.",
     _stream_heading,
     _stream_row,
 )

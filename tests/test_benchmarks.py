@@ -32,7 +32,8 @@ from benchmarks.everyday.jobs import JOBS
 from benchmarks.models import AffineWarp, Letterbox, MaxPool, Merge, Preprocess, Resize, Segment
 from benchmarks.outcomes import Excuse, Outcome, Results
 from benchmarks.peers import PEERS
-from benchmarks.race import race, run
+from benchmarks.race import race
+from benchmarks.race import run as run_contest
 from benchmarks.runners import Runner, Way, start_job
 from resample_ir.tools.bench.timing import Pace
 from tests.support.checks import runners as ways_to_run
@@ -282,7 +283,7 @@ def test_an_everyday_job_has_the_right_answer_and_a_peer(job):
 
     result = shrunk(job.result) if isinstance(job.result, tuple) else job.result
     small = replace(job, channels=min(job.channels, 32), source=shrunk(job.source), result=result)
-    outcome = run(job.name, contest(small, 1, ["opencv", "pillow", "eager", "onnxruntime"]), ONCE)
+    outcome = run_contest(job.name, contest(small, 1, ["opencv", "pillow", "eager", "onnxruntime"]), ONCE)
     assert not outcome.excuses
     assert outcome.speedup
 

@@ -148,7 +148,9 @@ def _widened(nest: Nest, schedule: Schedule, target: Target) -> Int:
         return pick(fits, lanes, pick(length >= lanes // 2, max(lanes // 2, schedule.lanes), schedule.lanes))
     narrow = all(x.dtype.itemsize == 1 or x.pattern_in(schedule).step == 0 for x in nest.accesses)
     pays = narrow or (across is None) != (nest.reduces is None)
-    possible = not nest.images and (across is not None or schedule.order in (None, Order.ROW_FIRST))
+    possible = not nest.images and (
+        across is not None or schedule.order is not Order.ROW_LAST or bool(schedule.period)
+    )
     steps = (x.pattern_in(schedule).step for x in (*nest.stores, *nest.loads))
     if not (schedule.lanes == target.lanes and pays and possible and None not in steps):
         return schedule.lanes

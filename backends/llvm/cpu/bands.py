@@ -191,8 +191,8 @@ class _BandTable(Routine):
     weight_parts: int
 
     def emit(
-        self, b: Builder, rows: TableRows, pair_steps: Val, quad_steps: Val, firsts: Pointer, weights: Pointer,
-        size: Val, buffer: Pointer,
+        self, b: Builder, rows: TableRows, pair_steps: Val, quad_steps: Val, firsts: Pointer,
+        weights: Pointer, size: Val, buffer: Pointer,
     ) -> None:  # fmt: skip
         weights.clear(size)
         with b.loop(0, rows.size + (_QUAD - 1), name="j") as j:

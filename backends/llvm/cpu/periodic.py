@@ -1,6 +1,8 @@
 """Row filters for tables that repeat, which therefore need no table."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from resample_ir.backends.llvm.core.builder import Val, Variable, assign
 from resample_ir.backends.llvm.core.isa import multiply_add_bytes, rounded_shift, saturated
@@ -8,7 +10,7 @@ from resample_ir.backends.llvm.cpu.row_filters import FlatByteFilter, Packed, Ro
 from resample_ir.backends.llvm.kernel.arguments import Arguments
 from resample_ir.backends.llvm.kernel.programs import Reader
 from resample_ir.backends.llvm.kernel.rows import Bundle, Position, Row, RowLoops
-from resample_ir.backends.llvm.kernel.taps import AxisTaps, blend
+from resample_ir.backends.llvm.kernel.taps import AxisTaps, Tap, blend
 from resample_ir.backends.llvm.kernel.variant import CpuSeparableForm
 from resample_ir.backends.llvm.plan.tables import NativeTable
 from resample_ir.backends.llvm.plan.taps import pack_taps
@@ -34,22 +36,18 @@ class Sliding(RowFilter):
         return self.at_ends.pack(table, source) | regular | {f"regular_{name}": x for name, x in taps.items()}
 
     def reader(self, loops: RowLoops, args: Arguments, row: Row, x: Position) -> Reader:
-        b, period, start = loops.b, self.source.period or 0, args("row", "regular_start")
-        is_regular = (x.actual >= start) & (x.actual + self.lanes <= args("row", "regular_stop"))
+        b, period, size = loops.b, self.source.period or 0, row.pattern.dtype.itemsize
+        start, stop, zero = args("row", "regular_start"), args("row", "regular_stop"), b.integer(0)
+        is_regular = (x.actual - start).is_index_into((stop - start - (self.lanes - 1)).at_least(0))
+        axis = AxisTaps(b, args, "row", self.form, self.dtype, zero, prefix="regular_")
         strided = replace(row, pattern=row.pattern._replace(step=period), ahead=None)
-        moved = (x.actual - args("row", "middle")) * (period * row.pattern.dtype.itemsize)
+
+        def shifted(c: Val, taps: Sequence[Tap]) -> Bundle:
+            return self._load(strided + (taps[0].source - args("row", "middle") * period) * size, x.actual, c)
 
         def slid(c: Val) -> Bundle:
-            axis = AxisTaps(b, args, "row", self.form, self.dtype, b.integer(0), prefix="regular_")
             row.prefetch(row.addresses(x.actual * period, c))
-            return blend(
-                loops,
-                self.source,
-                [axis],
-                lambda taps: self._load(
-                    strided + (moved + taps[0].source * row.pattern.dtype.itemsize), b.integer(0), c
-                ),
-            )
+            return blend(loops, self.source, [axis], partial(shifted, c))
 
         def read(c: Val) -> Bundle:
             results = [Variable(b.constant(self.dtype, 0, self.lanes)) for _ in row.addresses(0, c)]

@@ -177,7 +177,22 @@ class _RowLast(_Filtered):
             bundle = self._narrowed(blend(loops, self.source, axes, read))
             return deinterleaved(bundle) if sorts else bundle
 
-        return self._filtered(outer, next(combinations(axes)) if self.source.in_place else None, blended)
+        filtered = self._filtered(outer, next(combinations(axes)) if self.source.in_place else None, blended)
+        return partial(self._joined, filtered)
+
+    def _joined(self, filtered: ResampledRow, x: Position) -> Reader:
+        """A vector from its blocks."""
+        lanes, block = self.loops.lanes, self.source.block
+        blocks = [filtered(Position(x.actual + n, x.nominal + n)) for n in range(0, lanes, block)]
+
+        def read(c: Val) -> Bundle:
+            bundles = [block(c) for block in blocks]
+            if not self.loops.flat:
+                return [self.b.joined(channel) for channel in zip(*bundles, strict=True)]
+            vectors = [vector for bundle in bundles for vector in bundle]
+            return [self.b.joined(vectors[n : n + len(blocks)]) for n in range(0, len(vectors), len(blocks))]
+
+        return read
 
 
 class _RowInline(_Filtered):

@@ -81,10 +81,8 @@ class Shuffle(FlatByteFilter):
             starts = [
                 self._starts(args, block, group).word(window) for group in range(at, at + width, self.run)
             ]
-            # Unless it takes several windows, a register draws on less than half a cache line.
-            if row.ahead is not None and (
-                length == CACHE_LINE or self.source.windows > 1 or at % CACHE_LINE == 0
-            ):
+            # Windows that lie far apart would ask for lines faster than they can come.
+            if row.ahead is not None and self.source.windows == 1 and at % CACHE_LINE == 0:
                 (row.origin + row.ahead + starts[0]).prefetch()
             runs = [
                 (row.origin + start).load(DType.U8, length)

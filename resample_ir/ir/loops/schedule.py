@@ -84,6 +84,6 @@ class Schedule:
         return self.row if self.order is Order.ROW_LAST else self.outer[-1]
 
     def block(self, target: Target) -> int:
-        """The lanes that the row is resampled in. A ring lets the rest of the kernel have more."""
-        narrower = self.order is Order.ROW_FIRST and self.channels is not Channels.VECTOR
+        """The lanes that the row is resampled in. The rest of the kernel may have more."""
+        narrower = self.order is not None and self.channels is not Channels.VECTOR
         return min(self.lanes, target.lanes) if narrower and self.strategy not in BYTEWISE else self.lanes

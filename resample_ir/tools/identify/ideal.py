@@ -3,11 +3,14 @@
 A kernel's are not: it sums in float32, in the order that suits its vectors.
 """
 
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from resample_ir.frontend.presets.resize import Request
+from resample_ir.ir.ops.separable import combined
+from resample_ir.ir.tables.recipes import Combine, Narrowing
 from resample_ir.ir.tables.taps import TapTable
 from resample_ir.ir.types import Array
 from resample_ir.tools.compare import fraction_bits
@@ -50,6 +53,12 @@ def _filtered(x: Array, table: TapTable) -> Array:
     Each block is a product with a dense matrix, which is quick however many taps there are.
     """
     result, origin = np.empty((len(table), *x.shape[1:])), table.indices.min()
+    if table.narrowing is not Narrowing.ROUND:  # two taps, whose products are cut short one by one
+        return np.moveaxis(
+            combined(np.moveaxis(x, 0, -1), replace(table, indices=table.indices - origin), Combine.SUM),
+            -1,
+            0,
+        )
     for start in range(0, len(table), _BLOCK):
         block = slice(start, start + _BLOCK)
         indices = table.indices[block] - origin
