@@ -13,6 +13,7 @@ import torch
 import resample_ir as rir
 from resample_ir.ir.expr import Symbol
 from resample_ir.ir.graph import Op
+from resample_ir.ir.loops.schedule import Channels, Strategy
 from resample_ir.ir.ops.pointwise import Add, Bounded, FloatFunction
 from resample_ir.ir.ops.reductions import ArgMax
 from resample_ir.ir.tables.recipes import Filter
@@ -20,7 +21,7 @@ from resample_ir.ir.types import DType, TensorType
 from resample_ir.runtime.c_export import export_object
 from tests.deploy.models import Network, Vignette, assert_close, image
 from tests.deploy.toolchain import HERE, STRICT, declared, linked, need, output_of, results_in_c
-from tests.passes.test_schedules import CASES
+from tests.passes.test_schedules import CASES, rescheduled
 from tests.support.checks import ROOT
 from tests.support.graphs import as_tuple, assert_agrees, build, noise, resize
 from tests.support.random_graphs import RandomGraph
@@ -77,6 +78,26 @@ def test_results_and_their_layout_are_the_modules_to_the_bit(tmp_path):
 def test_aarch64_resampling(tmp_path):
     cases = [(build(function, x), [x]) for x, function in CASES.values()]
     assert_like_the_interpreter([*cases, (GROW, [PLANES])], tmp_path, "aarch64")
+
+
+def test_aarch64_runs_each_strategy_for_flat_pixels(tmp_path):
+    """Whether or not it would be chosen at these sizes."""
+    cases, reached = [], set()
+    for name in (
+        "shrinking pixels",
+        "two taps in 11 bits",
+        "halved bytes",
+        "nearest bytes",
+        "sliding windows",
+    ):
+        x, function = CASES[name]
+        for schedule, tiled in rescheduled(build(function, x), x, "aarch64"):
+            kind = name, schedule.strategy, schedule.order, schedule.period
+            if (schedule.channels is Channels.FLAT or schedule.period) and kind not in reached:
+                reached.add(kind)
+                cases.append((tiled, [x]))
+    assert {kind[1] for kind in reached} >= {Strategy.SHUFFLE, Strategy.HALVE, Strategy.BAND, Strategy.PIXELS}
+    assert_like_the_interpreter(cases, tmp_path, "aarch64")
 
 
 def test_aarch64_halves_and_reductions(tmp_path):
