@@ -15,7 +15,8 @@ from resample_ir.backends.ptx.variant import GpuSeparableForm, GpuVariant, Pass
 from resample_ir.ir.late.maths import divided_up, largest, least, most
 from resample_ir.ir.late.numbers import gcd
 from resample_ir.ir.late.recorder import Recorder
-from resample_ir.ir.loops.nest import Access, Nest, Pattern, SeparableSource
+from resample_ir.ir.loops.nest import Access, Nest, SeparableSource
+from resample_ir.ir.loops.program import Pattern
 from resample_ir.ir.loops.schedule import Channels, Order, Schedule
 from resample_ir.ir.loops.target import WIDEST_GPU_ACCESS, Target
 from resample_ir.ir.types import DType

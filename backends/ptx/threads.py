@@ -13,7 +13,7 @@ from resample_ir.backends.llvm.kernel.arguments import Arguments
 from resample_ir.backends.llvm.plan.packing import Role
 from resample_ir.backends.ptx.variant import GpuVariant
 from resample_ir.ir.late.maths import least
-from resample_ir.ir.loops.nest import Scattered
+from resample_ir.ir.loops.program import Scattered
 from resample_ir.ir.loops.schedule import GPU_STRIP, GPU_TILE
 from resample_ir.ir.types import DType
 

@@ -13,20 +13,15 @@ from resample_ir.ir.graph import Node, Value
 from resample_ir.ir.indexing import Index, Subscript, broadcast_index, loops_in, replaced
 from resample_ir.ir.late.maths import Int, all_of, is_same, least, most, surely
 from resample_ir.ir.late.numbers import Late, NotRecordable, to_float
-from resample_ir.ir.loops.nest import (
-    Access,
-    ComputedSource,
+from resample_ir.ir.loops.nest import Access, ComputedSource, Nest, SeparableSource, Strides, Table
+from resample_ir.ir.loops.program import (
     Literal,
     Load,
-    Nest,
     PooledSum,
     ReadArgument,
     ReadSampled,
     ReadSeparable,
-    SeparableSource,
     Step,
-    Strides,
-    Table,
 )
 from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.ops.piecewise import Concat, Pad
@@ -392,7 +387,7 @@ class ProgramBuilder:
 
 def _takes_all(table: Table, length: Int, combine: Combine) -> bool:
     """Whether its one output is the mean or the maximum of all positions."""
-    if not is_same(table.size, 1) or table.rounds:
+    if not is_same(table.size, 1) or table.rounds or table.may_repeat:
         return False
     is_whole = (table.extent == length) & (table.taps == length) & (table.outside == 0)
     return surely(is_whole & (combine is Combine.MAX or table.averages))

@@ -15,7 +15,8 @@ from functools import partial
 from resample_ir.ir.graph import Node, Value
 from resample_ir.ir.indexing import Subscript, broadcast_index
 from resample_ir.ir.late.maths import Int, all_of, any_of, surely
-from resample_ir.ir.loops.nest import Access, Literal, Nest, Scattered, Step, Strides
+from resample_ir.ir.loops.nest import Access, Nest, Strides
+from resample_ir.ir.loops.program import Literal, Scattered, Step
 from resample_ir.ir.loops.strides import dense_strides, reshaped_strides
 from resample_ir.ir.ops.adjoints import Splat
 from resample_ir.ir.ops.kernel import Kernel, Layout

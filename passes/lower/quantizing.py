@@ -9,7 +9,7 @@
 from collections.abc import Mapping
 
 from resample_ir.ir.graph import Node, Value
-from resample_ir.ir.loops.nest import Quantize
+from resample_ir.ir.loops.program import Quantize
 from resample_ir.ir.ops.pointwise import Max, Min, Round
 from resample_ir.ir.ops.sources import Constant
 from resample_ir.ir.types import DType
@@ -28,11 +28,13 @@ def quantizing(cast: Node, producers: Mapping[Value, Node]) -> tuple[Quantize, V
         return bool(bound and isinstance(bound.op, Constant) and (bound.op.value.array == limit).all())
 
     # Rounding and clamping to whole numbers may come in any order.
-    left, found = dict(zip((Max, Min, Round), (*dtype.limits, None), strict=True)), None
-    while (node := producers.get(x)) and type(node.op) in left:
-        if (limit := left.pop(type(node.op))) is not None and not is_bound(node, limit):
+    limits: dict[type, float] = dict(zip((Max, Min), dtype.limits, strict=True))
+    passed, found = set[type](), None
+    while (node := producers.get(x)) and (kind := type(node.op)) in {Max, Min, Round} - passed:
+        if kind in limits and not is_bound(node, limits[kind]):
             break
         x = node.operands[0]
-        if (Max in left) == (Min in left):
-            found = Quantize(rounds=Round not in left, clips=Max not in left), x
+        passed.add(kind)
+        if (Max in passed) == (Min in passed):  # it has both bounds, or neither
+            found = Quantize(rounds=Round in passed, clips=Max in passed), x
     return found

@@ -7,19 +7,8 @@ import math
 
 from resample_ir.ir.late.maths import divided_up, least, most, pick
 from resample_ir.ir.late.numbers import to_float
-from resample_ir.ir.loops.nest import (
-    MOST_PACKED_STEP,
-    Access,
-    ComputedSource,
-    Load,
-    Nest,
-    Program,
-    Quantize,
-    ReadSampled,
-    SeparableSource,
-    is_whole,
-    varying_steps,
-)
+from resample_ir.ir.loops.nest import MOST_PACKED_STEP, Access, ComputedSource, Nest, SeparableSource
+from resample_ir.ir.loops.program import Load, Program, Quantize, ReadSampled, is_whole, varying_steps
 from resample_ir.ir.loops.schedule import BYTEWISE, UNROLLED, Channels, Order, Schedule, Strategy
 from resample_ir.ir.loops.target import CACHE_LINE, Isa, Target
 from resample_ir.ir.ops.pointwise import Cos, Div, Exp, Log, Pointwise, Pow, Sigmoid, Sin, Sqrt, Tanh
@@ -98,7 +87,7 @@ class Costs:
             along = schedule.channel if schedule.channels is Channels.VECTOR else schedule.row
             distant = along is not None and abs(access.strides[along]) >= CACHE_LINE
             return (lanes or schedule.lanes) * pick(distant, _DISTANT_LANE, _LANE)
-        if schedule.channels is Channels.FLAT and pattern[1:3] == (self.unrolled, 1):
+        if schedule.channels is Channels.FLAT and pattern.interleaves(self.unrolled):
             return 1
         if pattern.step in (0, 1):
             return 0.5 + 0.5 * pattern.step

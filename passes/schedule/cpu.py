@@ -9,26 +9,22 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from resample_ir.ir.late.maths import Flag, Int, cheapest, divided_up, largest, pick, rounded_up
+from resample_ir.ir.late.maths import Flag, Int, cheapest, pick
 from resample_ir.ir.loops.nest import MOST_PACKED_STEP, MOST_UNROLLED_CHANNELS, Access, Nest
 from resample_ir.ir.loops.schedule import BYTEWISE, UNROLLED, Channels, Order, Schedule, Strategy
 from resample_ir.ir.loops.target import CACHE_LINE, Target
 from resample_ir.ir.tables.recipes import Combine
 from resample_ir.passes.schedule.costs import Costs, lane_count
 from resample_ir.passes.schedule.strategies import orders, strategies
+from resample_ir.passes.schedule.tasks import divided
 from resample_ir.support.errors import ResampleError
 
-_SCRATCH_BYTES = 192 * 1024  # of rows for each thread: well inside a level-2 cache
 _PARALLEL_CYCLES = 150_000  # below this, waking a thread costs about what it saves
 _PARALLEL_VALUES = 40_000  # of a scatter
-_STAGED_BYTES = 16 * 1024  # of a streamed row: inside a level-1 cache
 _SURELY_CACHED_BYTES, _SELDOM_CACHED_BYTES = 4 << 20, 24 << 20
 _STREAMED_LINE_CYCLES = 12  # a kernel that works longer on each line of its result never waits for memory
 _MOST_OVERLAP = 0.35  # the share of a row that wide vectors may compute twice
-_TASKS_PER_THREAD = 4
-_LEAST_TAPS_IN_TILE = 12  # how many times as long as one output's taps a tile's window must be
 _MOST_LANES = 64
-_TABLE_BYTES = 26 * 1024  # that each row of a tile reads again: inside a level-1 cache
 
 
 class Candidate(NamedTuple):
@@ -50,7 +46,7 @@ def _finished(nest: Nest, listed: list[Candidate], winner: Int, target: Target, 
     best, _, cost = listed[winner]
     best = best.but(lanes=int(best.lanes))
     best = best.but(stream=_streams(nest, best, cost, target))
-    return _divided(nest, best, pick(cost > _PARALLEL_CYCLES, threads, 1), target)
+    return divided(nest, best, pick(cost > _PARALLEL_CYCLES, threads, 1), target)
 
 
 def fall_back(nest: Nest, target: Target, threads: int) -> Callable[[], Schedule]:
@@ -70,7 +66,7 @@ def fall_back(nest: Nest, target: Target, threads: int) -> Callable[[], Schedule
     schedule = Schedule(outer=outer, row=row, channel=channel, channels=channels, lanes=1, tile=1)
     if row in nest.tables:
         schedule = schedule.but(order=Order.ROW_LAST, strategy=Strategy.GATHER)
-    return lambda: _divided(
+    return lambda: divided(
         nest, schedule.but(lanes=target.lanes if nest.extents[row] >= target.lanes else 1), threads, target
     )
 
@@ -210,55 +206,6 @@ def _streams(nest: Nest, schedule: Schedule, cost: float, target: Target) -> boo
     large = hidden | (result + sum(map(nest.bytes_of, nest.loads)) > _SELDOM_CACHED_BYTES)
     length = nest.extents[schedule.row] * nest.store.strides[schedule.row]
     return nest.can_stream(schedule) and bool(large & (length >= 8 * CACHE_LINE))
-
-
-def _divided(nest: Nest, schedule: Schedule, threads: Int, target: Target) -> Schedule:
-    """Cut rows into tiles whose buffers stay in cache, and the work into enough tasks for `threads`."""
-    length, unit = nest.extents[schedule.row], schedule.row_step
-    *planes, height = [1, *(nest.extents[axis] for axis in schedule.outer)]
-    tasks = pick(threads > 1, divided_up(threads * _TASKS_PER_THREAD, math.prod(planes)), 1)
-    streamed = nest.stores if schedule.stream else ()
-    staged = sum((nest.stored_runs(x, schedule) or 0) * length * x.strides[schedule.row] for x in streamed)
-    needs = (_scratch_bytes(nest, schedule, target), _SCRATCH_BYTES), (staged, _STAGED_BYTES), (tasks, height)
-    tiles = largest(
-        (divided_up(*need) for need in (*needs, (_row_table_bytes(nest, schedule, target), _TABLE_BYTES))),
-        at_least=1,
-    )
-    tile, strips = rounded_up(divided_up(length, tiles), unit), divided_up(tasks, tiles)
-    return schedule.but(tile=tile, strip=divided_up(height, strips), parallel=threads > 1)
-
-
-def _row_table_bytes(nest: Nest, schedule: Schedule, target: Target) -> int:
-    """For the whole row, where fetching them from further away would take longer than using them."""
-    length = nest.extents[schedule.row]
-    if nest.locates(schedule):
-        return length * 8 * (1 + len(nest.images[0].lengths))
-    if schedule.strategy is Strategy.SHUFFLE and not nest.tables[schedule.row].selects:
-        return length * nest.bundle(schedule) * (4 + 6 * (schedule.windows or 1))
-    if schedule.strategy is Strategy.BAND:  # the turned band, unless tiles would then overlap by much
-        table, column = nest.tables[schedule.row], 3 * target.lanes * nest.bundle(schedule)
-        return pick(_LEAST_TAPS_IN_TILE * table.reach * column <= _TABLE_BYTES, table.extent * column, 0)
-    return 0
-
-
-def _scratch_bytes(nest: Nest, schedule: Schedule, target: Target) -> int:
-    """About what the buffered rows would take if a tile were the whole row."""
-    if nest.resampling is None or schedule.order is None:
-        return 0
-    positions = nest.tables[schedule.row].extent
-    if schedule.strategy in BYTEWISE:
-        return _bytewise_scratch(nest, schedule, target)
-    if schedule.order is Order.ROW_FIRST:
-        rows = math.prod(table.reach for axis, table in nest.tables.items() if axis != schedule.row)
-        positions += rows * nest.extents[schedule.row]
-    depth = 1 if schedule.channel is None else nest.extents[schedule.channel]
-    return positions * depth * nest.resampling.dtype.itemsize
-
-
-def _bytewise_scratch(nest: Nest, schedule: Schedule, target: Target) -> int:
-    rows = math.prod(table.reach for axis, table in nest.tables.items() if axis != schedule.row)
-    turned = nest.tables[schedule.row].extent * target.lanes if schedule.strategy is Strategy.BAND else 0
-    return (turned + rows * nest.extents[schedule.row]) * nest.bundle(schedule)
 
 
 def check_schedule(nest: Nest, schedule: Schedule, target: Target) -> None:

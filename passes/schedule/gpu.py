@@ -9,7 +9,8 @@ from dataclasses import replace
 
 from resample_ir.ir.late.maths import Flag, cheapest, divided_up, least, most, pick
 from resample_ir.ir.late.numbers import to_float
-from resample_ir.ir.loops.nest import MOST_UNROLLED_CHANNELS, Access, Nest, ReadSampled, Scattered
+from resample_ir.ir.loops.nest import MOST_UNROLLED_CHANNELS, Access, Nest
+from resample_ir.ir.loops.program import ReadSampled, Scattered
 from resample_ir.ir.loops.schedule import GPU_STRIP, GPU_TILE, Channels, Order, Schedule
 from resample_ir.ir.loops.target import WIDEST_GPU_ACCESS, Target
 from resample_ir.ir.tables.recipes import Combine, Narrowing

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import product
 from typing import TypeAlias
 
 from resample_ir.ir.late.maths import Flag, Int
@@ -12,9 +13,8 @@ from resample_ir.ir.loops.target import Target
 from resample_ir.ir.tables.recipes import Combine, Narrowing
 from resample_ir.ir.types import DType
 
-Way: TypeAlias = tuple[
-    Schedule, Callable[[Int], Flag]
-]  # with whether it is legal in vectors of so many lanes
+# A schedule, and whether it is legal in vectors of so many lanes.
+Way: TypeAlias = tuple[Schedule, Callable[[Int], Flag]]
 
 _MOST_SHUFFLED_TAPS = 6
 
@@ -53,12 +53,9 @@ def _for_planes(source: SeparableSource, schedule: Schedule, target: Target) -> 
     table, block = source.tables[schedule.row], schedule.block(target)
     ways = list(_lane_by_lane(source, schedule, target))
     yield from ways
-    slides = schedule.channel is None and source.combine is not Combine.ARGMAX and not table.rounds
-    # Only by chance would a resize have a period of one, which is not worth a kernel.
-    for period in (2,) * (slides and not table.selects) if table.resizes else (1, 2) * slides:
-        for way, is_legal in ways:
-            if way.strategy is Strategy.PERMUTE or len(ways) == 1:
-                yield way.but(period=period), partial(_slides, source, way, period, is_legal)
+    for_ends = [way for way in ways if way[0].strategy is Strategy.PERMUTE] or ways
+    for period, (way, is_legal) in product(_periods(source, schedule), for_ends):
+        yield way.but(period=period), partial(_slides, source, way, period, is_legal)
     if table.narrowing is not Narrowing.ROUND:  # the others buffer bytes, and this buffers 16 bits
         return
     if table.rounds:
@@ -75,6 +72,15 @@ def _lane_by_lane(source: SeparableSource, schedule: Schedule, target: Target) -
     if target.permutes and not table.rounds and source.dtype.itemsize == 4 and block <= target.lanes:
         for run in (registers * target.lanes for registers in (1, 2, 3, 4)):
             yield schedule.but(strategy=Strategy.PERMUTE, run=run), partial(_block_fits, table, block, run)
+
+
+def _periods(source: SeparableSource, schedule: Schedule) -> tuple[int, ...]:
+    table = source.tables[schedule.row]
+    if schedule.channel is not None or source.combine is Combine.ARGMAX or table.rounds:
+        return ()
+    if table.resizes:  # only by chance would it keep its length, which is not worth a kernel
+        return () if table.selects else (2,)
+    return 1, 2
 
 
 def _slides(
@@ -121,13 +127,14 @@ def _for_bytes(
         return
 
     def windows_fit(run: int, outputs: int, share: int, lanes: Int) -> Flag:
-        run = target.shuffled_bytes(run)
-        fits = pixels.span(table.leap(share - 1) + table.reach) <= run
-        return fits & (table.reach <= _MOST_SHUFFLED_TAPS) & (row_bytes >= run) & (lanes >= outputs)
+        window = target.shuffled_bytes(run)
+        fits = pixels.span(table.leap(share - 1) + table.reach) <= window
+        return fits & (table.reach <= _MOST_SHUFFLED_TAPS) & (row_bytes >= window) & (lanes >= outputs)
 
     for run in sorted({16, 4 * target.lanes}):
         outputs = run if table.selects else run // 4
         counts = (1,) if run not in target.byte_runs else (4, 3, 2, 1) if table.selects else (2, 1)
+        # Of the counts that give a window the same share of pixels, the last is kept, which is the least.
         by_share = {pixels.in_window(outputs, n): n for n in counts}
         for share, windows in by_share.items():
             yield shuffle.but(run=run, windows=windows), partial(windows_fit, run, outputs, share)

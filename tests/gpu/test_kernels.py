@@ -66,8 +66,9 @@ def test_every_schedule_agrees(device, name):
 
 def test_the_cases_reach_every_kind_of_schedule():
     schedules = [s for x, f in GPU_CASES.values() for s, _ in rescheduled(build(f, x), x)]
-    assert {s.order for s in schedules} == {None, *Order}
-    assert {s.channels for s in schedules} == set(Channels) - {Channels.VECTOR}
+    # What is left out arranges a CPU's vector registers, which a GPU's threads do not have.
+    assert {s.order for s in schedules} == {None, *Order} - {Order.ROW_INLINE}
+    assert {s.channels for s in schedules} == set(Channels) - {Channels.VECTOR, Channels.FLAT}
     assert {s.lanes for s in schedules} >= {1, 2, 4, 8}
 
 

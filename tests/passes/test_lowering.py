@@ -7,11 +7,13 @@ import numpy as np
 import pytest
 
 import resample_ir as rir
+from resample_ir.ir.indexing import Border, Remap
 from resample_ir.ir.ops.pointwise import Abs, Add, Max, Min, Mul, Round, Sub
 from resample_ir.ir.ops.pool import Divisor, Pool, Window
 from resample_ir.ir.ops.sample import SampleBins
+from resample_ir.ir.ops.taps import Blur, BlurredAxis
 from resample_ir.ir.tables.recipes import Combine, Filter
-from resample_ir.ir.types import DType
+from resample_ir.ir.types import DType, Tensor
 from tests.support.graphs import ARCHITECTURES, assert_agrees, build, checked, noise, resize
 from tests.support.guard_pages import guard_buffers, guarded
 
@@ -104,6 +106,12 @@ def test_a_global_pool_is_a_reduction_where_one_loop_walks_the_plane(layout):
         module = rir.compile(build(lambda e, x, op=op: e.add(op, x), x))
         assert_agrees(module(x), expected.astype(np.float32), 1e-7)
         assert ("strategy" in schedules(module, x)[0]) == (layout == "cropped")
+
+
+def test_a_blur_that_reads_a_position_twice_is_not_a_mean():
+    x, edge = np.float32([[3, 60, 900]] * 2), Remap(5, -2, border=Border.EDGE)
+    blur = Blur((BlurredAxis(1, Tensor.of(np.full(3, 1 / 3)), dilation=2, before=(edge,)),))
+    np.testing.assert_allclose(rir.compile(build(lambda e, x: e.add(blur, x), x))(x), 302, rtol=1e-6)
 
 
 def test_a_long_mean_does_not_drift():

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from resample_ir.backends.llvm.core.builder import Builder, Val
-from resample_ir.backends.llvm.core.isa import narrow_to_f16, saturated, to_integer, widen_f16
-from resample_ir.ir.loops.nest import Quantize
+from resample_ir.backends.llvm.core.integers import saturated, to_integer
+from resample_ir.backends.llvm.core.isa import narrow_to_f16, widen_f16
+from resample_ir.ir.loops.program import Quantize
 from resample_ir.ir.types import DType, Tensor
 
 

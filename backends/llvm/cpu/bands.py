@@ -13,13 +13,8 @@ The high parts of long weights are taken four at a time, from *quads* of bytes t
 from collections.abc import Callable, Sequence
 
 from resample_ir.backends.llvm.core.builder import Builder, Pointer, Val, Variable
-from resample_ir.backends.llvm.core.isa import (
-    lookup_bytes,
-    multiply_add_bytes,
-    multiply_add_pairs,
-    packed_bytes,
-    transposed,
-)
+from resample_ir.backends.llvm.core.integers import multiply_add_bytes, multiply_add_pairs, packed_bytes
+from resample_ir.backends.llvm.core.isa import lookup_bytes, transposed
 from resample_ir.backends.llvm.kernel.accumulators import Fixed
 from resample_ir.backends.llvm.kernel.arguments import Arguments
 from resample_ir.backends.llvm.kernel.byte_blend import split_weight
@@ -50,6 +45,7 @@ def describe_band(
     _BandTable(parts).call(recorder, table.at, *steps, firsts, weights, size, table.row_buffer())
     windows, longest = table.spans(schedule.lanes, schedule.tile, lengths[schedule.row])
     packer.set(windows=windows)
+    # Turning works in whole runs, and spare steps read on past the window. Sums are turned back in fours.
     packer.set(
         "band",
         pairs=packer.reserve((longest // 2 + steps[0] + _RUN) * column),
@@ -90,7 +86,7 @@ class Band:
         self._turn_back((stop - first) * channels, ring)
 
     def _turn(self, rows: Sequence[Pointer], start: Val, stop: Val, pairs: Pointer, quads: Pointer) -> None:
-        b, pixels, count = self.b, self.pixels, _QUAD // self.pixels.step
+        b, pixels, count = self.b, self.pixels, _QUAD // self.pixels.step  # the quads in a run
         # Each 32 bits get one channel of four pixels: a pair in the even bytes, and a pair in the odd ones.
         order = [
             (_QUAD * quad + x) * pixels.step + channel * pixels.channel_step

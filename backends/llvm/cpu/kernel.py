@@ -15,7 +15,7 @@ from resample_ir.backends.llvm.kernel.arguments import Arguments, Key
 from resample_ir.backends.llvm.kernel.body import KERNEL_NAME, Body
 from resample_ir.backends.llvm.kernel.rows import RowLoops
 from resample_ir.backends.llvm.kernel.variant import CpuVariant
-from resample_ir.ir.loops.nest import Scattered
+from resample_ir.ir.loops.program import Scattered
 from resample_ir.ir.loops.schedule import UNROLLED, Channels
 from resample_ir.ir.loops.target import Target
 from resample_ir.ir.ops.reductions import Reduction
@@ -68,4 +68,4 @@ def emit_kernel(variant: CpuVariant, target: Target) -> tuple[Any, tuple[Key, ..
 def _stays_flat(variant: CpuVariant) -> bool:
     """Whether the program can take flat pixels as they come, since it will store them so."""
     mixes_channels = variant.images or any(isinstance(step.action, Reduction) for step in variant.program)
-    return not mixes_channels and all(store[1:3] == (variant.bundle, 1) for store in variant.stores)
+    return not mixes_channels and all(store.interleaves(variant.bundle) for store in variant.stores)

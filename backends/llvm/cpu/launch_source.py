@@ -25,6 +25,7 @@ from resample_ir.ir.loops.target import Target
 from resample_ir.ir.tables.recipes import Combine
 from resample_ir.ir.types import DType
 
+_UNROLLED_STEPS: dict[Strategy | None, int] = {Strategy.QUADS: 4, Strategy.SHUFFLE: 2, Strategy.PIXELS: 1}
 _OVERREAD = 64  # elements past a buffered row's end that a row filter may load and discard
 
 
@@ -94,12 +95,11 @@ def _outer_forms(packer: Packer, resampling: SeparableSource, in_pairs: bool) ->
 
 
 def _row_form(table: NativeTable, combine: Combine, schedule: Schedule, target: Target) -> Taps:
-    """The strategies that take consecutive positions count their steps, each of which is one or more taps."""
-    steps = {Strategy.QUADS: 4, Strategy.SHUFFLE: 2, Strategy.PIXELS: 1, Strategy.DOT: 0, Strategy.BAND: 0}
-    if schedule.strategy not in steps or table.selects:
+    """The strategies that weigh consecutive positions count their steps, of one or more taps each."""
+    if table.selects or schedule.strategy in (Strategy.PERMUTE, Strategy.GATHER, Strategy.BROADCAST):
         in_pairs = schedule.strategy is Strategy.BROADCAST and blends_bytes(target, schedule.lanes)
         return tap_form(table, combine, MOST_UNROLLED_TAPS, in_pairs)
-    step = steps[schedule.strategy]
+    step = _UNROLLED_STEPS.get(schedule.strategy)
     count = next((n for n in UNROLLED_TAP_COUNTS if step and table.reach <= step * n), None)
     return Taps(count, True, count_weight_parts(table) if table.rounds else 0, table.narrowing)
 

@@ -15,7 +15,7 @@ from operator import and_
 
 from resample_ir.backends.llvm.core.builder import Pointer, Val, Variable
 from resample_ir.backends.llvm.core.convert import literal
-from resample_ir.backends.llvm.core.isa import to_integer
+from resample_ir.backends.llvm.core.integers import to_integer
 from resample_ir.backends.llvm.cpu.task import Task
 from resample_ir.backends.llvm.kernel.body import Body
 from resample_ir.backends.llvm.kernel.programs import Evaluator, Reader
@@ -24,7 +24,7 @@ from resample_ir.backends.llvm.kernel.sample_taps import Tap
 from resample_ir.backends.llvm.kernel.sampled import ImageReader, Patch
 from resample_ir.backends.llvm.plan.packing import Packer
 from resample_ir.ir.late.maths import divided_up, least
-from resample_ir.ir.loops.nest import ReadSampled
+from resample_ir.ir.loops.program import ReadSampled
 from resample_ir.ir.loops.schedule import Schedule
 from resample_ir.ir.ops.sample import Sample
 from resample_ir.ir.types import DType, Tensor

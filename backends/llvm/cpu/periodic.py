@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from resample_ir.backends.llvm.core.builder import Val, Variable, assign
-from resample_ir.backends.llvm.core.isa import multiply_add_bytes, rounded_shift, saturated
+from resample_ir.backends.llvm.core.integers import multiply_add_bytes, rounded_shift, saturated
 from resample_ir.backends.llvm.cpu.row_filters import FlatByteFilter, Packed, RowFilter, SourceRow
 from resample_ir.backends.llvm.kernel.arguments import Arguments
 from resample_ir.backends.llvm.kernel.programs import Reader

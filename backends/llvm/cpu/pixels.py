@@ -7,7 +7,7 @@ from resample_ir.backends.llvm.kernel.programs import Reader
 from resample_ir.backends.llvm.kernel.rows import Bundle, Position, Row, RowLoops
 from resample_ir.backends.llvm.plan.tables import NativeTable
 from resample_ir.backends.llvm.plan.taps import dense_weights
-from resample_ir.ir.loops.nest import is_whole
+from resample_ir.ir.loops.program import is_whole
 
 
 class Pixels(RowFilter):

@@ -20,7 +20,7 @@ from resample_ir.backends.llvm.kernel.rows import Bundle, Position, Row, RowLoop
 from resample_ir.backends.llvm.kernel.sources import SourceReader
 from resample_ir.backends.llvm.kernel.taps import AxisTaps, Tap, blend, combinations
 from resample_ir.backends.llvm.kernel.variant import CpuSeparableForm
-from resample_ir.ir.loops.nest import Pattern
+from resample_ir.ir.loops.program import Pattern
 from resample_ir.ir.loops.schedule import Order, Strategy
 from resample_ir.ir.types import DType
 

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 from resample_ir.backends.llvm.core.builder import Val, Variable
-from resample_ir.backends.llvm.core.isa import multiply_high, rounded_shift, saturated
+from resample_ir.backends.llvm.core.integers import multiply_high, rounded_shift, saturated
 from resample_ir.backends.llvm.core.pointwise import is_nan, maximum
 from resample_ir.backends.llvm.kernel.rows import Bundle, RowLoops
 from resample_ir.backends.llvm.kernel.variant import SeparableForm

@@ -6,7 +6,7 @@ from typing import TypeAlias
 from resample_ir.backends.llvm.core.builder import Builder, Pointer, Val
 from resample_ir.backends.llvm.core.convert import cast
 from resample_ir.backends.llvm.kernel.rows import Row, RowLoops
-from resample_ir.ir.loops.nest import Pattern
+from resample_ir.ir.loops.program import Pattern
 from resample_ir.ir.types import DType
 
 Key: TypeAlias = tuple[str | int, ...]

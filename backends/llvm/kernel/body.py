@@ -13,7 +13,7 @@ from resample_ir.backends.llvm.kernel.rows import Bundle, Position, Row
 from resample_ir.backends.llvm.kernel.sampled import ImageReader
 from resample_ir.backends.llvm.kernel.scatters import emit_scatter
 from resample_ir.backends.llvm.kernel.variant import Variant
-from resample_ir.ir.loops.nest import Scattered, varying_steps
+from resample_ir.ir.loops.program import Scattered, varying_steps
 from resample_ir.ir.types import DType
 
 KERNEL_NAME = "kernel"

@@ -7,7 +7,7 @@ the high parts is needed only modulo 2**16. It can therefore be taken in bytes, 
 """
 
 from resample_ir.backends.llvm.core.builder import Pointer, Val, Variable
-from resample_ir.backends.llvm.core.isa import multiply_add_bytes, multiply_add_pairs, packed_bytes
+from resample_ir.backends.llvm.core.integers import multiply_add_bytes, multiply_add_pairs, packed_bytes
 from resample_ir.ir.loops.target import Target
 from resample_ir.ir.types import DType
 

@@ -10,7 +10,7 @@ from resample_ir.backends.llvm.core.convert import cast, literal, quantized
 from resample_ir.backends.llvm.core.pointwise import emit_pointwise
 from resample_ir.backends.llvm.kernel.reductions import Reducer, pooled_sum
 from resample_ir.backends.llvm.kernel.rows import Bundle, Position, RowLoops
-from resample_ir.ir.loops.nest import (
+from resample_ir.ir.loops.program import (
     Literal,
     Load,
     PooledSum,

@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
 from resample_ir.backends.llvm.core.builder import Builder, Pointer, Val
-from resample_ir.ir.loops.nest import Pattern
+from resample_ir.ir.loops.program import Pattern
 from resample_ir.ir.loops.target import CACHE_LINE
 from resample_ir.ir.types import DType
 from resample_ir.support.records import record
@@ -104,7 +104,7 @@ class Row:
     @property
     def is_interleaved(self) -> bool:
         """Whether a bundle is one run of memory, pixel after pixel."""
-        return self.loops.bundle > 1 and self.pattern[1:3] == (self.loops.bundle, 1)
+        return self.loops.bundle > 1 and self.pattern.interleaves(self.loops.bundle)
 
     def prefetch(self, addresses: list[Pointer]) -> None:
         dtype, step, channel_step, *_ = self.pattern

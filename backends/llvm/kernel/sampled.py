@@ -28,7 +28,7 @@ from resample_ir.backends.llvm.kernel.sample_taps import (
 )
 from resample_ir.backends.llvm.kernel.variant import Neighbours, SampledForm
 from resample_ir.ir.indexing import Border
-from resample_ir.ir.loops.nest import ReadSampled
+from resample_ir.ir.loops.program import ReadSampled
 from resample_ir.ir.ops.sample import MOST_BIN_SAMPLES, Gather, Sample, SampleBins, tap_weights
 from resample_ir.ir.tables.recipes import Combine, Filter
 from resample_ir.ir.types import DType, Tensor

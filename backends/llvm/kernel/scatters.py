@@ -11,7 +11,7 @@ from resample_ir.backends.llvm.kernel.arguments import Arguments
 from resample_ir.backends.llvm.kernel.programs import Evaluator
 from resample_ir.backends.llvm.kernel.rows import Position, Row
 from resample_ir.backends.llvm.kernel.sample_taps import Coordinate, Tap, indexed
-from resample_ir.ir.loops.nest import Scattered
+from resample_ir.ir.loops.program import Scattered
 from resample_ir.ir.ops.sample import Sample
 
 _MOST_UNROLLED_TAPS = 8

@@ -2,8 +2,8 @@
 
 from typing import Generic, TypeVar
 
-from resample_ir.ir.loops.nest import Pattern, Program
 from resample_ir.ir.loops.pixels import BytePixels
+from resample_ir.ir.loops.program import Pattern, Program
 from resample_ir.ir.loops.schedule import Channels, Order, Strategy
 from resample_ir.ir.tables.recipes import Combine, Narrowing
 from resample_ir.ir.types import DType

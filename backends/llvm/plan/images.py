@@ -5,7 +5,8 @@ from functools import reduce
 from resample_ir.backends.llvm.kernel.variant import Neighbours, SampledForm
 from resample_ir.backends.llvm.plan.packing import Packer, prefetched_rows
 from resample_ir.ir.late.maths import divided_up, largest, pick, surely
-from resample_ir.ir.loops.nest import MOST_PACKED_STEP, Access, Nest, ReadSampled
+from resample_ir.ir.loops.nest import MOST_PACKED_STEP, Access, Nest
+from resample_ir.ir.loops.program import ReadSampled
 from resample_ir.ir.loops.schedule import Schedule
 from resample_ir.ir.types import DType
 

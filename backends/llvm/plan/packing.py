@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, TypeAlias
 from resample_ir.backends.llvm.kernel.arguments import Key, store_name
 from resample_ir.ir.late.maths import divided_up, largest, most, pick, rounded_up, surely
 from resample_ir.ir.late.recorder import Recorder
-from resample_ir.ir.loops.nest import Access, Nest, Pattern, SeparableSource
+from resample_ir.ir.loops.nest import Access, Nest, SeparableSource
+from resample_ir.ir.loops.program import Pattern
 from resample_ir.ir.loops.schedule import Channels, Schedule
 from resample_ir.ir.loops.target import CACHE_LINE
 from resample_ir.ir.types import DType

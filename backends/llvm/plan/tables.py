@@ -60,6 +60,7 @@ class NativeTable:
             resizes,
         )
         self.shift, self.largest, self.narrowing = draft.shift, draft.largest, builder.narrowing
+        self.may_repeat = self.at.is_listed
         self._builder, self._draft, self._filter = builder, draft, filter
         found = self.recorder.borrow(8 * len(Survey._fields))
         derived.SurveyRows().call(self.recorder, self.at, 1 << self.shift, found)

@@ -7,18 +7,18 @@ position is a short straight-line program. Schedules are chosen for nests, and c
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import field
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import Protocol, TypeAlias
 
 from resample_ir.ir.late.maths import Flag, Int, largest, surely
 from resample_ir.ir.loops.pixels import BytePixels
+from resample_ir.ir.loops.program import Pattern, Program, ReadSampled, varying_steps
 from resample_ir.ir.loops.schedule import BYTEWISE, UNROLLED, Channels, Order, Schedule, Strategy
-from resample_ir.ir.ops.pointwise import Cast, Pointwise
-from resample_ir.ir.ops.reductions import ReduceSum, Reduction
-from resample_ir.ir.ops.sample import Sample, SampleBins, Sampler
+from resample_ir.ir.ops.reductions import Reduction
+from resample_ir.ir.ops.sample import Sample, SampleBins
 from resample_ir.ir.tables.recipes import Combine, Narrowing
-from resample_ir.ir.types import DType, Tensor
+from resample_ir.ir.types import DType
 from resample_ir.support.caching import cached_property
 from resample_ir.support.records import record
 
@@ -40,6 +40,7 @@ class Table(Protocol):
     outside: Int  # how many outputs take the fill value instead, or zero
     is_crop: Flag  # whether the outputs are just consecutive positions
     resizes: bool  # as opposed to a pool, a blur or a take, whose form does not depend on the lengths
+    may_repeat: bool  # whether two taps of one output may read one position
     selects: bool  # whether each output is just one of the inputs
     rounds: bool  # whether this is a pass in fixed point
     narrowing: Narrowing  # of such a pass
@@ -63,110 +64,6 @@ class Table(Protocol):
 
     def leap(self, distance: int) -> Int:
         """A bound on how far apart the taps of two outputs start, if those are up to `distance` apart."""
-
-
-@record()
-class Load:
-    access: int
-
-
-@record()
-class Literal:
-    value: Tensor
-
-
-@record()
-class ReadArgument:
-    """One of the nest's `arguments`: a number that is not compiled in."""
-
-    number: int
-
-
-@record()
-class ReadSeparable:
-    """The result of the nest's resampling. That of an argmax has both the maxima and their positions."""
-
-    positions: bool = False
-
-
-@record()
-class ReadSampled:
-    """One of the nest's images, read where the step's operands say."""
-
-    op: Sampler  # without its fill
-    image: int
-    has_fill: bool = False  # which is then the last operand
-
-
-@record()
-class Scattered:
-    """The last step of a scatter: its operands are the value to store, and where `sampler` would read it."""
-
-    sampler: Sampler
-    accumulates: bool
-    in_order: bool  # whether a GPU must keep to the order of the values too, rather than add atomically
-    windows: tuple[int, ...]  # for each axis, the length of its window of taps, or 0 for none
-    offsets: DType  # holds a byte offset along those axes
-
-
-@record()
-class PooledSum(ReduceSum):
-    """Like the sums of other pools, it adds up to `MOST_F32_TERMS` at a time in f32."""
-
-
-@record()
-class Quantize:
-    """A cast from f32 to 8 or 16 bits, with the rounding and the clamp to the type's range before it."""
-
-    rounds: bool
-    clips: bool
-
-
-Leaf: TypeAlias = Load | Literal | ReadArgument | ReadSeparable
-
-
-@record()
-class Step:
-    action: Leaf | ReadSampled | Scattered | Quantize | Pointwise | Reduction
-    dtype: DType
-    operands: tuple[int, ...] = ()  # earlier steps
-
-
-Program: TypeAlias = tuple[Step, ...]  # an image's value is its last step's
-
-
-def is_whole(program: Program) -> bool:
-    """Whether it only loads integers of 8 or 16 bits, and perhaps casts them to floats that hold them."""
-    load, *rest = program
-    casts = (isinstance(x.action, Cast) and x.dtype in (DType.F32, DType.F64) for x in rest)
-    return (
-        isinstance(load.action, Load) and not load.dtype.is_float and load.dtype.itemsize <= 2 and all(casts)
-    )
-
-
-def varying_steps(program: Program, loads: Sequence[Pattern]) -> list[bool]:
-    """Which steps differ from channel to channel. The others are computed once for all of them."""
-    varying: list[bool] = []
-    for step in program:
-        match step.action:
-            case Load(access):
-                varying.append(loads[access].per_channel)
-            case Literal() | ReadArgument() | Reduction():
-                varying.append(False)
-            case action:
-                is_pointwise = isinstance(action, Pointwise | Quantize)
-                varying.append(not is_pointwise or any(varying[x] for x in step.operands))
-    return varying
-
-
-class Pattern(NamedTuple):
-    """How a vector of elements lies in memory. Steps count elements; None is "not known to be small"."""
-
-    dtype: DType
-    step: int | None = 1
-    channel_step: int | None = None  # between unrolled channels, where they share a run of memory
-    per_channel: bool = True  # false where all channels read the same element
-    alignment: int = 1  # of the first element, in bytes
 
 
 @record()

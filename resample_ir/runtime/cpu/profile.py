@@ -14,7 +14,8 @@ from numpy.lib.stride_tricks import as_strided
 
 from resample_ir.backends.llvm.plan.frame import LAUNCH, Word
 from resample_ir.ir.graph import Node
-from resample_ir.ir.loops.nest import Access, Nest, ReadSampled
+from resample_ir.ir.loops.nest import Access, Nest
+from resample_ir.ir.loops.program import ReadSampled
 from resample_ir.ir.loops.strides import dense_strides
 from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.ops.sample import Sample
