@@ -112,8 +112,14 @@ def test_opencv(photo, name):
     assert any(x.startswith(f"OpenCV INTER_{name}") for x in leaders(identified(photo, after)))
 
 
-def test_a_tie_in_rounding_names_opencv_and_counts_the_others(photo):
+def test_opencvs_linear_bytes_are_matched_exactly(photo):
     said = verdict(identify(photo, cv2.resize(photo, SIZE[::-1])))
+    assert said == "OpenCV INTER_LINEAR gives exactly these pixels."
+
+
+def test_a_tie_in_rounding_names_opencv_and_counts_the_others(photo):
+    floats = photo.astype(np.float32)
+    said = verdict(identify(floats, cv2.resize(floats, SIZE[::-1])))
     assert said.startswith("OpenCV INTER_LINEAR gives these pixels, but for rounding. So do")
 
 
