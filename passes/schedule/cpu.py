@@ -135,14 +135,14 @@ def candidates(nest: Nest, rows: Iterable[Schedule], target: Target) -> Iterator
 
 
 def _widened(nest: Nest, schedule: Schedule, target: Target) -> Int:
-    """Four registers to a vector: to fill one with bytes, to overlap reductions, or for many channels."""
+    """Four registers to a vector: to fill one with narrow types, to overlap reductions, or for channels."""
     across = schedule.channel if schedule.channels is Channels.VECTOR else None
     length, lanes = nest.extents[schedule.row if across is None else across], 4 * target.lanes
     lanes = min(2 * lanes, _MOST_LANES) if nest.pools_bins else lanes
     fits = (length >= lanes) & (-length % lanes <= length * _MOST_OVERLAP)
     if schedule.strategy in BYTEWISE or (nest.pools_bins and across is not None):
         return pick(fits, lanes, pick(length >= lanes // 2, max(lanes // 2, schedule.lanes), schedule.lanes))
-    narrow = all(x.dtype.itemsize == 1 or x.pattern_in(schedule).step == 0 for x in nest.accesses)
+    narrow = all(x.dtype.itemsize <= 2 or x.pattern_in(schedule).step == 0 for x in nest.accesses)
     pays = narrow or (across is None) != (nest.reduces is None)
     possible = not nest.images and (
         across is not None or schedule.order is not Order.ROW_LAST or bool(schedule.period)
