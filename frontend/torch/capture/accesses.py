@@ -8,7 +8,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from resample_ir.frontend.torch.capture.authors import calls_seen_by
+from resample_ir.frontend.tracing.authors import calls_seen_by
 
 aten = torch.ops.aten
 _OVERWRITING = (aten.copy_, aten.fill_, aten.zero_)

@@ -6,10 +6,10 @@ from typing import Any
 
 from resample_ir.frontend.torch.capture.example import Example
 from resample_ir.frontend.torch.capture.export import one_at_a_time
-from resample_ir.frontend.torch.capture.holders import Slot
 from resample_ir.frontend.torch.capture.modes import Modes
 from resample_ir.frontend.torch.capture.rehearsal import Rehearsal
 from resample_ir.frontend.torch.capture.results import difference
+from resample_ir.frontend.tracing.holders import Slot
 from resample_ir.support.errors import ResampleError
 
 

@@ -11,11 +11,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from resample_ir.frontend.torch.capture import guard
 from resample_ir.frontend.torch.capture.caches import holding
 from resample_ir.frontend.torch.capture.example import PLAIN_TYPES, Example, copied, subclass_of
 from resample_ir.frontend.torch.capture.export import one_at_a_time
-from resample_ir.frontend.torch.capture.holders import Slot
 from resample_ir.frontend.torch.capture.inputs import Traits
 from resample_ir.frontend.torch.capture.modes import Modes
 from resample_ir.frontend.torch.capture.reach import model_behind
@@ -28,6 +26,8 @@ from resample_ir.frontend.torch.capture.trace import (
     refuse_special_subclasses,
     result_classes,
 )
+from resample_ir.frontend.tracing.guard import Condition, compiled
+from resample_ir.frontend.tracing.holders import Slot
 from resample_ir.ir.graph import Graph
 from resample_ir.ir.ops.extern import has_externs
 from resample_ir.ir.text.names import quote
@@ -49,14 +49,14 @@ class Trace:
 
     def compile_guards(self) -> None:
         self._conditions = [x for x in self.captured.conditions if x.subject not in self.model.unheeded]
-        self.holds = guard.compiled(self._conditions)  # whatever the inputs
-        self.fits = guard.compiled([*self._conditions_on_inputs(), *self._conditions])
+        self.holds = compiled(self._conditions)  # whatever the inputs
+        self.fits = compiled([*self._conditions_on_inputs(), *self._conditions])
 
-    def changes(self) -> list[guard.Condition]:
+    def changes(self) -> list[Condition]:
         """The conditions that no longer hold."""
-        return [x for x in self._conditions if not guard.compiled([x])(())]
+        return [x for x in self._conditions if not compiled([x])(())]
 
-    def _conditions_on_inputs(self) -> Iterable[guard.Condition]:
+    def _conditions_on_inputs(self) -> Iterable[Condition]:
         senses, count = self.captured.senses, len(self.graph.inputs)
         traits = senses.traits(self.example.tensors, count)
         test = "{0}(inputs, {1}) == {2}"
@@ -64,9 +64,9 @@ class Trace:
             usual = _CONTIGUOUS if senses.layout else "type(inputs[#]) in {3}"
             test = " and ".join(usual.replace("#", str(k)) for k in range(count)) + f" or {test}"
         objects = senses.traits, count, traits, PLAIN_TYPES, torch.Tensor, np.ndarray
-        yield guard.Condition("the inputs", test, objects)
+        yield Condition("the inputs", test, objects)
         test = "{1}(inputs) == {2}" if self.tiny else "not ({0} and {1}(inputs))"
-        yield guard.Condition("the lengths", test, (self.model.traced_apart, self.model.apart, self.tiny))
+        yield Condition("the lengths", test, (self.model.traced_apart, self.model.apart, self.tiny))
 
 
 class LiveModel:
@@ -206,7 +206,7 @@ class LiveModel:
             self._learn_from(changes, made_a_difference=captured.graph != latest.graph)
         return self._add(captured, example, tiny)
 
-    def _learn_from(self, changes: Sequence[guard.Condition], made_a_difference: bool) -> None:
+    def _learn_from(self, changes: Sequence[Condition], made_a_difference: bool) -> None:
         """A loop may keep its step beside the model's settings, and must not pay for a trace each time."""
         if made_a_difference:
             self.unheeded -= self._idle_changes.keys()

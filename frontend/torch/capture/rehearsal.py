@@ -16,11 +16,11 @@ import torch
 from resample_ir.frontend.torch.capture.accesses import Accesses
 from resample_ir.frontend.torch.capture.example import Example, copied
 from resample_ir.frontend.torch.capture.generators import torch_draws_undone
-from resample_ir.frontend.torch.capture.holders import Holder, Namespace, Slot
 from resample_ir.frontend.torch.capture.modes import Modes
-from resample_ir.frontend.torch.capture.reach import Reach
+from resample_ir.frontend.torch.capture.reach import ModelReach
 from resample_ir.frontend.torch.capture.results import difference, flattened
 from resample_ir.frontend.torch.capture.tracing import Watcher
+from resample_ir.frontend.tracing.holders import Holder, Namespace, Slot, Tally
 from resample_ir.ir.text.names import quote
 from resample_ir.support.errors import ResampleError
 
@@ -43,7 +43,7 @@ class EagerError(ResampleError):
 class Rehearsal:
     def __init__(self, function: Callable[..., Any], modes: Modes) -> None:
         self._function, self._modes = function, modes
-        self.reach, self.accesses = Reach(function), Accesses()
+        self.reach, self.accesses = ModelReach(function), Accesses()
         self.written: set[Slot] = set()
         self.scratch: set[Slot] = set()  # those of them on whose old values no result depends
         self.asks_about_grad = False
@@ -155,7 +155,7 @@ class Rehearsal:
                     raise _collects(holder.path)
             elif slot.key in was and _is_another_number(now.get(slot.key), was[slot.key]):
                 self.scratch.add(slot)
-                holder.put(slot.key, _Tally())
+                holder.put(slot.key, Tally())
                 try:
                     self._call(example)
                 except EagerError:
@@ -190,19 +190,6 @@ class Rehearsal:
             for table, entries in hooks.values():
                 table.update(entries)
             self.reach.restore()
-
-
-class _Tally:
-    """A number that can be counted up or down, and fails when it is put to any other use."""
-
-    def __add__(self, other: Any) -> "_Tally":
-        return self
-
-    def __bool__(self, *others: Any) -> bool:
-        raise TypeError("the count was read")
-
-    __radd__ = __sub__ = __add__
-    __eq__ = __ne__ = __bool__
 
 
 def _is_another_number(a: Any, b: Any) -> bool:

@@ -10,8 +10,9 @@ import torch
 
 from resample_ir.frontend.torch.capture import guard
 from resample_ir.frontend.torch.capture.export import LiveTensor
-from resample_ir.frontend.torch.capture.holders import Slot
 from resample_ir.frontend.torch.capture.rehearsal import Rehearsal
+from resample_ir.frontend.tracing.guard import Condition
+from resample_ir.frontend.tracing.holders import Slot
 from resample_ir.ir.text.names import quote
 from resample_ir.support.errors import ResampleError
 
@@ -40,13 +41,13 @@ class Tensors:
         self.live = list(self._live.values())
         self.folded = frozenset(path for path, array in self._folded if isinstance(array, torch.Tensor))
 
-    def conditions(self) -> Iterator[guard.Condition]:
+    def conditions(self) -> Iterator[Condition]:
         """A param may be rebound, unless it is in two places, which the graph cannot tell apart."""
         rebindable = [slots[0] for key in self._live if len(slots := self._slots[key]) == 1]
-        yield from guard.on_state(self._rehearsal.reach, self._rehearsal.written, set(rebindable))
+        yield from guard.on_model(self._rehearsal.reach, self._rehearsal.written, set(rebindable))
         yield from (guard.on_values(path, array) for path, array in self._folded if not _is_read_only(array))
         for x in self.live if self._rehearsal.asks_about_grad else ():
-            yield guard.Condition(x.key, "{0}().requires_grad is {1}", (x.read, x.tensor.requires_grad))
+            yield Condition(x.key, "{0}().requires_grad is {1}", (x.read, x.tensor.requires_grad))
 
     def _unused(self, path: str) -> str:
         key = path.removeprefix("self.").lstrip(".") or "tensor"

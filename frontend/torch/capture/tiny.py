@@ -13,8 +13,8 @@ import torch
 from torch.fx.experimental.symbolic_shapes import uninteresting_files
 from torch.utils._pytree import tree_map
 
-from resample_ir.frontend.torch.capture.authors import Author, author_of
 from resample_ir.frontend.torch.capture.example import Example, dressed_as, plain
+from resample_ir.frontend.tracing.authors import Author, author_of
 from resample_ir.ir.attributes import substituted
 from resample_ir.ir.expr import Dim, Expr, Symbol, apply, equal, substitute
 from resample_ir.ir.graph import Graph, Node, Value

@@ -17,16 +17,17 @@ from resample_ir.frontend.torch.capture.caches import Caches
 from resample_ir.frontend.torch.capture.example import Example, copied, plain, subclass_of, varied
 from resample_ir.frontend.torch.capture.export import Exported, export_function
 from resample_ir.frontend.torch.capture.generators import torch_draws_undone
-from resample_ir.frontend.torch.capture.holders import ABSENT, Slot
 from resample_ir.frontend.torch.capture.inputs import Senses
 from resample_ir.frontend.torch.capture.live import describe
 from resample_ir.frontend.torch.capture.modes import Modes
-from resample_ir.frontend.torch.capture.reach import Reach
+from resample_ir.frontend.torch.capture.reach import ModelReach
 from resample_ir.frontend.torch.capture.rehearsal import EagerError, Rehearsal
 from resample_ir.frontend.torch.capture.results import difference, flattened
 from resample_ir.frontend.torch.capture.tensors import Tensors
 from resample_ir.frontend.torch.capture.tiny import Probing, noting_tests_for_one
 from resample_ir.frontend.torch.program import import_program
+from resample_ir.frontend.tracing.guard import Condition
+from resample_ir.frontend.tracing.holders import ABSENT, Slot
 from resample_ir.ir import interpreter
 from resample_ir.ir.graph import Graph
 from resample_ir.ir.ops.extern import Extern, has_externs
@@ -41,11 +42,11 @@ _TRACED_WITHOUT_GRAD = "the model asks about autograd, and was traced without it
 @dataclass(frozen=True)
 class Captured:
     graph: Graph
-    conditions: tuple[guard.Condition, ...]  # on the model and on PyTorch's modes
+    conditions: tuple[Condition, ...]  # on the model and on PyTorch's modes
     senses: Senses
     result_classes: tuple[type | None, ...]
     folded: frozenset[str]  # the paths of the tensors that are constants
-    reach: Reach
+    reach: ModelReach
 
 
 def capture(
@@ -94,7 +95,7 @@ def capture(
         conditions = [*guard.on_modes(modes, rehearsal.asks_about_grad), *tensors.conditions()]
         if caches := {x for x in rehearsal.written - rehearsal.scratch if _can_be_emptied(x)}:
             subject = ", ".join(sorted(slot.path for slot in caches)[:3])
-            conditions.append(guard.Condition(subject, "{0}()", (Caches(function, example, caches),)))
+            conditions.append(Condition(subject, "{0}()", (Caches(function, example, caches),)))
     senses = Senses(rehearsal.asks_about_grad, exported.depends_on_layout)
     return Captured(
         graph, tuple(conditions), senses, result_classes(expected), tensors.folded, rehearsal.reach

@@ -125,3 +125,16 @@ class Slot(NamedTuple):
 
     def get(self) -> Any:
         return self.holder.get(self.key)
+
+
+class Tally:
+    """A number that can be counted up or down, and fails when it is put to any other use."""
+
+    def __add__(self, other: Any) -> "Tally":
+        return self
+
+    def __bool__(self, *others: Any) -> bool:
+        raise TypeError("the count was read")
+
+    __radd__ = __sub__ = __add__
+    __eq__ = __ne__ = __bool__

@@ -1,0 +1,1 @@
+"""What tracing Python code takes, whether it computes with PyTorch or with NumPy."""
