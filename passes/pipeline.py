@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial, reduce
 
+from resample_ir.ir.cases import case_by_case
 from resample_ir.ir.graph import Graph, Stage
 from resample_ir.ir.loops.nest import Strides
 from resample_ir.ir.loops.target import Target
@@ -36,10 +38,9 @@ def stages(graph: Graph) -> dict[Stage, Graph]:
     graphs = {graph.stage: graph}
     for stage, passes in PIPELINE:
         if list(Stage).index(stage) > list(Stage).index(graph.stage):
-            graph = replace(graph, stage=stage)
-            for run in passes:
-                graph = _verified(run, graph)
-            graphs[stage] = graph
+            graph = graphs[stage] = case_by_case(
+                replace(graph, stage=stage), partial(reduce, _verified, passes)
+            )
     return graphs
 
 
@@ -51,7 +52,7 @@ def laid_out(graph: Graph, strides: Mapping[str, Strides], target: Target) -> Gr
     return plan_buffers(lay_out(replace(graph, stage=Stage.TILE), strides, repacks=not target.is_gpu))
 
 
-def _verified(run: Callable[[Graph], Graph], graph: Graph) -> Graph:
+def _verified(graph: Graph, run: Callable[[Graph], Graph]) -> Graph:
     graph = run(graph)
     try:
         verify(graph)

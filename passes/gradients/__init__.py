@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 # Importing a module of rules is what enters them in the table.
 from resample_ir.passes.gradients import arithmetic, layout, resampling  # noqa: F401  # isort: skip
+from resample_ir.ir.cases import case_by_case
 from resample_ir.ir.expr import Dim, Element, Symbol, equal, variables
 from resample_ir.ir.graph import Graph, Stage, Value
 from resample_ir.ir.ops.sources import Require
@@ -26,6 +27,10 @@ def vjp(graph: Graph, wanted: Collection[str] | None = None, given: Collection[i
     """
     if graph.stage is not Stage.IMPORT:
         raise ResampleError(f"gradients are taken at stage import, not {graph.stage}")
+    return case_by_case(graph, lambda case: _backward(case, wanted, given))
+
+
+def _backward(graph: Graph, wanted: Collection[str] | None, given: Collection[int] | None) -> Graph:
     graph = remove_dead(split_all_components(graph))
     sources = [x for x in graph.inputs if x.dtype.is_float and (wanted is None or x.name in wanted)]
     if not sources:

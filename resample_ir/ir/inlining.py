@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from resample_ir.ir.attributes import substituted
+from resample_ir.ir.cases import decided
 from resample_ir.ir.expr import Expr, Symbol, equal
 from resample_ir.ir.graph import Builder, Graph, Value
 from resample_ir.ir.ops.sources import Constant, Param, Require
@@ -33,6 +34,7 @@ def inline(
                 builder.add_node(
                     Require(that, f"input {quote(value.name)}: axis {axis} must have length {dim}")
                 )
+    graph = decided(graph, bindings)
     new: dict[Value, Value] = dict(zip(graph.inputs, operands, strict=True))
     for node in graph.nodes:
         op = (

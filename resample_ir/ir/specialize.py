@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from resample_ir.ir.attributes import expressions, substituted
+from resample_ir.ir.cases import decided
 from resample_ir.ir.expr import Bindings, Element, Expr, Number, Symbol, substitute, variables
 from resample_ir.ir.graph import Builder, Graph, Input, Node, Value, rewrite
 from resample_ir.ir.late.maths import most
@@ -52,7 +53,8 @@ def bind(inputs: Sequence[Input], elements: Sequence[Element], arrays: Sequence[
 
 
 def specialize(graph: Graph, bindings: Bindings) -> Graph:
-    """`graph` with numbers in place of all its shape expressions."""
+    """`graph` with numbers in place of all its shape expressions, and only the case that holds."""
+    graph = decided(graph, bindings)
 
     def fix(builder: Builder, node: Node, operands: list[Value]) -> Sequence[Value]:
         if isinstance(node.op, Kernel):

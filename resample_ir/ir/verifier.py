@@ -6,7 +6,8 @@ from collections import Counter
 from resample_ir.ir.attributes import expressions
 from resample_ir.ir.expr import RESERVED_NAMES, Element, Expr, Symbol, check_digits, variables
 from resample_ir.ir.graph import Graph, Node, Stage, Value, result_types
-from resample_ir.ir.ops.extern import Extern, found_lengths
+from resample_ir.ir.ops.cases import Cases
+from resample_ir.ir.ops.extern import Extern, found_lengths, has_externs
 from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.ops.sources import Param
 from resample_ir.ir.ops.views import check_permutation
@@ -40,6 +41,8 @@ def verify(graph: Graph) -> None:
     for node in graph.walk():
         with located(node.place):
             _verify_stage(node, graph.stage)
+            if isinstance(node.op, Cases):
+                _verify_cases(node, graph)
             for expr in expressions(node.op):
                 verify_variables(expr, may_read_inputs=True)
 
@@ -57,7 +60,7 @@ def verify_grouping(graph: Graph) -> None:
         with located(node.place):
             if isinstance(node.op, Kernel):
                 limits.EXPRESSION_DEPTH.check(_depth(node.op.body), "its body is a chain of {} nodes")
-            elif node.operands and not isinstance(node.op, Extern):
+            elif node.operands and not isinstance(node.op, Extern | Cases):
                 raise ResampleError(
                     f"at stage {graph.stage} it must be in a kernel; put it in one, or edit an earlier stage"
                 )
@@ -118,6 +121,13 @@ def _verify_nodes(graph: Graph) -> None:
         defined.update(node.results)
     if not defined.issuperset(graph.outputs):
         raise ResampleError("an output is never defined")
+
+
+def _verify_cases(node: Node, graph: Graph) -> None:
+    if node is not graph.nodes[-1] or node.results != graph.outputs:
+        raise ResampleError("it must be the last node, and the graph must return just its results")
+    if has_externs(graph):
+        raise ResampleError("a graph with cases cannot have an extern")
 
 
 def _verify_stage(node: Node, stage: Stage) -> None:

@@ -101,6 +101,8 @@ MEANINGS = [
     ("pad", "axis = 0, before = 3, after = 1, border = reflect", [ROW], i32([2, 3, 2, 1, 2, 3, 2])),
     ("pad", "axis = 0, before = -1, after = 2, border = wrap", [ROW], i32([2, 3, 1, 2])),
     ("pad", "axis = 0, before = 4, after = 1, border = symmetric", [ROW], i32([3, 3, 2, 1, 1, 2, 3, 3])),
+    ("repeat", "axes = [1, 0], sizes = [5, 4]", [GRID], i32([[1, 1, 2, 2, 3]] * 2 + [[4, 4, 5, 5, 6]] * 2)),
+    ("cases", "when = [false, true]", [ROW, i32([7]), i32([8, 9])], i32([7])),
     ("concat", "axis = 0", [ROW, i32([]), i32([7])], i32([1, 2, 3, 7])),
     ("reduce_sum", "axis = 0", [f32([2**24, 1, 1])], f32([2**24 + 2])),
     ("reduce_sum", "axis = 1", [u8([[200, 100]])], u8([[44]])),

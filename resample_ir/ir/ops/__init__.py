@@ -2,6 +2,7 @@
 
 from resample_ir.ir.ops import (
     adjoints,
+    cases,
     extern,
     interpolate,
     kernel,
@@ -9,6 +10,7 @@ from resample_ir.ir.ops import (
     pointwise,
     pool,
     reductions,
+    repeat,
     sample,
     scatter,
     sources,
@@ -18,6 +20,7 @@ from resample_ir.ir.ops import (
 
 __all__ = [
     "adjoints",
+    "cases",
     "extern",
     "interpolate",
     "kernel",
@@ -25,6 +28,7 @@ __all__ = [
     "pointwise",
     "pool",
     "reductions",
+    "repeat",
     "sample",
     "scatter",
     "sources",

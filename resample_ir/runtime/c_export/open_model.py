@@ -9,6 +9,7 @@ import numpy as np
 
 from resample_ir.backends.llvm.plan.frame import Word
 from resample_ir.ir.attributes import substituted
+from resample_ir.ir.cases import case_by_case
 from resample_ir.ir.expr import Element, Expr, Number, Symbol
 from resample_ir.ir.graph import Graph
 from resample_ir.ir.late.numbers import LateBool, LateFloat, LateInt
@@ -70,7 +71,7 @@ class OpenModel:
 
     def script(self, backend: Backend, all_row_major: bool) -> Script:
         """Its inputs are a key. The outputs are row-major, and `all_row_major` says if all else is too."""
-        graph = _row_major(self.planner.fused, all_row_major)
+        graph = case_by_case(self.planner.fused, lambda case: _row_major(case, all_row_major))
         letters = "q" * sum(self.types[number].rank for number in self.open)
         letters += "".join("d" if self.types[number].dtype.is_float else "q" for number, _ in self.elements)
 
