@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 from onnx import NodeProto
 
+from resample_ir.frontend.common.elements import Elements
 from resample_ir.frontend.common.pruning import without_dead_nodes
 from resample_ir.frontend.common.regions import data_values, hosted
-from resample_ir.frontend.onnx.elements import Elements
 from resample_ir.frontend.onnx.externs import RESAMPLING, as_extern, can_host, given
 from resample_ir.frontend.onnx.inference import known_elements
 from resample_ir.ir.graph import Graph, Node, Value

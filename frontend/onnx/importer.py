@@ -7,7 +7,7 @@ from difflib import get_close_matches
 
 from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, defs
 
-from resample_ir.frontend.onnx.elements import Elements
+from resample_ir.frontend.common.elements import Elements
 from resample_ir.frontend.onnx.externs import as_extern, can_host
 from resample_ir.frontend.onnx.hosting import Conversion, with_contiguous_borders, with_glue_hosted
 from resample_ir.frontend.onnx.inference import ResultTypes, known_numbers

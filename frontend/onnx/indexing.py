@@ -3,7 +3,7 @@
 import math
 
 from resample_ir.frontend.common import gathers, scatters
-from resample_ir.frontend.onnx.elements import MOST_ELEMENTS, Elements
+from resample_ir.frontend.common.elements import MOST_ELEMENTS, Elements
 from resample_ir.frontend.onnx.node import Converter, OnnxNode, require_shape
 from resample_ir.ir.emitter import Emitter, normalize_axis
 from resample_ir.ir.graph import Value

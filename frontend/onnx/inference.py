@@ -11,7 +11,7 @@ from typing import Any
 
 from onnx import NodeProto, TypeProto, ValueInfoProto, checker, helper, numpy_helper, shape_inference
 
-from resample_ir.frontend.onnx.elements import MOST_ELEMENTS, Elements, is_symbolic
+from resample_ir.frontend.common.elements import MOST_ELEMENTS, Elements, is_symbolic
 from resample_ir.frontend.onnx.externs import as_extern, as_node, given
 from resample_ir.frontend.onnx.tensors import TYPE_CODES, element_type
 from resample_ir.ir.expr import Call, Dim, Expr, Symbol, terms

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from onnx import NodeProto, defs
 
-from resample_ir.frontend.onnx.elements import MOST_ELEMENTS, Elements
+from resample_ir.frontend.common.elements import MOST_ELEMENTS, Elements
 from resample_ir.frontend.onnx.schemas import attribute_field
 from resample_ir.ir.emitter import Emitter, normalize_axis
 from resample_ir.ir.expr import Dim, Expr, equal, format_scalar

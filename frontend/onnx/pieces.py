@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from itertools import accumulate
 
-from resample_ir.frontend.onnx.elements import is_length
+from resample_ir.frontend.common.elements import is_length
 from resample_ir.frontend.onnx.node import Converter, OnnxNode, check_count
 from resample_ir.ir.emitter import Emitter, normalize_axis
 from resample_ir.ir.expr import Dim, equal, maximum, select

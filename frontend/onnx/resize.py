@@ -7,8 +7,8 @@ from functools import reduce
 from typing import Any
 
 from resample_ir.frontend.common.blending import blending_type, float_limits, stored
+from resample_ir.frontend.common.elements import is_length
 from resample_ir.frontend.common.f32_scales import scaled_length, unrounded
-from resample_ir.frontend.onnx.elements import is_length
 from resample_ir.frontend.onnx.node import Converter, OnnxNode, check_count
 from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.expr import Dim, Scalar, equal, floor, maximum, minimum, ratio, select

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from resample_ir.frontend.onnx.elements import is_length
+from resample_ir.frontend.common.elements import is_length
 from resample_ir.frontend.onnx.node import Converter, OnnxNode
 from resample_ir.frontend.onnx.tensors import to_array
 from resample_ir.ir.emitter import Emitter, completed_shape, normalize_axis

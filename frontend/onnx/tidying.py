@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from resample_ir.frontend.common.elements import Elements, is_symbolic
 from resample_ir.frontend.common.pruning import without_dead_nodes
-from resample_ir.frontend.onnx.elements import Elements, is_symbolic
 from resample_ir.frontend.onnx.inference import known_elements
 from resample_ir.ir.graph import Builder, Graph, Node, Value, rewrite
 from resample_ir.ir.ops.extern import Extern

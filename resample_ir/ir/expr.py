@@ -28,7 +28,7 @@ def _operator(function: str, reflected: bool = False) -> Callable[[Any, Any], An
     return lambda self, other: apply(function, other, self) if reflected else apply(function, self, other)
 
 
-_DIVIDES = operator.attrgetter("divides")
+_MAY_FAIL = operator.attrgetter("may_fail")
 
 
 class Expr:
@@ -78,7 +78,7 @@ class Call(Expr):
     terms: int = field(init=False)
     depth: int = field(init=False)
     variables: tuple[Expr, ...] = field(init=False)
-    divides: bool = field(init=False)  # by something that may be zero
+    may_fail: bool = field(init=False)  # by dividing by zero, or by the root of a negative number
     _hash: int = field(init=False)
 
     def __post_init__(self) -> None:
@@ -90,7 +90,8 @@ class Call(Expr):
             terms=1 + len(self.arguments) + sum(x.terms - 1 for x in calls),
             depth=1 + max((x.depth for x in calls), default=0),
             variables=tuple(dict.fromkeys(x for argument in self.arguments for x in variables(argument))),
-            divides=any(map(_DIVIDES, calls))
+            may_fail=any(map(_MAY_FAIL, calls))
+            or self.function == "sqrt"
             or (
                 self.function in ("/", "//", "%")
                 and (type(arguments[1]) not in _NUMBER_TYPES or arguments[1] == 0)
@@ -150,6 +151,7 @@ FUNCTIONS: dict[str, tuple[int, Callable[..., Any]]] = {
     "round": (1, round),
     "f32": (1, maths.to_f32),
     "f64": (1, to_float),
+    "sqrt": (1, maths.square_root),
     "select": (3, maths.pick),
 }
 _NUMBER_TYPES = frozenset({int, float, bool, Fraction})
@@ -248,8 +250,8 @@ def _substitute(value: Any, bindings: Bindings, known: dict[int, Any]) -> Any:
         return bindings.get(value, value) if isinstance(value, Expr) else value
     if id(value) not in known:
         first, rest = _substitute(value.arguments[0], bindings, known), value.arguments[1:]
-        # The branch not taken may divide by zero.
-        is_decided = value.divides if isinstance(first, Late) else not isinstance(first, Expr)
+        # The branch not taken may have no value.
+        is_decided = value.may_fail if isinstance(first, Late) else not isinstance(first, Expr)
         if value.function == "select" and is_decided:
             known[id(value)] = _substitute(rest[0] if first else rest[1], bindings, known)
         else:

@@ -201,6 +201,10 @@ class _Instruction:
         self.end_if(self.operand(2, _F64).eq(0))
         return self.operand(1, _F64) / self.operand(2, _F64)
 
+    def square_root(self) -> Val:
+        self.end_if(self.operand(1, _F64) < 0)
+        return self.b.math("sqrt", self.operand(1, _F64))
+
     def rounded(self, how: str) -> Val:
         return self._to_integer(self.b.math(how, self.operand(1, _F64)))
 
@@ -270,5 +274,6 @@ _MEANINGS: dict[Opcode, _Meaning] = {
     Opcode.TRUNC: lambda x: x.rounded("trunc"),
     Opcode.ROUND: lambda x: x.rounded("rint"),
     Opcode.TO_F32: lambda x: x.operand(1, _F64).to(DType.F32).to(_F64),
+    Opcode.SQRT: _Instruction.square_root,
     Opcode.DENOMINATOR: _Instruction.denominator,
 }

@@ -77,7 +77,7 @@ converts("floor_divide", "floor_divide.Scalar")(partial(div, rounding_mode="floo
 def _whole_division(emit: Emitter, a: Value, b: Value, floors: bool) -> tuple[Value, Value]:
     """The exact whole quotient and what it leaves, so that 1 // 0.1 is 9. Floats come back as f64."""
     if a.dtype is DType.F64:
-        raise ResampleError("f64 has no exact remainder here; use float32, or torch.floor(a / b)")
+        raise ResampleError("f64 has no exact remainder here; use float32, or the floor of a / b")
     if a.dtype.is_float:
         a, b = emit.cast(a, DType.F64), emit.cast(b, DType.F64)
     zero = emit.scalar(0, a.dtype)

@@ -33,7 +33,7 @@ def number_dtype(number: Scalar) -> DType:
     match number:
         case bool() | Call("and" | "or" | "==" | "!=" | "<" | "<="):
             return DType.BOOL
-        case float() | Call("f32" | "f64" | "/"):
+        case float() | Call("f32" | "f64" | "sqrt" | "/"):
             return DEFAULT_FLOAT
         case Call("floor" | "ceil" | "trunc" | "round"):
             return DType.I64

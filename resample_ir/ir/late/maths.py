@@ -115,6 +115,13 @@ def to_f32(x: Any) -> Any:
         return float(np.float32(x))
 
 
+def square_root(x: Any) -> Any:
+    x = to_float(x)
+    return (
+        x.recorder.compute(Opcode.SQRT, LateFloat, x.register) if isinstance(x, LateFloat) else math.sqrt(x)
+    )
+
+
 def whole(x: Any) -> Any:
     """`x` as an integer if it has no fraction, and otherwise None."""
     floor = math.floor(x)

@@ -55,6 +55,7 @@ class Opcode(IntEnum):
     TRUNC = auto()
     ROUND = auto()
     TO_F32 = auto()
+    SQRT = auto()  # a negative number ends the run
     DENOMINATOR = auto()  # the least power of two whose product with `a` is whole
 
 

@@ -1,8 +1,8 @@
 """The elements of small tensors, as shape expressions.
 
-ONNX computes sizes with the ops that it uses for pixels: Shape, Slice, Mul, Concat. The converters
-emit those like any others. When a Resize then needs its `sizes`, this module evaluates the nodes
-that they came from, over expressions.
+ONNX and NumPy compute sizes with the ops that they use for pixels: Shape, Slice, Mul, Concat. The
+converters emit those like any others. When a resize then needs its sizes, this module evaluates the
+nodes that they came from, over expressions.
 """
 
 import math
@@ -28,7 +28,7 @@ from resample_ir.ir.expr import (
 )
 from resample_ir.ir.graph import Builder, Input, Node, Op, Value
 from resample_ir.ir.interpreter import run_op
-from resample_ir.ir.ops import pointwise
+from resample_ir.ir.ops import pointwise, reductions
 from resample_ir.ir.ops.piecewise import Concat
 from resample_ir.ir.ops.sources import Constant, Param, Symbolic
 from resample_ir.ir.ops.views import View
@@ -110,9 +110,13 @@ def _settled(elements: Array, dtype: DType) -> Array | None:
 def _symbolic_result(node: Node, operands: list[Array]) -> Array | None:
     if isinstance(node.op, View | Concat):
         return np.asarray(node.op.evaluate(*operands), object)
-    rule = _pointwise_rule(node.op, node.operands[-1].dtype)
+    rule = _pointwise_rule(_REDUCTIONS.get(type(node.op), node.op), node.operands[-1].dtype)
     if rule is None or node.result.dtype.computed_as is not node.result.dtype:
         return None
+    if isinstance(node.op, reductions.Reduction):
+        if isinstance(node.op, reductions.ReduceSum) and node.result.dtype is DType.F32:
+            return None  # it is rounded once, and not after each term
+        return np.asarray(np.frompyfunc(rule, 2, 1).reduce(operands[0], node.op.axis, keepdims=True), object)
     return np.asarray(np.frompyfunc(rule, len(operands), 1)(*operands), object)
 
 
@@ -165,6 +169,7 @@ _ARITHMETIC: dict[type[Op], Rule] = {
     pointwise.Div: _quotient,
     pointwise.Neg: partial(apply, "-", 0),
     pointwise.Abs: lambda a: maximum(a, -a),
+    pointwise.Sqrt: partial(apply, "sqrt"),
 }
 _EXACT: dict[type[Op], Rule] = {
     pointwise.Min: minimum,
@@ -172,11 +177,17 @@ _EXACT: dict[type[Op], Rule] = {
     pointwise.Floor: partial(apply, "floor"),
     pointwise.Ceil: partial(apply, "ceil"),
     pointwise.Round: partial(apply, "round"),
+    pointwise.Trunc: partial(apply, "trunc"),
     pointwise.Equal: _equal,
     pointwise.NotEqual: partial(apply, "!="),
     pointwise.Less: partial(apply, "<"),
     pointwise.LessEqual: partial(apply, "<="),
     pointwise.Where: select,
+}
+_REDUCTIONS: dict[type[Op], Op] = {
+    reductions.ReduceMax: pointwise.Max(),
+    reductions.ReduceMin: pointwise.Min(),
+    reductions.ReduceSum: pointwise.Add(),
 }
 _LOGIC: dict[type[Op], Rule] = {
     pointwise.And: partial(apply, "and"),
