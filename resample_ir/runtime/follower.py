@@ -31,16 +31,19 @@ class Follower:
             self._switch_to(graph.trace)
 
     def run(self, inputs: Sequence[Any], named: Mapping[str, Any], out: Any) -> Any:
-        fits, runner = self._latest
-        values = self._signature.values(inputs, named) if named else inputs
-        if not fits(values):
-            runner = self._switch_to(self.graph.model.trace_for(self._signature.values(inputs, named)))
+        runner = self.runner_for(inputs, named)
         try:
             return runner(inputs, named, out)
         except ResampleError:
             if (trace := self.graph.model.trace_apart(self._signature.values(inputs, named))) is None:
                 raise
         return self._switch_to(trace)(inputs, named, out)
+
+    def runner_for(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> Runner:
+        fits, runner = self._latest
+        if fits(self._signature.values(inputs, named) if named else inputs):
+            return runner
+        return self._switch_to(self.graph.model.trace_for(self._signature.values(inputs, named)))
 
     def _switch_to(self, trace: "Trace") -> Runner:
         shared = (runner for known, runner in list(self._runners.items()) if known.graph is trace.graph)

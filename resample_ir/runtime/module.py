@@ -20,6 +20,7 @@ from resample_ir.ir.types import Array
 from resample_ir.passes.fuse.outline import is_prelude
 from resample_ir.runtime import dumps
 from resample_ir.runtime.arguments import note_written, returned
+from resample_ir.runtime.batches import BatchRunner, Item, mapped
 from resample_ir.runtime.cpu.executable import Executable
 from resample_ir.runtime.planning.backends import reading_backend, running_backend
 from resample_ir.runtime.planning.planner import Planner, Preview
@@ -96,6 +97,38 @@ class Module:
         if self._follower:
             return self._follower.run(inputs, named_inputs, out)
         return self._call(inputs, named_inputs, out)
+
+    def map(self, /, *inputs: Any, out: Any = None, **named_inputs: Any) -> Any:
+        """Call it on each item of a batch, whose sizes may all differ. The threads share out the items.
+
+        Each input is a list with an entry for every item, or an array whose first axis counts them. The
+        result is a list, unless `out` gives a batch array for each output.
+        """
+        signature = self._signature
+        params = {key: x for key, x in named_inputs.items() if key in signature.params}
+        columns = dict(zip(signature.names, signature.values(inputs, named_inputs), strict=False))
+        return mapped(columns, out, partial(self._item, params), partial(self, **params))
+
+    def _item(self, params: Mapping[str, Any], inputs: Sequence[Any]) -> Item:
+        """How one item of a batch is to run."""
+        signature, module = self._signature, self
+        if self._follower and not is_being_traced():
+            module = getattr(self._follower.runner_for(inputs, params), "__self__", None)  # type: ignore[assignment]
+        if type(module) is not Module or is_being_traced() or signature.tracked(inputs, params):
+            return Item(self._result_ranks)
+        arrays, torch = module._signature.arrays(inputs, params)
+        return Item(self._result_ranks, module._batch_runner, tuple(arrays), torch)
+
+    @cached_property
+    def _result_ranks(self) -> tuple[int, ...]:
+        return tuple(output.rank for output in self._graph.outputs)
+
+    @cached_property
+    def _batch_runner(self) -> BatchRunner:
+        """Its plans are for one thread, since a thread takes a whole item."""
+        backend = running_backend(self._backend.target, 1)
+        executables = (Executable(self._planner, backend, has_outs) for has_outs in (False, True))
+        return BatchRunner(*executables, threads=self._planner.threads)
 
     def _call_under_tracer(self, inputs: Sequence[Any], named_inputs: Mapping[str, Any], out: Any) -> Any:
         """A tracer could not check a trace of ours, so it is shown the live model if there is one."""
@@ -221,11 +254,15 @@ def module_numbered(number: int) -> Module:
     return _by_number[number]
 
 
-# For `resize`, `warp`, the report and the profiler. As methods they would be public.
+# For `resize`, `warp`, `jit`, the report and the profiler. As methods they would be public.
 
 
 def executable_of(module: Module) -> Executable:
     return module._executable
+
+
+def batch_runner_of(module: Module) -> BatchRunner:
+    return module._batch_runner
 
 
 def backend_of(module: Module) -> "Backend":

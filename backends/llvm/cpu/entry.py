@@ -10,78 +10,37 @@ It makes the results that `arrays` lacks, and gives them as a tuple. It gives No
 in Python first, and the `origin` of a launch that refuses the call.
 """
 
-from enum import IntEnum, auto
-from typing import Any, NamedTuple
+from typing import Any
 
 from llvmlite import ir
 
 from resample_ir.backends.llvm.core.builder import POINTER, Builder, Pointer, Val, Variable
+from resample_ir.backends.llvm.cpu.context import (
+    KEPT_PLANS,
+    Context,
+    aligned_start,
+    buffers_of,
+    called,
+    context_of,
+    decline_if,
+    emit_new_result,
+    new_results,
+    read_inputs,
+    start_frame,
+)
 from resample_ir.backends.llvm.cpu.cpython import (
-    NumpyArray,
     acquired,
-    float_bits,
     python,
     release,
-    tuple_items,
     tuple_length,
-    type_of,
     without_gil,
 )
 from resample_ir.backends.llvm.cpu.pool import emit_worker, run_launches
-from resample_ir.backends.llvm.plan.frame import Outcome, Word, field_numbers
+from resample_ir.backends.llvm.plan.frame import Outcome, Word
 from resample_ir.ir.loops.target import CACHE_LINE, Target
 from resample_ir.ir.types import DType
 
-KEPT_PLANS = 16  # a new one takes microseconds, and fewer keep their memory in the caches
 _I64 = DType.I64
-_WRITEABLE = 0x400  # NumPy's flag
-
-
-class Context(IntEnum):
-    """The words that describe a module. Most are addresses."""
-
-    # Of the process.
-    NONE = 0
-    FLOAT_TYPE = auto()
-    ARRAY_TYPE = auto()
-    NEW_ARRAY = auto()  # PyArray_NewFromDescr
-    SET_BASE = auto()  # PyArray_SetBaseObject
-    PLAN = auto()  # the machine's two functions
-    RELEASE = auto()
-    POOL = auto()  # of two words: the pool's state, and its count of helpers
-    GROW = auto()  # the Python function that adds to those
-    TAKE_BLOCK = (
-        auto()
-    )  # and the one that gives an array of so many bytes, with or without room to align them
-    SMALLEST_BLOCK = auto()  # a smaller result is NumPy's own, and a smaller workspace malloc's
-
-    # Of its script, which may be missing.
-    ROOT = auto()
-    EMPTY_FRAME = auto()
-    FRAME_WORDS = auto()
-    INPUT_WORDS = auto()
-    ARGUMENT_COUNT = auto()
-    ARGUMENTS = auto()  # a `Kind` for each
-    NUMBER_COUNT = auto()
-    NUMBER_TYPES = auto()
-    RESULTS = auto()  # a `Kind` for each
-
-    # Its latest plans. Each is owned by a capsule, so one that is running outlives its place here.
-    CAPSULES = auto()  # a Python list
-    NEXT_PLACE = auto()
-    HASHES = 24  # one for each of `KEPT_PLANS`
-    FRAMES = 40
-    END = 56
-
-
-class Kind(NamedTuple):
-    dtype: Any
-    type_codes: Any
-    itemsize: Any
-    rank: Any
-
-
-_KIND = field_numbers(Kind)
 
 
 def emit_entry(_: None, target: Target) -> tuple[Any, None]:
@@ -89,60 +48,20 @@ def emit_entry(_: None, target: Target) -> tuple[Any, None]:
     module = ir.Module("entry")
     emit_worker(module, target)
     free_plan = _emit_free_plan(module, target)
-    _emit_new_result(module, target)
+    emit_new_result(module, target)
     _emit_run(module, target)
     b = Builder(module, "entry", {"self": _I64, "given": None, "count": _I64}, target, _I64)
     owner, given, count = b.parameters
-    context = NumpyArray(tuple_items(owner).word(0)).data.as_pointer()
+    context = context_of(owner)
     arrays, numbers = given.word(0), given.word(1)
     with b.when(count > 2):
         frame = python("PyLong_AsVoidPtr", given.word(2)).as_pointer()
         b.finish(b.call_function("run", _I64, context, frame, arrays))
-    capsule, frame = _plan_for(context, _inputs(context, arrays, numbers), free_plan)
+    capsule, frame = _plan_for(context, read_inputs(context, arrays, numbers), free_plan)
     results = b.call_function("run", _I64, context, frame, arrays)
     release(capsule)
     b.finish(results)
     return module, None
-
-
-def _decline_if(condition: Val, context: Pointer) -> None:
-    with context.builder.when(condition):
-        context.builder.finish(acquired(context.word(Context.NONE)))
-
-
-def _kind(context: Pointer, table: Context, number: Val) -> Kind:
-    record = context.word(table).as_pointer() + number * (8 * len(_KIND))
-    return Kind(*map(record.word, _KIND))
-
-
-def _words_on_stack(count: Val) -> Pointer:
-    b = count.builder
-    return Pointer(b, b.ir.bitcast(b.ir.alloca(POINTER, count.raw), POINTER))
-
-
-def _inputs(context: Pointer, arrays: Val, numbers: Val) -> Pointer:
-    """The script's: each array's lengths and strides, and then the numbers."""
-    b, count = context.builder, context.word(Context.NUMBER_COUNT)
-    _decline_if(context.word(Context.ROOT).eq(0) | tuple_length(numbers).ne(count), context)
-    inputs, filled = _words_on_stack(context.word(Context.INPUT_WORDS)), Variable(b.integer(0))
-    with b.loop(0, context.word(Context.ARGUMENT_COUNT), name="array") as n:
-        array, kind = NumpyArray(tuple_items(arrays).word(n)), _kind(context, Context.ARGUMENTS, n)
-        _decline_if(array.type_codes.ne(kind.type_codes) | array.rank.ne(kind.rank), context)
-        with b.loop(0, array.rank, name="axis") as axis:
-            inputs.set_word(filled.value + axis, array.shape.word(axis))
-            inputs.set_word(filled.value + array.rank + axis, array.strides.word(axis))
-        filled.value += array.rank * 2
-    overflows = b.stack_words(1)
-    with b.loop(0, count, name="number") as n:
-        number = tuple_items(numbers).word(n)
-        _decline_if(type_of(number).ne(context.word(Context.NUMBER_TYPES).as_pointer().word(n)), context)
-        with b.branch(type_of(number).eq(context.word(Context.FLOAT_TYPE))) as (is_float, is_integer):
-            with is_float:
-                inputs.set_word(filled.value + n, float_bits(number))
-            with is_integer:
-                inputs.set_word(filled.value + n, python("PyLong_AsLongLongAndOverflow", number, overflows))
-                _decline_if(overflows.load(DType.I32).ne(0), context)
-    return inputs
 
 
 def _plan_for(context: Pointer, inputs: Pointer, free_plan: Any) -> tuple[Val, Pointer]:
@@ -174,12 +93,11 @@ def _new_plan(context: Pointer, inputs: Pointer, free_plan: Any) -> tuple[Val, V
     """Its frame follows a word that holds the function which releases it."""
     b, size = context.builder, context.word(Context.FRAME_WORDS) * 8
     block = b.call_function("malloc", _I64, size + 8)
-    _decline_if(block.eq(0), context)
+    decline_if(block.eq(0), context)
     destructor = Pointer(b, b.ir.bitcast(free_plan, POINTER))
     frame = block.as_pointer() + 8
     block.as_pointer().set_word(0, context.word(Context.RELEASE))
-    frame.copy_from(context.word(Context.EMPTY_FRAME).as_pointer(), size)
-    (frame + 8 * Word.HEADER_END).copy_from(inputs, context.word(Context.INPUT_WORDS) * 8)
+    start_frame(context, frame, inputs)
     capsule = python("PyCapsule_New", block, b.integer(0), destructor)
     with b.when(capsule.eq(0)):
         b.call_function("free", None, block.as_pointer())
@@ -201,59 +119,14 @@ def _emit_free_plan(module: Any, target: Target) -> Any:
     return b.function
 
 
-def _called(context: Pointer, function: Context, number: Val) -> Val:
-    """What one of the context's Python functions gives for an integer, or null if it raises."""
-    b, argument = context.builder, python("PyLong_FromLongLong", number)
-    result = Variable(b.integer(0))
-    with b.when(argument.ne(0)):
-        result.value = python("PyObject_CallOneArg", context.word(function), argument)
-        release(argument)
-    return result.value
-
-
-def _aligned_start(block: Val, size: Val) -> Val:
-    array = NumpyArray(block)
-    return array.data + (array.shape.word(0) > size).select(-array.data & CACHE_LINE - 1, 0)
-
-
-def _emit_new_result(module: Any, target: Target) -> None:
-    """`shape` is followed by the strides."""
-    b = Builder(module, "new_result", {"context": None, "number": _I64, "shape": None}, target, _I64)
-    context, number, shape = b.parameters
-    kind = _kind(context, Context.RESULTS, number)
-    size, block, start = Variable(kind.itemsize), Variable(b.integer(0)), Variable(b.integer(0))
-    with b.loop(0, kind.rank, name="axis") as axis:
-        size.value *= shape.word(axis)
-    with b.when(size.value >= context.word(Context.SMALLEST_BLOCK)):
-        block.value = _called(context, Context.TAKE_BLOCK, size.value)
-        with b.when(block.value.eq(0)):
-            b.finish(block.value)
-        start.value = _aligned_start(block.value, size.value)
-    flags = block.value.ne(0).select(b.constant(DType.I32, _WRITEABLE), 0)
-    layout = acquired(kind.dtype), kind.rank.to(DType.I32), shape, shape + kind.rank * 8, start.value, flags
-    array = b.call_address(
-        context.word(Context.NEW_ARRAY), _I64, context.word(Context.ARRAY_TYPE), *layout, b.integer(0)
-    )
-    with b.branch(array.ne(0) & block.value.ne(0)) as (lies_in_block, otherwise):
-        with lies_in_block:
-            b.call_address(
-                context.word(Context.SET_BASE), DType.I32, array, block.value
-            )  # which takes our reference
-        with otherwise:
-            release(block.value)
-    b.finish(array)
-
-
 def _emit_run(module: Any, target: Target) -> None:
     """`arrays` may end with the workspace, which then has a cache line to spare."""
     b = Builder(module, "run", {"context": None, "frame": None, "arrays": _I64}, target, _I64)
     b.function.attributes.add("noinline")
     context, frame, arrays = b.parameters
     given, place, threads = tuple_length(arrays), frame.word(Word.WORKSPACE), frame.word(Word.THREADS)
-    results, pool = (
-        python("PyTuple_New", (place - given).at_least(0)),
-        context.word(Context.POOL).as_pointer(),
-    )
+    results = new_results(context, frame + frame.word(Word.RESULTS) * 8, (place - given).at_least(0))
+    pool = context.word(Context.POOL).as_pointer()
 
     def checked(reference: Val) -> Val:
         with b.when(reference.eq(0)):
@@ -263,20 +136,9 @@ def _emit_run(module: Any, target: Target) -> None:
 
     checked(results)
     with b.when(pool.word(1) < threads - 1):
-        release(checked(_called(context, Context.GROW, threads - 1)))
-    buffers = _words_on_stack(place + 1 + frame.word(Word.CONSTANT_COUNT))
-    with b.loop(0, given, name="buffer") as n:
-        buffers.set_word(n, NumpyArray(tuple_items(arrays).word(n)).data)
-    with b.loop(0, frame.word(Word.CONSTANT_COUNT), name="constant") as n:
-        buffers.set_word(place + 1 + n, frame.word(Word.CONSTANTS).as_pointer().word(n))
-    word = Variable(frame.word(Word.RESULTS))
-    with b.loop(0, place - given, name="result") as n:
-        array = checked(b.call_function("new_result", _I64, context, n, frame + word.value * 8))
-        tuple_items(results).set_word(n, array)
-        buffers.set_word(given + n, NumpyArray(array).data)
-        word.value += NumpyArray(array).rank * 2
+        release(checked(called(context, Context.GROW, threads - 1)))
 
-    shared_bytes = frame.word(Word.WORKSPACE_BYTES)
+    buffers, shared_bytes = buffers_of(frame, arrays, results), frame.word(Word.WORKSPACE_BYTES)
     size, block, allocated = (
         shared_bytes + threads * frame.word(Word.SCRATCH_BYTES),
         Variable(b.integer(0)),
@@ -286,8 +148,8 @@ def _emit_run(module: Any, target: Target) -> None:
         allocated.value = b.call_function("malloc", _I64, size + CACHE_LINE)
         buffers.set_word(place, allocated.value)
     with b.when((given <= place) & allocated.value.eq(0)):
-        block.value = checked(_called(context, Context.TAKE_BLOCK, size))
-        buffers.set_word(place, _aligned_start(block.value, size))
+        block.value = checked(called(context, Context.TAKE_BLOCK, size))
+        buffers.set_word(place, aligned_start(block.value, size))
     workspace = (buffers.word(place) + (CACHE_LINE - 1) & -CACHE_LINE).as_pointer()
     buffers.set_word(place, workspace)
     with without_gil(b):

@@ -63,13 +63,13 @@ def run_launches(
     workspace.store(b.constant(DType.U8, 0))
     with b.loop_while(lambda: step.value.ne(0) & refused.value.eq(0), "step"):
         launch = step.value.as_pointer()
-        _run_launch(pool, launch, buffers, scratch, threads)
+        run_launch(pool, launch, buffers, scratch, threads)
         refused.value = workspace.load(DType.BOOL).select(launch.word(LAUNCH.origin), 0)
         step.value = launch.word(LAUNCH.next)
     return refused.value
 
 
-def _run_launch(state: Pointer, launch: Pointer, buffers: Pointer, scratch: Pointer, threads: Val) -> None:
+def run_launch(state: Pointer, launch: Pointer, buffers: Pointer, scratch: Pointer, threads: Val) -> None:
     """On at most `threads`. While another call has the pool, the cores are taken and this one works alone."""
     b, tasks = state.builder, launch.word(LAUNCH.tasks)
     helpers, shared = (

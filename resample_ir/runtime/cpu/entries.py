@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from resample_ir.backends.llvm.core.jit import find_target
+from resample_ir.backends.llvm.core.loading import loaded
+from resample_ir.backends.llvm.cpu.context import KEPT_PLANS, Context, Kind
 from resample_ir.backends.llvm.cpu.cpython import CODES_IN_USE, DESCRIPTOR_CODES
-from resample_ir.backends.llvm.cpu.entry import KEPT_PLANS, Context, Kind
 from resample_ir.backends.llvm.plan.frame import Word
 from resample_ir.runtime import memory
 from resample_ir.runtime.cpu.threads import shared_pool
@@ -62,6 +64,7 @@ def new_entry(
         Context.INPUT_WORDS: script.first_result - Word.HEADER_END if script else 0,
         Context.ARGUMENT_COUNT: len(arguments),
         Context.NUMBER_COUNT: len(numbers),
+        Context.RESULT_COUNT: len(results),
     }
     words[list(facts)] = list(facts.values())
     owner = (
@@ -71,8 +74,24 @@ def new_entry(
         script,
         results,
     )  # all that the words point to lives as long as the function
+    return _builtin(pool.code.address("entry"), owner)
+
+
+def batch_entry(entry: Any) -> Entry:
+    """The function for many calls of `entry` at once. `backends.llvm.cpu.batch` says what it does."""
+    return _builtin(_batch_code().address("batch"), entry.__self__)
+
+
+@cache
+def _batch_code() -> Any:
+    from resample_ir.backends.llvm.cpu.batch import emit_batch
+
+    return loaded(emit_batch, None, find_target(None))
+
+
+def _builtin(code: int, owner: object) -> Entry:
     new_function = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
-    entry: Entry = new_function(("PyCFunction_NewEx", ctypes.pythonapi))(_definition(), owner, None)
+    entry: Entry = new_function(("PyCFunction_NewEx", ctypes.pythonapi))(_definition(code), owner, None)
     return entry
 
 
@@ -91,9 +110,9 @@ def _numpy_function(number: int) -> int:
 
 
 @cache
-def _definition() -> int:
+def _definition(code: int) -> int:
     """The address of a `PyMethodDef`, which is never freed."""
     name = ctypes.create_string_buffer(b"entry")
-    fields = (ctypes.c_int64 * 4)(ctypes.addressof(name), shared_pool().code.address("entry"), _FASTCALL, 0)
+    fields = (ctypes.c_int64 * 4)(ctypes.addressof(name), code, _FASTCALL, 0)
     ctypes.pythonapi.Py_IncRef(ctypes.py_object((name, fields)))
     return ctypes.addressof(fields)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from resample_ir.ir.types import Array
-from resample_ir.runtime.cpu.entries import Entry, new_entry
+from resample_ir.runtime.cpu.entries import Entry, batch_entry, new_entry
 from resample_ir.runtime.planning.frames import Frame
 from resample_ir.runtime.planning.planner import Planner
 from resample_ir.runtime.planning.script import Script
@@ -27,16 +27,14 @@ class Executable:
     def _use(self, script: Script | None) -> None:
         planner = self._planner
         arguments = planner.kinds[: None if self._has_outs else len(planner.signature.inputs)]
-        self.entry: Entry = new_entry(script, arguments, planner.element_types, planner.result_kinds)
+        results = () if self._has_outs else planner.result_kinds
+        self.entry: Entry = new_entry(script, arguments, planner.element_types, results)
         self._current = self.entry, script
 
     def run(self, arrays: tuple[Array, ...]) -> tuple[Array, ...]:
         """`arrays` are the arguments, and then those of `out`. Gives the results that it made."""
         entry, script = self._current
-        try:
-            numbers = tuple([arrays[n].item(index) for n, index in self._elements]) if self._elements else ()
-        except IndexError:  # the planner says what is wrong with the shape
-            numbers = ()
+        numbers = self._numbers(arrays) if self._elements else ()
         results = entry(arrays, numbers)
         if results is None:
             frame = self._frame(arrays, numbers)
@@ -45,6 +43,34 @@ class Executable:
             assert script
             raise ResampleError(refusal(script.recorder.linked[results].node))
         return results  # type: ignore[no-any-return]
+
+    def run_many(self, calls: Sequence[tuple[Array, ...]], threads: int) -> list[tuple[Array, ...] | None]:
+        """The threads share out whole calls. One that is refused gives None, and may end the others early."""
+        numbers = tuple(map(self._numbers, calls)) if self._elements else ((),) * len(calls)
+        results: list[Any] = batch_entry(self.entry)(tuple(calls), numbers, threads)
+        unplanned = [n for n, made in enumerate(results) if made is None]
+        while unplanned:
+            known, first = self._recordings(), unplanned.pop(0)
+            try:
+                results[first] = self.run(calls[first])
+            except ResampleError:
+                break
+            if self._recordings() != known:  # which may serve the others too
+                rest = (tuple([column[n] for n in unplanned]) for column in (calls, numbers))
+                for n, made in zip(unplanned, batch_entry(self.entry)(*rest, threads), strict=True):
+                    results[n] = made
+                unplanned = [n for n in unplanned if results[n] is None]
+        return results
+
+    def _recordings(self) -> Any:
+        script = self._current[1]
+        return script and (script, script.recorder.count)
+
+    def _numbers(self, arrays: Sequence[Array]) -> tuple[Any, ...]:
+        try:
+            return tuple([arrays[n].item(index) for n, index in self._elements])
+        except IndexError:  # the planner says what is wrong with the shape
+            return ()
 
     def _frame(self, arrays: Sequence[Array], numbers: tuple[Any, ...]) -> Frame:
         """For a call that native code could not plan."""
