@@ -14,11 +14,12 @@ from typing import NamedTuple
 
 from resample_ir.ir.expr import Call, Symbol
 from resample_ir.ir.graph import Graph, Node, Value
-from resample_ir.ir.indexing import Index, Subscript, broadcast_index, loops_in, replaced
+from resample_ir.ir.indexing import Border, Index, Subscript, broadcast_index, loops_in, replaced
 from resample_ir.ir.ops.adjoints import Splat
 from resample_ir.ir.ops.piecewise import Concat, Pad
 from resample_ir.ir.ops.pointwise import Cast, Choose, Pointwise
 from resample_ir.ir.ops.reductions import Reduction
+from resample_ir.ir.ops.repeat import Repeat
 from resample_ir.ir.ops.sample import Sampler
 from resample_ir.ir.ops.scatter import Scatter
 from resample_ir.ir.ops.separable import Separable
@@ -37,7 +38,7 @@ _MOST_REPEATED_OPS = 8  # a value that takes more to compute is computed at one 
 _MOST_REDUCTIONS = 8  # the loop of each computes all that comes before it again
 _MOST_SITES = 4
 _MOST_COMPONENTS = 16  # sites that read different elements, such as a grid's x and y
-_TAP_LOOP = -1  # stands for the taps of a sampler, each of which computes its own pixel
+_TAP_LOOP = -1  # stands for the taps of a sampler or the copies of a repeat, each of which computes its pixel
 _UNKNOWN = Subscript(start=Symbol("unknown"))
 
 
@@ -100,7 +101,10 @@ class _Site:
         site = replace(self, path=(*self.path, turn))
         if isinstance(turn.node.op, Concat) and turn.node.operands[turn.operand].shape[axis] == 1:
             return replace(site.moved(axis, Subscript()), loops=site.loops - {site.index[axis].loop})
-        return site.moved(axis, _UNKNOWN) if site.index[axis].loop is None else site
+        if site.index[axis].loop is None:
+            return site.moved(axis, _UNKNOWN)
+        mirrors = isinstance(turn.node.op, Pad) and turn.node.op.border is not Border.CONSTANT
+        return site.moved(axis, _irregular(site.index[axis])) if mirrors else site
 
 
 def fuse(graph: Graph) -> Graph:
@@ -132,7 +136,7 @@ def fuse(graph: Graph) -> Graph:
 
 def _is_fusible(node: Node) -> bool:
     return isinstance(
-        node.op, View | Pointwise | Pad | Concat | Reduction | Separable | Sampler | Scatter | Splat
+        node.op, View | Repeat | Pointwise | Pad | Concat | Reduction | Separable | Sampler | Scatter | Splat
     )
 
 
@@ -141,7 +145,7 @@ def _costs(graph: Graph) -> dict[Value, int]:
     costs: dict[Value, int] = defaultdict(int)
     outputs, too_many = set(graph.handed_over()), _MOST_REPEATED_OPS + 1
     for node in filter(_is_fusible, graph.nodes):
-        own = 0 if isinstance(node.op, View) else 1 if isinstance(node.op, Pointwise) else too_many
+        own = 0 if isinstance(node.op, View | Repeat) else 1 if isinstance(node.op, Pointwise) else too_many
         # A costly operand that is broadcast or widened is the one to store, and then costs nothing.
         kept = (x for x in node.operands if own != 1 or costs[x] < too_many or not _is_smaller(x, node))
         if node.result not in outputs:
@@ -162,6 +166,8 @@ def _can_inline(node: Node, sites: list[_Site], cost: int) -> bool:
         if any(_is_deep(at) for site in sites for at in site.index):
             return False
         return not isinstance(op, Reshape) or op.splits(node.operands[0].type) is not None
+    if isinstance(op, Repeat):
+        return len(sites) <= _MOST_SITES and all(_walks_forward(site, op.axes) for site in sites)
     if isinstance(op, Choose):
         return False
     if isinstance(op, Pointwise):
@@ -191,6 +197,20 @@ def _can_inline(node: Node, sites: list[_Site], cost: int) -> bool:
         alone = all(_exclusive(site.path, path) for path in group.resizes)
         return alone and not any(at.more for at in resampled) and group.reduces in {None, *kept}
     return True
+
+
+def _walks_forward(site: _Site, axes: Sequence[int]) -> bool:
+    """Whether a loop takes the positions of each axis one by one, so that a load can halve its counter."""
+    return _TAP_LOOP not in site.loops and all(_is_forward(site.index[axis]) for axis in axes)
+
+
+def _is_forward(at: Subscript) -> bool:
+    return at.step == 1 and not at.more
+
+
+def _irregular(at: Subscript) -> Subscript:
+    """The same loops, by steps that only lowering knows."""
+    return at._replace(step=_UNKNOWN.start) if at.terms else at
 
 
 def _is_deep(at: Subscript) -> bool:
@@ -248,6 +268,8 @@ def _inline(node: Node, site: _Site, producers: Mapping[Value, Node]) -> Sequenc
         return [site]
     if isinstance(op, View):
         return [replace(site, index=op.operand_index(site.index, x.type))]
+    if isinstance(op, Repeat):
+        return [replace(_Site.over(group, x.shape, in_source=True), loops=frozenset({_TAP_LOOP}))]
     if isinstance(op, Scatter | Splat):
         indices = [broadcast_index(site.index, operand.shape) for operand in node.operands]
         shared = loops_in(at for index in indices[1:] for at in index)  # as in a sampler
@@ -264,7 +286,14 @@ def _inline(node: Node, site: _Site, producers: Mapping[Value, Node]) -> Sequenc
         return [chosen[1] if number == chosen[0] else None for number in range(len(node.operands))]
     if isinstance(op, Separable):
         group.resizes.append(site.path)
-        return [_Site.over(group, x.shape, in_source=True)]
+        source = _Site.over(group, x.shape, in_source=True)
+        for axis in set(range(x.rank)) - {axis.axis for axis in op.axes}:
+            source = (
+                source
+                if _is_forward(site.index[axis])
+                else source.moved(axis, _irregular(source.index[axis]))
+            )
+        return [source]
     if isinstance(op, Reduction):
         group.reduces = loop = _reduction_loop(node, op, site)
         assert loop is not None

@@ -28,6 +28,7 @@ from resample_ir.ir.ops.piecewise import Concat, Pad
 from resample_ir.ir.ops.pointwise import Cast, Mul, Pointwise
 from resample_ir.ir.ops.pool import Pool
 from resample_ir.ir.ops.reductions import ReduceMax, Reduction
+from resample_ir.ir.ops.repeat import Repeat
 from resample_ir.ir.ops.sample import Sample, Sampler
 from resample_ir.ir.ops.separable import Separable
 from resample_ir.ir.ops.sources import Constant
@@ -59,6 +60,7 @@ class NestBuilder:
         self.reduces = kernel.reduces
         self.reduced_length: int | None = None
         self.arguments: list[Any] = []
+        self.halves: list[Subscript] = []  # loop `-1 - n` counts half of the positions of entry `n`
         self.placers = _placers(kernel)
         self.resampled: tuple[Node, Index] | None = None  # what the resampling computes
         # These are finished last, when the number of loop axes is known.
@@ -91,13 +93,27 @@ class NestBuilder:
         self, operand: int, dtype: DType, strides: Strides, index: Index, in_image: Collection[int] = ()
     ) -> Access:
         """The loops `in_image` step through an image, from its start, and not through the box."""
-        offset, per_loop = 0, [0] * len(self.extents)
+        offset, per_loop, phases = 0, [0] * len(self.extents), {}
+        starts = {loop: x for loop, x in enumerate(self.box.starts) if loop not in in_image}
         for at, stride in zip(index, strides, strict=True):
             offset += fixed(at.start) * stride
             for loop, step in at.terms:
+                if loop < 0:
+                    ((loop, _),), first = self.halves[~loop].terms, fixed(self.halves[~loop].start)
+                    first += starts.get(loop, 0)
+                    starts[loop], phases[loop] = first // 2, first % 2
                 per_loop[loop] += fixed(step) * stride
-        offset += sum(x * per_loop[loop] for loop, x in enumerate(self.box.starts) if loop not in in_image)
-        return Access(operand, dtype, offset, tuple(per_loop))
+        offset += sum(x * per_loop[loop] for loop, x in starts.items())
+        return Access(operand, dtype, offset, tuple(per_loop), tuple(phases.items()))
+
+    def halved(self, at: Subscript) -> Subscript:
+        """The position `at // 2`."""
+        if at.loop is None:
+            return Subscript(start=at.start // 2)
+        if at.loop < 0 or at.more or at.step != 1:
+            raise ResampleError("a kernel must walk the axes of a repeat forward, one position at a time")
+        self.halves.append(at)
+        return Subscript(-len(self.halves))
 
     def walks_as_one(self, x: Value, index: Index, axes: Sequence[int]) -> bool:
         """Whether the last of `axes`, run on past its end, walks them all in each load of `x`."""
@@ -110,7 +126,7 @@ class NestBuilder:
             for load in loads
             for outer, inner in pairwise(axes)
         )
-        return surely(all_of(runs))
+        return not any(load.phases for load in loads) and surely(all_of(runs))
 
     def new_loop(self) -> int:
         self.extents.append(1)
@@ -277,6 +293,12 @@ class ProgramBuilder:
                 return self._append(Step(op, dtype, tuple(self.step(x, index) for x in node.operands)))
             case View():
                 return self.step(node.operands[0], op.operand_index(index, node.operands[0].type))
+            case Repeat():
+                for axis in op.axes:
+                    index = replaced(index, axis, self.nest.halved(index[axis]))
+                was_in_source, self.in_source = self.in_source, True
+                step, self.in_source = self.step(node.operands[0], index), was_in_source
+                return step
             case Pad() if not self.in_source:
                 return self._pad(node, op, index)
             case Concat() if not self.in_source:
@@ -370,9 +392,12 @@ class ProgramBuilder:
         if has_fill := isinstance(fill, Late) or fill != 0 or math.copysign(1, fill) < 0:
             operands += (self._fill(fill, x.dtype),)
         op = replace(op, fill=0) if isinstance(op, Sample) else op
+        halves = len(self.nest.halves)
         self.nest.images.append(
             self.image(x, index, {axis: self.nest.new_loop() for axis in op.sampled_axes})
         )
+        if len(self.nest.halves) > halves:
+            raise ResampleError("a repeat cannot be sampled in its own kernel")
         return self._append(Step(ReadSampled(op, len(self.nest.images) - 1, has_fill), x.dtype, operands))
 
     def image(self, x: Value, index: Index, loops: dict[int, int]) -> Callable[[], ComputedSource]:

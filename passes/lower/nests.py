@@ -165,7 +165,7 @@ def as_view(kernel: Kernel, operand_strides: Sequence[Strides]) -> tuple[int, St
 
 def _coalesced(nest: Nest) -> Nest:
     """Merge the loop axes that every access walks as one. The outer of two is left with extent 1."""
-    plain = [axis for axis in nest.axes if axis not in nest.tables and axis != nest.reduces]
+    plain = [axis for axis in nest.axes if axis not in {*nest.tables, nest.reduces, *nest.halved_axes}]
     extents, inner = list(nest.extents), None
     for axis in nest.store.inward(plain):
         if inner is not None and surely(

@@ -78,7 +78,7 @@ def _rows(nest: Nest) -> Iterator[Schedule]:
         if 0 < depth <= MOST_UNROLLED_CHANNELS:
             mode = Channels.UNROLLED
         else:
-            mode = Channels.LOOP if channel == nest.reduces else Channels.BLOCKED
+            mode = Channels.LOOP if channel in (nest.reduces, *nest.halved_axes) else Channels.BLOCKED
         yield Schedule(outer=tuple(reversed(outer)), row=row, channel=channel, channels=mode, lanes=1, tile=1)
 
 

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from resample_ir.backends.llvm.core.builder import Builder, Pointer, Val
 from resample_ir.backends.llvm.core.convert import cast
-from resample_ir.backends.llvm.kernel.rows import Row, RowLoops
+from resample_ir.backends.llvm.kernel.rows import HalvedRow, Row, RowLoops
 from resample_ir.ir.loops.program import Pattern
 from resample_ir.ir.types import DType
 
@@ -73,7 +73,14 @@ class Arguments:
         """The row of the access `name` at a position on each outer axis."""
         origin, offset = self.buffer(name, written), self._b.integer(0)
         for axis, position in enumerate(outer):
+            if pattern.halved:
+                position = position + self(name, "phase", axis) >> self(name, "shift", axis)
             offset += position * self(name, "stride", axis)
         x_stride, c_stride = self(name, "stride", "x"), self(name, "stride", "c")
         ahead = None if self._b.target.is_gpu else self(name, "ahead")
-        return Row(loops, pattern, origin + offset, x_stride, c_stride, ahead=ahead)
+        if not pattern.halved:
+            return Row(loops, pattern, origin + offset, x_stride, c_stride, ahead=ahead)
+        x, c = (
+            self(name, "phase", role) if on else None for role, on in zip("xc", pattern.halved, strict=True)
+        )
+        return HalvedRow(loops, pattern, origin + offset, x_stride, c_stride, ahead=ahead, phases=(x, c))

@@ -165,6 +165,39 @@ class Row:
             address += self.lane_stride
 
 
+@record()
+class HalvedRow(Row):
+    """A row that is read through a repeat. Wherever a vector starts, it is two half vectors, interleaved.
+
+    x = 4:  [2 3 4 5] and [2 3 4 5]  =>  2 2 3 3 4 4 5 5
+    x = 5:  [2 3 4 5] and [3 4 5 6]  =>  2 3 3 4 4 5 5 6
+    """
+
+    phases: tuple[Val | None, Val | None] = (None, None)  # of the row and of its channels, where halved
+
+    def load(self, x: Val, c: Val) -> Bundle:
+        if self.pattern.per_channel:
+            bundle = [self._vector(x, c + channel) for channel in range(self.loops.bundle)]
+        else:
+            bundle = [self._vector(x, c)] * self.loops.bundle
+        return interleaved(bundle) if self.loops.flat else bundle
+
+    def _vector(self, x: Val, c: Val) -> Val:
+        lanes, across = self.loops.lanes, self.loops.across_channels
+        if lanes == 1 or self.phases[across] is None:
+            return self._run(x, c, lanes)
+        odd = (x, c + 1) if across else (x + 1, c)
+        return _woven([self._run(x, c, lanes // 2), self._run(*odd, lanes // 2)])
+
+    def _run(self, x: Val, c: Val, lanes: int) -> Val:
+        x, c = (
+            at if phase is None else at + phase >> 1 for at, phase in zip((x, c), self.phases, strict=True)
+        )
+        loops = replace(self.loops, lanes=lanes, bundle=1, flat=False)
+        pattern = Pattern(self.pattern.dtype, self.pattern.step)
+        return Row(loops, pattern, self.origin, self.x_stride, self.c_stride, ahead=self.ahead).load(x, c)[0]
+
+
 def _woven(bundle: Bundle) -> Val:
     lanes = bundle[0].lanes or 1
     return (

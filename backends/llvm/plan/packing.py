@@ -78,8 +78,12 @@ class Packer:
     def add_access(self, name: str, access: Access) -> None:
         buffer, offset = self.places[access.operand]
         self.set(name, buffer=buffer, offset=offset + access.offset)
+        phases: dict[int | None, int] = dict(access.phases)
         for role, axis in self.axes.items():
             self.arguments[name, "stride", role] = 0 if axis is None else access.strides[axis]
+            if phases:
+                self.arguments[name, "phase", role] = phases.get(axis, 0)
+                self.arguments[name, "shift", role] = int(axis in phases)
 
     def set_ahead(self, name: str, access: Access, distance: int, lengths: Mapping[int, int]) -> None:
         """`lengths` replace the nest's extents. A small operand is likely to be cached."""

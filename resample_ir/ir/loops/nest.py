@@ -13,7 +13,7 @@ from typing import Protocol, TypeAlias
 
 from resample_ir.ir.late.maths import Flag, Int, largest, surely
 from resample_ir.ir.loops.pixels import BytePixels
-from resample_ir.ir.loops.program import Pattern, Program, ReadSampled, varying_steps
+from resample_ir.ir.loops.program import Halved, Pattern, Program, ReadSampled, varying_steps
 from resample_ir.ir.loops.schedule import BYTEWISE, UNROLLED, Channels, Order, Schedule, Strategy
 from resample_ir.ir.ops.reductions import Reduction
 from resample_ir.ir.ops.sample import Sample, SampleBins
@@ -74,6 +74,7 @@ class Access:
     dtype: DType
     offset: int
     strides: Strides
+    phases: tuple[tuple[int, int], ...] = ()  # on these axes, position `i` takes `(i + phase) // 2` strides
     _steps: tuple[int | None, ...] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -107,6 +108,14 @@ class Access:
         return self.step(schedule.channel, 1) if unrolled and schedule.channel is not None else None
 
     def pattern_in(self, schedule: Schedule) -> Pattern:
+        pattern, halved = self._plain_pattern(schedule), dict(self.phases)
+        if not halved:
+            return pattern
+        return pattern._replace(
+            channel_step=None, halved=Halved(schedule.row in halved, schedule.channel in halved)
+        )
+
+    def _plain_pattern(self, schedule: Schedule) -> Pattern:
         channel, along = schedule.channel, self.step(schedule.row, MOST_PACKED_STEP)
         if channel is None:
             return Pattern(self.dtype, along, per_channel=False)
@@ -176,7 +185,7 @@ class SeparableSource(ComputedSource):
         others = (table for axis, table in self.tables.items() if axis != schedule.row)
         one_row = schedule.order is not Order.ROW_LAST or all(table.selects for table in others)
         plain = len(self.loads) == 1 and len(self.program) <= 2 and self.combine is not Combine.ARGMAX
-        if not (one_row and plain):
+        if not (one_row and plain) or self.loads[0].phases:
             return False
         if schedule.strategy in (Strategy.PERMUTE, Strategy.BROADCAST):
             contiguous = self.loads[0].pattern_in(schedule).step == 1
@@ -240,6 +249,8 @@ class Nest:
             return None
         if len(source.loads) != 1 or len(source.program) > (2 if source.tables[schedule.row].selects else 1):
             return None
+        if source.loads[0].phases:
+            return None
         dtype, step, channel_step, *_ = source.loads[0].pattern_in(schedule)
         is_flat = schedule.channel is None or (schedule.channels is Channels.FLAT and channel_step)
         if not (dtype in (DType.U8, DType.I8) and is_flat and step and step >= self.bundle(schedule)):
@@ -291,6 +302,10 @@ class Nest:
         if (along, store.strides[channel]) == (size * self.extents[channel], size):
             return 1
         return self.extents[channel] if along == size and schedule.channels is not Channels.VECTOR else None
+
+    @property
+    def halved_axes(self) -> set[int]:
+        return {axis for access in self.accesses for axis, _ in access.phases}
 
     @cached_property
     def accesses(self) -> tuple[Access, ...]:

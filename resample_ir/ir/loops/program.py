@@ -10,6 +10,13 @@ from resample_ir.ir.types import DType, Tensor
 from resample_ir.support.records import record
 
 
+class Halved(NamedTuple):
+    """Whether the row's positions are, and those of its channels. For outer axes, an argument says so."""
+
+    row: bool
+    channel: bool
+
+
 class Pattern(NamedTuple):
     """How a vector of elements lies in memory. Steps count elements; None is "not known to be small"."""
 
@@ -18,6 +25,7 @@ class Pattern(NamedTuple):
     channel_step: int | None = None  # between unrolled channels, where they share a run of memory
     per_channel: bool = True  # false where all channels read the same element
     alignment: int = 1  # of the first element, in bytes
+    halved: Halved | None = None  # none, unless a repeat halves the positions on some axis
 
     def interleaves(self, channels: int) -> bool:
         """Whether that many channels are one run of memory, pixel after pixel."""
