@@ -14,12 +14,14 @@ _HOMES = {
     "evaluate": "api.graphs",
     "from_onnx": "api.graphs",
     "from_torch": "api.graphs",
+    "jit": "api.jitting",
     "load": "api.graphs",
     "load_module": "api.graphs",
     "parse": "api.graphs",
     "resize": "api.resizing",
     "vjp": "api.graphs",
     "warp": "api.warping",
+    "yuv_to_rgb": "api.video",
 }
 __all__ = [
     "Graph",
@@ -29,17 +31,21 @@ __all__ = [
     "evaluate",
     "from_onnx",
     "from_torch",
+    "jit",
     "load",
     "load_module",
     "parse",
     "resize",
     "vjp",
     "warp",
+    "yuv_to_rgb",
 ]
 
 if TYPE_CHECKING:
     from resample_ir.api.graphs import compile, evaluate, from_onnx, from_torch, load, load_module, parse, vjp
+    from resample_ir.api.jitting import jit
     from resample_ir.api.resizing import resize
+    from resample_ir.api.video import yuv_to_rgb
     from resample_ir.api.warping import warp
     from resample_ir.ir.graph import Graph
     from resample_ir.runtime.module import Module

@@ -9,17 +9,22 @@ _PIXELS_PER_LIBRARY_BAND = 2  # an image library's own arrays are HWC, so there 
 
 
 def looks_channels_last(shape: tuple[int, ...], image_library: bool = False) -> bool:
-    """To an image library, three axes are a height, a width and channels, however small the image is."""
-    if len(shape) < 3 or shape[-1] == 0:
+    """To an image library, three axes are a height, a width and channels, however small the image is.
+
+    It has no branch on a length, so that `jit` can make a requirement of it.
+    """
+    if len(shape) < 3:
         return False
     height, width, channels = shape[-3:]
-    if channels > _MOST_COLOURS:
-        pixels_per_band = _PIXELS_PER_LIBRARY_BAND if image_library else _PIXELS_PER_BAND
-        return channels * pixels_per_band <= min(height, width)
+    least_side = channels * (_PIXELS_PER_LIBRARY_BAND if image_library else _PIXELS_PER_BAND)
+    are_bands = (channels > _MOST_COLOURS) & (least_side <= height) & (least_side <= width)
     # Small square planes are feature maps, and a batch that has few channels first is NCHW.
-    if len(shape) == 3:
-        return image_library or width != channels
-    return width != channels and height > _MOST_COLOURS
+    is_image = (
+        image_library | (width != channels)
+        if len(shape) == 3
+        else (width != channels) & (height > _MOST_COLOURS)
+    )
+    return are_bands | ((channels > 0) & (channels <= _MOST_COLOURS) & is_image)
 
 
 def axes_needed(shape: tuple[int, ...], count: int) -> ResampleError:

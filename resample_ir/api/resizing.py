@@ -17,6 +17,7 @@ from resample_ir.api.arrays import (
     threads_for,
     traced_runner,
 )
+from resample_ir.api.options import checked_flag, checked_word
 from resample_ir.api.spelling import are_plain, spelled
 from resample_ir.frontend.common.alpha import ALPHA_CHANNELS
 from resample_ir.frontend.common.channels_last import axes_needed, looks_channels_last
@@ -144,12 +145,12 @@ def _prepared(
         _numbers("size", size, whole=True),
         _numbers("scale", scale, whole=False),
         (chosen_axes,) if isinstance(chosen_axes, int) else chosen_axes,
-        _word("mode", mode),
-        _word("like", like),
-        _flag("antialias", antialias),
-        _flag("align_corners", align_corners),
-        None if size_rule is None else _word("size_rule", size_rule),
-        _flag("alpha", alpha),
+        checked_word("mode", mode),
+        checked_word("like", like),
+        checked_flag("antialias", antialias),
+        checked_flag("align_corners", align_corners),
+        None if size_rule is None else checked_word("size_rule", size_rule),
+        checked_flag("alpha", alpha),
     )
     dtype, threads = DType.of(array.dtype), threads_for(threads, on_device, is_traced)
     if axes is None:
@@ -247,15 +248,3 @@ def _numbers(name: str, value: Any, whole: bool) -> Any:
         return None
     plain = value.tolist() if hasattr(value, "tolist") else value
     return tuple(map(number, plain)) if isinstance(plain, list | tuple | range) else number(plain)
-
-
-def _word(name: str, value: Any) -> str:
-    if not isinstance(value, str):
-        raise ResampleError(f"{name} must be a string, not {value!r}")
-    return value
-
-
-def _flag(name: str, value: Any) -> bool | None:
-    if value is not None and not (isinstance(value, Integral | np.bool_) and value in (0, 1)):
-        raise ResampleError(f"{name} must be True, False or None, not {value!r}")
-    return None if value is None else bool(value)

@@ -19,6 +19,7 @@ FUNCTIONS = {
     "evaluate": "(graph, /, *inputs, **named_inputs)",
     "from_onnx": "(model_proto)",
     "from_torch": "(model, example_inputs=None, dynamic_shapes=None)",
+    "jit": "(function=None, threads=None)",
     "load": "(path)",
     "load_module": "(path)",
     "parse": "(text)",
@@ -27,10 +28,12 @@ FUNCTIONS = {
     "vjp": "(graph)",
     "warp": "(x, matrix=None, *, flow=None, grid=None, size=None, axes=None, mode='linear', "
     "padding='constant', fill=0, out=None, threads=None)",
+    "yuv_to_rgb": "(y, u, v, matrix='bt601', full_range=False, *, out=None, threads=None)",
 }
 MEMBERS = {
     "Module.__call__": "(self, /, *inputs, out=None, **named_inputs)",
     "Module.dump": "(self, stage, shapes=None)",
+    "Module.map": "(self, /, *inputs, out=None, **named_inputs)",
     "Module.save": "(self, path)",
     "onnx_backend.is_compatible": "(model, device='CPU', **kwargs)",
     "onnx_backend.prepare": "(model, device='CPU', **kwargs)",
