@@ -13,10 +13,11 @@ from resample_ir.ir.ops import pointwise, reductions
 from resample_ir.ir.ops.interpolate import Interpolate
 from resample_ir.ir.ops.piecewise import Pad
 from resample_ir.ir.ops.pool import Divisor, Pool, Window
+from resample_ir.ir.ops.repeat import Repeat
 from resample_ir.ir.ops.sample import Gather, Sample, SampleBins, SampledAxis
 from resample_ir.ir.ops.scatter import Scatter
 from resample_ir.ir.ops.taps import Blur, BlurredAxis, Take, TakenAxis
-from resample_ir.ir.ops.views import Contiguous, Expand, Transpose
+from resample_ir.ir.ops.views import Contiguous, Expand, Slice, Transpose
 from resample_ir.ir.specialize import specialize
 from resample_ir.ir.tables.recipes import Axis, Combine, Coord, Edge, Filter, FixedPoint, Rounding
 from resample_ir.ir.types import DType, Tensor, TensorType
@@ -124,6 +125,8 @@ class RandomGraph:
                 self.where,
                 self.position,
                 self.scatter,
+                self.repeat,
+                self.with_chroma,
                 self.siblings,
                 self.siblings,
             ]
@@ -211,6 +214,21 @@ class RandomGraph:
         return self.emit.add(
             random_resize(rng, x.type, filters, chosen=rng.choice([[1, 0]] * 4 + [[0, 1], [1]])), x
         )
+
+    def repeat(self, x):
+        axes = self.some_axes(x, 2)
+        sizes = (2 * x.shape[axis] - self.rng.randint(0, 1) for axis in axes)
+        return self.emit.add(Repeat(tuple(axes), tuple(sizes)), x)
+
+    def with_chroma(self, x):
+        """Mixed with a plane of half the resolution, and as a rule resized next."""
+        emit, axes, half = self.emit, self.some_axes(x, 2), self.earlier()
+        half = half if half.type == x.type else x
+        for axis in axes:
+            half = emit.add(Slice(axis, (x.shape[axis] + 1) // 2, step=self.rng.choice([1, 2])), half)
+        chroma = emit.add(Repeat(tuple(axes), tuple(x.shape[axis] for axis in axes)), half)
+        mixed = emit.add(pointwise.Xor(), x, chroma)
+        return self.resize(mixed) if self.rng.random() < 0.6 else mixed
 
     def windows(self, x):
         rng, windows = self.rng, []
