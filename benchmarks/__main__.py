@@ -29,15 +29,13 @@ def main(arguments: Sequence[str], pace: Pace = CAREFUL) -> int:
     print(f"{results.processor}, grow {results.grow}.", f"{results.releases}.", sep="\n")
     if missing:
         print(f"Missing, and so not raced: {', '.join(missing)}. The `peers` extra installs them.")
-    for threads in options.threads:
-        with ExitStack() as settings:
-            settings.enter_context(on_cores(threads))
-            if options.empty_cache:
-                settings.enter_context(disk_cache_in(settings.enter_context(TemporaryDirectory())))
-            for title, suite in suites.items():
-                print(f"\n## {title.capitalize()}, {report.thread_count(threads)}\n")
-                peers = [name for name, found in suite.peers().items() if found and name in options.peers]
-                _race(suite, Setting(threads, peers, options.grow, options.seed, pace), options, results)
+    with on_cores(options.threads), ExitStack() as settings:
+        if options.empty_cache:
+            settings.enter_context(disk_cache_in(settings.enter_context(TemporaryDirectory())))
+        for title, suite in suites.items():
+            print(f"\n## {title.capitalize()}, {report.thread_count(options.threads)}\n")
+            peers = [name for name, found in suite.peers().items() if found and name in options.peers]
+            _race(suite, Setting(options.threads, peers, options.grow, options.seed, pace), options, results)
     return int(any(OURS.name in x.excuses for outcomes in results.outcomes.values() for x in outcomes))
 
 
@@ -63,7 +61,8 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
         metavar="NAME",
         help=f"any of {', '.join(SUITES)}, or of their entries; default: workloads",
     )
-    add("--threads", nargs="+", action="extend", metavar="N", help="one race for each count; default: 1")
+    # A peer's pool keeps the size and the cores that it started with, so each count needs its own process.
+    add("--threads", type=int, default=1, metavar="N", help="default: 1")
     add("--peers", default=",".join(peers), metavar="A,B", help="default: %(default)s")
     add("--grow", type=int, default=0, metavar="N", help="add N to the spatial extents")
     add("--seed", type=int, default=0, metavar="N", help="of the streams' sizes; default: 0")
@@ -71,15 +70,11 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     add("--json", type=Path, metavar="FILE", help="save the outcomes, for benchmarks.chart")
     options = parser.parse_args(arguments)
 
-    # In `--threads 1 2 area_down`, argparse gives the name to --threads.
-    words = options.threads or ["1"]
-    names = [*options.names, *(word for word in words if word[:1].isalpha())] or ["workloads"]
-    counts = [word for word in words if not word[:1].isalpha()]
-    if not counts or not all(count.isdecimal() and int(count) >= 1 for count in counts):
+    names = options.names or ["workloads"]
+    if options.threads < 1:
         parser.error("--threads must be at least 1")
     if options.json and not options.json.parent.is_dir():
         parser.error(f"there is no folder {options.json.parent}")
-    options.threads = list(dict.fromkeys(map(int, counts)))
     entries = [entry for name in names for entry in (SUITES[name].names if name in SUITES else [name])]
     options.names = chosen(
         parser, "entry", entries, [name for suite in SUITES.values() for name in suite.names]

@@ -4,6 +4,7 @@ import argparse
 import math
 import sys
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from html import escape
 from pathlib import Path
 from typing import NamedTuple
@@ -93,15 +94,19 @@ def _text(x: float, y: float, text: str, attributes: str) -> str:
 
 def main(arguments: Sequence[str]) -> int:
     parser = argparse.ArgumentParser("python -m benchmarks.chart", description=__doc__)
-    parser.add_argument("results", type=Path, metavar="JSON")
+    parser.add_argument("results", type=Path, nargs="+", metavar="JSON", help="one for each count of threads")
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="SVG")
     options = parser.parse_args(arguments)
     try:
-        options.output.write_text(draw(Results.load(options.results)))
+        loaded = []
+        for path in options.results:
+            loaded.append(Results.load(path))
+        outcomes = {threads: group for x in loaded for threads, group in x.outcomes.items()}
+        options.output.write_text(draw(replace(loaded[0], outcomes=outcomes)))
     except OSError as error:
         parser.error(str(error))
     except (ValueError, KeyError, TypeError):
-        parser.error(f"{options.results} is not a file that `python -m benchmarks --json` wrote")
+        parser.error(f"{path} is not a file that `python -m benchmarks --json` wrote")
     return 0
 
 

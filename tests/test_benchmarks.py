@@ -64,16 +64,16 @@ def small_race(*peers):
     return race("nearest_1p7", job, checks.rule_of("nearest_1p7"), peers, ONCE)
 
 
-def test_a_race_prints_a_table_for_each_thread_count_and_saves_them(capsys, tmp_path):
+def test_a_race_prints_a_table_and_saves_it(capsys, tmp_path):
     path = tmp_path / "results.json"
-    arguments = ["--threads", "1", "2", *SMALL, "--peers", "eager,onnxruntime", "--json", str(path)]
+    arguments = ["--threads", "2", *SMALL, "--peers", "eager,onnxruntime", "--json", str(path)]
     assert main(arguments, ONCE) == 0
     printed = capsys.readouterr().out
     heading = "| Workload | resample_ir | eager | onnxruntime | Copy | Speed-up | Over | Compile |"
-    assert printed.count(heading) == printed.count("| nearest_1p7 | ") == 2
+    assert printed.count(heading) == printed.count("| nearest_1p7 | ") == 1
     assert "Geometric mean of the speed-up on all 1 above" in printed
     saved = Results.load(path).outcomes
-    assert list(saved) == [1, 2]
+    assert list(saved) == [2]
     assert set(saved[2][0].seconds) == {"resample_ir", "eager", "onnxruntime"}
     assert not saved[2][0].excuses
 
@@ -88,10 +88,10 @@ def test_bad_arguments_are_refused(arguments):
 
 def test_a_missing_peer_is_reported_once(monkeypatch, capsys):
     monkeypatch.setitem(PEERS, "openvino", replace(PEERS["openvino"], modules=("no_such_module",)))
-    assert main([*SMALL, "--peers", "eager,openvino", "--threads", "1", "--threads", "2"], ONCE) == 0
+    assert main([*SMALL, "--peers", "eager,openvino"], ONCE) == 0
     printed = capsys.readouterr().out
     assert printed.count("Missing, and so not raced: openvino.") == 1
-    assert printed.count("| resample_ir | eager | Copy |") == 2
+    assert printed.count("| resample_ir | eager | Copy |") == 1
 
 
 @pytest.mark.usefixtures("_wrong_answers")

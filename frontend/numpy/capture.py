@@ -19,6 +19,7 @@ from resample_ir.ir.types import Array
 from resample_ir.support.errors import ResampleError
 
 MOST_RUNS = 32  # for one trace. A call that takes a further way gets a trace of its own
+_MOST_ROUNDS = 8  # of one line's branches, whose conditions grow with each
 _RUNS_TO_EXPOSE_CHANCE = 32
 _SOURCES_OF_CHANCE = frozenset({"random", "default_rng", "RandomState", "urandom", "secrets", "uuid4"})
 _CLOCKS = frozenset({"time", "time_ns", "monotonic", "perf_counter", "now", "today", "next"})
@@ -75,7 +76,9 @@ class _Capture:
         for number in reversed(range(depth, len(run.decisions))):
             condition, outcome, place = run.decisions[number]
             other: list[Case] | str = f"the function has over {MOST_RUNS} ways through its branches"
-            if self._runs < MOST_RUNS:
+            if sum(x.place == place for x in run.decisions[:number]) >= _MOST_ROUNDS:
+                other = f"its loop goes round over {_MOST_ROUNDS} times"
+            elif self._runs < MOST_RUNS:
                 self._runs += 1
                 forced = [*(x.outcome for x in run.decisions[:number]), not outcome]
                 other = self._cases(self._undone_run(forced), number + 1)
@@ -130,10 +133,10 @@ class _Capture:
             return
         counters = [x for x in runner.written if type(x.before) in (int, float)]
         try:
-            runs = [self._run(()) for _ in range(_RUNS_TO_EXPOSE_CHANCE if may_draw else 2)]
+            runs = [self._kept_run() for _ in range(_RUNS_TO_EXPOSE_CHANCE if may_draw else 2)]
             for slot in counters:  # one may bear only on a much later call
                 slot.holder.put(slot.key, Tally())
-            is_steady = all(x.graph == self._first.graph for x in (*runs, self._run(())))
+            is_steady = all(x.graph == self._first.graph for x in (*runs, self._kept_run()))
         except NotTraced:
             is_steady = False
         finally:
@@ -144,9 +147,12 @@ class _Capture:
             raise ResampleError(
                 f"one call differs from the next, so it {cause}; pass what changes as an argument"
             )
-        self._run(())
-        if runner.keeps_stand_ins():
-            runner.undo()
+        self._kept_run()
+
+    def _kept_run(self) -> _Run:
+        run = self._run(())
+        self._runner.drop_stand_ins()
+        return run
 
 
 def _refusal(place: str, cause: str) -> str:

@@ -122,7 +122,8 @@ def _window(emit: Emitter, x: Value, axis: int, item: slice) -> list[Slice]:
     bounds = item.start, item.stop, 1 if item.step is None else item.step
     start, stop, step = (None if bound is None else integer(bound, "a slice's bound") for bound in bounds)
     emit.require(select(equal(step, 0), False, True), "the step of a slice cannot be zero")  # type: ignore[arg-type]
-    sliced = emit.slice(x, axis, start, stop, step)  # type: ignore[arg-type]
+    is_flip = (start, stop, step) == (None, None, -1)  # whose length is then seen to stay the same
+    sliced = emit.flip(x, axis) if is_flip else emit.slice(x, axis, start, stop, step)  # type: ignore[arg-type]
     return [] if sliced is x else [emit.producers[sliced].op]  # type: ignore[list-item]
 
 

@@ -14,8 +14,10 @@ import numpy as np
 
 from resample_ir.frontend.numpy import assembly, views
 from resample_ir.frontend.numpy.arrays import TracedArray
+from resample_ir.frontend.numpy.dispatch import called_function
 from resample_ir.frontend.numpy.numbers import TracedNumber, as_quantity, bound, kind_of, number
 from resample_ir.frontend.numpy.operands import as_array, cast, integer, new_constant, result
+from resample_ir.frontend.numpy.table import CONVERTERS
 from resample_ir.frontend.numpy.traced import Traced, traced_in, tracer_of
 from resample_ir.frontend.numpy.tracer import Tracer, current_tracer
 from resample_ir.frontend.tracing.stand_ins import module_stand_in, type_stand_in
@@ -101,6 +103,18 @@ def _creator(name: str, converter: Callable[..., Any] | None) -> Callable[..., A
     return create
 
 
+def _looking_inside(original: Callable[..., Any]) -> Callable[..., Any]:
+    """NumPy would not hand over `np.prod(x.shape)`, or `np.take(table, x)`."""
+
+    @wraps(original)
+    def call(*arguments: Any, **options: Any) -> Any:
+        if tracer := tracer_of(arguments, options):
+            return called_function(tracer, original, arguments, options)
+        return original(*arguments, **options)
+
+    return call
+
+
 def _as_scalar_type(kind: type, x: Any) -> Any:
     if (tracer := current_tracer.get()) is None or not (traced_in(x) or isinstance(x, list | tuple)):
         return NotImplemented
@@ -153,6 +167,8 @@ def _through_numpy(name: str) -> Callable[..., Any]:
 def stand_ins() -> dict[Any, Any]:
     """By the originals."""
     of_numpy = {name: _creator(name, converter) for name, converter in _CREATORS.items()}
+    functions = {name: x for name, x in vars(np).items() if callable(x) and x in CONVERTERS}
+    of_numpy |= {name: _looking_inside(x) for name, x in functions.items()}
     scalar_types = {x.numpy.type for x in DType if x not in (DType.BOOL, DType.BF16)}
     by_type = {kind: type_stand_in(kind, partial(_as_scalar_type, kind)) for kind in scalar_types}
     of_numpy |= {name: by_type[x] for name, x in vars(np).items() if isinstance(x, type) and x in by_type}

@@ -133,11 +133,11 @@ class Runner:
                 f"it keeps an array in {slot.path}, which a compiled call would not do; return it"
             )
 
-    def keeps_stand_ins(self) -> bool:
-        """Whether the last run has left one in the function's state, as in a cache of constants."""
-        return any(
-            isinstance(x, TracedArray) for slot in self.reach.written() for x in traced_in(slot.current)
-        )
+    def drop_stand_ins(self) -> None:
+        """Those that a run has left in the function's state, as in a cache of constants."""
+        for slot in self.reach.written():
+            if any(isinstance(x, TracedArray) for x in traced_in(slot.current)):
+                slot.holder.restore([slot])
 
     def conditions(self) -> list[Condition]:
         arrays = [on_array(path, x) for path, x in self.reach.arrays.values() if isinstance(x, np.ndarray)]

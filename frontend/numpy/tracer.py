@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from resample_ir.frontend.common.elements import Elements
 from resample_ir.ir.emitter import Emitter
-from resample_ir.ir.expr import Bindings, Condition, Expr, substitute, variables
+from resample_ir.ir.expr import Bindings, Condition, Expr, equal, substitute, variables
 from resample_ir.ir.graph import Input, Node, Op, Value
 from resample_ir.ir.types import Array
 from resample_ir.support.errors import ResampleError
@@ -90,12 +90,15 @@ class Tracer:
         return False
 
     def pin(self, number: Any, purpose: str) -> Any:
-        """`number` as a plain one. If it is not yet, the run ends, and the next one has it so."""
+        """`number` as a plain one. To fix its variables, the run ends, and the next one has them so."""
         number = substitute(number, self._pinned)
         if not (unknown := variables(number)):
             return number
         if all(type(value := self.example[x]) is not float and abs(value) <= MOST_PINNED for x in unknown):
             raise Pin(unknown)
+        if type(value := substitute(number, self.example)) is int and abs(value) <= MOST_PINNED:
+            self.emit.require(equal(number, value), f"the function was traced for {number} = {value}")
+            return value
         values = ", ".join(f"{x} is {self.example[x]}" for x in unknown)
         raise ResampleError(
             f"{purpose} needs a plain number, but this one differs from call to call ({values}); "

@@ -98,8 +98,8 @@ def _remainder(name: str, emit: Emitter, a: Value, b: Value) -> Value:
 
 
 def _floor_divide(emit: Emitter, a: Value, b: Value) -> Value:
-    """A division by zero gives what `/` does."""
-    quotient = _like_torch("floor_divide.default")(emit, a, b)
+    """A division by zero gives what `/` does, and any other of an infinity gives NaN."""
+    quotient = emit.add(ops.Sub(), _like_torch("floor_divide.default")(emit, a, b), emit.add(ops.Sub(), a, a))
     by_zero = emit.add(ops.Equal(), b, emit.scalar(0, b.dtype))
     return emit.add(ops.Where(), by_zero, emit.add(ops.Div(), a, b), quotient)
 
@@ -140,7 +140,6 @@ UFUNCS: dict[Any, Rule] = _COMPARISONS | {
     np.fmod: partial(_remainder, "fmod.Tensor"),
     np.power: _power,
     np.square: lambda emit, x: emit.add(ops.Mul(), x, x),
-    np.reciprocal: lambda emit, x: emit.add(ops.Div(), emit.scalar(1, x.dtype), x),
     np.matmul: matrices.matmul,
     np.negative: _op(ops.Neg()),
     np.positive: lambda emit, x: x,

@@ -1,7 +1,8 @@
 """`map`: a call for each item of a batch. Those that one module runs on the CPU are one native call."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,18 +52,30 @@ def mapped(
         for number, row in enumerate(rows):
             items.append(item := item_of(row))
             groups[item.runner].append(number)
-    except ResampleError:
-        with located(f"item {len(items)}"):
+    except Exception:
+        with _naming(len(items)):
             raise
     done: dict[int, Any] = {}
     for runner, numbers in groups.items():
         if runner and runner.suits([items[n].arrays for n in numbers]):
             done |= _run_together(runner, {n: items[n] for n in numbers}, batches)
     for number in sorted(set(range(len(rows))) - done.keys()):  # an ordinary call also words a refusal
-        with located(f"item {number}"):
+        with _naming(number):
             outs = batches and _places(batches, items[number].ranks, number)
             done[number] = call(*rows[number], out=outs)
     return [done[number] for number in range(len(rows))] if out is None else out
+
+
+@contextmanager
+def _naming(number: int) -> Iterator[None]:
+    """An error of the user's own function keeps its type."""
+    try:
+        with located(f"item {number}"):
+            yield
+    except Exception as error:
+        if not isinstance(error, ResampleError):
+            error.add_note(f"raised for item {number} of the batch")
+        raise
 
 
 def _rows(columns: Mapping[str, Any]) -> list[tuple[Any, ...]]:

@@ -10,6 +10,7 @@ import pytest
 import resample_ir as rir
 from resample_ir.backends.llvm.core.jit import find_target
 from resample_ir.backends.llvm.plan.tables import native_tables
+from resample_ir.frontend.presets.yuv import as_rgb
 from resample_ir.ir.indexing import Border
 from resample_ir.ir.loops.schedule import Channels, Order, Strategy
 from resample_ir.ir.loops.strides import dense_strides
@@ -61,6 +62,12 @@ def normalized(e, x):
     """From HWC to CHW."""
     scaled = e.add(Mul(), e.cast(x, DType.F32), e.constant(np.float32([1, 2, 3]) / 765))
     return e.add(Contiguous(), e.transpose(scaled, (2, 0, 1)))
+
+
+def frame(e, x):
+    """NV12, of 8 rows."""
+    luma, chroma = e.slice(x, 0, 0, 8), e.slice(x, 0, 8, None)
+    return as_rgb(e, luma, e.slice(chroma, 1, 0, None, 2), e.slice(chroma, 1, 1, None, 2), "bt601", False)
 
 
 CASES = {
@@ -124,6 +131,14 @@ CASES = {
     "stacked colours": (
         noise(5, 67, dtype=np.uint8),
         lambda e, x: e.stack([e.add(op(), x, e.scalar(77, DType.U8)) for op in (Mul, Max, Xor)], 2),
+    ),
+    "chroma, cropped": (
+        noise(12, 70, dtype=np.uint8),
+        lambda e, x: e.slice(e.slice(frame(e, x), 0, 1, 6), 1, 3, 69),
+    ),
+    "chroma, resized": (
+        noise(12, 70, dtype=np.uint8),
+        lambda e, x: resize(e, frame(e, x), {1: 37, 0: 5}, fixed_point=FixedPoint.Q11),
     ),
     "sparse pixels": (
         planes(noise(9, 200, 3, dtype=np.float16)),
