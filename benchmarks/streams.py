@@ -1,7 +1,7 @@
 """Racing on a stream of images, no two of which have one size."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import cv2
 import numpy as np
@@ -11,6 +11,7 @@ from benchmarks.outcomes import Excuse, Outcome
 from benchmarks.runners import OURS
 from benchmarks.stream_jobs import STREAMS
 from benchmarks.timing import time_once
+from resample_ir.ir.types import Array
 from resample_ir.tools.compare import compare
 
 _WARM_UP_IMAGES, _TIMED_IMAGES = 100, 400
@@ -18,15 +19,21 @@ _SHORTEST_SIDE, _SIDES = 280, 420  # each side has one of that many lengths
 _FLOAT_ERROR = 1e-4
 
 
+def photos(generator: np.random.Generator, count: int) -> Iterator[Array]:
+    """RGB noise, each of another size."""
+    canvas = generator.integers(0, 256, (_SHORTEST_SIDE + _SIDES,) * 2 + (3,), np.uint8)
+    for cell in generator.choice(_SIDES**2, count, replace=False):
+        height, width = (_SHORTEST_SIDE + length for length in divmod(cell, _SIDES))
+        yield canvas[:height, :width].copy()
+
+
 def race(name: str, threads: int, peer_names: Sequence[str], seed: int) -> Outcome:
     """Each time is a mean over all calls after the warm-up, so planning and any late compilation count."""
     cv2.setNumThreads(threads)
     torch.set_num_threads(threads)
     job, generator, rows = STREAMS[name](threads), np.random.default_rng(seed), []
-    canvas = generator.integers(0, 256, (_SHORTEST_SIDE + _SIDES,) * 2 + (3,), np.uint8)
-    for cell in generator.choice(_SIDES**2, _WARM_UP_IMAGES + _TIMED_IMAGES, replace=False):
-        height, width = (_SHORTEST_SIDE + length for length in divmod(cell, _SIDES))
-        ours, peers, byte_error = job(canvas[:height, :width].copy(), generator)
+    for photo in photos(generator, _WARM_UP_IMAGES + _TIMED_IMAGES):
+        (height, width, _), (ours, peers, byte_error) = photo.shape, job(photo, generator)
         (new, result), (again, _) = time_once(ours), time_once(ours)
         theirs = {peer: time_once(call) for peer, call in peers.items()}
         expected = np.asarray(next(iter(theirs.values()))[1])
