@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from resample_ir.ir.emitter import Emitter
-from resample_ir.ir.expr import Dim, Scalar, equal, ratio
+from resample_ir.ir.expr import Dim, Scalar, apply, equal, ratio
 from resample_ir.ir.graph import Value
 from resample_ir.ir.ops.interpolate import Interpolate
 from resample_ir.ir.types import DType
@@ -20,6 +20,7 @@ class Extent:
     length: Dim
     size: Dim
     factor: Scalar | None = None
+    box: tuple[Scalar, Scalar] | None = None  # the ends of the part that is resized, as the caller gave them
 
     @property
     def ratio(self) -> Any:
@@ -32,6 +33,11 @@ class Extent:
     @property
     def keeps_length(self) -> Any:
         return equal(self.size, self.length)
+
+    @property
+    def is_unchanged(self) -> Any:
+        begin, end = self.box or (0, self.length)
+        return self.keeps_length & equal(begin, 0) & equal(end, self.length)
 
 
 @record()
@@ -62,15 +68,20 @@ class SizeRule:
     scaled: bool = False
 
 
+def rounded_scaled(length: Scalar, factor: Scalar) -> Any:
+    return apply("round", length * factor)
+
+
 @dataclass(frozen=True)
 class Library:
     modes: Mapping[str, Flags]
-    scaled_length: Callable[[Dim, Any], Dim]
+    scaled_length: Callable[[Any, Any], Dim]
     node: Callable[[Sampling, DType, Sequence[Extent]], Interpolate]
     images_only: bool = False  # at most two axes
     size_rules: Mapping[str, SizeRule] = field(default_factory=dict)
     channels_last: bool = False  # whether its own arrays are HWC
     weighs_alpha: bool = False
+    takes_box: bool = False
     # The types that it rounds after each axis, halves away from zero, and what holds them in between.
     rounded_types: Mapping[DType, DType] = field(default_factory=dict)
     passes: Callable[[Sequence[Extent]], Sequence[Sequence[Extent]]] = lambda extents: [extents]

@@ -9,10 +9,11 @@ from typing import Any
 from resample_ir.frontend.common.alpha import ALPHA_CHANNELS, has_alpha, premultiplied, unpremultiplied
 from resample_ir.frontend.common.blending import blending_type, stored
 from resample_ir.frontend.presets.library import Extent, Library, Sampling, SizeRule
-from resample_ir.frontend.presets.rules import MXNET, ONNX, OPENCV, PILLOW
+from resample_ir.frontend.presets.pillow import PILLOW
+from resample_ir.frontend.presets.rules import MXNET, ONNX, OPENCV
 from resample_ir.frontend.presets.torch import TORCH
 from resample_ir.ir.emitter import Emitter, normalize_axis
-from resample_ir.ir.expr import Dim, Scalar, equal
+from resample_ir.ir.expr import Dim, Scalar, apply, equal
 from resample_ir.ir.graph import Value
 from resample_ir.ir.tables.recipes import Filter
 from resample_ir.ir.text.names import either, quote
@@ -43,6 +44,7 @@ class Request:
     align_corners: bool | None
     size_rule: str | None
     alpha: bool | None = None  # None is left to `weighs_alpha`, which needs the lengths
+    box: tuple[Scalar, ...] | None = None  # x0, y0, x1, y1
 
 
 def weighs_alpha(request: Request, dtype: DType, shape: Shape) -> bool:
@@ -69,7 +71,7 @@ def resized(emit: Emitter, x: Value, request: Request, *, round_once: bool = Fal
         return emit.add(node, x)
     if channel_axis is not None:
         # Pillow copies an image that keeps its size, and so spares the colours under a low alpha.
-        unchanged = reduce(operator.and_, (extent.keeps_length for extent in extents))
+        unchanged = reduce(operator.and_, (extent.is_unchanged for extent in extents))
         y = emit.add(node, premultiplied(emit, x, channel_axis, unchanged))
         return unpremultiplied(emit, y, channel_axis, unchanged)
     if node.fixed_point:
@@ -184,15 +186,35 @@ def _extents(emit: Emitter, x: Value, request: Request, library: Library) -> lis
         raise ResampleError(f"{request.like} resizes at most 2 axes, not {len(axes)}; use {either(others)}")
     sizes, factors = _for_each("size", request.size, axes), _for_each("scale", request.scale, axes)
     extents = []
-    for axis, size, factor in zip(axes, sizes, factors, strict=True):
+    for axis, size, factor, box in zip(axes, sizes, factors, _boxes(emit, x, request, axes), strict=True):
         length = x.shape[axis]
         if factor is not None:
             emit.require((factor > 0) & (factor < math.inf), f"a scale must be positive and finite: {factor}")
         if rule is None:
             emit.require(size > 0, f"a size must be at least 1: {size}")
         else:
-            size = rule.size(length, factor) if rule.scaled else rule.size(length)
+            covered = box[1] - box[0] if box else length
+            size = rule.size(covered, factor) if rule.scaled else rule.size(covered)
         emit.require(length > 0, f"axis {axis} is empty, so it cannot be resized")
         emit.require(size > 0, f"axis {axis} would be resized to length 0")
-        extents.append(Extent(axis, length, size, factor))
+        extents.append(Extent(axis, length, size, factor, box))
     return extents
+
+
+def _boxes(emit: Emitter, x: Value, request: Request, axes: Sequence[int]) -> Sequence[Any]:
+    """For each axis, the ends of the box on it. They are checked as float32, like Pillow's."""
+    if request.box is None:
+        return [None] * len(axes)
+    if not LIBRARIES[request.like].takes_box:
+        owners = [word for word, other in LIBRARIES.items() if other.takes_box]
+        raise ResampleError(f"{request.like} has no box; only {either(owners)} has. Use that, or slice x")
+    if len(axes) != 2:
+        raise ResampleError(f"a box needs two axes, the height and the width, not {len(axes)}")
+    left, top, right, bottom = (apply("f64", number) for number in request.box)
+    boxes = (top, bottom), (left, right)
+    for name, axis, box in zip("yx", axes, boxes, strict=True):
+        (begin, end), length = (apply("f32", number) for number in box), x.shape[axis]
+        inside = (begin >= 0) & (begin < length) & (end <= length)
+        emit.require(inside, f"the box must lie within the image, but {name}0 to {name}1 leaves axis {axis}")
+        emit.require(begin <= end, f"the box is (x0, y0, x1, y1), but {name}1 is less than {name}0")
+    return boxes

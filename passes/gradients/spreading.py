@@ -10,7 +10,7 @@ from resample_ir.ir.ops.adjoints import Spread
 from resample_ir.ir.ops.pointwise import Less
 from resample_ir.ir.ops.pool import Window
 from resample_ir.ir.ops.separable import Separable
-from resample_ir.ir.tables.recipes import Axis, Coord, Filter
+from resample_ir.ir.tables.recipes import Axis, Filter
 from resample_ir.passes.gradients.tape import Tape
 
 
@@ -38,7 +38,7 @@ def _may_skip(op: Any, record: Any, shape: tuple[Dim, ...]) -> bool:
         return record.taps is not None and not (
             record.dilation == 1 and (record.stride <= record.taps) is True
         )
-    if isinstance(record, Axis) and not (record.before or record.after or record.coord is Coord.ROI):
+    if isinstance(record, Axis) and not (record.before or record.after or record.roi or record.span):
         grows = not isinstance(record.scale, Expr) and record.scale >= 2
         return not (grows or op.filter is Filter.AREA)
     return True

@@ -30,7 +30,7 @@ from resample_ir.frontend.presets.resize import (
     weighs_alpha,
 )
 from resample_ir.ir.emitter import Emitter
-from resample_ir.ir.expr import Element, Symbol
+from resample_ir.ir.expr import Element, Expr, Symbol
 from resample_ir.ir.graph import Graph
 from resample_ir.ir.types import Array, DType, TensorType
 from resample_ir.runtime.cpu.executable import Executable
@@ -43,8 +43,9 @@ from resample_ir.support.recent import Recent
 _MOST_MODULES = 64
 _LARGEST_NUMBER = 2**63  # beyond any axis, and far from overflowing a float
 _ORDINARY = 2**-62, 2**62  # the sizes and scales that no rule refuses before it knows the lengths
-_NUMBER_TYPES = {"size": DType.I64, "scale": DType.F64}  # of the graph's inputs after x
+_NUMBER_TYPES = {"size": DType.I64, "scale": DType.F64, "box": DType.F64}  # of the graph's inputs after x
 _LISTS, _WITH_ALPHA = (tuple, list), [(count,) for count in ALPHA_CHANNELS]
+_REALS = frozenset({int, np.int32, np.int64, np.float32, np.float64})  # that a box is often made of
 
 
 @one_step_for_dynamo
@@ -53,6 +54,7 @@ def resize(
     size: int | Sequence[int] | None = None,
     *,
     scale: float | Sequence[float] | None = None,
+    box: Sequence[float] | None = None,
     axes: int | Sequence[int] | None = None,
     mode: str = "linear",
     like: str = "torch",
@@ -71,7 +73,8 @@ def resize(
     `antialias` and `align_corners` default as they do there. `size_rule` is one of MXNet's size modes.
 
     An array that looks channels-last needs `axes`, such as (0, 1) for HWC. With like="pillow", colour is
-    weighed by alpha in uint8 images whose last axis holds 2 or 4 channels, unless `alpha` is False.
+    weighed by alpha in uint8 images whose last axis holds 2 or 4 channels, unless `alpha` is False. Pillow
+    also has `box`: the part (x0, y0, x1, y1) of the source to resize, whose ends may lie within pixels.
 
     `out` takes a dense array to write the result to, and is returned. `threads` defaults to the cores that
     the process may use. A CUDA tensor or a CuPy array is resized on its GPU.
@@ -79,36 +82,46 @@ def resize(
     options, form = (axes, mode, like, antialias, align_corners, size_rule, alpha, threads), None
     if out is None and (array := x if type(x) is np.ndarray else plain_array(x)) is not None:
         given = size if scale is None else scale
-        form = _form(
-            array, options, size is None, scale is None, type(given) in _LISTS and len(cast(Any, given))
-        )
-        if (familiar := _familiar.get(form)) and (result := familiar.run(array, given)) is not None:
+        count = type(given) in _LISTS and len(cast(Any, given))
+        form = _form(array, options, size is None, scale is None, box is None, count)
+        if (familiar := _familiar.get(form)) and (result := familiar.run(array, given, box)) is not None:
             return result if array is x else to_torch(result)
     with located("resize"):
-        module, numbers = _prepared(x, size, scale, *options)
+        module, numbers = _prepared(x, size, scale, box, *options)
         check_place_of_out(out, x)
-        if form and len(numbers) == 1 and are_plain(options):
-            _familiar.add(form, _FamiliarResize(executable_of(cast(Module, module)), numbers[0]))
+        if form and len(numbers) == 1 + (box is not None) and are_plain(options):
+            _familiar.add(form, _FamiliarResize(executable_of(cast(Module, module)), numbers))
         return module(x, *numbers, out=out)
 
 
 class _FamiliarResize:
-    """A resize on the host whose options have been checked. Its plan checks each new size or scale."""
+    """A resize on the host whose options have been checked. Its plan checks each new size, scale or box."""
 
-    def __init__(self, executable: Executable, numbers: Array) -> None:
-        self._executable, self._numbers, self._are_scales = executable, numbers, numbers.dtype.kind == "f"
+    def __init__(self, executable: Executable, inputs: Sequence[Array]) -> None:
+        """`inputs` are those after `x`. No kernel reads them, so they serve every call."""
+        self._executable, self._inputs = executable, inputs
+        self._count, self._are_scales = len(inputs[0]), inputs[0].dtype.kind == "f"
 
-    def run(self, x: Array, given: Any) -> Array | None:
+    def run(self, x: Array, given: Any, box: Any) -> Array | None:
         """None if the call needs the full checks."""
         if type(given) is not tuple:
-            given = tuple(given) if type(given) is list else (given,) * len(self._numbers)
+            given = tuple(given) if type(given) is list else (given,) * self._count
         if self._are_scales:
-            given = tuple([float(n) if type(n) is int and 0 < n < 2**53 else n for n in given])
+            given = _as_floats(given)
+        if box is not None:
+            if type(box := box.tolist() if type(box) is np.ndarray else box) not in _LISTS:
+                return None
+            given += _as_floats(box)
         try:
-            results = self._executable.entry((x, self._numbers), given)  # no kernel reads that array
+            results = self._executable.entry((x, *self._inputs), given)
         except ResampleError:  # the full checks say where it arises
             return None
         return results[0] if type(results) is tuple else None
+
+
+def _as_floats(numbers: Sequence[Any]) -> tuple[Any, ...]:
+    """Anything else stays as it is, and the native call turns it down."""
+    return tuple([float(n) if type(n) in _REALS and -(2**53) < n < 2**53 else n for n in numbers])
 
 
 _familiar: Recent[_FamiliarResize] = Recent(_MOST_MODULES)
@@ -122,26 +135,21 @@ def _form(x: Array, options: tuple[Any, ...], *numbers: Any) -> Hashable:
     return x.dtype, len(shape), shape[-1:] in _WITH_ALPHA, spelled(options), numbers
 
 
-def _prepared(
-    x: Any,
-    size: Any,
-    scale: Any,
-    axes: Any,
-    mode: Any,
-    like: Any,
-    antialias: Any,
-    align_corners: Any,
-    size_rule: Any,
-    alpha: Any,
-    threads: Any,
-) -> tuple[Runner, Sequence[Any]]:
-    """What does this resize, and its inputs after `x`."""
-    is_traced, on_device = is_torch(x) and is_being_traced(), is_on_device(x)
-    if is_traced:
-        size, scale, lengths = _traced_numbers(size, scale)
-    array = outline(x, is_traced)
+def checked_request(
+    size: Any = None,
+    scale: Any = None,
+    box: Any = None,
+    axes: Any = None,
+    mode: Any = "linear",
+    like: Any = "torch",
+    antialias: Any = None,
+    align_corners: Any = None,
+    size_rule: Any = None,
+    alpha: Any = None,
+) -> Request:
+    """The arguments of `resize` that need no array to check. A size, scale or box may hold expressions."""
     chosen_axes = _numbers("axes", axes, whole=True)
-    request = Request(
+    return Request(
         _numbers("size", size, whole=True),
         _numbers("scale", scale, whole=False),
         (chosen_axes,) if isinstance(chosen_axes, int) else chosen_axes,
@@ -151,12 +159,27 @@ def _prepared(
         checked_flag("align_corners", align_corners),
         None if size_rule is None else checked_word("size_rule", size_rule),
         checked_flag("alpha", alpha),
+        None if box is None else _box(box),
     )
-    dtype, threads = DType.of(array.dtype), threads_for(threads, on_device, is_traced)
-    if axes is None:
-        _check_default_axes(request, array.shape, is_torch(x))
-    if alpha is None and weighs_alpha(request, dtype, array.shape):
-        request = replace(request, alpha=True)
+
+
+def suited_to(request: Request, dtype: DType, shape: tuple[int, ...], is_tensor: bool) -> Request:
+    """With what depends on the array: its default axes are checked, and its alpha is decided."""
+    if request.axes is None:
+        _check_default_axes(request, shape, is_tensor)
+    finds_alpha = request.alpha is None and weighs_alpha(request, dtype, shape)
+    return replace(request, alpha=True) if finds_alpha else request
+
+
+def _prepared(x: Any, size: Any, scale: Any, box: Any, *options: Any) -> tuple[Runner, Sequence[Any]]:
+    """What does this resize, and its inputs after `x`. The last of `options` is the threads."""
+    is_traced, on_device = is_torch(x) and is_being_traced(), is_on_device(x)
+    if is_traced:
+        size, scale, box, lengths = _traced_numbers(size, scale, box)
+    array = outline(x, is_traced)
+    request = checked_request(size, scale, box, *options[:-1])
+    dtype, threads = DType.of(array.dtype), threads_for(options[-1], on_device, is_traced)
+    request = suited_to(request, dtype, array.shape, is_torch(x))
     if is_traced:
         return traced_runner(resize_graph(request, dtype, array.ndim), threads), lengths
     request, numbers = _numbers_as_inputs(request, array.ndim)
@@ -164,7 +187,7 @@ def _prepared(
 
 
 def resize_graph(request: Request, dtype: DType, rank: int) -> Graph:
-    """Every length is symbolic. Sizes or scales that are `Element`s come from an input after `x`."""
+    """Every length is symbolic. Sizes, scales or ends of a box that are `Element`s come from an input after `x`."""
     emit = Emitter()
     x = emit.input("x", TensorType(dtype, tuple(Symbol(f"n{axis}") for axis in range(rank))))
     for name, number_type in _NUMBER_TYPES.items():
@@ -180,24 +203,24 @@ def _module(request: Request, dtype: DType, rank: int, on_device: bool, threads:
 
 
 def _numbers_as_inputs(request: Request, rank: int) -> tuple[Request, list[Array]]:
-    """The request with elements of an input for its sizes or scales, so that new ones cost only a plan.
+    """The request with elements of an input for its numbers, so that new ones cost only a plan.
 
-    Numbers that will be refused stay in the request, so that the error shows them.
+    Sizes and scales that will be refused stay in the request, so that the error shows them.
     """
     (least, most), inputs = _ORDINARY, []
     for name, number_type in _NUMBER_TYPES.items():
         if (given := getattr(request, name)) is None:
             continue
         numbers = given if isinstance(given, tuple) else (given,) * axis_count(request, rank)
-        if numbers and all(least <= number <= most for number in numbers):
+        if name == "box" or (numbers and all(least <= number <= most for number in numbers)):
             elements: dict[str, Any] = {name: tuple(Element(name, index) for index in range(len(numbers)))}
             request = replace(request, **elements)
             inputs.append(np.array(numbers, number_type.numpy))
     return request, inputs
 
 
-def _traced_numbers(size: Any, scale: Any) -> tuple[Any, Any, list[Any]]:
-    """The size, the scale and the inputs after `x`. Only the lengths that the tracer follows are inputs."""
+def _traced_numbers(size: Any, scale: Any, box: Any) -> tuple[Any, Any, Any, list[Any]]:
+    """The size, scale and box, and the inputs after `x`. Only the lengths that the tracer follows are inputs."""
     from resample_ir.runtime.tracers.arguments import Lengths, constant, is_symbolic
 
     lengths: list[Any] = []
@@ -213,7 +236,9 @@ def _traced_numbers(size: Any, scale: Any) -> tuple[Any, Any, list[Any]]:
     with located("size"):
         size = traced(size)
     with located("scale"):
-        return size, constant(scale), [Lengths(lengths)] if lengths else []
+        scale = constant(scale)
+    with located("box"):
+        return size, scale, constant(box), [Lengths(lengths)] if lengths else []
 
 
 def _check_default_axes(request: Request, shape: tuple[int, ...], is_tensor: bool) -> None:
@@ -230,8 +255,8 @@ def _check_default_axes(request: Request, shape: tuple[int, ...], is_tensor: boo
 def _numbers(name: str, value: Any, whole: bool) -> Any:
     """None, a Python number, or a tuple of them."""
 
-    def number(item: Any) -> int | float | Element:
-        if type(item) is Element:
+    def number(item: Any) -> int | float | Expr:
+        if isinstance(item, Expr):
             return item
         item = item[()] if isinstance(item, np.ndarray) else item  # Dynamo makes arrays of NumPy's numbers
         is_number = type(item) is int or (
@@ -248,3 +273,13 @@ def _numbers(name: str, value: Any, whole: bool) -> Any:
         return None
     plain = value.tolist() if hasattr(value, "tolist") else value
     return tuple(map(number, plain)) if isinstance(plain, list | tuple | range) else number(plain)
+
+
+def _box(given: Any) -> tuple[Any, ...]:
+    try:
+        box = _numbers("box", given, whole=False)
+    except ResampleError:
+        box = None
+    if not (isinstance(box, tuple) and len(box) == 4):
+        raise ResampleError(f"box must be four numbers, (x0, y0, x1, y1), not {given!r}")
+    return box

@@ -155,6 +155,15 @@ def test_filters(filter, arith):
         check(interpolate(rng, filter, arith), rng)
 
 
+@pytest.mark.parametrize("arith", [Arith.F64, Arith.F64_SUMMED])
+@pytest.mark.parametrize("filter", [Filter.NEAREST, Filter.BOX, Filter.CUBIC])
+def test_spans(filter, arith):
+    rng = Random(f"{filter} {arith}")
+    for coord in (Coord.HALF_PIXEL, Coord.HALF_PIXEL_UNSHIFTED):
+        axis = Axis(0, M, 1, coord, arith, span=(N * rng.uniform(0, 0.5), N * rng.uniform(0, 0.7)))
+        check(Interpolate(filter, antialias=filter is not Filter.NEAREST, axes=(axis,)), rng)
+
+
 @pytest.mark.parametrize("filter", [Filter.AREA, Filter.OVERLAP, Filter.OVERLAP_PAIR])
 def test_filters_without_coordinates(filter):
     rng = Random(filter.value)

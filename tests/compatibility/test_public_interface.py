@@ -23,7 +23,7 @@ FUNCTIONS = {
     "load": "(path)",
     "load_module": "(path)",
     "parse": "(text)",
-    "resize": "(x, size=None, *, scale=None, axes=None, mode='linear', like='torch', antialias=None, "
+    "resize": "(x, size=None, *, scale=None, box=None, axes=None, mode='linear', like='torch', antialias=None, "
     "align_corners=None, size_rule=None, alpha=None, out=None, threads=None)",
     "vjp": "(graph)",
     "warp": "(x, matrix=None, *, flow=None, grid=None, size=None, axes=None, mode='linear', "

@@ -24,18 +24,22 @@ def outputs_from(rows: TableRows, first: Val, lanes: int) -> Val:
 class RoundedPositions(Routine):
     arith: Arith
 
-    def emit(self, b: Builder, rows: TableRows, step: RealVal, lead: RealVal, offset: RealVal) -> None:
+    def emit(
+        self, b: Builder, rows: TableRows, step: RealVal, lead: RealVal, start: RealVal, offset: RealVal
+    ) -> None:
         with b.loop(0, rows.size, PADDING, "j") as first:
             j = (b.constants(DType.F64, range(PADDING)) + first.to(DType.F64)).at_most(
                 (rows.size - 1).to(DType.F64)
             )
-            (rows.firsts + first * 8).store(rounded_line(self.arith, step, j + lead, offset, to_f32))
+            (rows.firsts + first * 8).store(rounded_line(self.arith, step, j + lead, start, offset, to_f32))
 
 
 @record()
 class SummedPositions(Routine):
-    def emit(self, b: Builder, rows: TableRows, step: RealVal, lead: RealVal, offset: RealVal) -> None:
-        total = Variable(step * lead)
+    def emit(
+        self, b: Builder, rows: TableRows, step: RealVal, lead: RealVal, start: RealVal, offset: RealVal
+    ) -> None:
+        total = Variable(step * lead + start)
         with b.loop(0, rows.slots(b.integer(PADDING)), name="j") as j:
             (rows.firsts + j * 8).store(total.value + offset)
             total.value = (j + 1 < rows.size).select(total.value + step, total.value)

@@ -278,7 +278,7 @@ class TableBuilder:
                 if arith is Arith.F64_SUMMED
                 else positions.RoundedPositions(arith)
             )
-            routine.call(self.recorder, rows, line.step, line.lead, line.offset)
+            routine.call(self.recorder, rows, line.step, line.lead, line.start, line.offset)
             return
         slope, intercept, denominator = numbers = line.in_integers()
         farthest = (abs(slope) // denominator + 1) * rows.size + abs(intercept) // denominator

@@ -7,7 +7,17 @@ from typing import Any
 from resample_ir.ir.expr import Condition, Dim, Expr, format_scalar
 from resample_ir.ir.indexing import Border, Remap, check_countable
 from resample_ir.ir.ops.separable import Separable
-from resample_ir.ir.tables.recipes import Axis, Combine, Coord, Edge, Filter, FixedPoint, Narrowing, Recipe
+from resample_ir.ir.tables.recipes import (
+    Arith,
+    Axis,
+    Combine,
+    Coord,
+    Edge,
+    Filter,
+    FixedPoint,
+    Narrowing,
+    Recipe,
+)
 from resample_ir.ir.tables.taps import TapTable, tap_table
 from resample_ir.ir.types import Array, DType, TensorType
 from resample_ir.support.errors import ResampleError, located
@@ -26,6 +36,7 @@ _READ_BY = {
     "rounding": {Filter.NEAREST},
     "fill": _WEIGHTED | {Filter.NEAREST},
     "arith": _WEIGHTED | {Filter.NEAREST},
+    "span": _WEIGHTED | {Filter.NEAREST},
 }
 
 
@@ -86,6 +97,8 @@ class Interpolate(Recipe, Separable):
             raise ResampleError("roi = [begin, end] and coord = roi go together")
         if not all(isinstance(end, Expr) or -_LARGEST_FACTOR <= end <= _LARGEST_FACTOR for end in axis.roi):
             raise ResampleError("the roi must be finite, and within 2**64")
+        if axis.span:
+            _check_span(axis)
         if not (isinstance(axis.size, Expr) or isinstance(length, Expr)):
             if (length == 0) & (axis.size > 0):
                 raise ResampleError(f"an empty axis cannot be resized to length {axis.size}")
@@ -111,6 +124,17 @@ class Interpolate(Recipe, Separable):
 
     def outside_value(self, dtype: DType) -> Array:
         return dtype.scalar(0 if self.fill is None else self.fill)
+
+
+def _check_span(axis: Axis) -> None:
+    if len(axis.span) != 2:
+        raise ResampleError("a span is [start, length]")
+    if not (isinstance(axis.coord, Expr) or axis.coord in (Coord.HALF_PIXEL, Coord.HALF_PIXEL_UNSHIFTED)):
+        raise ResampleError(f"a span needs coord half_pixel or half_pixel_unshifted, not {axis.coord}")
+    if not (isinstance(axis.arith, Expr) or axis.arith in (Arith.F64, Arith.F64_SUMMED)):
+        raise ResampleError(f"a span needs arith f64 or f64_summed, not {axis.arith}")
+    if not all(isinstance(x, Expr) or (x >= 0) & (x <= float(_LARGEST_FACTOR)) for x in axis.span):
+        raise ResampleError("a span's start and length must be from 0 to 2**64")
 
 
 def _remapped(length: Dim, remaps: tuple[Remap, ...]) -> Dim:

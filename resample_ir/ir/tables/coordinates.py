@@ -22,15 +22,16 @@ def to_f32(x: Any) -> Array:
 
 @record()
 class Coordinates:
-    """Every mode is the line `x = step * (j + lead) + offset`. Its numbers are exact, and may be late.
+    """Every mode is the line `x = step * (j + lead) + start + offset`. Its numbers are exact, and may be late.
 
-    A step that is only ever used as a float may be one already.
+    A number that is only ever used as a float may be one already. Only a span has a start.
     """
 
     axis: Axis
     step: Any
     lead: Fraction = Fraction(0)
     offset: Any = Fraction(0)
+    start: Any = 0.0
 
     @staticmethod
     def of(axis: Axis, length: int) -> "Coordinates":
@@ -42,6 +43,10 @@ class Coordinates:
         def corner_step() -> Any:
             return quotient(maths.pick(size > 1, length - 1, 0), maths.most(size - 1, 1))
 
+        if axis.span:
+            start, covered = map(to_float, axis.span)
+            offset = -_HALF if axis.coord is Coord.HALF_PIXEL else Fraction(0)
+            return Coordinates(axis, covered / maths.most(size, 1), _HALF, offset, start)
         match axis.coord:
             case Coord.HALF_PIXEL:
                 return Coordinates(axis, step(), _HALF, -_HALF)
@@ -62,8 +67,8 @@ class Coordinates:
     @property
     def stretch(self) -> Any:
         """How much an antialiasing filter is widened."""
-        by_corners = self.axis.coord is Coord.HALF_PIXEL_CORNER_SCALE
-        step = to_float(self.step if by_corners else quotient(1, self.axis.scale))
+        by_step = self.axis.span or self.axis.coord is Coord.HALF_PIXEL_CORNER_SCALE
+        step = to_float(self.step if by_step else quotient(1, self.axis.scale))
         return maths.most(
             1.0, maths.to_f32(step) if self.axis.arith in (Arith.F32, Arith.F32_FUSED) else step
         )
@@ -85,8 +90,8 @@ class Coordinates:
             float(self.offset),
         )
         if arith is Arith.F64_SUMMED:
-            return np.asarray(np.cumsum(np.where(j < 1, step * j, step)) + offset)
-        return np.asarray(rounded_line(arith, step, j, offset, to_f32))
+            return np.asarray(np.cumsum(np.where(j < 1, step * j + self.start, step)) + offset)
+        return np.asarray(rounded_line(arith, step, j, self.start, offset, to_f32))
 
     def _exact_positions(self) -> Array:
         """One correctly rounded division of integers, so that a tie stays a tie."""
@@ -104,7 +109,7 @@ class Coordinates:
 # These serve NumPy arrays and LLVM values alike.
 
 
-def rounded_line(arith: Arith, step: Any, j: Any, offset: Any, to_f32: _Rounder) -> Any:
+def rounded_line(arith: Arith, step: Any, j: Any, start: Any, offset: Any, to_f32: _Rounder) -> Any:
     match arith:
         case Arith.F64_ROUNDED:
             return to_f32(step * j + offset)
@@ -112,7 +117,7 @@ def rounded_line(arith: Arith, step: Any, j: Any, offset: Any, to_f32: _Rounder)
             return to_f32(to_f32(step) * j) + offset
         case Arith.F32_FUSED:
             return to_f32(to_f32(step) * j + offset)  # the product is exact in f64
-    return step * j + offset
+    return step * j + start + offset
 
 
 def window_bounds(arith: Arith, x: Any, reach: Any, to_f32: _Rounder, floor: _Rounder) -> tuple[Any, Any]:

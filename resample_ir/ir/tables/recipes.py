@@ -114,6 +114,7 @@ class Axis:
     copy: Condition = False  # when true the axis keeps its pixels, whatever the scale
     before: tuple[Remap, ...] = ()  # index maps applied to the source, in order
     after: tuple[Remap, ...] = ()  # and to the result
+    span: tuple[Scalar, ...] = ()  # the start and the length, in pixels, of the part that the outputs cover
 
 
 @record()

@@ -127,7 +127,7 @@ def _sums_exactly(op: Interpolate | Pool, source: Array) -> bool:
     if source.itemsize < 4 or not source.size or (source % 1).any():
         return False
     if isinstance(op, Interpolate):
-        plain = all(x.coord in (Coord.HALF_PIXEL, Coord.ASYMMETRIC) for x in op.axes)
+        plain = all(x.coord in (Coord.HALF_PIXEL, Coord.ASYMMETRIC) and not x.span for x in op.axes)
         steps = (Coordinates.of(x, source.shape[x.axis]).step for x in op.axes)
         if op.antialias or not plain or any((x.numerator * x.denominator).bit_count() != 1 for x in steps):
             return False
