@@ -62,7 +62,7 @@ def _with_plain_crop(axes: Sequence[Axis], extents: Sequence[Extent]) -> tuple[A
 
 
 def _height_goes_first(height: Extent, width: Extent) -> Any:
-    """Pillow begins with the width, unless the height shrinks by more than twice as much, whatever the box."""
+    """Pillow begins with the width, unless the image's height shrinks by more than twice as much."""
     rows_lost, columns_lost = height.length - height.size, width.length - width.size
     return (rows_lost > 0) & (rows_lost > 2 * columns_lost)
 

@@ -11,7 +11,7 @@ from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.expr import Dim, Element, Symbol
 from resample_ir.ir.graph import Graph, Value
 from resample_ir.ir.indexing import Border
-from resample_ir.ir.ops.pointwise import Add, Div, Floor, Less, Min, Mul, NotEqual, Or, Where
+from resample_ir.ir.ops.pointwise import Abs, Add, Div, Equal, Floor, Less, Min, Mul, NotEqual, Or, Where
 from resample_ir.ir.ops.sample import Sample, SampledAxis
 from resample_ir.ir.ops.sources import Linspace
 from resample_ir.ir.ops.views import Transpose
@@ -48,6 +48,7 @@ class Warp(NamedTuple):
     filter: Filter
     border: Border
     fill: float | None  # None: it is the last input
+    colour_axis: int | None = None  # if given, that input has a number for each position on this axis
 
 
 def coordinate_dtype(image: DType, filter: Filter, reaches: Iterable[float]) -> DType:
@@ -64,6 +65,10 @@ def fill_dtype(image: DType) -> DType:
     return DType.F64 if image.is_float else DType.I64
 
 
+def colour_dtype(warp: Warp) -> DType:
+    return warp.dtype if warp.filter is Filter.NEAREST else warp.coordinate_dtype
+
+
 def has_infinite_fill(filter: Filter, coordinates: DType, fill: float) -> bool:
     """Such a warp has a graph of its own, in which the fill is a constant."""
     return filter is Filter.CUBIC and math.isinf(coordinates.scalar(fill))
@@ -78,14 +83,18 @@ def warp_graph(warp: Warp) -> Graph:
         coordinates = [_finite(emit, x) for x in coordinates]
     axes = tuple(SampledAxis(axis, warp.filter, warp.border) for axis in sorted(warp.axes))
     by_axis = dict(zip(reversed(warp.axes), coordinates, strict=True))
+    coordinates = [by_axis[axis.axis] for axis in axes]
+    if warp.filter is Filter.NEAREST:
+        coordinates = [_rounded_half_up(emit, x) for x in coordinates]
+    if warp.colour_axis is not None:
+        colour = emit.input("fill", TensorType(colour_dtype(warp), (image.shape[warp.colour_axis],)))
+        colour = emit.unsqueeze(colour, [axis for axis in range(warp.rank) if axis != warp.colour_axis])
+        return emit.finish("warp", [_over_colour(emit, axes, image, coordinates, colour)])
     if warp.fill is None:
         emit.input("fill", TensorType(fill_dtype(warp.dtype), (1,)))
-    sample, coordinates = (
-        Sample(axes, Element("fill", 0) if warp.fill is None else warp.fill),
-        [by_axis[axis.axis] for axis in axes],
-    )
+    sample = Sample(axes, Element("fill", 0) if warp.fill is None else warp.fill)
     if warp.filter is Filter.NEAREST:
-        result = emit.add(sample, image, *(_rounded_half_up(emit, x) for x in coordinates))
+        result = emit.add(sample, image, *coordinates)
     elif warp.fill is not None and has_infinite_fill(warp.filter, dtype, warp.fill):
         # Some of cubic's weights are negative, and would give the other infinity.
         blend = stored(emit, emit.add(Sample(axes), emit.cast(image, dtype), *coordinates), warp.dtype)
@@ -95,6 +104,27 @@ def warp_graph(warp: Warp) -> Graph:
     else:
         result = stored(emit, emit.add(sample, emit.cast(image, dtype), *coordinates), warp.dtype)
     return emit.finish("warp", [result])
+
+
+def _over_colour(
+    emit: Emitter, axes: tuple[SampledAxis, ...], image: Value, coordinates: Sequence[Value], colour: Value
+) -> Value:
+    """A sample's fill is one number. So a second sample, of zeros amid ones, finds the colour's share.
+
+    The zeros have all the image's channels. With just one, the share would be stored by a kernel of its own.
+    """
+    zero, filter = emit.scalar(0, coordinates[0].dtype), axes[0].filter
+    share = emit.add(Sample(axes, 1), emit.expand(zero, image.shape), *coordinates)
+    has_share = emit.add(NotEqual(), share, zero)
+    blend = emit.add(Sample(axes), emit.cast(image, colour.dtype), *coordinates)
+    if filter is Filter.NEAREST:
+        return emit.add(Where(), has_share, colour, blend)
+    part = emit.add(Mul(), share, colour)
+    if image.dtype.is_float:
+        # An infinity must keep its sign under a negative weight, and neither it nor NaN may spread.
+        is_infinite = emit.add(Equal(), emit.add(Abs(), colour), emit.scalar(math.inf, colour.dtype))
+        part = emit.add(Where(), has_share, emit.add(Where(), is_infinite, colour, part), zero)
+    return stored(emit, emit.add(Add(), blend, part), image.dtype)
 
 
 def _symbols(prefix: str, count: int) -> tuple[Dim, ...]:

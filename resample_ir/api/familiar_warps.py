@@ -10,9 +10,10 @@ import numpy as np
 from resample_ir.frontend.common.channels_last import looks_channels_last
 from resample_ir.frontend.presets.warp import FARTHEST_IN_F32
 from resample_ir.ir.types import Array
-from resample_ir.runtime.module import Module, executable_of
+from resample_ir.runtime.module import Module, executable_of, planner_of
 from resample_ir.support.errors import ResampleError
 
+_FILL = 3  # its place among the graph's inputs
 _is_near = partial(operator.ge, float(FARTHEST_IN_F32))  # which NaN is not
 
 
@@ -22,14 +23,15 @@ class FamiliarWarp:
     def __init__(self, module: Module, axes: Sequence[int] | None, inputs: Sequence[Array]) -> None:
         matrix, *self._others = inputs
         self._executable, self._precision = executable_of(module), matrix.dtype
-        self._fill = tuple(fill.item() for fill in inputs[2:])
+        # One number is part of the plan, but a colour is an array that the kernel reads.
+        self._fill = (inputs[2].item(),) if _FILL in planner_of(module).shape_inputs else ()
         self._axes, self._has_default_axes = tuple(axes or (-2, -1)), axes is None
 
     def run(self, x: Array, matrix: Array, size: Any) -> Array | None:
         """None if the shape, the size or a far position needs the full checks."""
         if (lengths := self.lengths(x, matrix, size)) is None:
             return None
-        arrays = x, np.ascontiguousarray(matrix, self._precision), *self._others  # no kernel reads the others
+        arrays = x, np.ascontiguousarray(matrix, self._precision), *self._others  # no kernel reads the size
         try:
             results = self._executable.entry(arrays, lengths + self._fill)
         except ResampleError:  # the full checks say where it arises

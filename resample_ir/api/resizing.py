@@ -187,7 +187,7 @@ def _prepared(x: Any, size: Any, scale: Any, box: Any, *options: Any) -> tuple[R
 
 
 def resize_graph(request: Request, dtype: DType, rank: int) -> Graph:
-    """Every length is symbolic. Sizes, scales or ends of a box that are `Element`s come from an input after `x`."""
+    """Every length is symbolic. The request's `Element`s come from an input after `x`."""
     emit = Emitter()
     x = emit.input("x", TensorType(dtype, tuple(Symbol(f"n{axis}") for axis in range(rank))))
     for name, number_type in _NUMBER_TYPES.items():
@@ -220,7 +220,7 @@ def _numbers_as_inputs(request: Request, rank: int) -> tuple[Request, list[Array
 
 
 def _traced_numbers(size: Any, scale: Any, box: Any) -> tuple[Any, Any, Any, list[Any]]:
-    """The size, scale and box, and the inputs after `x`. Only the lengths that the tracer follows are inputs."""
+    """The size, scale and box, and the inputs after `x`, which are the lengths that the tracer follows."""
     from resample_ir.runtime.tracers.arguments import Lengths, constant, is_symbolic
 
     lengths: list[Any] = []

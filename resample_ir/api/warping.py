@@ -7,7 +7,6 @@ import operator
 import sys
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
@@ -22,11 +21,13 @@ from resample_ir.api.arrays import (
     with_leading_axes,
 )
 from resample_ir.api.familiar_warps import FamiliarWarp
+from resample_ir.api.fills import Fill, checked_fill, colour_axis
 from resample_ir.api.spelling import are_plain, spelled
 from resample_ir.frontend.common.channels_last import axes_needed, looks_channels_last
 from resample_ir.frontend.presets.warp import (
     Transform,
     Warp,
+    colour_dtype,
     coordinate_dtype,
     fill_dtype,
     has_infinite_fill,
@@ -35,7 +36,7 @@ from resample_ir.frontend.presets.warp import (
 from resample_ir.ir.emitter import normalize_axis
 from resample_ir.ir.indexing import Border
 from resample_ir.ir.tables.recipes import Filter
-from resample_ir.ir.types import DType, format_shape
+from resample_ir.ir.types import Array, DType, format_shape
 from resample_ir.runtime.arguments import tracked_out_error
 from resample_ir.runtime.module import Module
 from resample_ir.runtime.torch_types import to_torch_dtype
@@ -43,7 +44,7 @@ from resample_ir.runtime.tracers import one_step_for_dynamo, refuse_traced_out
 from resample_ir.runtime.tracers.arguments import Lengths, constant, for_checking, is_symbolic
 from resample_ir.support.bfloat16 import is_bfloat16
 from resample_ir.support.errors import ResampleError, located
-from resample_ir.support.hosts import is_being_traced, is_differentiated, is_on_device, is_torch, to_numpy
+from resample_ir.support.hosts import is_being_traced, is_differentiated, is_on_device, is_torch
 from resample_ir.support.recent import Recent
 
 if TYPE_CHECKING:
@@ -79,7 +80,7 @@ def warp(
     axes: Sequence[int] | None = None,
     mode: str = "linear",
     padding: str = "constant",
-    fill: float = 0,
+    fill: float | Sequence[float] = 0,
     out: Any = None,
     threads: int | None = None,
 ) -> Any:
@@ -94,7 +95,8 @@ def warp(
     with the first axes of `x`, where length 1 serves all.
 
     `mode` is nearest, linear or cubic. `padding` is constant (`fill`), border, reflect (about the centres
-    of the end pixels), symmetric (about their outer edges) or wrap.
+    of the end pixels), symmetric (about their outer edges) or wrap. `fill` is one number, or a colour with
+    one for each channel. The channels are on the last axis that is not warped.
 
     `out` takes a dense array to write the result to, and is returned. `threads` defaults to the cores that
     the process may use.
@@ -108,6 +110,8 @@ def warp(
             return result
     with located("warp"):
         name, given = _only_one(matrix=matrix, flow=flow, grid=grid)
+        if isinstance(fill, list | tuple) and any(map(is_differentiated, fill)):
+            raise ResampleError("fill: autograd follows a tensor in it; give one tensor for the whole colour")
         is_traced = is_being_traced() and any(map(is_torch, (x, given, fill)))
         if not is_torch(x):
             _refuse_followed({name: given, "fill": fill}, is_traced, "x is not a tensor; make it one")
@@ -142,7 +146,7 @@ def _prepared(
     if axes is None and not is_torch(x) and looks_channels_last(image.shape):
         raise axes_needed(image.shape, 2)
     with located("axes"):
-        axes = _axes((-2, -1) if axes is None else axes, image.ndim)
+        axes = _axes(axes, image.ndim)
     with located("size"):
         checked_size = None if size is None else _size(size, len(axes), is_traced)
     with located("mode"):
@@ -150,7 +154,8 @@ def _prepared(
     with located("padding"):
         border = _chosen(padding, _PADDINGS, "a padding")
     with located("fill"):
-        fill = _fill(constant(fill) if is_traced else fill, dtype, border)
+        fill = checked_fill(constant(fill) if is_traced else fill, dtype, border)
+        channels = colour_axis(len(fill), image.shape, axes) if isinstance(fill, tuple) else None
     with located(name):
         values, source = _numbers(given, on_device, is_traced), tuple(image.shape[axis] for axis in axes)
         lengths = checked_size or source
@@ -164,9 +169,6 @@ def _prepared(
         precision = coordinate_dtype(dtype, filter, (*reaches, *source, *lengths))
         values = _plain_matrix(values, precision) if name == "matrix" else values
         added = _added_axes(image.shape[: min(axes)], batch)
-    # A constant of zero spares the backward pass the fill's share.
-    is_constant = is_traced or border is not Border.CONSTANT or has_infinite_fill(filter, precision, fill)
-    is_constant = is_constant or (fill == 0 and (is_differentiated(x) or is_differentiated(given)))
     paired, transform_dtype = tuple(axis + added for axis in axes), DType.of(values.dtype)
     recipe = Warp(
         dtype,
@@ -178,10 +180,13 @@ def _prepared(
         len(batch),
         filter,
         border,
-        fill if is_constant else None,
+        None,
+        None if channels is None else channels + added,
     )
+    has_gradients = is_differentiated(x) or is_differentiated(given)
+    recipe = recipe._replace(fill=_constant_fill(recipe, fill, is_traced, has_gradients))
     threads = threads_for(threads, on_device, is_traced)
-    if is_torch(given) and (is_traced or is_differentiated(x) or is_differentiated(given)):
+    if is_torch(given) and (is_traced or has_gradients):
         # The tensor itself, in the type of the array that was checked.
         values = given.to(to_torch_dtype(transform_dtype))
     if is_traced:
@@ -190,11 +195,22 @@ def _prepared(
     else:
         module, sizes = compiled_warp(recipe, on_device, threads), np.array(lengths)
     inputs = [values, sizes] if transform.is_matrix else [values]
-    if not is_constant:
-        inputs.append(
-            np.array([dtype.scalar(fill) if filter is Filter.NEAREST else fill], fill_dtype(dtype).numpy)
-        )
-    return module, added, inputs
+    return module, added, inputs if recipe.fill is not None else [*inputs, _fill_input(fill, recipe)]
+
+
+def _constant_fill(recipe: Warp, fill: Fill, is_traced: bool, has_gradients: bool) -> float | None:
+    """The fill, if it is to be compiled in. A constant of zero spares the backward pass the fill's share."""
+    if isinstance(fill, tuple):
+        return None
+    is_constant = is_traced or recipe.border is not Border.CONSTANT or (fill == 0 and has_gradients)
+    return fill if is_constant or has_infinite_fill(recipe.filter, recipe.coordinate_dtype, fill) else None
+
+
+def _fill_input(fill: Fill, recipe: Warp) -> Array:
+    if isinstance(fill, tuple):
+        return np.stack([colour_dtype(recipe).scalar(number) for number in fill])
+    number = recipe.dtype.scalar(fill) if recipe.filter is Filter.NEAREST else fill
+    return np.array([number], fill_dtype(recipe.dtype).numpy)
 
 
 def _with_fill_as_data(x: Any, fill: Any, arguments: dict[str, Any], out: Any, is_traced: bool) -> Any:
@@ -206,9 +222,14 @@ def _with_fill_as_data(x: Any, fill: Any, arguments: dict[str, Any], out: Any, i
     with located("fill"):
         if not x.is_floating_point():
             _refuse_followed({"it": fill}, True, "x holds integers; give a Python number")
-        if fill.ndim:
-            raise ResampleError(f"expected one number, not shape {format_shape(fill.shape)}")
+        if fill.ndim > 1:
+            shape = format_shape(fill.shape)
+            raise ResampleError(f"expected one number, or one for each channel, not shape {shape}")
     share = warp(x.new_zeros(()).expand(x.shape), fill=1, **arguments)
+    if fill.numel() != 1:
+        with located("fill"):
+            axis = colour_axis(len(fill), x.shape, _axes(arguments["axes"], x.ndim))
+        fill = fill.reshape(-1, *[1] * (x.ndim - 1 - axis))
     # An infinite fill must not reach the pixels that have no share of it.
     return warp(x, **arguments) + sys.modules["torch"].where(share != 0, fill.to(x), 0) * share
 
@@ -245,7 +266,9 @@ def _whole_numbers(values: Any) -> tuple[int, ...]:
 
 
 def _axes(given: Any, rank: int) -> tuple[int, ...]:
-    axes = tuple(normalize_axis(axis, rank) for axis in _whole_numbers(given))
+    axes = tuple(
+        normalize_axis(axis, rank) for axis in ((-2, -1) if given is None else _whole_numbers(given))
+    )
     if len(axes) not in _MODES or len(set(axes)) != len(axes):
         raise ResampleError(f"expected two or three different axes, ([z,] y, x), not {given!r}")
     return axes
@@ -266,19 +289,6 @@ def _filter(mode: Any, dtype: DType, count: int) -> Filter:
     if dtype is DType.BOOL and filter is not Filter.NEAREST:
         raise ResampleError(f"{mode} cannot blend a bool image; use nearest, or convert it to floats")
     return filter
-
-
-def _fill(given: Any, dtype: DType, border: Border) -> float:
-    value = (
-        to_numpy(given).tolist() if isinstance(given, np.ndarray | np.generic) or is_torch(given) else given
-    )
-    if not isinstance(value, Real):
-        raise ResampleError(f"expected one number, not {given!r}")
-    fill = int(value) if isinstance(value, Integral) else float(value)
-    if fill != 0 and border is not Border.CONSTANT:
-        raise ResampleError("only constant padding has a fill")
-    dtype.scalar(fill)
-    return math.nan if math.isnan(fill) else fill  # the cache finds a NaN only by identity
 
 
 def _numbers(given: Any, image_on_device: bool, is_traced: bool) -> AnyArray:

@@ -258,6 +258,40 @@ def test_a_flow_of_another_size():
     assert_close(rir.warp(x, flow=flow, size=(5, 9)), expected, x, x.shape)
 
 
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+def test_a_colour_fills_each_channel_with_its_own_number(mode, modules):
+    x, matrix = np.uint8(128 + 127 * noise(20, 30, 3)), turned(33, (20, 30))
+    grid = projected(np.vstack([matrix, [0, 0, 1]]), (20, 30))
+    sample = keys_sample if mode == "cubic" else partial(scipy_sample, order=int(mode == "linear"))
+    for colour in [(255, 0, 114), (255, 0, 114), [1, 2, 3], np.array([9, 200, 9])]:
+        exact = np.dstack([sample(x[..., c], grid, fill=colour[c]) for c in range(3)]).clip(0, 255)
+        result = rir.warp(x, matrix, axes=(0, 1), mode=mode, fill=colour)
+        assert np.abs(result - exact).max() <= 0.501
+    assert len(set(modules)) == len(modules[0].kernels) == 1
+    with pytest.raises(rir.ResampleError, match=r"fill: .* each of the 2 channels on axis 2, not 3"):
+        rir.warp(x[..., :2], matrix, axes=(0, 1), mode=mode, fill=(1, 2, 3))
+
+
+def test_a_colour_that_is_not_finite_stays_where_it_has_weight():
+    x, grid = noise(2, 3, 9, 20), scattered((7, 23), (9, 20))
+    weighs_fill = np.abs(keys_sample(np.zeros((9, 20)), grid, fill=1)) > 1e-9
+    result = rir.warp(x, grid=grid, mode="cubic", fill=(-inf, nan, 0.5))
+    assert np.array_equal(result[1, 0] == -inf, weighs_fill)
+    assert np.array_equal(np.isnan(result[1, 1]), weighs_fill)
+    assert_close(result[1, 2], keys_sample(x[1, 2], grid, fill=0.5), x)
+
+
+def test_a_colour_has_gradients():
+    x, colour = torch.from_numpy(noise(3, 9, 20)), torch.tensor([1.0, 2, 3], requires_grad=True)
+    result = rir.warp(x, [[1, 0, 2.5], [0, 1, 0]], fill=colour)
+    result.sum().backward()
+    assert result[:, 0, -1].tolist() == [1, 2, 3]
+    assert colour.grad.tolist() == [2.5 * 9] * 3
+    shift = torch.tensor([[1, 0, 20 - 0.5], [0, 1, 0]], requires_grad=True)
+    rir.warp(x, shift, size=(9, 1), fill=(1, 2, 3)).sum().backward()
+    assert shift.grad[0, 2].item() == pytest.approx(6 * 9 - x[..., -1].sum().item(), abs=1e-4)
+
+
 def test_the_horizon_reads_the_fill():
     result = rir.warp(noise(4, 20), [[1, 0, 0], [0, 1, -2], [0, -0.5, 1]], fill=7)
     assert result[2].tolist() == [7] * 20
@@ -419,7 +453,10 @@ def test_a_new_matrix_or_size_compiles_nothing(modules):
         ({"padding": "zeros"}, "padding: 'zeros' is not a padding; use constant, border"),
         ({"padding": "wrap", "fill": 1}, "fill: only constant padding has a fill"),
         ({"fill": 256}, "fill: 256 is not a value of type u8"),
-        ({"fill": (1, 2, 3)}, "fill: expected one number"),
+        ({"fill": (1, 2)}, "fill: expected one number, or one for each of the 3 channels on axis 0, not 2"),
+        ({"fill": (1, 2, 256)}, "fill: 256 is not a value of type u8"),
+        ({"fill": (1, 2, "3")}, "fill: expected one number, or one for each channel"),
+        ({"fill": (0, 0, 1), "padding": "wrap"}, "fill: only constant padding has a fill"),
         ({"matrix": np.eye(4)[:3]}, "matrix: 2 axes take 2x3 (affine) or 3x3 (perspective), not [3, 4]"),
         ({"matrix": np.eye(3), "axes": (0, 1, 2)}, "matrix: 3 axes take 3x4 (affine) or 4x4 (perspective)"),
         ({"matrix": [[1, 0, 0], [0, 1]]}, "matrix: expected an array, or nested lists of one length"),

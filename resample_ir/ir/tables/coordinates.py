@@ -22,9 +22,9 @@ def to_f32(x: Any) -> Array:
 
 @record()
 class Coordinates:
-    """Every mode is the line `x = step * (j + lead) + start + offset`. Its numbers are exact, and may be late.
+    """Every mode is the line `x = step * (j + lead) + start + offset`. Only a span has a start.
 
-    A number that is only ever used as a float may be one already. Only a span has a start.
+    Its numbers are exact, and may be late. One that is only ever used as a float may be one already.
     """
 
     axis: Axis
