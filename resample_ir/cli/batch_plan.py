@@ -11,7 +11,6 @@ from resample_ir.cli.inputs import Source, read_given, read_sources
 from resample_ir.cli.options import takes
 from resample_ir.ir.graph import Graph, Input
 from resample_ir.ir.text.names import quote
-from resample_ir.ir.types import Array
 from resample_ir.support.errors import ResampleError
 from resample_ir.tools.images.given import Given
 from resample_ir.tools.models import Model, output_names
@@ -38,12 +37,12 @@ class Batch:
 
 
 def plan_batch(
-    model: Model, sources: Sequence[Source], values: Mapping[str, Array], folder: Path, suffix: str | None
+    model: Model, sources: Sequence[Source], known: Given, folder: Path, suffix: str | None
 ) -> Batch:
     """`suffix` is that of the outputs, if it is not to follow from the inputs."""
     if folder.exists() and not folder.is_dir():
         raise ResampleError(f"{folder}: it exists and is not a folder")
-    groups, shared = _sorted_out(sources, values, model.graph)
+    groups, shared = _sorted_out(sources, known, model.graph)
     listings = [list_files([source.path for source in group], folder) for _, group in groups]
     streams = [
         {Source(value, path): name for path, name in listing.files.items()}
@@ -59,9 +58,7 @@ def plan_batch(
     return Batch([*jobs, *unpaired], shared, folder, model.path, inputs, skipped, suffix is None)
 
 
-def _sorted_out(
-    sources: Sequence[Source], values: Mapping[str, Array], graph: Graph
-) -> tuple[list[_Group], Given]:
+def _sorted_out(sources: Sequence[Source], known: Given, graph: Graph) -> tuple[list[_Group], Given]:
     """The arguments that change from job to job, and the arrays of those that do not."""
     if not sources:
         raise ResampleError("a folder of outputs needs input files to name them after; give -o a file")
@@ -71,7 +68,7 @@ def _sorted_out(
     if groups or not all(x.is_archive for x in unnamed):  # else each archive is a job
         fixed += [x for x in unnamed if x.is_archive and not x.is_many]
         unnamed = [x for x in unnamed if x not in fixed]
-    given = [*read_given(fixed, values, graph), *(value.name for value, _ in groups if value)]
+    given = [*read_given(fixed, known, graph), *(value.name for value, _ in groups if value)]
     for name in (name for name, count in Counter(given).items() if count > 1):
         raise ResampleError(f"input {quote(name)} is given twice")
     left = [value for value in graph.inputs if value.name not in given]
@@ -94,7 +91,7 @@ def _sorted_out(
     if not groups:  # a batch of one
         first = fixed.pop(next(n for n, x in enumerate(fixed) if x.path == sources[0].path))
         groups.append((first.input, [first]))
-    return groups, read_sources(fixed, Given(values), graph)
+    return groups, read_sources(fixed, known, graph)
 
 
 def _holds_archives(source: Source) -> bool:

@@ -23,6 +23,7 @@ def bench(
     inputs: options.Inputs = None,
     shape: options.Shapes = None,
     value: options.Values = None,
+    white: options.White = 1,
     against: options.Against = None,
     seconds: Annotated[float, typer.Option(metavar="S", help="About how long to time for, in all.")] = 2,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of the table.")] = False,
@@ -52,7 +53,7 @@ def bench(
             "events, as `python -m benchmarks.gpu` does in the source tree"
         )
     graph = model.graph
-    given = read_given(parse_sources(inputs or [], graph), options.parse_values(value, graph), graph)
+    given = read_given(parse_sources(inputs or [], graph), options.parse_given(value, white, graph), graph)
     random = random_inputs(graph, given, options.parse_shapes(shape, graph))
     arrays = {x.name: (given | random)[x.name] for x in graph.inputs}
     with located(str(path)):

@@ -1,6 +1,6 @@
 """`resample-ir run`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -14,7 +14,6 @@ from resample_ir.cli.inputs import Source, parse_sources, read_inputs
 from resample_ir.cli.models import open_model
 from resample_ir.cli.outputs import SUFFIXES, check_format, encode_outputs
 from resample_ir.ir.text.names import quote
-from resample_ir.ir.types import Array
 from resample_ir.runtime.arguments import as_tuple
 from resample_ir.support.errors import ResampleError, located
 from resample_ir.support.files import write_atomically
@@ -58,6 +57,7 @@ def run(
     clip: Annotated[
         bool, typer.Option("--clip", help="Let floats beyond black or white saturate in an output image.")
     ] = False,
+    white: options.White = 1,
     value: options.Values = None,
     target: options.Target = None,
     arch: options.Arch = None,
@@ -67,9 +67,9 @@ def run(
     """Compile a model and run it on arrays or images: one, or a whole folder.
 
     An image is turned upright and given the layout (HWC or CHW, with or without a batch axis) and the
-    channels of its input. In float tensors, both in and out, 0 is black and 1 is white. An output image
-    has the depth, the colour profile and the palette of its input. What does not fit an image, such as a
-    normalized tensor, needs .npy.
+    channels of its input. In float tensors, both in and out, 0 is black and 1 is white, unless --white
+    says otherwise. An output image has the depth, the colour profile and the palette of its input. What does
+    not fit an image, such as a normalized tensor, needs .npy.
 
     With a folder (subfolders included), a glob or a list of files, the model runs once for each file and
     writes a file of that name into the output folder. Folders for different inputs are paired by file name,
@@ -81,17 +81,17 @@ def run(
     Example: `resample-ir run model.onnx photos/ -o out/ --format jpg`
     """
     model = open_model(path, target, arch, threads, strict, to_run=True)
-    sources, values = parse_sources(inputs or [], model.graph), options.parse_values(value, model.graph)
+    sources, known = parse_sources(inputs or [], model.graph), options.parse_given(value, white, model.graph)
     destination = Path(output)
     many = next((source for source in sources if source.is_many), None)
     if output.endswith("/") or destination.is_dir() or (many and destination.suffix.lower() not in SUFFIXES):
-        batch = plan_batch(model, sources, values, destination, _suffix(format))
+        batch = plan_batch(model, sources, known, destination, _suffix(format))
         raise typer.Exit(run_batch(model, batch, overwrite, clip))
     if many:
         raise ResampleError(f"{output}: {many.path} needs a folder to write to, such as -o out/")
     if format is not None:
         raise ResampleError("--format is for a folder, such as -o out/; a file's name gives its format")
-    _run_once(model, sources, values, destination, clip)
+    _run_once(model, sources, known, destination, clip)
 
 
 def _suffix(format: str | None) -> str | None:
@@ -101,12 +101,10 @@ def _suffix(format: str | None) -> str | None:
     return suffix
 
 
-def _run_once(
-    model: Model, sources: Sequence[Source], values: Mapping[str, Array], output: Path, clip: bool
-) -> None:
+def _run_once(model: Model, sources: Sequence[Source], known: Given, output: Path, clip: bool) -> None:
     check_format(output, model.graph)
     check_destination(output, [model.path, *(source.path for source in sources)])
-    given = read_inputs(sources, Given(values), model.graph)
+    given = read_inputs(sources, known, model.graph)
     with located(str(model.path)):
         module = model.compile()
         results = as_tuple(module(*given.arrays.values()))

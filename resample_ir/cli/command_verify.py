@@ -34,6 +34,7 @@ def verify(
     inputs: options.Inputs = None,
     shape: options.Shapes = None,
     value: options.Values = None,
+    white: options.White = 1,
     against: options.Against = None,
     diff: Annotated[
         Path | None,
@@ -66,7 +67,7 @@ def verify(
     if diff is not None:
         check_suffix(diff, [".png"])
         check_destination(diff, [path, against or path, *(source.path for source in sources)])
-    given = read_given(sources, options.parse_values(value, graph), graph)
+    given = read_given(sources, options.parse_given(value, white, graph), graph)
     random = random_inputs(graph, given, options.parse_shapes(shape, graph))
     arrays = {x.name: (given | random)[x.name] for x in graph.inputs}
     with located(str(path)):

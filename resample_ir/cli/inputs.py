@@ -1,7 +1,7 @@
 """From the files on a command line to an array for each input of a graph."""
 
 import glob
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from resample_ir.ir.graph import Graph, Input
 from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import Array, DType
 from resample_ir.support.errors import ResampleError, located
+from resample_ir.support.hosts import in_native_order
 from resample_ir.tools.images.given import Given
 from resample_ir.tools.images.origin import Origin
 from resample_ir.tools.numpy_files import read_npy, read_npz
@@ -60,8 +61,8 @@ def read_inputs(sources: Sequence[Source], known: Given, graph: Graph) -> Given:
     return given
 
 
-def read_given(sources: Sequence[Source], values: Mapping[str, Array], graph: Graph) -> dict[str, Array]:
-    return dict(read_sources(sources, Given(values), graph).arrays)
+def read_given(sources: Sequence[Source], known: Given, graph: Graph) -> dict[str, Array]:
+    return dict(read_sources(sources, known, graph).arrays)
 
 
 def read_sources(sources: Sequence[Source], known: Given, graph: Graph) -> Given:
@@ -74,7 +75,7 @@ def read_sources(sources: Sequence[Source], known: Given, graph: Graph) -> Given
             if source.is_archive:
                 found = read_npz(source.path, source.input.name if source.input else None)
             elif value := source.input or next((x for x in graph.inputs if x.name not in arrays), None):
-                array, origin = _read_file(source.path, value)
+                array, origin = _read_file(source.path, value, known.white)
                 found = {value.name: array}
                 origins |= {value.name: origin} if origin else {}
             else:
@@ -86,18 +87,18 @@ def read_sources(sources: Sequence[Source], known: Given, graph: Graph) -> Given
                     raise ResampleError(f"input {quote(name)} is given twice")
         arrays |= found
     arrays = {x.name: _in_memory_type(arrays[x.name], x.dtype) for x in graph.inputs if x.name in arrays}
-    return Given(arrays, origins)
+    return Given(arrays, origins, known.white)
 
 
-def _read_file(path: Path, value: Input) -> tuple[Array, Origin | None]:
+def _read_file(path: Path, value: Input, white: float) -> tuple[Array, Origin | None]:
     if path.suffix.lower() == ".npy":
         return read_npy(path), None
     from resample_ir.tools.images.reading import read_image  # Pillow loads only when it is needed
 
-    return read_image(path, value)
+    return read_image(path, value, white)
 
 
 def _in_memory_type(array: Array, dtype: DType) -> Array:
     """A file may have either byte order, and has f32 for the bf16 that NumPy's format lacks."""
-    array = array.astype(array.dtype.newbyteorder("="), copy=False) if not array.dtype.isnative else array
+    array = in_native_order(array)
     return array.astype(dtype.numpy) if dtype is DType.BF16 and array.dtype == np.float32 else array

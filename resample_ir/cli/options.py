@@ -12,6 +12,7 @@ from resample_ir.ir.graph import Graph, Input
 from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import Array
 from resample_ir.support.errors import ResampleError, located
+from resample_ir.tools.images.given import Given
 
 
 def _print_version(asked: bool) -> None:
@@ -83,6 +84,13 @@ Values = Annotated[
     list[str] | None,
     typer.Option(metavar="NAME=1,1,2,2", help="A small input's values, such as scales. May be repeated."),
 ]
+White = Annotated[
+    float,
+    typer.Option(
+        metavar="N",
+        help="What white is in the model's float images, such as 255 for floats from 0 to 255. Black is 0.",
+    ),
+]
 
 
 def split_name(argument: str, graph: Graph) -> tuple[Input | None, str]:
@@ -106,6 +114,15 @@ def parse_shapes(arguments: list[str] | None, graph: Graph) -> dict[str, Any]:
             raise ResampleError(f"--shape: {quote(text)} is not a shape like 1x3x224x224")
         shapes[value.name] = tuple(map(int, lengths))
     return shapes
+
+
+def parse_given(values: list[str] | None, white: float, graph: Graph) -> Given:
+    """What the options say of the inputs."""
+    if not 0 < white < math.inf:
+        raise ResampleError(f"--white must be a number above 0, not {white:g}")
+    if white != 1 and not any(x.dtype.is_float for x in (*graph.inputs, *graph.outputs)):
+        raise ResampleError("--white is for float tensors, but the model takes and gives none")
+    return Given(parse_values(values, graph), white=white)
 
 
 def parse_values(arguments: list[str] | None, graph: Graph) -> dict[str, Array]:

@@ -85,6 +85,8 @@ def host_view(value: Any) -> _Array:
             return np.asarray(value)
         if is_on_device(value):
             raise ResampleError('the array is on a GPU; compile with target="cuda", or copy it to the host')
+        if hasattr(value, "__dlpack__"):
+            return _dlpack_view(value)
         raise ResampleError(f"expected a NumPy array or a torch tensor, not {type(value).__name__}")
     torch = sys.modules["torch"]
     if not value.is_cpu:
@@ -98,6 +100,18 @@ def host_view(value: Any) -> _Array:
         return array
     except (TypeError, RuntimeError) as error:
         raise ResampleError(f"the tensor cannot be read in place: {error}") from None
+
+
+def _dlpack_view(value: Any) -> _Array:
+    try:
+        return np.from_dlpack(value)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise ResampleError(f"the {type(value).__name__} cannot be read through DLPack: {error}") from None
+
+
+def in_native_order(array: _Array) -> _Array:
+    """`array`, or a copy if its bytes are the other way round."""
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 
 def to_torch(array: _Array) -> Any:

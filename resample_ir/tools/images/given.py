@@ -11,3 +11,4 @@ from resample_ir.tools.images.origin import Origin
 class Given:
     arrays: Mapping[str, Array]  # by input name
     origins: Mapping[str, Origin] = field(default_factory=dict)  # of those that were images
+    white: float = 1  # what stands for white in the model's float tensors

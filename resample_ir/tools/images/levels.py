@@ -22,7 +22,7 @@ def levels_of(pixels: Array, format: Format, origins: Sequence[Origin], saturati
     if not DType.of(pixels.dtype).is_float:
         return _from_integers(pixels, format, source, origins)
     if source.kind == "f" and "float32" in format.types:
-        return pixels.astype(np.result_type(pixels.dtype, np.float32), copy=False)
+        return pixels.astype(np.result_type(pixels.dtype, np.float32), copy=False) / saturation.white
     if source.name in format.types:
         stored = source
     else:  # to choose a lossy format is to give up the low bits
@@ -35,17 +35,18 @@ def levels_of(pixels: Array, format: Format, origins: Sequence[Origin], saturati
 def _from_floats(pixels: Array, stored: np.dtype[Any], saturation: Saturation, may_ring: bool) -> Array:
     white, lowest = white_of(stored), np.iinfo(stored).min
     low, high, black = float(pixels.min()), float(pixels.max()), lowest / white
-    rounding = 0.5 / white + 1e-6
-    is_within = low >= black - rounding and high <= 1 + rounding  # so NaN is not
+    rounding, unit = 0.5 / white + 1e-6, saturation.white
+    is_within = low / unit >= black - rounding and high / unit <= 1 + rounding  # so NaN is not
     is_clipped = saturation.is_asked_for and not np.isnan(low)
     if not (is_within or is_clipped or (may_ring and saturation.is_ringing(pixels, black))):
+        ends = f"{round(black) * unit:g} to {unit:g}"
         raise ResampleError(
-            f"the result runs from {low:.3g} to {high:.3g}, but a float image is {black:.0f} to 1; "
+            f"the result runs from {low:.3g} to {high:.3g}, but a float image is {ends}; "
             f"write {'.npy' if may_ring else '.tif'}{'' if np.isnan(low) else ', or give --clip'}"
         )
     levels: Array = pixels.astype(np.float32 if stored.itemsize == 1 else np.float64)
     with np.errstate(over="ignore"):  # with --clip, a value can be of any size
-        levels *= white
+        levels *= white / unit
     highest = np.nextafter(float(white), 0) if stored.itemsize == 8 else white  # a float rounds 2**63 - 1 up
     return np.asarray(np.rint(levels, out=levels).clip(lowest, highest, out=levels), stored)
 

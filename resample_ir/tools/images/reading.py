@@ -16,17 +16,18 @@ from resample_ir.tools.images.origin import Origin, colours_among
 from resample_ir.tools.images.picture import Picture, white_of
 
 
-def read_image(path: Path, value: Input) -> tuple[Array, Origin]:
+def read_image(path: Path, value: Input, white: float = 1) -> tuple[Array, Origin]:
+    """A float input gets `white` for white."""
     picture = decode_image(path).upright()
     with located(f"input {quote(value.name)} is {value.type}"):
         if value.rank == 2:
-            pixels, origin = _matched(picture, 1, value.dtype)
+            pixels, origin = _matched(picture, 1, value.dtype, white)
             return pixels[..., 0], origin
         if value.rank not in (3, 4):
             raise ResampleError("an image has 2, 3 or 4 axes; give a .npy file")
         axis = _channel_axis(value, picture)
         count = value.shape[axis]
-        pixels, origin = _matched(picture, count if isinstance(count, int) else None, value.dtype)
+        pixels, origin = _matched(picture, count if isinstance(count, int) else None, value.dtype, white)
         tensor = np.moveaxis(pixels, -1, axis)
         return tensor[None] if value.rank == 4 else tensor, origin
 
@@ -51,7 +52,7 @@ def _channel_axis(value: Input, picture: Picture) -> int:
     return fitting[0]
 
 
-def _matched(picture: Picture, count: int | None, dtype: DType) -> tuple[Array, Origin]:
+def _matched(picture: Picture, count: int | None, dtype: DType, white: float) -> tuple[Array, Origin]:
     """HWC pixels. A `count` of None takes the channels that the file has."""
     if picture.labels and count == 1 and not dtype.is_float and dtype is not DType.BOOL:
         indices = picture.labels.indices[..., None]
@@ -68,7 +69,7 @@ def _matched(picture: Picture, count: int | None, dtype: DType) -> tuple[Array, 
         is_beyond_profiles=picture.is_beyond_profiles,
     )
     if dtype.is_float:
-        return _as_floats(picture, dtype), origin
+        return _as_floats(picture, dtype, white), origin
     if dtype is DType.BOOL:
         if not np.isin(picture.samples, (0, picture.white)).all():
             raise ResampleError("it takes a mask, but the image is not just black and white")
@@ -97,10 +98,14 @@ def _with_channels(picture: Picture, count: int) -> Array:
     return np.concatenate([colour] if count % 2 else [colour, alpha], axis=-1)
 
 
-def _as_floats(picture: Picture, dtype: DType) -> Array:
+def _as_floats(picture: Picture, dtype: DType, white: float) -> Array:
     with np.errstate(over="ignore"):
-        floats = picture.scaled_to(dtype.computed_as.numpy).astype(dtype.numpy, copy=False)
-    if picture.dtype.kind == "f" and (np.isinf(floats) & np.isfinite(picture.samples)).any():
+        if white == 1:
+            floats = picture.scaled_to(dtype.computed_as.numpy)
+        else:  # in one step, so that bytes stay whole numbers when white is 255
+            floats = np.multiply(picture.samples, white / picture.white, dtype=np.float64)
+        floats = floats.astype(dtype.numpy, copy=False)
+    if (picture.dtype.kind == "f" or white > 1) and (np.isinf(floats) & np.isfinite(picture.samples)).any():
         raise ResampleError(f"the image has values that {dtype} cannot hold")
     return floats
 

@@ -22,19 +22,23 @@ _UNSEEN = 0.5 / 255  # half of an 8-bit level
 class Saturation:
     is_asked_for: bool
     flat_results: Callable[[], Iterable[Array]]  # what the model makes of pictures without an edge
+    white: float = 1  # in the model's floats
 
     @classmethod
     def of(cls, call: Callable[..., Any], graph: Graph, given: Given, output: int, clip: bool) -> Self:
-        return cls(clip, partial(_flat_results, call, graph, given, output))
+        return cls(clip, partial(_flat_results, call, graph, given, output), given.white)
 
     def is_ringing(self, pixels: Array, black: float) -> bool:
-        """`pixels` are HWC. A filter rings only at edges, but a gain or a shift moves a flat picture too."""
-        if not _is_small_enough(pixels, black):
+        """`pixels` are HWC, and `black` is in units of white.
+
+        A filter rings only at edges, but a gain or a shift moves a flat picture too.
+        """
+        if not _is_small_enough(pixels / self.white, black):
             return False
         for flat in self.flat_results():
             is_hwc = flat.shape[-3:] == pixels.shape
             # Each channel's median passes over the edges that a border makes.
-            levels = np.median(flat.astype(np.float32), axis=(-3, -2) if is_hwc else (-2, -1))
+            levels = np.median(flat.astype(np.float32) / self.white, axis=(-3, -2) if is_hwc else (-2, -1))
             if levels.min() < black - _UNSEEN or levels.max() > 1 + _UNSEEN:
                 return False
         return True
@@ -65,6 +69,6 @@ def _flat_results(call: Callable[..., Any], graph: Graph, given: Given, output: 
         for name in (x for x in pictures if arrays[x].size):
             level = extreme(arrays[name])
             # An array may hold the ringing of an earlier resize.
-            level = np.clip(level, 0, 1) if DType.of(level.dtype).is_float else level
+            level = np.clip(level, 0, given.white) if DType.of(level.dtype).is_float else level
             arrays[name] = np.full_like(arrays[name], level)
         yield as_tuple(call(*arrays.values()))[output]
