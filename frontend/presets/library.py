@@ -48,6 +48,10 @@ class Sampling:
     antialias: bool
     align_corners: bool
 
+    @property
+    def blends(self) -> bool:
+        return self.mode not in ("nearest", "nearest-exact")
+
 
 @record()
 class Flags:

@@ -15,7 +15,7 @@ from resample_ir.ir.types import DType
 
 
 def _node(sampling: Sampling, dtype: DType, extents: Sequence[Extent]) -> Interpolate:
-    if sampling.mode in ("nearest", "nearest-exact"):
+    if not sampling.blends:
         # Pillow keeps a running sum of positions, except in a 16-bit image.
         arith = Arith.F64 if dtype is DType.U16 else Arith.F64_SUMMED
         return Interpolate(

@@ -59,9 +59,7 @@ def weighs_alpha(request: Request, dtype: DType, shape: Shape) -> bool:
 
 def resized(emit: Emitter, x: Value, request: Request, *, round_once: bool = False) -> Value:
     """`round_once` overrules a library that rounds integers wider than a byte after each axis."""
-    _check_choice("like", request.like, LIBRARIES)
-    library = LIBRARIES[request.like]
-    sampling = _sampling(request, library)
+    sampling, library = sampling_of(request), LIBRARIES[request.like]
     extents = _extents(emit, x, request, library)
     channel_axis = _channel_axis(emit, x, request, extents) if request.alpha else None
     node = library.node(sampling, x.dtype, extents)
@@ -115,7 +113,9 @@ def _check_choice(what: str, word: str, legal: Collection[str], owner: str = "th
         raise ResampleError(f"{owner} no {what} {quote(word)}; use {either(legal)}")
 
 
-def _sampling(request: Request, library: Library) -> Sampling:
+def sampling_of(request: Request) -> Sampling:
+    _check_choice("like", request.like, LIBRARIES)
+    library = LIBRARIES[request.like]
     mode, _ = _SPELLINGS.get(request.mode, (request.mode, None))
     _check_choice("mode", mode, library.modes, f"{request.like} has")
 

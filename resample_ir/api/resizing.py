@@ -19,6 +19,7 @@ from resample_ir.api.arrays import (
 )
 from resample_ir.api.options import checked_flag, checked_word
 from resample_ir.api.spelling import are_plain, spelled
+from resample_ir.api.stand_ins import Retyped, StandIn, has_foreign_type, is_pil_image
 from resample_ir.frontend.common.alpha import ALPHA_CHANNELS
 from resample_ir.frontend.common.channels_last import axes_needed, looks_channels_last
 from resample_ir.frontend.presets.resize import (
@@ -27,6 +28,7 @@ from resample_ir.frontend.presets.resize import (
     axis_count,
     resized,
     resized_axes,
+    sampling_of,
     weighs_alpha,
 )
 from resample_ir.ir.emitter import Emitter
@@ -37,7 +39,7 @@ from resample_ir.runtime.cpu.executable import Executable
 from resample_ir.runtime.module import Module, executable_of
 from resample_ir.runtime.tracers import one_step_for_dynamo
 from resample_ir.support.errors import ResampleError, located
-from resample_ir.support.hosts import is_being_traced, is_on_device, is_torch, to_torch
+from resample_ir.support.hosts import host_view, is_being_traced, is_on_device, is_torch, to_torch
 from resample_ir.support.recent import Recent
 
 _MOST_MODULES = 64
@@ -56,8 +58,8 @@ def resize(
     scale: float | Sequence[float] | None = None,
     box: Sequence[float] | None = None,
     axes: int | Sequence[int] | None = None,
-    mode: str = "linear",
-    like: str = "torch",
+    mode: str | None = None,
+    like: str | None = None,
     antialias: bool | None = None,
     align_corners: bool | None = None,
     size_rule: str | None = None,
@@ -65,12 +67,13 @@ def resize(
     out: Any = None,
     threads: int | None = None,
 ) -> Any:
-    """Resize some axes of a NumPy array or a torch tensor, to the pixels that library `like` gives.
+    """Resize some axes of an array, a tensor or a PIL image, to the pixels that library `like` gives.
 
     `size` or `scale` has an entry for each of `axes`, or is one number for all. The default axes are
     the last `len(size)`, or the last two. `like` is torch, onnx, pillow, opencv or mxnet. `mode` is
     nearest, nearest-exact, linear, cubic, lanczos, area, box or hamming, where that library has it.
     `antialias` and `align_corners` default as they do there. `size_rule` is one of MXNet's size modes.
+    The defaults are torch and linear, but for a PIL image pillow and cubic. Its height comes first too.
 
     An array that looks channels-last needs `axes`, such as (0, 1) for HWC. With like="pillow", colour is
     weighed by alpha in uint8 images whose last axis holds 2 or 4 channels, unless `alpha` is False. Pillow
@@ -87,11 +90,33 @@ def resize(
         if (familiar := _familiar.get(form)) and (result := familiar.run(array, given, box)) is not None:
             return result if array is x else to_torch(result)
     with located("resize"):
-        module, numbers = _prepared(x, size, scale, box, *options)
-        check_place_of_out(out, x)
-        if form and len(numbers) == 1 + (box is not None) and are_plain(options):
-            _familiar.add(form, _FamiliarResize(executable_of(cast(Module, module)), numbers))
-        return module(x, *numbers, out=out)
+        if not (is_pil_image(x) or has_foreign_type(x)):
+            module, numbers = _prepared(x, size, scale, box, *options)
+            check_place_of_out(out, x)
+            if form and len(numbers) == 1 + (box is not None) and are_plain(options):
+                _familiar.add(form, _FamiliarResize(executable_of(cast(Module, module)), numbers))
+            return module(x, *numbers, out=out)
+        if is_pil_image(x) and like in (None, "pillow"):
+            like, mode = "pillow", "cubic" if mode is None else mode
+        request = checked_request(
+            size, scale, box, axes, mode, like, antialias, align_corners, size_rule, alpha
+        )
+        stand_in, request = _stand_in(x, request, out)
+    result = resize(stand_in.array, **vars(request), threads=threads)
+    with located("resize"):
+        return stand_in.restored(result)
+
+
+def _stand_in(x: Any, request: Request, out: Any) -> tuple[StandIn, Request]:
+    """With the request for its array."""
+    if is_pil_image(x):
+        from resample_ir.api.pil_images import Pixels
+
+        return (pixels := Pixels(x, out)), pixels.request(request)
+    if request.axes is None:  # the stand-in of a tensor is no tensor, and has another rule for them
+        _check_default_axes(request, shape := host_view(x).shape, is_torch(x))
+        request = replace(request, axes=tuple(resized_axes(request, len(shape))))
+    return Retyped(x, sampling_of(request).blends, out), request
 
 
 class _FamiliarResize:
@@ -140,8 +165,8 @@ def checked_request(
     scale: Any = None,
     box: Any = None,
     axes: Any = None,
-    mode: Any = "linear",
-    like: Any = "torch",
+    mode: Any = None,
+    like: Any = None,
     antialias: Any = None,
     align_corners: Any = None,
     size_rule: Any = None,
@@ -153,8 +178,8 @@ def checked_request(
         _numbers("size", size, whole=True),
         _numbers("scale", scale, whole=False),
         (chosen_axes,) if isinstance(chosen_axes, int) else chosen_axes,
-        checked_word("mode", mode),
-        checked_word("like", like),
+        "linear" if mode is None else checked_word("mode", mode),
+        "torch" if like is None else checked_word("like", like),
         checked_flag("antialias", antialias),
         checked_flag("align_corners", align_corners),
         None if size_rule is None else checked_word("size_rule", size_rule),

@@ -21,8 +21,9 @@ from resample_ir.api.arrays import (
     with_leading_axes,
 )
 from resample_ir.api.familiar_warps import FamiliarWarp
-from resample_ir.api.fills import Fill, checked_fill, colour_axis
+from resample_ir.api.fills import Fill, checked_fill, colour_axis, plain_fill
 from resample_ir.api.spelling import are_plain, spelled
+from resample_ir.api.stand_ins import Retyped, has_foreign_type, is_pil_image
 from resample_ir.frontend.common.channels_last import axes_needed, looks_channels_last
 from resample_ir.frontend.presets.warp import (
     Transform,
@@ -44,7 +45,13 @@ from resample_ir.runtime.tracers import one_step_for_dynamo, refuse_traced_out
 from resample_ir.runtime.tracers.arguments import Lengths, constant, for_checking, is_symbolic
 from resample_ir.support.bfloat16 import is_bfloat16
 from resample_ir.support.errors import ResampleError, located
-from resample_ir.support.hosts import is_being_traced, is_differentiated, is_on_device, is_torch
+from resample_ir.support.hosts import (
+    in_native_order,
+    is_being_traced,
+    is_differentiated,
+    is_on_device,
+    is_torch,
+)
 from resample_ir.support.recent import Recent
 
 if TYPE_CHECKING:
@@ -84,7 +91,7 @@ def warp(
     out: Any = None,
     threads: int | None = None,
 ) -> Any:
-    """Sample `x`, a NumPy array or a torch tensor, where exactly one of `matrix`, `flow` and `grid` says.
+    """Sample `x`, an array, a tensor or a PIL image, where exactly one of `matrix`, `flow` and `grid` says.
 
     Each maps output positions to input positions, in pixels with centres at integers, ordered (x, y[, z]).
     `axes` are the ([z,] y, x) axes of `x`, and `size` is the result's lengths on them. They default
@@ -110,6 +117,12 @@ def warp(
             return result
     with located("warp"):
         name, given = _only_one(matrix=matrix, flow=flow, grid=grid)
+        with located("x"):
+            needs_stand_in = is_pil_image(x) or has_foreign_type(x)
+    if needs_stand_in:
+        others = {name: given, "size": size, "padding": padding, "threads": threads}
+        return _through_stand_in(x, axes, mode, fill, out, others)
+    with located("warp"):
         if isinstance(fill, list | tuple) and any(map(is_differentiated, fill)):
             raise ResampleError("fill: autograd follows a tensor in it; give one tensor for the whole colour")
         is_traced = is_being_traced() and any(map(is_torch, (x, given, fill)))
@@ -125,6 +138,30 @@ def warp(
             if familiar.lengths(x, matrix, size):
                 _familiar.add(key, familiar)
         return module(with_leading_axes(x, added), *inputs, out=out)
+
+
+def _through_stand_in(x: Any, axes: Any, mode: Any, fill: Any, out: Any, others: dict[str, Any]) -> Any:
+    stand_in: Pixels | Retyped
+    with located("warp"):
+        _refuse_followed({"fill": fill}, False, "x has no gradients; detach it")
+        blends = mode != "nearest"
+        if is_pil_image(x):
+            from resample_ir.api.pil_images import PLANE, Pixels
+
+            stand_in = Pixels(x, out, premultiplies=blends)
+            with located("axes"):
+                stand_in.check_axes(axes := PLANE if axes is None else _axes(axes, stand_in.array.ndim))
+            with located("mode"):
+                _chosen(mode, _MODES[2], "a mode for 2 axes")
+            mode = mode if stand_in.may_blend else "nearest"
+        else:
+            stand_in = Retyped(x, blends, out)
+            axes = (-2, -1) if axes is None and is_torch(x) else axes  # only arrays can look channels-last
+        with located("fill"):
+            fill = stand_in.fill(plain_fill(fill))
+    result = warp(stand_in.array, axes=axes, mode=mode, fill=fill, **others)
+    with located("warp"):
+        return stand_in.restored(result)
 
 
 def _prepared(
@@ -303,7 +340,7 @@ def _numbers(given: Any, image_on_device: bool, is_traced: bool) -> AnyArray:
         raise ResampleError(f"expected an array, or nested lists of one length: {error}") from None
     if values.dtype.kind not in "iuf" and not is_bfloat16(values.dtype):
         raise ResampleError(f"expected real numbers, not {values.dtype}")
-    return values
+    return in_native_order(values) if isinstance(values, np.ndarray) else values
 
 
 def _matrix_kind(matrix: AnyArray, count: int) -> Transform:

@@ -16,6 +16,7 @@ from resample_ir.support.hosts import (
     has_tangent,
     host_view,
     in_forward_mode,
+    in_native_order,
     is_differentiated,
     is_torch,
     requires_grad,
@@ -51,7 +52,7 @@ class Signature:
             positional = self._ordered(positional, named)
         arrays, torch = list(positional), False
         for number, value in enumerate(positional):
-            if type(value) is np.ndarray:
+            if type(value) is np.ndarray and value.dtype.isnative:
                 continue
             torch = torch or is_torch(value)
             arrays[number] = self._array(self.names[number], value)
@@ -107,7 +108,7 @@ class Signature:
 
     def _array(self, name: str, value: Any) -> Array:
         try:
-            return host_view(value)
+            return in_native_order(host_view(value))
         except ResampleError as error:
             raise ResampleError(f"input {quote(name)}: {error}") from None
 

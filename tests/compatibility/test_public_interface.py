@@ -23,8 +23,8 @@ FUNCTIONS = {
     "load": "(path)",
     "load_module": "(path)",
     "parse": "(text)",
-    "resize": "(x, size=None, *, scale=None, box=None, axes=None, mode='linear', like='torch', antialias=None, "
-    "align_corners=None, size_rule=None, alpha=None, out=None, threads=None)",
+    "resize": "(x, size=None, *, scale=None, box=None, axes=None, mode=None, like=None, "
+    "antialias=None, align_corners=None, size_rule=None, alpha=None, out=None, threads=None)",
     "vjp": "(graph)",
     "warp": "(x, matrix=None, *, flow=None, grid=None, size=None, axes=None, mode='linear', "
     "padding='constant', fill=0, out=None, threads=None)",
@@ -45,10 +45,10 @@ PROPERTIES = ["graph", "kernels", "stages"]
 # The arguments in order, then the flags. Brackets mark an optional argument, and "!" a required flag.
 _TARGET = "--target --arch --threads"
 COMMANDS = {
-    "run": f"path [inputs...] --output/-o! --format --overwrite --clip --value {_TARGET} "
+    "run": f"path [inputs...] --output/-o! --format --overwrite --clip --white --value {_TARGET} "
     "--strict/--no-strict",
-    "verify": f"path [inputs...] --shape --value --against --diff {_TARGET} --strict/--no-strict",
-    "bench": f"path [inputs...] --shape --value --against --seconds --json {_TARGET}",
+    "verify": f"path [inputs...] --shape --value --white --against --diff {_TARGET} --strict/--no-strict",
+    "bench": f"path [inputs...] --shape --value --white --against --seconds --json {_TARGET}",
     "dump": f"path --stage --output/-o --html --overwrite --grad --shape --value {_TARGET} "
     "--strict/--no-strict",
     "convert": "path --output/-o!",

@@ -42,7 +42,7 @@ def test_inputs_go_by_position_or_name_and_params_by_name():
         ([A, B[:1]], {}, 'input "b": expected f32[n] with n = 2, got f32[1]'),
         ([A[None], B], {}, 'input "a": expected f32[n], got f32[1, 2]'),
         ([A, B.astype(np.complex64)], {}, "type complex64 is not supported"),
-        ([A, B.astype(B.dtype.newbyteorder())], {}, "byte order"),
+        ([A, B.astype(">f8")], {}, 'input "b": expected f32[n] with n = 2, got f64[2]'),
         ([A, B], {"gain": A}, 'input "gain": expected f32[], got f32[2]'),
     ],
 )

@@ -76,7 +76,7 @@ def test_a_tiled_graph_refuses_other_shape_values():
         (X[:, :5], r"expected f32\[2, 9, 20\], got f32\[2, 5, 20\]"),
         (X[0], r"got f32\[9, 20\]"),
         (X.astype(np.float64), r"got f64\[2, 9, 20\]"),
-        (X.astype(X.dtype.newbyteorder()), "byte order"),
+        (X.astype(">f8"), r"got f64\[2, 9, 20\]"),
         (X.tolist(), "not list"),
     ],
 )

@@ -13,6 +13,7 @@ from resample_ir.runtime.cuda.device import find_device
 from resample_ir.runtime.cuda.libraries import Library
 from resample_ir.runtime.results import check_count, check_writable, memory_order
 from resample_ir.support.errors import ResampleError, located
+from resample_ir.support.hosts import in_native_order
 
 _GAPS_WORTH_COPYING = 64 << 10  # bytes, beyond as many as the array holds
 
@@ -52,6 +53,7 @@ class Arguments:
             raise ResampleError(f"{self.place(number)}: {error}") from None
         if isinstance(array, DeviceArray):
             return array
+        array = in_native_order(array)
         # A host array travels with its gaps, unless there is a lot of them.
         is_compact = len(span(array)) <= 2 * array.nbytes + _GAPS_WORTH_COPYING
         return array if is_compact and is_aligned(array) else np.array(array, order="K")
