@@ -4,6 +4,7 @@ import math
 import operator
 from collections.abc import Collection, Sequence
 from functools import reduce
+from itertools import pairwise
 from typing import Any
 
 from resample_ir.frontend.common.alpha import ALPHA_CHANNELS, has_alpha, premultiplied, unpremultiplied
@@ -13,8 +14,11 @@ from resample_ir.frontend.presets.pillow import PILLOW
 from resample_ir.frontend.presets.rules import MXNET, ONNX, OPENCV
 from resample_ir.frontend.presets.torch import TORCH
 from resample_ir.ir.emitter import Emitter, normalize_axis
-from resample_ir.ir.expr import Dim, Scalar, apply, equal
+from resample_ir.ir.expr import Dim, Scalar, apply, equal, floor, maximum, minimum, ratio
 from resample_ir.ir.graph import Value
+from resample_ir.ir.ops.piecewise import Pad
+from resample_ir.ir.ops.views import Slice
+from resample_ir.ir.tables.filters import radius
 from resample_ir.ir.tables.recipes import Filter
 from resample_ir.ir.text.names import either, quote
 from resample_ir.ir.types import DType, Shape
@@ -84,12 +88,29 @@ def resized(emit: Emitter, x: Value, request: Request, *, round_once: bool = Fal
 def _rounded_after_each_pass(
     emit: Emitter, x: Value, library: Library, sampling: Sampling, extents: Sequence[Extent]
 ) -> Value:
-    passes = library.passes(extents)
-    dtypes = [*[library.rounded_types[x.dtype]] * (len(passes) - 1), x.dtype]
-    for step, dtype in zip(passes, dtypes, strict=True):
-        blend = emit.add(library.node(sampling, DType.F64, step), emit.cast(x, DType.F64))
-        x = stored(emit, blend, dtype, halves_away=True)
-    return x
+    passes, values = library.passes(extents), emit.cast(x, DType.F64)
+    for step, following in pairwise(passes):
+        node = library.node(sampling, DType.F64, step)
+        blend = stored(emit, emit.add(node, values), library.rounded_types[x.dtype], halves_away=True)
+        values = emit.cast(blend, DType.F64)
+        for extent in following:
+            values = _near_box(emit, values, extent, radius(node))
+    blend = emit.add(library.node(sampling, DType.F64, passes[-1]), values)
+    return stored(emit, blend, x.dtype, halves_away=True)
+
+
+def _near_box(emit: Emitter, x: Value, extent: Extent, filter_radius: float) -> Value:
+    """Zeros take the place of what a resize of the box will not read, so that it is never computed.
+
+    They keep the rest where it is. Moving the box would round its positions differently.
+    """
+    if not extent.box:
+        return x
+    begin, end = extent.box
+    reach = filter_radius * maximum(ratio(end - begin, extent.size), 1.0) + 2
+    first, stop = maximum(floor(begin - reach), 0), minimum(floor(end + reach), extent.length)
+    part = emit.add(Slice(extent.axis, stop - first, first), x)
+    return emit.add(Pad(extent.axis, first, extent.length - stop), part)
 
 
 def _channel_axis(emit: Emitter, x: Value, request: Request, extents: Sequence[Extent]) -> int:

@@ -77,6 +77,14 @@ def test_other_types(dtype, mode, tolerance):
         check(x, pillow(x, size, mode, box), tolerance, size=size, mode=mode, box=box, **OPTIONS)
 
 
+@pytest.mark.parametrize("mode", ["box", "lanczos"])
+def test_the_first_pass_over_wide_integers_leaves_out_no_pixel_that_the_second_reads(mode):
+    for lengths, size, box in problems(30, mode):
+        x = noise(lengths, np.uint16)
+        result = rir.evaluate(graph_of(x, size=size, mode=mode, box=box, **OPTIONS), x)
+        np.testing.assert_allclose(np.int64(result), pillow(x, size, mode, box), 0, 1)
+
+
 def test_a_plain_crop_keeps_a_nan_to_itself():
     x = noise((40, 40))
     x[9, 9] = np.nan
