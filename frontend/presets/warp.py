@@ -87,8 +87,8 @@ def warp_graph(warp: Warp) -> Graph:
     if warp.filter is Filter.NEAREST:
         coordinates = [_rounded_half_up(emit, x) for x in coordinates]
     if warp.colour_axis is not None:
-        colour = emit.input("fill", TensorType(colour_dtype(warp), (image.shape[warp.colour_axis],)))
-        colour = emit.unsqueeze(colour, [axis for axis in range(warp.rank) if axis != warp.colour_axis])
+        fill = emit.input("fill", TensorType(colour_dtype(warp), (image.shape[warp.colour_axis],)))
+        colour = emit.unsqueeze(fill, [axis for axis in range(warp.rank) if axis != warp.colour_axis])
         return emit.finish("warp", [_over_colour(emit, axes, image, coordinates, colour)])
     if warp.fill is None:
         emit.input("fill", TensorType(fill_dtype(warp.dtype), (1,)))

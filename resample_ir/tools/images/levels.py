@@ -22,7 +22,7 @@ def levels_of(pixels: Array, format: Format, origins: Sequence[Origin], saturati
     if not DType.of(pixels.dtype).is_float:
         return _from_integers(pixels, format, source, origins)
     if source.kind == "f" and "float32" in format.types:
-        return pixels.astype(np.result_type(pixels.dtype, np.float32), copy=False) / saturation.white
+        return np.asarray(np.divide(pixels, saturation.white, dtype=np.result_type(pixels.dtype, np.float32)))
     if source.name in format.types:
         stored = source
     else:  # to choose a lossy format is to give up the low bits
