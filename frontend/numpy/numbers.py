@@ -227,8 +227,11 @@ class TracedNumber(Traced):
     __copy__ = __deepcopy__
 
     def __format__(self, specification: str = "") -> str:
-        self.tracer.has_formatted = True
-        return f"<{self.content if isinstance(self.content, Expr) else 'traced'}>"
+        return (
+            self.tracer.shown(self.content, specification)
+            if isinstance(self.content, Expr)
+            else repr(np.add(self, 0))
+        )
 
     __repr__ = __format__
 

@@ -63,7 +63,7 @@ class Tracer:
         self.emit = _LocatingEmitter(self.place)
         self.decisions: list[Decision] = []
         self.threads: list[int] = []  # what calls within the function have asked for
-        self.has_formatted = False  # whether a symbol's name may have got into a string
+        self.has_formatted = False  # whether a traced value may have got into a string
         self._elements = Elements(self.emit)
 
     def place(self) -> str:
@@ -88,6 +88,11 @@ class Tracer:
         with suppress(ResampleError):  # on a way that the example does not take, it may divide by zero
             return bool(substitute(condition, self.example))
         return False
+
+    def shown(self, number: Expr, specification: str) -> str:
+        """For a message or a log. The example's value would mislead on a way that it does not take."""
+        self.has_formatted = True
+        return f"<{number}>" if self._forced else format(substitute(number, self.example), specification)
 
     def pin(self, number: Any, purpose: str) -> Any:
         """`number` as a plain one. To fix its variables, the run ends, and the next one has them so."""

@@ -22,6 +22,7 @@ from resample_ir.api.spelling import are_plain, spelled
 from resample_ir.api.stand_ins import Retyped, StandIn, has_foreign_type, is_pil_image
 from resample_ir.frontend.common.alpha import ALPHA_CHANNELS
 from resample_ir.frontend.common.channels_last import axes_needed, looks_channels_last
+from resample_ir.frontend.numpy.traced import tracer_of
 from resample_ir.frontend.presets.resize import (
     LIBRARIES,
     Request,
@@ -90,6 +91,10 @@ def resize(
         if (familiar := _familiar.get(form)) and (result := familiar.run(array, given, box)) is not None:
             return result if array is x else to_torch(result)
     with located("resize"):
+        if tracer := tracer_of(x, size, scale, box, options, out):
+            from resample_ir.api.jit_calls import traced_resize
+
+            return traced_resize(tracer, x, size, scale, box, options, out)
         if not (is_pil_image(x) or has_foreign_type(x)):
             module, numbers = _prepared(x, size, scale, box, *options)
             check_place_of_out(out, x)

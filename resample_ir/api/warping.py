@@ -1,13 +1,11 @@
-"""`warp`: its arguments, its shape rules and its cache of compiled modules."""
+"""`warp`, and its cache of compiled modules."""
 
 from __future__ import annotations
 
-import math
-import operator
 import sys
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -24,7 +22,22 @@ from resample_ir.api.familiar_warps import FamiliarWarp
 from resample_ir.api.fills import Fill, checked_fill, colour_axis, plain_fill
 from resample_ir.api.spelling import are_plain, spelled
 from resample_ir.api.stand_ins import Retyped, has_foreign_type, is_pil_image
+from resample_ir.api.warp_arguments import (
+    added_axes,
+    check_field,
+    checked_axes,
+    checked_border,
+    checked_filter,
+    checked_size,
+    matrix_kind,
+    matrix_reaches,
+    only_one,
+    plain_matrix,
+    transform_numbers,
+    unread_reach,
+)
 from resample_ir.frontend.common.channels_last import axes_needed, looks_channels_last
+from resample_ir.frontend.numpy.traced import tracer_of
 from resample_ir.frontend.presets.warp import (
     Transform,
     Warp,
@@ -34,7 +47,6 @@ from resample_ir.frontend.presets.warp import (
     has_infinite_fill,
     warp_graph,
 )
-from resample_ir.ir.emitter import normalize_axis
 from resample_ir.ir.indexing import Border
 from resample_ir.ir.tables.recipes import Filter
 from resample_ir.ir.types import Array, DType, format_shape
@@ -42,11 +54,9 @@ from resample_ir.runtime.arguments import tracked_out_error
 from resample_ir.runtime.module import Module
 from resample_ir.runtime.torch_types import to_torch_dtype
 from resample_ir.runtime.tracers import one_step_for_dynamo, refuse_traced_out
-from resample_ir.runtime.tracers.arguments import Lengths, constant, for_checking, is_symbolic
-from resample_ir.support.bfloat16 import is_bfloat16
+from resample_ir.runtime.tracers.arguments import Lengths, constant
 from resample_ir.support.errors import ResampleError, located
 from resample_ir.support.hosts import (
-    in_native_order,
     is_being_traced,
     is_differentiated,
     is_on_device,
@@ -55,24 +65,9 @@ from resample_ir.support.hosts import (
 from resample_ir.support.recent import Recent
 
 if TYPE_CHECKING:
-    from resample_ir.runtime.cuda.arrays import AnyArray
+    pass
 
-_Choice = TypeVar("_Choice")
-
-_FILTERS = {"nearest": Filter.NEAREST, "linear": Filter.LINEAR, "cubic": Filter.CUBIC}
-_MODES = {  # by the number of axes
-    2: _FILTERS | {"bilinear": Filter.LINEAR, "bicubic": Filter.CUBIC},
-    3: _FILTERS | {"trilinear": Filter.LINEAR, "tricubic": Filter.CUBIC},
-}
-_PADDINGS = {
-    "constant": Border.CONSTANT,
-    "border": Border.EDGE,
-    "reflect": Border.REFLECT,
-    "symmetric": Border.SYMMETRIC,
-    "wrap": Border.WRAP,
-}
 _MOST_MODULES = 64
-_LARGEST_ENTRY = 1e280  # of a matrix, so that no position overflows
 _familiar: Recent[FamiliarWarp] = Recent(_MOST_MODULES)
 
 
@@ -116,7 +111,11 @@ def warp(
         if (familiar := _familiar.get(key)) and (result := familiar.run(x, matrix, size)) is not None:
             return result
     with located("warp"):
-        name, given = _only_one(matrix=matrix, flow=flow, grid=grid)
+        name, given = only_one(matrix=matrix, flow=flow, grid=grid)
+        if tracer := tracer_of(x, given, size, axes, fill, out):
+            from resample_ir.api.jit_calls import traced_warp
+
+            return traced_warp(tracer, x, name, given, size, axes, mode, padding, fill, out, threads)
         with located("x"):
             needs_stand_in = is_pil_image(x) or has_foreign_type(x)
     if needs_stand_in:
@@ -150,9 +149,11 @@ def _through_stand_in(x: Any, axes: Any, mode: Any, fill: Any, out: Any, others:
 
             stand_in = Pixels(x, out, premultiplies=blends)
             with located("axes"):
-                stand_in.check_axes(axes := PLANE if axes is None else _axes(axes, stand_in.array.ndim))
+                stand_in.check_axes(
+                    axes := PLANE if axes is None else checked_axes(axes, stand_in.array.ndim)
+                )
             with located("mode"):
-                _chosen(mode, _MODES[2], "a mode for 2 axes")
+                checked_filter(mode, DType.U8, 2)
             mode = mode if stand_in.may_blend else "nearest"
         else:
             stand_in = Retyped(x, blends, out)
@@ -183,29 +184,32 @@ def _prepared(
     if axes is None and not is_torch(x) and looks_channels_last(image.shape):
         raise axes_needed(image.shape, 2)
     with located("axes"):
-        axes = _axes(axes, image.ndim)
+        axes = checked_axes(axes, image.ndim)
     with located("size"):
-        checked_size = None if size is None else _size(size, len(axes), is_traced)
+        given_size = None if size is None else checked_size(size, len(axes), is_traced)
     with located("mode"):
-        filter = _filter(mode, dtype, len(axes))
+        filter = checked_filter(mode, dtype, len(axes))
     with located("padding"):
-        border = _chosen(padding, _PADDINGS, "a padding")
+        border = checked_border(padding)
     with located("fill"):
         fill = checked_fill(constant(fill) if is_traced else fill, dtype, border)
         channels = colour_axis(len(fill), image.shape, axes) if isinstance(fill, tuple) else None
     with located(name):
-        values, source = _numbers(given, on_device, is_traced), tuple(image.shape[axis] for axis in axes)
-        lengths = checked_size or source
+        values, source = (
+            transform_numbers(given, on_device, is_traced),
+            tuple(image.shape[axis] for axis in axes),
+        )
+        lengths = given_size or source
         if name == "matrix":
-            transform, batch = _matrix_kind(values, len(axes)), values.shape[:-2]
-            reaches = _matrix_reaches(values, lengths, border)
+            transform, batch = matrix_kind(values, len(axes)), values.shape[:-2]
+            reaches = matrix_reaches(values, lengths, border)
         else:
             transform, batch = Transform(name), values.shape[: -1 - len(axes)]
-            _check_field(values, len(axes), lengths if transform is Transform.FLOW else checked_size)
-            reaches = [_unread_reach(values, border)]
+            check_field(values, len(axes), lengths if transform is Transform.FLOW else given_size)
+            reaches = [unread_reach(values, border)]
         precision = coordinate_dtype(dtype, filter, (*reaches, *source, *lengths))
-        values = _plain_matrix(values, precision) if name == "matrix" else values
-        added = _added_axes(image.shape[: min(axes)], batch)
+        values = plain_matrix(values, precision) if name == "matrix" else values
+        added = added_axes(image.shape[: min(axes)], batch)
     paired, transform_dtype = tuple(axis + added for axis in axes), DType.of(values.dtype)
     recipe = Warp(
         dtype,
@@ -265,7 +269,7 @@ def _with_fill_as_data(x: Any, fill: Any, arguments: dict[str, Any], out: Any, i
     share = warp(x.new_zeros(()).expand(x.shape), fill=1, **arguments)
     if fill.numel() != 1:
         with located("fill"):
-            axis = colour_axis(len(fill), x.shape, _axes(arguments["axes"], x.ndim))
+            axis = colour_axis(len(fill), x.shape, checked_axes(arguments["axes"], x.ndim))
         fill = fill.reshape(-1, *[1] * (x.ndim - 1 - axis))
     # An infinite fill must not reach the pixels that have no share of it.
     return warp(x, **arguments) + sys.modules["torch"].where(share != 0, fill.to(x), 0) * share
@@ -280,119 +284,3 @@ def _refuse_followed(arguments: Mapping[str, Any], is_traced: bool, cause: str) 
 @lru_cache(maxsize=_MOST_MODULES)
 def compiled_warp(recipe: Warp, on_device: bool, threads: int | None) -> Module:
     return new_module(warp_graph(recipe), on_device, threads)
-
-
-def _only_one(**arguments: Any) -> tuple[str, Any]:
-    given = [name for name, value in arguments.items() if value is not None]
-    if len(given) != 1:
-        raise ResampleError(f"give one of {', '.join(arguments)}; got {' and '.join(given) or 'none'}")
-    return given[0], arguments[given[0]]
-
-
-def _chosen(word: Any, choices: Mapping[str, _Choice], kind: str) -> _Choice:
-    if not isinstance(word, str) or word not in choices:
-        raise ResampleError(f"{word!r} is not {kind}; use {', '.join(choices)}")
-    return choices[word]
-
-
-def _whole_numbers(values: Any) -> tuple[int, ...]:
-    try:
-        return tuple(map(operator.index, values))
-    except TypeError:
-        raise ResampleError(f"expected a sequence of whole numbers, not {values!r}") from None
-
-
-def _axes(given: Any, rank: int) -> tuple[int, ...]:
-    axes = tuple(
-        normalize_axis(axis, rank) for axis in ((-2, -1) if given is None else _whole_numbers(given))
-    )
-    if len(axes) not in _MODES or len(set(axes)) != len(axes):
-        raise ResampleError(f"expected two or three different axes, ([z,] y, x), not {given!r}")
-    return axes
-
-
-def _size(given: Any, count: int, is_traced: bool) -> tuple[int, ...]:
-    if is_traced and isinstance(given, list | tuple) and any(map(is_symbolic, given)):
-        size = tuple(map(for_checking, given))
-    else:
-        size = _whole_numbers(constant(given) if is_traced else given)
-    if len(size) != count or not all(0 <= length < 2**31 for length in size):
-        raise ResampleError(f"expected {count} lengths from 0 to 2**31 - 1, one for each axis, not {given!r}")
-    return size
-
-
-def _filter(mode: Any, dtype: DType, count: int) -> Filter:
-    filter = _chosen(mode, _MODES[count], f"a mode for {count} axes")
-    if dtype is DType.BOOL and filter is not Filter.NEAREST:
-        raise ResampleError(f"{mode} cannot blend a bool image; use nearest, or convert it to floats")
-    return filter
-
-
-def _numbers(given: Any, image_on_device: bool, is_traced: bool) -> AnyArray:
-    if not image_on_device and is_on_device(given):
-        raise ResampleError("it is on a GPU and x is not; move one of them")
-    try:
-        if isinstance(given, list | tuple):
-            values: AnyArray = np.array(constant(given) if is_traced else given)
-        else:
-            values = outline(given, is_traced)
-    except (ValueError, TypeError, RuntimeError) as error:
-        raise ResampleError(f"expected an array, or nested lists of one length: {error}") from None
-    if values.dtype.kind not in "iuf" and not is_bfloat16(values.dtype):
-        raise ResampleError(f"expected real numbers, not {values.dtype}")
-    return in_native_order(values) if isinstance(values, np.ndarray) else values
-
-
-def _matrix_kind(matrix: AnyArray, count: int) -> Transform:
-    kinds = {(count, count + 1): Transform.AFFINE, (count + 1, count + 1): Transform.PERSPECTIVE}
-    for shape, kind in kinds.items():
-        if matrix.shape[-2:] == shape:
-            return kind
-    choices = " or ".join(f"{rows}x{columns} ({kind})" for (rows, columns), kind in kinds.items())
-    raise ResampleError(f"{count} axes take {choices}, not {format_shape(matrix.shape)}; check axes=")
-
-
-def _matrix_reaches(matrix: AnyArray, size: tuple[int, ...], border: Border) -> list[float]:
-    """The largest terms in the sums that give a position."""
-    if not isinstance(matrix, np.ndarray):  # it is on a GPU or being traced, and any position is safe
-        return [_unread_reach(matrix, border)]
-    columns = np.abs(matrix, dtype=np.float64).reshape(-1, len(size) + 1).max(axis=0, initial=0).tolist()
-    if not all(largest <= _LARGEST_ENTRY for largest in columns):
-        raise ResampleError(f"it holds a number that is not finite, or is beyond {_LARGEST_ENTRY}")
-    return [largest * length for largest, length in zip(columns, (*size[::-1], 1), strict=True)]
-
-
-def _unread_reach(transform: AnyArray, border: Border) -> float:
-    """Far from the image, a position's last digits matter only where the padding repeats the image."""
-    repeats = border not in (Border.CONSTANT, Border.EDGE)
-    return math.inf if repeats and not np.can_cast(transform.dtype, np.float32) else 0
-
-
-def _plain_matrix(matrix: AnyArray, dtype: DType) -> AnyArray:
-    """In one type and layout, so that every way to write a matrix shares one module."""
-    return np.ascontiguousarray(matrix, dtype.numpy) if isinstance(matrix, np.ndarray) else matrix
-
-
-def _check_field(field: AnyArray, count: int, size: tuple[int, ...] | None) -> None:
-    if field.ndim <= count or field.shape[-1] != count:
-        expected = "[..., h, w, 2]" if count == 2 else "[..., d, h, w, 3]"
-        raise ResampleError(f"{count} axes take shape {expected}, not {format_shape(field.shape)}")
-    lengths = field.shape[-1 - count : -1]
-    if size is not None and size != lengths:
-        raise ResampleError(
-            f"it covers {format_shape(lengths)} pixels, but the result is to have {format_shape(size)}; "
-            f"if that is meant, pass size={lengths}"
-        )
-
-
-def _added_axes(leading: tuple[int, ...], batch: tuple[int, ...]) -> int:
-    """How many the image gains in front, so that its first axes pair with those of the batch."""
-    if not leading:
-        return len(batch)
-    clashes = any(b != n and 1 not in (b, n) for b, n in zip(batch, leading, strict=False))
-    if clashes or len(batch) > len(leading):
-        raise ResampleError(
-            f"its batch, {format_shape(batch)}, does not pair with the first axes of x, "
-            f"{format_shape(leading)}; to warp all of x by each, pass x[None]"
-        )
-    return 0

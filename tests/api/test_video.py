@@ -50,7 +50,8 @@ def test_tensors_out_and_tracers():
     frame, views = nv12(36, 70)
     expected, tensors = cv2.cvtColor(frame, cv2.COLOR_YUV2RGB_NV12), tuple(map(torch.from_numpy, views))
     np.testing.assert_array_equal(rir.yuv_to_rgb(*tensors).numpy(), expected)
-    assert rir.yuv_to_rgb(*views, out=(out := np.zeros_like(expected)), threads=1) is out
+    out = np.zeros_like(expected)
+    assert rir.yuv_to_rgb(*views, out=out, threads=1) is out
     np.testing.assert_array_equal(out, expected)
     graph = rir.from_torch(lambda y, u, v: rir.yuv_to_rgb(y, u, v).flip(2), tensors)
     np.testing.assert_array_equal(rir.evaluate(graph, *views), expected[..., ::-1])

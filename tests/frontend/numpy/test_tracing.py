@@ -304,7 +304,8 @@ def test_a_jitted_function_can_be_pickled_nested_and_given_out():
     assert pickle.loads(pickle.dumps(inverted)) is copy.deepcopy(inverted) is inverted
     assert (inverted.__name__, inverted.__doc__) == ("inverted", "Its own words.")
     check_interpreted(lambda x: inverted(x[1:]) // 2, (IMAGE,))
-    assert inverted(IMAGE, out=(out := np.empty_like(IMAGE))) is out
+    out = np.empty_like(IMAGE)
+    assert inverted(IMAGE, out=out) is out
     assert_same(out, 255 - IMAGE)
     assert_same(pickle.loads(pickle.dumps(rir.jit(written_to_a_copy)))(IMAGE), written_to_a_copy(IMAGE))
 
