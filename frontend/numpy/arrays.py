@@ -32,11 +32,11 @@ class _Source(NamedTuple):
     write: Write | None  # None: NumPy may have made a copy
 
 
-def _method(function: Callable[..., Any]) -> Any:
+def _method(function: Any) -> Any:
     return partialmethod(lambda self, *arguments, **options: function(self, *arguments, **options))
 
 
-def _packed_method(function: Callable[..., Any]) -> Any:
+def _packed_method(function: Any) -> Any:
     """One that takes a tuple, or its items."""
 
     def method(self: "TracedArray", *items: Any, **options: Any) -> Any:
@@ -55,7 +55,7 @@ class TracedArray(Traced, NDArrayOperatorsMixin):
         self._source: _Source | None = None
 
     @property  # type: ignore[misc]
-    def __class__(self) -> type:  # type: ignore[override]
+    def __class__(self) -> type:
         """It is what `isinstance` asks."""
         return self.dtype.type if self.is_scalar else np.ndarray
 

@@ -2,7 +2,6 @@
 
 import math
 import operator
-from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import pairwise
@@ -133,7 +132,7 @@ def split(tracer: Tracer, ary: TracedArray, indices_or_sections: Any, axis: Any 
     return [ary[(*[slice(None)] * axis, slice(*ends))] for ends in pairwise([None, *cuts, None])]
 
 
-def _pairs(given: Any, count: int) -> list[Sequence[Any]]:
+def _pairs(given: Any, count: int) -> list[tuple[Any, Any]]:
     """For before and after each of `count` axes, from anything that broadcasts to that."""
     rows = list(given) if is_sequence(given) else [given]
     rows = [list(row) for row in rows] if is_sequence(rows[0]) else [rows]
@@ -192,7 +191,7 @@ def repeat(tracer: Tracer, a: Any, repeats: Any, axis: Any = None) -> TracedArra
         raise ResampleError("it is traced with one count for all elements")
     x = as_array(tracer, a) if axis is not None else as_array(tracer, a).ravel()
     along = 0 if axis is None else axis_of(x, axis)
-    return x.holding(_copies(tracer, x.value, along, integer(repeats, "a count"), of_each=True))  # type: ignore[no-any-return]
+    return x.holding(_copies(tracer, x.value, along, integer(repeats, "a count"), of_each=True))
 
 
 @converts(np.tile)

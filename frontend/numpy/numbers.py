@@ -138,7 +138,7 @@ class TracedNumber(Traced):
         self.tracer, self.kind, self.content = tracer, kind, content
 
     @property  # type: ignore[misc]
-    def __class__(self) -> type:  # type: ignore[override]
+    def __class__(self) -> type:
         """It is what `isinstance` asks."""
         return self.kind
 

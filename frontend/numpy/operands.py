@@ -22,7 +22,7 @@ def as_array(tracer: Tracer, x: Any, dtype: Any = None) -> TracedArray:
     if isinstance(x, Traced) and x.tracer is not tracer:
         raise ResampleError("this value was kept from an earlier trace; pass it as an argument")
     if isinstance(x, TracedArray):
-        return x if dtype is None or np.dtype(dtype) == x.dtype else x.astype(dtype)  # type: ignore[no-any-return]
+        return x if dtype is None or np.dtype(dtype) == x.dtype else x.astype(dtype)
     if isinstance(x, TracedNumber):
         return TracedArray(tracer, cast(tracer, x, np.dtype(dtype or x.kind)))
     if not traced_in(x):

@@ -38,6 +38,10 @@ def place_of(frame: FrameType) -> str:
     return f"{Path(frame.f_code.co_filename).name}:{frame.f_lineno}"
 
 
+def _is_small_integer(number: Any) -> bool:
+    return isinstance(number, int) and abs(number) <= MOST_PINNED
+
+
 class _LocatingEmitter(Emitter):
     def __init__(self, place: Callable[[], str]) -> None:
         super().__init__()
@@ -99,9 +103,9 @@ class Tracer:
         number = substitute(number, self._pinned)
         if not (unknown := variables(number)):
             return number
-        if all(type(value := self.example[x]) is not float and abs(value) <= MOST_PINNED for x in unknown):
+        if all(_is_small_integer(self.example[x]) for x in unknown):
             raise Pin(unknown)
-        if type(value := substitute(number, self.example)) is int and abs(value) <= MOST_PINNED:
+        if _is_small_integer(value := substitute(number, self.example)):
             self.emit.require(equal(number, value), f"the function was traced for {number} = {value}")
             return value
         values = ", ".join(f"{x} is {self.example[x]}" for x in unknown)

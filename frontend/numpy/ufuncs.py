@@ -35,7 +35,7 @@ def applied(
     operands = tuple(x if kind else as_array(tracer, x) for x, kind in zip(operands, kinds, strict=True))
     given = [x.dtype if kind is None else kind for x, kind in zip(operands, kinds, strict=True)]
     given = [np.dtype(x) if x is bool or None not in kinds else x for x in given]
-    signature = {} if dtype is None else {"signature": (*[None] * ufunc.nin, np.dtype(dtype))}
+    signature: dict[str, Any] = {} if dtype is None else {"signature": (*[None] * ufunc.nin, np.dtype(dtype))}
     *loop, _ = ufunc.resolve_dtypes((*given, getattr(out, "dtype", None)), casting=casting, **signature)
     if ufunc in _COMPARISONS and all(x.kind in "iu" for x in loop) and not _all_fit(operands, loop):
         loop = [np.dtype(np.int64)] * 2  # NumPy compares an integer by its value, whatever the array's type
@@ -130,7 +130,8 @@ _COMPARISONS: dict[Any, Rule] = {
     np.greater: _swapped(ops.Less()),
     np.greater_equal: _swapped(ops.LessEqual()),
 }
-UFUNCS: dict[Any, Rule] = _COMPARISONS | {
+UFUNCS: dict[Any, Rule] = {
+    **_COMPARISONS,
     np.add: _op(ops.Add(), on_bools=ops.Or()),
     np.subtract: _op(ops.Sub()),
     np.multiply: _op(ops.Mul(), on_bools=ops.And()),
@@ -164,8 +165,10 @@ UFUNCS: dict[Any, Rule] = _COMPARISONS | {
     np.cos: _op(ops.Cos()),
     np.tan: arithmetic.tan,
     np.tanh: _op(ops.Tanh()),
-    **dict.fromkeys([np.deg2rad, np.radians], _scaled(math.pi / 180)),
-    **dict.fromkeys([np.rad2deg, np.degrees], _scaled(180 / math.pi)),
+    np.deg2rad: _scaled(math.pi / 180),
+    np.radians: _scaled(math.pi / 180),
+    np.rad2deg: _scaled(180 / math.pi),
+    np.degrees: _scaled(180 / math.pi),
     np.isnan: _is_nan,
     np.isinf: partial(_against_infinity, ops.Equal()),
     np.isfinite: partial(_against_infinity, ops.Less()),

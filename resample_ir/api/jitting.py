@@ -119,7 +119,8 @@ class Jitted:
 
     def __reduce__(self) -> Any:
         """By name where it has taken the function's, since the function could not be found then."""
-        found, name = sys.modules.get(self.__module__), getattr(self, "__qualname__", "")
+        name = getattr(self, "__qualname__", "")
+        found: object = sys.modules.get(self.__module__)
         for part in name.split("."):
             found = getattr(found, part, None)
         return name if found is self else (jit, (self._function, self._threads))

@@ -113,7 +113,7 @@ def warp(
     with located("warp"):
         name, given = only_one(matrix=matrix, flow=flow, grid=grid)
         if tracer := tracer_of(x, given, size, axes, fill, out):
-            from resample_ir.api.jit_calls import traced_warp
+            from resample_ir.api.jit_warps import traced_warp
 
             return traced_warp(tracer, x, name, given, size, axes, mode, padding, fill, out, threads)
         with located("x"):

@@ -127,8 +127,8 @@ class Module:
     def _batch_runner(self) -> BatchRunner:
         """Its plans are for one thread, since a thread takes a whole item."""
         backend = running_backend(self._backend.target, 1)
-        executables = (Executable(self._planner, backend, has_outs) for has_outs in (False, True))
-        return BatchRunner(*executables, threads=self._planner.threads)
+        new_results, with_outs = (Executable(self._planner, backend, has_outs) for has_outs in (False, True))
+        return BatchRunner(new_results, with_outs, self._planner.threads)
 
     def _call_under_tracer(self, inputs: Sequence[Any], named_inputs: Mapping[str, Any], out: Any) -> Any:
         """A tracer could not check a trace of ours, so it is shown the live model if there is one."""

@@ -123,7 +123,8 @@ def _source_lanes(resampling: SeparableSource, schedule: Schedule, target: Targe
     # Several registers at once pay for the bookkeeping of each tap, and fill one with bytes.
     plain = schedule.channel is None and all(x.pattern_in(schedule).step in (0, 1) for x in resampling.loads)
     many_taps = schedule.order is Order.ROW_LAST and plain and surely(length >= 16 * native)
-    wide = many_taps or resampling.buffered_in(schedule) is DType.U8
+    halved = any(x.phases for x in resampling.loads)  # each of those loads fills only half a vector
+    wide = many_taps or halved or resampling.buffered_in(schedule) is DType.U8
     if wide and surely(length >= 4 * native):
         return 4 * native
     return native if length >= native else 4 if surely(length >= 4) else 1

@@ -72,7 +72,9 @@ def test_a_box_and_a_flip_are_arguments():
         return normalized(x[:, ::-1] if flip else x)
 
     generator, images = np.random.default_rng(0), [x for (x,) in PHOTOS[:8]]
-    boxes = [np.tile(x.shape[1::-1], 2) * generator.uniform([0, 0, 0.6, 0.6], [0.4, 0.4, 1, 1]) for x in images]
+    boxes = [
+        np.tile(x.shape[1::-1], 2) * generator.uniform([0, 0, 0.6, 0.6], [0.4, 0.4, 1, 1]) for x in images
+    ]
     flips = [n % 2 == 0 for n in range(len(images))]
     for given in (boxes, [tuple(box.tolist()) for box in boxes]):
         for ours, image, box, flip in zip(
