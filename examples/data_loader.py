@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 from torch.utils.data import DataLoader, Dataset
-from torchvision.io import ImageReadMode, decode_jpeg, read_file
 from torchvision.transforms import v2
 from torchvision.transforms.v2 import functional as F
 
@@ -23,7 +23,8 @@ import resample_ir as rir
 SIDE = 224
 MEAN, STD = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
 
-Sample = tuple[torch.Tensor, tuple[int, int, int, int], bool]  # an image, its crop, and whether to flip it
+Crop = tuple[int, int, int, int]  # top, left, height, width
+Sample = tuple[np.ndarray, Crop, bool]  # an HWC image, its crop, and whether to flip it
 
 
 class Photos(Dataset[Sample]):
@@ -36,14 +37,15 @@ class Photos(Dataset[Sample]):
         return len(self.paths)
 
     def __getitem__(self, index: int) -> Sample:
-        image = decode_jpeg(read_file(str(self.paths[index])), ImageReadMode.RGB)
-        crop = v2.RandomResizedCrop.get_params(image, [0.08, 1], [3 / 4, 4 / 3])
+        with Image.open(self.paths[index]) as picture:
+            crop = v2.RandomResizedCrop.get_params(picture, [0.08, 1], [3 / 4, 4 / 3])
+            image = np.array(picture if picture.mode == "RGB" else picture.convert("RGB"))
         return image, crop, bool(torch.rand(1) < 0.5)
 
 
 def with_torchvision(samples: Sequence[Sample]) -> torch.Tensor:
-    def prepared(image: torch.Tensor, crop: tuple[int, int, int, int], flip: bool) -> torch.Tensor:
-        x = F.resized_crop(image, *crop, [SIDE, SIDE])
+    def prepared(image: np.ndarray, crop: Crop, flip: bool) -> torch.Tensor:
+        x = F.resized_crop(torch.from_numpy(image).permute(2, 0, 1), *crop, [SIDE, SIDE])
         x = F.to_dtype(F.horizontal_flip(x) if flip else x, torch.float32, scale=True)
         return F.normalize(x, MEAN.tolist(), STD.tolist())
 
@@ -51,19 +53,16 @@ def with_torchvision(samples: Sequence[Sample]) -> torch.Tensor:
 
 
 @rir.jit(threads=1)  # the loader's workers already take the cores
-def prepare(image: Any, crop: tuple[int, int, int, int], flip: bool) -> Any:
+def prepare(image: np.ndarray, crop: Crop, flip: bool) -> np.ndarray:
     top, left, height, width = crop
-    x = rir.resize(
-        image[:, top : top + height, left : left + width], (SIDE, SIDE), axes=(1, 2), antialias=True
-    )
-    x = x[:, :, ::-1] if flip else x
-    return (x.astype(np.float32) * (1 / 255) - MEAN[:, None, None]) / STD[:, None, None]
+    x = rir.resize(image[top : top + height, left : left + width], (SIDE, SIDE), axes=(0, 1), antialias=True)
+    x = x[:, ::-1] if flip else x
+    return ((x.astype(np.float32) * (1 / 255) - MEAN) / STD).transpose(2, 0, 1)
 
 
 def with_resample_ir(samples: Sequence[Sample]) -> torch.Tensor:
     images, crops, flips = zip(*samples, strict=True)
-    batch = torch.empty(len(samples), 3, SIDE, SIDE)
-    return prepare.map([image.numpy() for image in images], crops, flips, out=batch)
+    return prepare.map(images, crops, flips, out=torch.empty(len(samples), 3, SIDE, SIDE))
 
 
 def timed_epochs(

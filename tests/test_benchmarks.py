@@ -19,6 +19,7 @@ from benchmarks import (
     gradients,
     networks,
     overhead,
+    preprocessing,
     report,
     runners,
     scaling,
@@ -338,6 +339,25 @@ def test_a_race_compiles_without_the_disk_cache(monkeypatch, tmp_path):
     monkeypatch.setattr(rir, "compile", noting)
     assert main([*SMALL, "--peers", "eager"], ONCE) == 0
     assert folders == [""]
+
+
+@pytest.fixture
+def _one_small_batch(monkeypatch):
+    for name, count in {"BATCH": 2, "WARM_UP_BATCHES": 0, "TIMED_BATCHES": 1}.items():
+        monkeypatch.setattr(preprocessing, name, count)
+
+
+@pytest.mark.usefixtures("_one_small_batch")
+def test_each_preprocessing_job_agrees_with_its_library(capsys):
+    assert preprocessing.main([]) == 0
+    assert first_cells(capsys.readouterr().out) == ["Job", *preprocessing.JOBS]
+
+
+@pytest.mark.usefixtures("_one_small_batch")
+def test_a_wrong_answer_of_ours_fails_the_preprocessing(monkeypatch, capsys):
+    monkeypatch.setattr(rir, "jit", lambda function, threads: lambda *planes: function(*planes) + 0.01)
+    assert preprocessing.main(["nv12_to_tensor"]) == 1
+    assert "resample_ir differs on nv12_to_tensor" in capsys.readouterr().out
 
 
 def test_overhead_times_each_runner(capsys):

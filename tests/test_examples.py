@@ -60,6 +60,16 @@ def test_the_pytorch_script(run_script, capsys):
     assert printed.count("of eager PyTorch") == 2
 
 
+def test_the_data_loader(run_script, capsys):
+    card, names = Image.fromarray(pixels("examples/test_card.png")), ["wide.jpg", "tall.jpg", "grey.jpg"]
+    for name, picture in zip(names, [card, card.rotate(90, expand=True), card.convert("L")], strict=True):
+        picture.save(name)
+    threads = torch.get_num_threads()
+    run_script("data_loader.py", *names)  # which asserts that both loaders give the same batch
+    torch.set_num_threads(threads)
+    assert "resample_ir: " in capsys.readouterr().out
+
+
 def test_the_thumbnail_agrees_with_onnxruntime():
     succeed("run examples/thumbnail.onnx examples/test_card.png -o out.png")
     session = onnxruntime.InferenceSession("examples/thumbnail.onnx")

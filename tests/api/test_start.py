@@ -24,6 +24,7 @@ UNUSED_BY_ARRAYS = [
     "resample_ir.cli",
     "resample_ir.frontend.files",
     "resample_ir.frontend.json",
+    "resample_ir.frontend.numpy.tracer",
     "resample_ir.frontend.onnx",
     "resample_ir.frontend.saved",
     "resample_ir.frontend.torch.aten.converters",

@@ -96,6 +96,24 @@ def test_a_letterbox_in_fixed_point(tmp_path):
     assert_like_the_interpreter(graph, calls, tmp_path, tolerance=0)
 
 
+def test_a_jitted_pipeline_of_video_frames(tmp_path):
+    def prepared(y, u, v, box, flip):
+        x = rir.resize(rir.yuv_to_rgb(y, u, v), (20, 24), axes=(0, 1), box=box, like="pillow")
+        return x[:, ::-1] if flip else x
+
+    calls = [
+        [
+            noise(h, w, dtype=np.uint8),
+            *noise(2, (h + 1) // 2, (w + 1) // 2, dtype=np.uint8),
+            np.array([0.5, 1, w, h - 0.25]),
+            np.array(h % 2 == 0),
+        ]
+        for h, w in SIZES[1:6]
+    ]
+    for arrays, result in zip(calls, in_c(rir.jit(prepared).graph(*calls[0]), calls, tmp_path), strict=True):
+        assert_agrees(result, prepared(*arrays), 0)
+
+
 def test_a_pool(tmp_path):
     graph = build(lambda e, x: e.add(Pool(Combine.MAX, (Window(2, 7), Window(3, 20))), x), f32(N, 3, H, W))
     calls = [[noise(batch, 3, *size)] for batch, size in zip([1, 2, 0, 1, 3] * 2, SIZES, strict=True)]

@@ -111,6 +111,15 @@ def test_64_bit_kernels_loop_where_the_grid_is_too_small(device, monkeypatch, na
         assert "%nctaid" in checked_on_gpu(device, tiled, x).dump("ptx", {"x": x})
 
 
+def test_a_jitted_pipeline_of_video_frames(device):
+    def prepared(y, uv):
+        rgb = rir.yuv_to_rgb(y, uv[:, 0::2], uv[:, 1::2])
+        return rir.resize(rgb, (7, y.shape[1] // 3), axes=(0, 1), like="opencv").transpose(2, 0, 1) / 255
+
+    arrays = noise(12, 70, dtype=np.uint8), noise(6, 70, dtype=np.uint8)
+    assert_agrees(on_gpu(rir.jit(prepared).graph(*arrays), *arrays), prepared(*arrays), 0)
+
+
 def test_indices_have_64_bits_only_where_a_tensor_needs_them():
     graph = build(
         lambda e, x: resize(e, x, {1: x.shape[1] * 2}), TensorType(DType.F32, (Symbol("h"), Symbol("w")))
