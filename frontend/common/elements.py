@@ -75,7 +75,9 @@ class Elements:
             return np.array([Element(value.name, i) for i in range(count)], object).reshape(value.type.sizes)
         assert node
         if isinstance(node.op, Symbolic):
-            return _settled(np.array(node.op.values, object), value.dtype)
+            values = [apply("f32", x) if value.dtype is DType.F32 else x for x in node.op.values]
+            is_storage_type = value.dtype.computed_as is not value.dtype
+            return None if is_storage_type else _settled(np.array(values, object), value.dtype)
         operands = [known for operand in node.operands if (known := self._known[operand]) is not None]
         if len(operands) < len(node.operands) or list(expressions(node.op)):
             return None

@@ -11,7 +11,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from resample_ir.frontend.numpy.numbers import STORED_AS, as_expression, kind_for, number
 from resample_ir.frontend.numpy.traced import Traced
-from resample_ir.frontend.numpy.tracer import Tracer
+from resample_ir.frontend.numpy.tracer import NeedsValues, Tracer
 from resample_ir.ir.graph import Value
 from resample_ir.ir.types import Array
 from resample_ir.support.errors import ResampleError
@@ -46,7 +46,12 @@ def _packed_method(function: Any) -> Any:
 
 
 class TracedArray(Traced, NDArrayOperatorsMixin):
-    """`dtype` differs from the value's own only for a sum of unsigned integers, which is held as i64."""
+    """`dtype` is the value's own, except that uint64, which sums of bytes give, is held as i64."""
+
+    def __new__(
+        cls, tracer: Tracer, value: Value, dtype: Any = None, is_scalar: bool = False
+    ) -> "TracedArray":
+        return object.__new__(TracedArray if is_scalar else _Sized)
 
     def __init__(self, tracer: Tracer, value: Value, dtype: Any = None, is_scalar: bool = False) -> None:
         self.tracer, self.dtype, self.is_scalar = tracer, np.dtype(dtype or value.dtype.numpy), is_scalar
@@ -137,7 +142,7 @@ class TracedArray(Traced, NDArrayOperatorsMixin):
         np.empty(0, self.dtype).astype(dtype, casting=casting)  # NumPy refuses what `casting` forbids
         if not copy and order == "K" and np.dtype(dtype) == self.dtype:
             return self
-        result = TracedArray(self.tracer, cast(self.tracer, self, np.dtype(dtype)), is_scalar=self.is_scalar)
+        result = TracedArray(self.tracer, cast(self.tracer, self, np.dtype(dtype)), dtype, self.is_scalar)
         return result if order == "K" else result.copy(order)
 
     def item(self) -> Any:
@@ -147,7 +152,7 @@ class TracedArray(Traced, NDArrayOperatorsMixin):
         return number(self.tracer, kind, value if elements is None else elements.item())
 
     def tolist(self) -> Any:
-        return [x.tolist() for x in self] if self.ndim else self.item()
+        return [self[n].tolist() for n in range(self.shape[0])] if self.ndim else self.item()
 
     def __getitem__(self, key: Any) -> Any:
         from resample_ir.frontend.numpy.indexing import read
@@ -158,14 +163,6 @@ class TracedArray(Traced, NDArrayOperatorsMixin):
         from resample_ir.frontend.numpy.indexing import write
 
         write(self, key, value)
-
-    def __len__(self) -> int:
-        if not self.ndim:
-            raise TypeError("len() of unsized object")
-        return int(self.tracer.pin(self.value.shape[0], "a loop over an array, or its length,"))
-
-    def __iter__(self) -> Iterator[Any]:
-        return map(self.__getitem__, range(len(self)))
 
     def __bool__(self) -> bool:
         as_expression(self.tracer, self.tracer.emit.reshape(self.value, ()), "this branch")
@@ -200,8 +197,8 @@ class TracedArray(Traced, NDArrayOperatorsMixin):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         if (real := self.constant()) is None:
             raise NeedsValues(
-                "this needs the array's values, which a trace does not have; only the operations that "
-                "docs/jit.md lists can be traced, and only into arrays that the function makes itself"
+                "this needs the array's values, which a trace does not have; look them up with np.take, "
+                "write only to arrays that the function makes, and use the operations that docs/jit.md lists"
             )
         return np.array(real, dtype, copy=copy or None)
 
@@ -229,8 +226,16 @@ class TracedArray(Traced, NDArrayOperatorsMixin):
     __repr__ = __format__
 
 
-class NeedsValues(ResampleError):  # noqa: N818 (it is told from other refusals only by the tracer)
-    """Something has asked for a real array, as NumPy does when one of its own is indexed by a traced one."""
+class _Sized(TracedArray):
+    """Any but a scalar, which code may tell by its having no length."""
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise TypeError("len() of unsized object")
+        return int(self.tracer.pin(self.value.shape[0], "a loop over an array, or its length,"))
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
 
 
 def _in_place(self: TracedArray, name: str, other: Any) -> Any:

@@ -40,7 +40,7 @@ from resample_ir.support.errors import ResampleError
 def where(tracer: Tracer, condition: Any, x: Any, y: Any, /) -> TracedArray:
     dtype = promoted_type(tracer, x, y)
     operands = cast(tracer, condition, np.dtype(bool)), cast(tracer, x, dtype), cast(tracer, y, dtype)
-    return TracedArray(tracer, tracer.emit.add(Where(), *operands))
+    return TracedArray(tracer, tracer.emit.add(Where(), *operands), dtype)
 
 
 @converts(np.clip)
@@ -58,12 +58,12 @@ def clip(
     if x.dtype.kind in "iu":  # an integer beyond the type's range bounds nothing
         limits = np.iinfo(x.dtype)
         low = bound(maximum, low, limits.min) if kind_of(low) is int else low
-        high = bound(minimum, high, limits.max) if kind_of(high) is int else high
+        high = bound(minimum, high, limits.max >> (x.dtype == np.uint64)) if kind_of(high) is int else high
     dtype = promoted_type(tracer, x, *(end for end in (low, high) if end is not None))
     if out is not None and not np.can_cast(dtype, out.dtype, "same_kind"):
         raise TypeError(f"cannot cast the result from {dtype} to {out.dtype}")
     ends = (None if end is None else cast(tracer, end, dtype) for end in (low, high))
-    return stored_in(out, result(tracer, tracer.emit.clamp(cast(tracer, x, dtype), *ends)))
+    return stored_in(out, result(tracer, tracer.emit.clamp(cast(tracer, x, dtype), *ends), dtype))
 
 
 @converts(np.round, np.around)
@@ -98,7 +98,9 @@ def concatenate(tracer: Tracer, arrays: Any, axis: Any = 0, *, dtype: Any = None
     parts = [as_array(tracer, x) if axis is not None else as_array(tracer, x).ravel() for x in arrays]
     common = np.concatenate([np.empty(0, x.dtype) for x in parts], dtype=dtype).dtype
     values = [cast(tracer, x, common) for x in parts]
-    return TracedArray(tracer, tracer.emit.concat(values, 0 if axis is None else axis_of(parts[0], axis)))
+    return TracedArray(
+        tracer, tracer.emit.concat(values, 0 if axis is None else axis_of(parts[0], axis)), common
+    )
 
 
 @converts(np.stack)

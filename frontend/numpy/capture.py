@@ -1,15 +1,15 @@
 """One trace of a function: a run for each way through its branches, joined into one graph."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, cast
 
 from resample_ir.frontend.common.pruning import without_dead_nodes
-from resample_ir.frontend.numpy.arrays import NeedsValues
 from resample_ir.frontend.numpy.forms import NestedForm, fixed_values
 from resample_ir.frontend.numpy.interface import Inputs, result_form
 from resample_ir.frontend.numpy.numbers import negation
 from resample_ir.frontend.numpy.runs import Runner
-from resample_ir.frontend.numpy.tracer import Decision, Pin, Tracer
+from resample_ir.frontend.numpy.tracer import Decision, NeedsValues, Pin, Tracer
 from resample_ir.frontend.tracing.branches import Case, branched, one_graph, requiring
 from resample_ir.frontend.tracing.guard import compiled
 from resample_ir.frontend.tracing.holders import Tally
@@ -50,25 +50,30 @@ def capture(function: Callable[..., Any], form: NestedForm, arrays: Sequence[Arr
 class _Capture:
     def __init__(self, function: Callable[..., Any], form: NestedForm, arrays: Sequence[Array]) -> None:
         self._name = getattr(function, "__name__", type(function).__name__).strip("<>")
-        self._inputs, self._runner = (
-            Inputs(function, form, arrays),
-            Runner(function, list(fixed_values(form))),
-        )
+        self._inputs = Inputs(function, form, arrays)
+        self._new_runner = partial(Runner, function, list(fixed_values(form)))
         self._pinned: set[Expr] = set()
         self._threads: list[int] = []
 
     def trace(self) -> Trace:
+        cases = self._explored()
+        self._refuse_changing_results()
+        if self._runner.has_written:
+            # Its side effects are now those of one call. What it has set up once is state like any other.
+            self._kept_run()
+            cases = self._explored()
+        state = self._runner.reach.conditions(self._runner.written)
+        fits = compiled([*self._inputs.conditions(self._pinned), *state])
+        return Trace(one_graph(cases), self._first.results, fits, min(self._threads, default=None))
+
+    def _explored(self) -> list[Case]:
+        self._runner = self._new_runner()
         while True:
             try:
                 self._runs, self._first = 1, self._undone_run(())
-                cases = self._cases(self._first, 0)
-                break
+                return cast(list[Case], self._cases(self._first, 0))
             except Pin as pin:
                 self._pinned.update(pin.pinned)
-        assert not isinstance(cases, str)
-        self._refuse_changing_results()
-        fits = compiled([*self._inputs.conditions(self._pinned), *self._runner.conditions()])
-        return Trace(one_graph(cases), self._first.results, fits, min(self._threads, default=None))
 
     def _cases(self, run: _Run, depth: int) -> list[Case] | str:
         """For all ways that share the run's first `depth` decisions. A string says why there are none."""
@@ -101,23 +106,26 @@ class _Capture:
 
     def _run(self, forced: Sequence[bool]) -> _Run:
         """Only the example's own way raises."""
-        tracer, outputs = (
-            Tracer(self._inputs.example, self._pinned, forced, self._runner.is_users),
-            list[Value](),
-        )
+        runner, outputs = self._runner, list[Value]()
+        tracer = Tracer(self._inputs.example, self._pinned, forced, runner.is_users, runner.needs_real_bools)
         positional, named = self._inputs.traced(tracer, self._pinned)
-        self._runner.failed_at = ""
+        runner.failed_at = ""
         try:
-            results = result_form(tracer, self._runner.run(tracer, positional, named), outputs)
+            try:
+                returned = runner.run(tracer, positional, named)
+            finally:
+                if runner.needs_real_bools and not tracer.has_real_bools:
+                    raise Pin(())
+            results = result_form(tracer, returned, outputs)
         except Exception as error:
             if isinstance(error, NeedsValues) and self._runner.find_more_tables():
                 self._runner.undo()
                 return self._run(forced)
-            cause = str(error) if isinstance(error, ResampleError) else f"{type(error).__name__}: {error}"
+            cause = str(error) if isinstance(error, ResampleError) else _foreign(error)
             failure = f"{self._runner.failed_at}: {cause}" if self._runner.failed_at else cause
             if not forced:
                 raise NotTraced(failure) from error
-            return _Run(tracer.decisions, None, failure=cause.partition("\n")[0])
+            return _Run(tracer.decisions, None, failure=f"{type(error).__name__}: {error}".partition("\n")[0])
         if not outputs:
             raise ResampleError("it returns no array and no number")
         if forced and results != self._first.results:
@@ -126,10 +134,9 @@ class _Capture:
         return _Run(tracer.decisions, without_dead_nodes(tracer.emit.finish(self._name, outputs)), results)
 
     def _refuse_changing_results(self) -> None:
-        """Afterwards the function's side effects, such as a count of its calls, are those of one run."""
         runner, reach = self._runner, self._runner.reach
         may_draw = reach.ran_random or not _SOURCES_OF_CHANCE.isdisjoint(reach.names)
-        if not (may_draw or runner.written or not _CLOCKS.isdisjoint(reach.names)):
+        if not (may_draw or runner.has_written or not _CLOCKS.isdisjoint(reach.names)):
             return
         counters = [x for x in runner.written if type(x.before) in (int, float)]
         try:
@@ -147,12 +154,16 @@ class _Capture:
             raise ResampleError(
                 f"one call differs from the next, so it {cause}; pass what changes as an argument"
             )
-        self._kept_run()
 
     def _kept_run(self) -> _Run:
         run = self._run(())
         self._runner.drop_stand_ins()
         return run
+
+
+def _foreign(error: Exception) -> str:
+    cause = f"{type(error).__name__}: {error}"
+    return f"this line cannot take a traced value, as no other library's function can: {cause}"
 
 
 def _refusal(place: str, cause: str) -> str:

@@ -61,6 +61,9 @@ def write(x: TracedArray, key: Any, given: Any) -> None:
     if x.is_scalar:
         raise TypeError("a NumPy scalar does not support item assignment")
     new = cast(tracer, given if kind_of(given) else as_array(tracer, given, x.dtype), x.dtype)
+    if items[1:] and _is_mask(items[0]) and not any(isinstance(item, Value) for item in items[1:]):
+        write(x[(*[slice(None)] * items[0].rank, *key[1:])], key[0], given)
+        return
     if any(map(_is_mask, items)):
         x.assign(_masked(emit, x.value, items, new))
         return
@@ -149,12 +152,12 @@ def _overwritten(emit: Emitter, x: Value, new: Value, windows: Sequence[Slice]) 
 
 def _masked(emit: Emitter, x: Value, items: list[Any], new: Value) -> Value:
     """One mask, after whole axes, and values that are the same for all that it picks."""
-    *before, mask = [item for item in items if item is not ... or item is not items[-1]]
+    *before, mask = items
     are_whole = all(item is ... or item == slice(None) for item in before)
     first = x.rank - mask.rank if ... in before else len(before)
     trailing = x.rank - first - mask.rank if _is_mask(mask) else -1
     if not are_whole or trailing < 0 or new.rank > trailing:
-        raise ResampleError("a mask can only be assigned one number, or one pixel; use np.where")
+        raise ResampleError("only one mask is traced, and only one number or pixel for it; use np.where")
     for axis, length in enumerate(mask.shape, first):
         emit.require(equal(length, x.shape[axis]), f"the mask does not have the length of axis {axis}")
     chosen = emit.add(Where(), emit.reshape(mask, (*mask.shape, *[1] * trailing)), new, x)

@@ -91,7 +91,13 @@ def _number(tracer: Tracer, kind: type, element: Element, dtype: DType) -> Any:
     """A sequence of mixed kinds is held in the widest."""
     if kind is bool and dtype is not DType.BOOL:
         return number(tracer, kind, apply("!=", element, 0))
-    return number(tracer, kind, apply("floor", element) if kind is int and dtype.is_float else element)
+    if kind is int and dtype.is_float:
+        whole = apply("floor", element)
+        tracer.emit.require(
+            apply("==", whole, element), f"{element} was traced as an integer, so it must be whole"
+        )
+        return number(tracer, kind, whole)
+    return number(tracer, kind, element)
 
 
 def parameter_names(function: Callable[..., Any], count: int | None = None) -> list[str]:

@@ -33,9 +33,10 @@ def _asarray(tracer: Tracer, a: Any, dtype: Any = None) -> TracedArray:
 
 
 def _array(
-    tracer: Tracer, object: Any, dtype: Any = None, *, copy: bool = True, order: str = "K"
+    tracer: Tracer, object: Any, dtype: Any = None, *, copy: bool = True, order: str = "K", ndmin: int = 0
 ) -> TracedArray:
     x = _asarray(tracer, object, dtype)
+    x = views.expand_dims(tracer, x, range(ndmin - x.ndim)) if ndmin > x.ndim else x
     return views.copy(tracer, x, order) if copy or order != "K" else x
 
 
@@ -198,8 +199,12 @@ def stand_ins() -> dict[Any, Any]:
 
 
 class Table(np.ndarray[Any, Any]):
-    """A view that stands for one of the function's real arrays, so that a traced value can index it."""
+    """A view in place of one of the function's real arrays, which traced values can index."""
 
     def __getitem__(self, key: Any) -> Any:
-        real, tracer = self.view(np.ndarray), tracer_of(key)
-        return as_array(tracer, real)[key] if tracer else real[key]
+        tracer = tracer_of(key)
+        return as_array(tracer, self.view(np.ndarray))[key] if tracer else super().__getitem__(key)
+
+    def copy(self, order: Any = "C") -> Any:
+        real, tracer = self.view(np.ndarray).copy(order), current_tracer.get()
+        return new_constant(tracer, real) if tracer else real

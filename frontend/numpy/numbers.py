@@ -9,7 +9,7 @@ import numpy as np
 
 from resample_ir.frontend.numpy.traced import Traced
 from resample_ir.frontend.numpy.tracer import Tracer
-from resample_ir.ir.expr import Expr, apply, maximum, minimum, ratio, select
+from resample_ir.ir.expr import Expr, apply, floor, maximum, minimum, ratio, select
 from resample_ir.ir.graph import Value
 from resample_ir.ir.types import DType
 from resample_ir.support.errors import ResampleError
@@ -19,7 +19,10 @@ _MOST_MULTIPLIED = 4  # the highest power that is spelled as a product
 
 
 def number(tracer: Tracer, kind: type, content: Any) -> Any:
-    return TracedNumber(tracer, kind, content) if isinstance(content, Expr | Value) else kind(content)
+    if not isinstance(content, Expr | Value):
+        return kind(content)
+    traced = TracedNumber(tracer, kind, content)
+    return bool(traced) if kind is bool and tracer.has_real_bools else traced
 
 
 def kind_of(x: Any) -> type | None:
@@ -52,7 +55,7 @@ def as_expression(tracer: Tracer, value: Value, purpose: str) -> Any:
     if (elements := tracer.elements(value)) is None:
         raise ResampleError(
             f"{purpose} depends on the values in an array, which a trace does not have; "
-            "use np.where, or work it out first and pass it as an argument"
+            "use np.where or np.maximum, or work it out first and pass it as an argument"
         )
     return elements.item()
 
@@ -80,8 +83,11 @@ def _widest(*numbers: Any) -> type:
 
 
 def _arithmetic(function: str, a: Any, b: Any) -> tuple[type, Any]:
-    kind, result = _widest(a, b), apply(function, as_quantity(a), as_quantity(b))
-    return kind, result
+    kind, x, y = _widest(a, b), as_quantity(a), as_quantity(b)
+    if kind is float and function in ("//", "%") and not isinstance(y, Expr) and y > 0 and y % 1 == 0:
+        whole = apply("f64", floor(x) // int(y))  # the same, by steps that a planner can record
+        return kind, whole if function == "//" else x - whole * y
+    return kind, apply(function, x, y)
 
 
 def _quotient(a: Any, b: Any) -> tuple[type, Any]:
@@ -190,14 +196,14 @@ class TracedNumber(Traced):
         content = self.expression("this branch")
         return self.tracer.decide(content if self.kind is bool else apply("!=", content, 0))
 
-    def _plain(self) -> Any:
-        return self.kind(self.tracer.pin(self.expression("this number"), "this use"))
+    def _plain(self, purpose: str = "what it is given to") -> Any:
+        return self.kind(self.tracer.pin(self.expression("this number"), purpose))
 
     def __index__(self) -> int:
         return operator.index(0.0 if self.kind is float else self._plain())  # type: ignore[arg-type]
 
     def __int__(self) -> int:
-        return int(self._plain())
+        return int(self._plain("int(), in a module that also has `is int`, or what it is given to,"))
 
     def __float__(self) -> float:
         return float(self._plain())

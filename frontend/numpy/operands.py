@@ -24,7 +24,7 @@ def as_array(tracer: Tracer, x: Any, dtype: Any = None) -> TracedArray:
     if isinstance(x, TracedArray):
         return x if dtype is None or np.dtype(dtype) == x.dtype else x.astype(dtype)
     if isinstance(x, TracedNumber):
-        return TracedArray(tracer, cast(tracer, x, np.dtype(dtype or x.kind)))
+        return TracedArray(tracer, cast(tracer, x, np.dtype(dtype or x.kind)), dtype)
     if not traced_in(x):
         real = np.asarray(host_view(x) if isinstance(x, np.ndarray) else x, dtype)
         constant = TracedArray(tracer, tracer.emit.constant(real), is_scalar=isinstance(x, np.generic))
@@ -33,7 +33,7 @@ def as_array(tracer: Tracer, x: Any, dtype: Any = None) -> TracedArray:
         return constant
     parts = [as_array(tracer, item, dtype) for item in x]
     common = np.result_type(*(part.dtype for part in parts))
-    return TracedArray(tracer, tracer.emit.stack([cast(tracer, part, common) for part in parts], 0))
+    return TracedArray(tracer, tracer.emit.stack([cast(tracer, part, common) for part in parts], 0), common)
 
 
 def new_constant(tracer: Tracer, real: Array) -> Any:
@@ -46,7 +46,11 @@ def new_constant(tracer: Tracer, real: Array) -> Any:
 
 def cast(tracer: Tracer, x: Any, dtype: np.dtype[Any]) -> Value:
     """A Python integer must fit the type, and anything else is converted as by `astype`."""
-    emit, kind, wanted = tracer.emit, kind_of(x), DType.of(dtype)
+    emit, kind = tracer.emit, kind_of(x)
+    if dtype == np.uint64 and (kind in (int, bool) or (not kind and as_array(tracer, x).dtype.kind in "bu")):
+        emit.require(not kind or expression(x, "this number") >= 0, "a negative number does not fit uint64")
+        dtype = np.dtype(np.int64)
+    wanted = DType.of(dtype)
     if kind is None:
         return emit.cast(as_array(tracer, x).value, wanted)
     if isinstance(content_of(x), Value):

@@ -16,7 +16,7 @@ from resample_ir.ir.ops.reductions import ArgMax, ArgMin, ReduceMax, ReduceMin, 
 from resample_ir.ir.types import DType
 from resample_ir.support.errors import ResampleError
 
-_BOOL, _I64, _F64 = map(np.dtype, (np.bool_, np.int64, np.float64))
+_BOOL, _F64 = np.dtype(np.bool_), np.dtype(np.float64)
 
 
 @converts(np.sum)
@@ -25,8 +25,7 @@ def total(
 ) -> TracedArray:
     x = as_array(tracer, a)
     wanted = np.empty(0, x.dtype).sum(dtype=dtype).dtype
-    held = _I64 if wanted == np.uint64 and x.dtype.kind == "u" else wanted  # no array is long enough to tell
-    return result(tracer, tracer.emit.sum(cast(tracer, x, held), axes_of(x, axis), keepdims), wanted)
+    return result(tracer, tracer.emit.sum(cast(tracer, x, wanted), axes_of(x, axis), keepdims), wanted)
 
 
 @converts(np.prod)
@@ -83,6 +82,11 @@ converts(np.min, np.amin)(partial(_extremum, ReduceMin))
 @converts(np.ptp)
 def spread(tracer: Tracer, a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     return np.max(a, axis, keepdims=keepdims) - np.min(a, axis, keepdims=keepdims)
+
+
+@converts(np.count_nonzero)
+def count_nonzero(tracer: Tracer, a: Any, axis: Any = None, *, keepdims: bool = False) -> TracedArray:
+    return total(tracer, as_array(tracer, a, _BOOL), axis, keepdims=keepdims)
 
 
 def _truth(wants_all: bool, tracer: Tracer, a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:

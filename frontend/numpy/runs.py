@@ -1,50 +1,35 @@
 """Running a user's function on stand-ins, while watching what else it reads and writes."""
 
+import dis
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from types import FrameType
+from itertools import pairwise
+from types import CodeType, FrameType
 from typing import Any
 
 import numpy as np
 
 from resample_ir.frontend.numpy.arrays import TracedArray
 from resample_ir.frontend.numpy.namespace import Table, stand_ins
+from resample_ir.frontend.numpy.reach import FunctionReach
 from resample_ir.frontend.numpy.traced import Traced, traced_in
 from resample_ir.frontend.numpy.tracer import Tracer, current_tracer
-from resample_ir.frontend.tracing.authors import Author, author_of, calls_seen_by
-from resample_ir.frontend.tracing.guard import Condition, on_array, on_state
+from resample_ir.frontend.tracing.authors import Author, calls_seen_by
 from resample_ir.frontend.tracing.holders import Slot
-from resample_ir.frontend.tracing.reach import Reach
 from resample_ir.frontend.tracing.stand_ins import StandIns
 from resample_ir.support.errors import ResampleError
 
 _stand_ins = functools.cache(stand_ins)
 
 
-class _FunctionReach(Reach):
-    """The function's own package is the user's, even where it is installed."""
-
-    def __init__(self, function: Callable[..., Any], arguments: Sequence[Any]) -> None:
-        inner = function
-        while isinstance(inner, functools.partial):
-            inner = inner.func
-        self._package = str(getattr(inner, "__module__", "")).partition(".")[0]
-        super().__init__((function, *arguments))
-
-    def author_of(self, module_name: str) -> Author:
-        package, author = module_name.partition(".")[0], author_of(module_name)
-        if package == "numpy":
-            return Author.MACHINERY
-        return Author.USER if author is Author.LIBRARY and package == self._package else author
-
-
 class Runner:
     """`fixed` are the arguments that the function gets as they are."""
 
     def __init__(self, function: Callable[..., Any], fixed: Sequence[Any]) -> None:
-        self._function, self.reach = function, _FunctionReach(function, fixed)
+        self._function, self.reach = function, FunctionReach(function, fixed)
         self.written: set[Slot] = set()
+        self.has_written = self.needs_real_bools = False
         self.failed_at = ""  # the user's file and line, after a run that has raised
         self._tables: set[Slot] = set()  # the arrays that a traced value may index
         self._memos: dict[Any, int] = {}  # each memoized function, with its misses before the run
@@ -66,8 +51,11 @@ class Runner:
             names.enter(frame)
             for memo in self.reach.memoized[len(self._memos) :]:
                 self._memos.setdefault(memo, memo.cache_info().misses)
+            if not self.is_users(str(frame.f_globals.get("__name__"))):
+                return None
+            self.needs_real_bools = self.needs_real_bools or _tests_for_true(frame.f_code)
             frame.f_trace_lines = False
-            return on_event if self.is_users(str(frame.f_globals.get("__name__"))) else None
+            return on_event
 
         token = current_tracer.set(tracer)
         try:
@@ -116,9 +104,10 @@ class Runner:
         """Put the function's state back, and refuse what a compiled call would fail to repeat."""
         reach, written = self.reach, self.reach.written()
         drawn = {generator: generator.fingerprint() for generator in reach.generators}
-        kept = [slot for slot in written if any(_holds_pixels(x) for x in traced_in(slot.current))]
+        kept = [slot for slot in written if any(_varies(x) for x in traced_in(slot.current))]
         wrote_arrays = reach.has_written_arrays()
-        self.written.update(written)
+        self.written.update(filter(_is_changed_for_good, written))
+        self.has_written |= bool(written)
         reach.restore()
         if wrote_arrays:
             reach.restore_arrays()
@@ -130,19 +119,33 @@ class Runner:
             )
         for slot in kept:
             raise ResampleError(
-                f"it keeps an array in {slot.path}, which a compiled call would not do; return it"
+                f"it keeps something of each call in {slot.path}, as a compiled call would not; return it"
             )
 
     def drop_stand_ins(self) -> None:
         """Those that a run has left in the function's state, as in a cache of constants."""
+        originals = {id(stand_in): original for original, stand_in in _stand_ins().items()}
         for slot in self.reach.written():
-            if any(isinstance(x, TracedArray) for x in traced_in(slot.current)):
+            if traced_in(slot.current):
                 slot.holder.restore([slot])
-
-    def conditions(self) -> list[Condition]:
-        arrays = [on_array(path, x) for path, x in self.reach.arrays.values() if isinstance(x, np.ndarray)]
-        return [*on_state(self.reach, self.written, {}), *arrays]
+            elif id(slot.current) in originals:
+                slot.holder.put(slot.key, originals[id(slot.current)])
 
 
-def _holds_pixels(x: Traced) -> bool:
-    return isinstance(x, TracedArray) and x.constant() is None
+def _varies(x: Traced) -> bool:
+    return not isinstance(x, TracedArray) or x.constant() is None
+
+
+def _is_changed_for_good(slot: Slot) -> bool:
+    """Not if it is written with what it held, or with a stand-in that is dropped again."""
+    was, now = slot.before, slot.current
+    is_alike = (
+        type(was) is type(now) and isinstance(was, int | float | str | tuple) and repr(was) == repr(now)
+    )
+    return not (traced_in(now) or is_alike)
+
+
+def _tests_for_true(code: CodeType) -> bool:
+    """As `flip is True` does, which only a real bool can pass."""
+    pairs = pairwise(dis.get_instructions(code))
+    return any(a.opname == "LOAD_CONST" and type(a.argval) is bool and b.opname == "IS_OP" for a, b in pairs)

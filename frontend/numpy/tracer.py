@@ -28,6 +28,10 @@ class Pin(BaseException):
         self.pinned = pinned
 
 
+class NeedsValues(ResampleError):  # noqa: N818 (it is told from other refusals only by the tracer)
+    """Something has asked for a real array or number, as NumPy does to index or write its own arrays."""
+
+
 class Decision(NamedTuple):
     condition: Expr
     outcome: bool
@@ -61,10 +65,12 @@ class Tracer:
         pinned: Collection[Expr],
         forced: Sequence[bool],
         is_users: Callable[[str], bool],
+        has_real_bools: bool,
     ) -> None:
         self.example, self._forced, self._is_users = example, forced, is_users
         self._pinned = {x: example[x] for x in pinned}
         self.emit = _LocatingEmitter(self.place)
+        self.has_real_bools = has_real_bools  # then each comparison of numbers is a branch
         self.decisions: list[Decision] = []
         self.threads: list[int] = []  # what calls within the function have asked for
         self.has_formatted = False  # whether a traced value may have got into a string
@@ -94,9 +100,11 @@ class Tracer:
         return False
 
     def shown(self, number: Expr, specification: str) -> str:
-        """For a message or a log. The example's value would mislead on a way that it does not take."""
+        """A small integer may well make a key, so it is pinned. Any other text is fit only for a message."""
+        if all(_is_small_integer(self.example[x]) for x in variables(number)):
+            return format(self.pin(number, "a string"), specification)
         self.has_formatted = True
-        return f"<{number}>" if self._forced else format(substitute(number, self.example), specification)
+        return f"<{number}>" if self._forced else f"<{number} = {substitute(number, self.example)}>"
 
     def pin(self, number: Any, purpose: str) -> Any:
         """`number` as a plain one. To fix its variables, the run ends, and the next one has them so."""
@@ -109,7 +117,7 @@ class Tracer:
             self.emit.require(equal(number, value), f"the function was traced for {number} = {value}")
             return value
         values = ", ".join(f"{x} is {self.example[x]}" for x in unknown)
-        raise ResampleError(
+        raise NeedsValues(
             f"{purpose} needs a plain number, but this one differs from call to call ({values}); "
             f"only lengths and integers up to {MOST_PINNED} get traces of their own"
         )

@@ -36,13 +36,17 @@ def applied(
     given = [x.dtype if kind is None else kind for x, kind in zip(operands, kinds, strict=True)]
     given = [np.dtype(x) if x is bool or None not in kinds else x for x in given]
     signature: dict[str, Any] = {} if dtype is None else {"signature": (*[None] * ufunc.nin, np.dtype(dtype))}
-    *loop, _ = ufunc.resolve_dtypes((*given, getattr(out, "dtype", None)), casting=casting, **signature)
+    *loop, resulting = ufunc.resolve_dtypes(
+        (*given, getattr(out, "dtype", None)), casting=casting, **signature
+    )
     if ufunc in _COMPARISONS and all(x.kind in "iu" for x in loop) and not _all_fit(operands, loop):
         loop = [np.dtype(np.int64)] * 2  # NumPy compares an integer by its value, whatever the array's type
+    if resulting == np.uint64 and ufunc in (np.subtract, np.negative, np.invert, np.left_shift, np.power):
+        raise ResampleError("in uint64, as for a sum of bytes, it may wrap around; cast to int64 first")
     values = [cast(tracer, x, type) for x, type in zip(operands, loop, strict=True)]
     if ufunc is np.matmul:
         tracer.pin_shapes(*(x for x in values if tracer.example_size(x) <= MOST_PINNED and x.rank <= 2))
-    return stored_in(out, result(tracer, UFUNCS[ufunc](tracer.emit, *values)))
+    return stored_in(out, result(tracer, UFUNCS[ufunc](tracer.emit, *values), resulting))
 
 
 def _all_fit(operands: Sequence[Any], loop: Sequence[np.dtype[Any]]) -> bool:
@@ -91,15 +95,26 @@ def _passing_over_nan(op: ops.Bound, emit: Emitter, a: Value, b: Value) -> Value
     return emit.add(ops.Where(), _is_nan(emit, a), b, either)
 
 
+def _divides_exactly(emit: Emitter, b: Value) -> bool:
+    """Whether it is a power of two in f64, which is the one kind of divisor that has a remainder there."""
+    known = emit.known(b) if b.dtype is DType.F64 else None
+    return known is not None and bool(((np.frexp(known)[0] == 0.5) & (known >= 1)).all())
+
+
 def _remainder(name: str, emit: Emitter, a: Value, b: Value) -> Value:
     """An integer leaves nothing when it is divided by zero."""
+    if name == "remainder.Tensor" and _divides_exactly(emit, b):
+        return emit.add(ops.Sub(), a, emit.add(ops.Mul(), _floor_divide(emit, a, b), b))
     rest, zero = _like_torch(name)(emit, a, b), emit.scalar(0, a.dtype)
     return rest if a.dtype.is_float else emit.add(ops.Where(), emit.add(ops.Equal(), b, zero), zero, rest)
 
 
 def _floor_divide(emit: Emitter, a: Value, b: Value) -> Value:
     """A division by zero gives what `/` does, and any other of an infinity gives NaN."""
-    quotient = emit.add(ops.Sub(), _like_torch("floor_divide.default")(emit, a, b), emit.add(ops.Sub(), a, a))
+    nan_or_zero = emit.add(ops.Sub(), a, a)
+    if _divides_exactly(emit, b):
+        return emit.add(ops.Sub(), emit.add(ops.Floor(), emit.add(ops.Div(), a, b)), nan_or_zero)
+    quotient = emit.add(ops.Sub(), _like_torch("floor_divide.default")(emit, a, b), nan_or_zero)
     by_zero = emit.add(ops.Equal(), b, emit.scalar(0, b.dtype))
     return emit.add(ops.Where(), by_zero, emit.add(ops.Div(), a, b), quotient)
 

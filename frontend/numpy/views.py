@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from resample_ir.frontend.numpy.arrays import TracedArray
-from resample_ir.frontend.numpy.operands import as_array, integers, is_sequence
+from resample_ir.frontend.numpy.operands import as_array, integers, is_sequence, promoted_type
 from resample_ir.frontend.numpy.table import converts
 from resample_ir.frontend.numpy.tracer import Tracer
 from resample_ir.ir.emitter import completed_shape
@@ -19,6 +19,7 @@ from resample_ir.support.errors import ResampleError
 converts(np.shape)(lambda tracer, a: as_array(tracer, a).shape)
 converts(np.ndim)(lambda tracer, a: as_array(tracer, a).ndim)
 converts(np.size)(lambda tracer, a: as_array(tracer, a).size)
+converts(np.result_type)(promoted_type)
 converts(np.astype)(lambda tracer, x, dtype, copy=True: x.astype(dtype, copy=copy))
 
 
@@ -45,6 +46,12 @@ def moveaxis(tracer: Tracer, a: TracedArray, source: Any, destination: Any) -> T
     moved = dict(zip(axes_of(a, destination), axes_of(a, source), strict=True))
     others = (axis for axis in range(a.ndim) if axis not in moved.values())
     return transpose(tracer, a, [moved[axis] if axis in moved else next(others) for axis in range(a.ndim)])
+
+
+@converts(np.rollaxis)
+def rollaxis(tracer: Tracer, a: TracedArray, axis: Any, start: Any = 0) -> TracedArray:
+    axis, before = axis_of(a, axis), operator.index(start) + a.ndim * (start < 0)
+    return moveaxis(tracer, a, axis, before - (axis < before))
 
 
 @converts(np.swapaxes)

@@ -33,7 +33,6 @@ from resample_ir.support.hosts import is_torch
 _MEMOIZED = type(functools.cache(len))
 _RECORDS = (types.SimpleNamespace, argparse.Namespace)
 _REFLECTION = frozenset({"getattr", "vars", "__dict__"})
-_MOST_COPIED_BYTES = 1 << 20
 _MOST_ITEMS_ENTERED = 1024  # a longer container is data, such as a list of files, and is compared as a whole
 # The attributes through which a callable leads to others.
 _WRAPPERS: dict[type, tuple[str, ...]] = {
@@ -53,6 +52,7 @@ class Reach:
     atoms: tuple[type, ...] = (type(None), int, float, complex, str, bytes, range, enum.Enum, np.generic)
     generator_types: tuple[type, ...] = GENERATOR_TYPES
     layer_types: tuple[type, ...] = ()  # a framework's, whose attributes its own code reads
+    most_copied_bytes: float = 1 << 20  # of an array, to tell whether it is written
 
     def __init__(self, model: Any) -> None:
         self.holders: list[Holder] = []
@@ -195,7 +195,11 @@ class Reach:
         self._seen[id(value)] = value
         if isinstance(value, np.ndarray) or is_torch(value):
             self.arrays[id(value)] = path, value
-            if isinstance(value, np.ndarray) and value.flags.writeable and value.nbytes <= _MOST_COPIED_BYTES:
+            if (
+                isinstance(value, np.ndarray)
+                and value.flags.writeable
+                and value.nbytes <= self.most_copied_bytes
+            ):
                 self._array_copies.append((value, value.copy()))
         elif isinstance(value, self.generator_types) and not isinstance(value, random.SystemRandom):
             self._own_generators.append(Generator(path, value))

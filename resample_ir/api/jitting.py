@@ -178,7 +178,13 @@ class Jitted:
 class _Bound:
     def __init__(self, jitted: Jitted, instance: Any) -> None:
         self._jitted, self._instance = jitted, instance
-        self.graph = MethodType(jitted.graph, instance)
+        self.graph, self.__wrapped__ = (
+            MethodType(jitted.graph, instance),
+            MethodType(jitted._function, instance),
+        )
+
+    def __reduce__(self) -> Any:
+        return _Bound, (self._jitted, self._instance)
 
     def __call__(self, /, *arguments: Any, **named: Any) -> Any:
         return self._jitted(self._instance, *arguments, **named)

@@ -1,5 +1,7 @@
 """Each of NumPy's operations gives the same when it is traced."""
 
+import math  # noqa: F401 (the sources below use it)
+
 import numpy as np
 import pytest
 
@@ -56,6 +58,9 @@ x[: int(np.round(x.shape[0] * 0.3)), : np.minimum(*x.shape[:2])], x[: (np.array(
 float(x.max()), int(x.mean()), x[0, 0].tolist(), x / max(float(x.min()), 1.0), x * (x.shape[0] > x.shape[1])
 isinstance(x, np.ndarray), isinstance(x.shape[0], int), type(x) == np.ndarray
 x.dtype == np.uint8, np.cumsum(np.ones(3))
+x.sum(2) // 3, np.clip(x.sum(2), 9, 255), np.where(x[0, :, 0] > 9, x.sum(2), 0), np.stack([x.sum(2)] * 2)
+np.array(x, ndmin=5), np.rollaxis(x, 2), np.rollaxis(x, 0, 3), np.count_nonzero(x > 9, 1), PALETTE[:, ::-1][x]
+(x - 99.5) // 2, (x - 99.5) % 32, x.shape[0] * -1.3 // 4, x.shape[1] * 0.7 % 3, x.astype(np.result_type(x, 1.0))
 """
 ROUNDED = """
 x @ GREY, np.dot(x, np.eye(3)[::-1] * 0.3), x.std(), np.var(x, 0, ddof=1), x.astype(np.float32).mean((0, 1))
@@ -83,6 +88,8 @@ y[:, :4] += 100; y[..., 1] //= 2
 view = y[3:].T; view[0] = 5; y[4] = 6; y = view
 row = y[0]; y *= 2; y[1] = row
 y[y > 99] = 0; y[x[..., 0] < 50] = (255, 0, 0)
+y[x[..., 0] > 99, 0] = 255; y[x[..., 1] > 99, 1:] = (1, 2); y[x[:, 0, 0] > 99, ...] = 4
+y = PALETTE.copy(); y[0, 2] = x.shape[0]
 y[[1, 3]] = 0; y[:, [2, 0], 1] = x[:, :2, 0]
 np.add(y, 1, out=y); np.clip(y, 9, 99, out=y); y[5].fill(3)
 y = y.reshape(-1, 3); y -= 1

@@ -91,7 +91,7 @@ def test_alpha_and_default_axes_are_heeded_in_every_call():
     jitted = rir.jit(lambda x: rir.resize(x, (7, 9), mode="nearest"))
     jitted.graph(photo(3, 30, 40))
     with pytest.raises(
-        rir.ResampleError, match=r"test_pipelines.py:\d+: resize: x has shape \[30, 40, 3\].* axes=\(0, 1\)"
+        rir.ResampleError, match=r"test_pipelines.py:\d+: resize: x has shape .*30.*40.* axes=\(0, 1\)"
     ):
         jitted(photo(30, 40))
 

@@ -2,10 +2,13 @@
 
 import copy
 import functools
+import os
 import pickle
 import random
 import re
 import time
+from collections import ChainMap
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import cv2
@@ -54,6 +57,13 @@ class Box(NamedTuple):
         (lambda x, box: x[:, box.left :] * box.right, [Box(1, 0.5), Box(7, 2.0)]),
         (lambda x, flip: np.where(flip, x[::-1], x), [True, False, np.True_]),
         (lambda x, flip: x[::-1] if flip else x, [np.False_, np.True_, 1, 0]),
+        (lambda x, flip: x[::-1] if flip is True else x, [True, False]),
+        (lambda x, n: x * {"level1": 3, "level2": 5}[f"level{n}"], [1, 2]),
+        (
+            lambda x, n: x[: n[0] if isinstance(n, Iterable) or hasattr(n, "__len__") else n],
+            [np.int64(3), [4]],
+        ),
+        (lambda x, r: x.ravel()[: int(np.float32(r) * 2447)], [640 / 2447]),
         (lambda x, gain: x * gain, [2, 0.5, np.float32(3), np.float64(3), np.array(2, np.int16)]),
         (lambda x, k: np.rot90(x, k), [0, 1, 2, 3, 7]),
         (lambda x, axis: x.max(axis), [0, 2, None, (0, 1)]),
@@ -180,6 +190,37 @@ def test_a_change_of_state_is_followed(monkeypatch):
     assert_same(shift.apply.map([IMAGE]), [shift.apply(IMAGE)])
 
 
+def test_state_is_followed_wherever_it_lies(monkeypatch):
+    lazy, settings, weights, shift = {"size": (2,)}, ChainMap({"by": 1}), [1, 2, 3], Shift()
+    step, inner = shift.apply, rir.jit(lambda x: x * np.array(weights))
+
+    def function(x):
+        from tests.frontend.numpy import oracle
+
+        lazy.setdefault("gain", 2)
+        lazy["size"] = tuple(list(lazy["size"]))  # noqa: C414
+        offset = settings["by"] + function.bias + int(os.environ.get("RIR_TEST_BIAS", "0")) + oracle.bias
+        return inner(x[: lazy["size"][0]]) * lazy["gain"] + offset, step(x[:1])
+
+    function.bias = 0
+    monkeypatch.setattr("tests.frontend.numpy.oracle.bias", 0, raising=False)
+    jitted = rir.jit(function)
+    for change in (
+        lambda: None,
+        lambda: lazy.update(gain=5),
+        lambda: lazy.update(size=(3,)),
+        lambda: settings.update(by=2),
+        lambda: setattr(function, "bias", 3),
+        lambda: monkeypatch.setenv("RIR_TEST_BIAS", "4"),
+        lambda: monkeypatch.setattr("tests.frontend.numpy.oracle.bias", 5),
+        lambda: weights.__setitem__(0, 1.0),
+        lambda: shift.by.insert(0, 9),
+    ):
+        change()
+        assert_same(rir.evaluate(jitted.graph(IMAGE), IMAGE), function(IMAGE))
+    assert_same(pickle.loads(pickle.dumps(step))(IMAGE), step(IMAGE))
+
+
 @functools.cache
 def memoized_ramp():
     return np.arange(3)
@@ -240,7 +281,7 @@ def drawn_outside(x):
         (lambda x: np.pad(x, 1, "median"), 0, "mode 'median' is not traced"),
         (lambda x: x.tobytes(), 0, "an array's tobytes cannot be traced"),
         (lambda x: x.astype(np.complex64), 0, "type complex64 is not supported"),
-        (lambda x: cv2.flip(x, 0), 0, ""),
+        (lambda x: cv2.flip(x, 0), 0, "no other library's function"),
         (looped, 1, r"a loop over an array.* \(x_0 is 20\)"),
         (written, 1, "it writes to an argument"),
         (read_after_a_write, None, "whether they share memory depends on strides"),
@@ -260,6 +301,8 @@ def test_a_refusal_gives_the_line_and_the_cause(function, line, cause):
 def test_what_a_trace_would_freeze_is_refused():
     generator, kept, state = np.random.default_rng(0), [], {"calls": 0}
 
+    inner, buffer = rir.jit(lambda x: x * generator.random()), np.zeros(300_000)
+
     def warming_up(x):
         state["calls"] += 1
         return x if state["calls"] < 1000 else -x
@@ -270,7 +313,10 @@ def test_what_a_trace_would_freeze_is_refused():
         (lambda x: x * generator.random(), "draws from generator"),
         (lambda x: x * (np.random.default_rng().random() < 0.5), "depends on chance or time"),
         (lambda x: x * time.perf_counter(), "depends on chance or time"),
-        (lambda x: kept.append(x) or x, "keeps an array in kept"),
+        (lambda x: kept.append(x) or x, "keeps something of each call in kept"),
+        (lambda x: state.update(rows=len(x)) or x, "keeps something of each call in state.rows"),
+        (lambda x: inner(x), "draws from generator"),
+        (lambda x: buffer.fill(1) or x, "writes to an array from outside"),
         (warming_up, "keeps state in state.calls"),
     ]:
         with pytest.raises(rir.ResampleError, match=cause):
