@@ -130,6 +130,7 @@ class Program:
     symbol_names: Mapping[str, str] = field(default_factory=dict)  # the user's, by export's
     gradient_refusal: str = ""  # why the gradient of these calls would not be the model's, if so
     is_from_file: bool = False  # if so, nothing has held its arguments to their operators' schemas
+    branches: Mapping[str, str] = field(default_factory=dict)  # the model's own guards, each with its line
 
 
 @contextmanager

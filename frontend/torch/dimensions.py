@@ -110,6 +110,9 @@ class Dimensions:
         for linear, axis in self.derived.items():
             rest = linear.offset % linear.factor
             emit.require(equal(axis % linear.factor, rest), f"{axis} % {linear.factor} must be {rest}")
+        for text, place in self.program.branches.items():
+            that = parse_size(text, self._variable)
+            emit.require(that, f"the branch at {place} was traced for sizes with {that}")
         for bounds in self.program.ranges:
             if self._knows(bounds.size) and isinstance(length := self._translate(bounds.size), Expr):
                 # Export assumes every length to be at least 2, and its own check lets 0 and 1 pass.

@@ -5,7 +5,7 @@ from typing import Any
 
 from resample_ir.frontend.torch.aten.creation import check_options
 from resample_ir.frontend.torch.aten.promotion import DEFAULT_FLOAT, number_dtype
-from resample_ir.frontend.torch.aten.table import converts
+from resample_ir.frontend.torch.aten.table import converts, registers
 from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.expr import Dim, Scalar, apply, ratio
 from resample_ir.ir.graph import Value
@@ -41,6 +41,11 @@ def linspace(
     dtype = dtype or DEFAULT_FLOAT
     wide = dtype.computed_as if dtype.is_float else DType.F64
     return emit.cast(emit.add(Linspace(start, end, steps, wide)), dtype)
+
+
+@registers("resample_ir.linspace_like.default")
+def linspace_like(emit: Emitter, like: Value, start: Scalar, end: Scalar) -> Value:
+    return linspace(emit, start, end, like.shape[0], dtype=like.dtype)
 
 
 @converts("eye", "eye.m")

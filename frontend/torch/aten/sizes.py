@@ -58,6 +58,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "torch.sym_sum": lambda terms: _chained("+")(*terms),
     "torch.sym_float ToFloat": partial(apply, "f64"),
     "torch.sym_int": partial(apply, "trunc"),
+    "torch._sym_sqrt OpaqueUnaryFn_sqrt": partial(apply, "sqrt"),
     "math.trunc TruncToInt": partial(apply, "trunc"),
     "math.floor FloorToInt floor": partial(apply, "floor"),
     "math.ceil CeilToInt ceiling": partial(apply, "ceil"),

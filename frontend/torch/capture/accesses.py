@@ -48,7 +48,7 @@ class Accesses(TorchDispatchMode):
         if func is aten.lift_fresh.default:  # how a tensor that is made of Python's numbers comes in
             self._note_made(operands, from_inputs=False)
         self.is_random |= torch.Tag.nondeterministic_seeded in func.tags
-        targets = list(_written(func, args, kwargs))
+        targets = list(written_by(func, args, kwargs))
         if own := [x for x in targets if self._birth(x) is None]:
             self.written += own
             spared = {id(x): x.clone() for x in own}
@@ -97,7 +97,7 @@ def _tensors(tree: Any) -> list[torch.Tensor]:
     return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, torch.Tensor)]
 
 
-def _written(func: Any, positional: Sequence[Any], named: Mapping[str, Any]) -> Iterator[torch.Tensor]:
+def written_by(func: Any, positional: Sequence[Any], named: Mapping[str, Any]) -> Iterator[torch.Tensor]:
     schema = func._schema
     given = dict(zip((x.name for x in schema.arguments), positional, strict=False)) | dict(named)
     # The schemas of the norms do not say that they update their statistics.

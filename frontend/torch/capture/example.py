@@ -53,9 +53,23 @@ class Example:
     def mapped(self, change: Callable[[torch.Tensor], Any]) -> "Example":
         return self.holding(list(map(change, self.tensors)))
 
+    def resized(self, shapes: Sequence[Sequence[int]]) -> "Example":
+        return self.holding(list(map(_resized, self.tensors, shapes)))
+
     def telling(self) -> "Example":
         """With noise in place of any tensor that is the same throughout, on which most faults would hide."""
         return self.mapped(varied)
+
+
+def _resized(x: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
+    """Cropped or repeated, with its axes in the same order in memory."""
+    values = plain(x).detach()
+    if values.shape == tuple(shape):
+        return x
+    order = sorted(range(x.ndim), key=lambda axis: -values.stride(axis))
+    for axis, length in enumerate(shape):
+        values = values.index_select(axis, torch.arange(length, device=x.device) % max(x.shape[axis], 1))
+    return dressed_as(torch.empty_permuted(shape, order, dtype=x.dtype, device=x.device).copy_(values), x)
 
 
 def varied(x: torch.Tensor) -> torch.Tensor:

@@ -4,19 +4,21 @@ import contextlib
 import inspect
 import io
 import logging
+import operator
 import os
-import re
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import torch
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind
 
+from resample_ir.frontend.torch.capture.decisions import Decisions
+from resample_ir.frontend.torch.capture.failures import cause_of
 from resample_ir.frontend.torch.capture.modes import Modes
 from resample_ir.frontend.torch.capture.patches import symbolic_shape_rules, upsampling_kept
 from resample_ir.frontend.torch.capture.stopped_gradients import (
@@ -24,7 +26,7 @@ from resample_ir.frontend.torch.capture.stopped_gradients import (
     writes_depend_on_layout,
     writes_without_grad,
 )
-from resample_ir.frontend.torch.capture.tracing import Watcher, idle_dropouts_as_aliases, writes
+from resample_ir.frontend.torch.capture.tracing import Watcher, idle_dropouts_as_aliases, with_plain_mappings, writes
 from resample_ir.frontend.torch.description import WRITE_MEETS_NO_GRAD
 from resample_ir.support.errors import ResampleError
 
@@ -32,6 +34,9 @@ _CUSTOM_FUNCTION = (
     "the model calls a torch.autograd.Function or enters inference mode, which tracing cannot follow"
 )
 _HOOKED_TENSOR = "the model puts a hook on a gradient, or retains one, which tracing cannot follow"
+
+# It makes the traced call, and is given the function and then its arguments.
+Caller: TypeAlias = Callable[..., Any]
 
 
 class LiveTensor(NamedTuple):
@@ -50,6 +55,7 @@ class Exported:
     live: Mapping[str, LiveTensor]  # by the program's name for each
     gradient_refusal: str  # why the program's gradient would not be the model's, if so
     depends_on_layout: bool = False
+    decisions: Decisions = field(default_factory=Decisions)
 
 
 _tracing = threading.RLock()
@@ -87,12 +93,14 @@ def export_function(
     dynamic_shapes: Any,
     modes: Modes,
     live: Sequence[LiveTensor] = (),
+    caller: Caller = operator.call,
 ) -> Exported:
     """`function` may be a module. Export never sees it, and so never swaps its tensors for fake ones."""
     by_name = {f"live_{number}": x for number, x in enumerate(live)}
+    dynamic_shapes = _grouped(dynamic_shapes, function, arguments[0])
 
     def export(watcher: Watcher) -> ExportedProgram:
-        root = _root(function, by_name, watcher, modes)
+        root = _root(function, by_name, watcher, modes, caller)
         with modes.autograd():
             return torch.export.export(root, *arguments, dynamic_shapes=dynamic_shapes, strict=False)
 
@@ -111,6 +119,29 @@ def export_function(
     return Exported(name, program, by_name, refusal, depends_on_layout)
 
 
+def _grouped(shapes: Any, function: Callable[..., Any], positional: Sequence[Any]) -> Any:
+    """Export wants one entry for all that `*inputs` takes, where a caller may give one for each argument."""
+    kinds = []
+    with contextlib.suppress(ValueError):  # a builtin has no signature
+        kinds = [x.kind for x in signature_of(function).parameters.values()]
+    if not isinstance(shapes, tuple | list) or inspect.Parameter.VAR_POSITIONAL not in kinds:
+        return shapes
+    start, end = kinds.index(inspect.Parameter.VAR_POSITIONAL), len(positional)
+    if not start < end <= len(shapes) or _mirrors(shapes[start], tuple(positional[start:])):
+        return shapes
+    return (*shapes[:start], tuple(shapes[start:end]), *shapes[end:])
+
+
+def _mirrors(shapes: Any, argument: Any) -> bool:
+    """Whether `shapes` can be the entry of `dynamic_shapes` for `argument`."""
+    if isinstance(argument, tuple | list):
+        is_as_long = isinstance(shapes, tuple | list) and len(shapes) == len(argument)
+        return is_as_long and all(map(_mirrors, shapes, argument))
+    if isinstance(shapes, tuple | list):
+        return not any(isinstance(axis, tuple | list | dict) for axis in shapes)
+    return shapes is None or isinstance(shapes, dict) or not isinstance(argument, torch.Tensor)
+
+
 def _is_same(a: torch.Tensor, b: torch.Tensor) -> bool:
     return (
         a.dtype is b.dtype
@@ -121,17 +152,24 @@ def _is_same(a: torch.Tensor, b: torch.Tensor) -> bool:
 
 
 def _root(
-    function: Callable[..., Any], live: Mapping[str, LiveTensor], watcher: Watcher, modes: Modes
+    function: Callable[..., Any],
+    live: Mapping[str, LiveTensor],
+    watcher: Watcher,
+    modes: Modes,
+    caller: Caller,
 ) -> torch.nn.Module:
     """A module that has the `live` tensors as parameters, and the function's own argument names."""
     root = torch.nn.Module()
     for name, x in live.items():
         root.register_parameter(name, torch.nn.Parameter(x.tensor.detach(), x.tensor.requires_grad))
 
+    def watched(*inputs: Any, **named: Any) -> Any:
+        with modes.autocasting(), watcher:
+            return watcher.replaced(with_plain_mappings(function(*inputs, **named)))
+
     def forward(*inputs: Any, **named: Any) -> Any:
         watcher.stand_ins = {id(x.tensor): getattr(root, name) for name, x in live.items()}
-        with modes.autocasting(), watcher:
-            return watcher.replaced(function(*inputs, **named))
+        return caller(watched, *inputs, **named)
 
     with contextlib.suppress(ValueError):  # a builtin has no signature
         vars(forward)["__signature__"] = signature_of(function)
@@ -166,15 +204,6 @@ def _quietly() -> Iterator[None]:
         with warnings.catch_warnings(action="ignore"), contextlib.redirect_stderr(io.StringIO()):
             yield
     except Exception as error:
-        raise ResampleError(f"torch.export cannot trace the model: {_cause(error)}") from error
+        raise ResampleError(f"torch.export cannot trace the model: {cause_of(error)}") from error
     finally:
         logging.disable(disabled)
-
-
-def _cause(error: Exception) -> str:
-    """The first line of the message, and the list of violated constraints that may follow it."""
-    if type(error).__name__ == "GuardOnDataDependentSymNode":
-        return "its control flow or a shape depends on the values in a tensor; use torch.where"
-    first, *rest = str(error).strip().splitlines() or [type(error).__name__]
-    first = re.sub(r"\s*For more information, run with .*", "", first)
-    return "\n".join([first, *(line for line in rest if line.startswith("  - "))])

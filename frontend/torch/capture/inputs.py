@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch.utils._pytree import tree_map_only
 
 from resample_ir.frontend.torch.capture.example import Example, dressed_as, plain, subclass_of
 from resample_ir.support.hosts import requires_grad
@@ -12,6 +13,7 @@ from resample_ir.support.hosts import requires_grad
 
 class Traits(NamedTuple):
     subclass: type | None
+    attributes: str  # those of a subclass, which a trace holds as constants
     requires_grad: bool
     order: tuple[int, ...] | None  # the axes in memory, outermost first, unless it is contiguous
 
@@ -24,7 +26,12 @@ class Senses(NamedTuple):
 
     def traits(self, inputs: Sequence[Any], count: int) -> list[Traits]:
         return [
-            Traits(subclass_of(x), self.grad and requires_grad(x), _order(x) if self.layout else None)
+            Traits(
+                subclass_of(x),
+                _attributes(x),
+                self.grad and requires_grad(x),
+                _order(x) if self.layout else None,
+            )
             for x in inputs[:count]
         ]
 
@@ -35,6 +42,14 @@ class Senses(NamedTuple):
             values = plain(tensor).detach()
             tensors.append(dressed_as(_laid_out(values, _order(given)) if self.layout else values, given))
         return example.holding(tensors)
+
+
+def _attributes(x: Any) -> str:
+    """As text that tells any two apart, which that of a long tensor would not."""
+    if not (subclass_of(x) and vars(x)):
+        return ""
+    arrays = torch.Tensor, np.ndarray
+    return repr(tree_map_only(arrays, lambda array: array.tolist(), vars(x)))
 
 
 def _order(x: Any) -> tuple[int, ...] | None:

@@ -76,6 +76,7 @@ def describe(exported: Exported) -> Program:
         _guards(program, lengths) if lengths else [],
         _symbol_names(lengths[0].shape_env) if lengths else {},
         exported.gradient_refusal,
+        branches=_branches(exported, lengths) if lengths else {},
     )
 
 
@@ -180,6 +181,15 @@ def _guards(program: ExportedProgram, lengths: Sequence[Any]) -> list[str]:
     # A symbol that export has solved for is replaced, and its guard is in the input shapes by now.
     guards = (environment.replace(guard.expr) for guard in environment.guards if _shapes_the_graph(guard))
     return [sympy.srepr(guard) for guard in guards if guard.free_symbols <= known]
+
+
+def _branches(exported: Exported, lengths: Sequence[Any]) -> dict[str, str]:
+    known = {symbol for length in lengths for symbol in length.expr.free_symbols}
+    branches: dict[str, str] = {}
+    for that, place in exported.decisions.made:
+        if (that := lengths[0].shape_env.replace(that)).free_symbols <= known:
+            branches.setdefault(sympy.srepr(that), place)
+    return branches
 
 
 def _shapes_the_graph(guard: Any) -> bool:

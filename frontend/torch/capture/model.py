@@ -5,14 +5,13 @@ import copy
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 
 from resample_ir.frontend.torch.capture.caches import holding
-from resample_ir.frontend.torch.capture.example import PLAIN_TYPES, Example, copied, subclass_of
+from resample_ir.frontend.torch.capture.example import PLAIN_TYPES, Example, copied
 from resample_ir.frontend.torch.capture.export import one_at_a_time
 from resample_ir.frontend.torch.capture.inputs import Traits
 from resample_ir.frontend.torch.capture.modes import Modes
@@ -23,8 +22,6 @@ from resample_ir.frontend.torch.capture.tiny import TinyAxes, dynamic_but_for, t
 from resample_ir.frontend.torch.capture.trace import (
     Captured,
     capture,
-    refuse_special_subclasses,
-    result_classes,
 )
 from resample_ir.frontend.tracing.guard import Condition, compiled
 from resample_ir.frontend.tracing.holders import Slot
@@ -60,7 +57,7 @@ class Trace:
         senses, count = self.captured.senses, len(self.graph.inputs)
         traits = senses.traits(self.example.tensors, count)
         test = "{0}(inputs, {1}) == {2}"
-        if count and not senses.grad and all(x == Traits(None, False, None) for x in traits):
+        if count and not senses.grad and all(x == Traits(None, "", False, None) for x in traits):
             usual = _CONTIGUOUS if senses.layout else "type(inputs[#]) in {3}"
             test = " and ".join(usual.replace("#", str(k)) for k in range(count)) + f" or {test}"
         objects = senses.traits, count, traits, PLAIN_TYPES, torch.Tensor, np.ndarray
@@ -154,18 +151,14 @@ class LiveModel:
         trace = trace or self._traced(self._example, self._dynamic_shapes)
         if trace.fits(inputs):
             return trace
-        if any(map(subclass_of, inputs)):  # the example's values may not show what a subclass changes
-            modes = Modes.current()
-            with modes.set_aside(), contextlib.suppress(EagerError):
-                refuse_special_subclasses(Rehearsal(self.function, modes), self._example_of(inputs).telling())
         example = trace.captured.senses.example_like(trace.example, inputs)
         return self._shared(trace, example) or self._traced(example, self._dynamic_shapes)
 
     def _shared(self, trace: Trace, example: Example) -> Trace | None:
-        """`trace` again, if the model makes nothing of the other classes and layouts in `example`."""
-        pairs = zip(example.tensors, trace.example.tensors, strict=True)
-        if trace.captured.senses.grad and any(a.requires_grad != b.requires_grad for a, b in pairs):
-            return None  # results would not show what it does to gradients
+        """`trace` again, if the model makes nothing of the other layouts in `example`."""
+        senses, count = trace.captured.senses._replace(layout=False), len(example.tensors)
+        if senses.traits(example.tensors, count) != senses.traits(trace.example.tensors, count):
+            return None  # results would not show what it does to gradients, or to a mask of another size
         modes = Modes.current()
         rehearsal = Rehearsal(self.function, modes)
         try:
@@ -175,7 +168,7 @@ class LiveModel:
             return None
         if difference(results, expected):
             return None
-        return self._add(replace(trace.captured, result_classes=result_classes(results)), example, ())
+        return self._add(trace.captured, example, ())
 
     def _example_of(self, inputs: Sequence[Any]) -> Example:
         pairs = zip(inputs, self._example.tensors, strict=False)

@@ -19,6 +19,19 @@ from resample_ir.frontend.torch.capture import shape_rules
 
 
 @contextlib.contextmanager
+def attribute_replaced(owner: type, name: str, value: Any) -> Iterator[None]:
+    own = vars(owner).get(name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        if own is None:
+            delattr(owner, name)
+        else:
+            setattr(owner, name, own)
+
+
+@contextlib.contextmanager
 def symbolic_shape_rules() -> Iterator[None]:
     with contextlib.ExitStack() as restore:
 

@@ -21,6 +21,7 @@ class ModelReach(Reach):
 
     def __init__(self, model: Any) -> None:
         self.layers_run: list[torch.nn.Module] = []
+        self.modules_run: set[str] = set()  # the names of Python's modules
         super().__init__(model)
 
     def enter(self, frame: FrameType, *event: Any) -> None:
@@ -28,6 +29,7 @@ class ModelReach(Reach):
             self.layers_run.append(layer := frame.f_locals["self"])
             self._visit(layer, type(layer).__name__, None)
             self._use(self._globals(frame), _GLOBAL_HOOKS)
+        self.modules_run.add(frame.f_globals.get("__name__", ""))
         super().enter(frame)
 
     def _visit_object(self, value: Any, path: str, owner: Slot | None) -> None:

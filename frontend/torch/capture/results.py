@@ -7,6 +7,7 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 from resample_ir.frontend.torch.capture.example import plain
+from resample_ir.frontend.torch.capture.tracing import with_plain_mappings
 
 # Of the largest magnitude. Both runs use PyTorch's kernels, but a layer may fuse them in eager alone.
 _FLOAT_ERROR, _HALF_ERROR = 1e-4, 5e-2
@@ -14,7 +15,7 @@ _SHARE_OF_NEAR_TIES = 1e-3  # the integers that such an error may change, as it 
 
 
 def flattened(results: Any) -> list[Any]:
-    return [leaf for leaf in tree_leaves(results) if leaf is not None]
+    return [leaf for leaf in tree_leaves(with_plain_mappings(results)) if leaf is not None]
 
 
 def difference(results: Sequence[Any], expected: Sequence[Any], in_values: bool = True) -> str:

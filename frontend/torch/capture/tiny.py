@@ -1,8 +1,6 @@
 """Dynamic lengths of 0 and 1. Export assumes that there are none, so it loses a test such as `if n > 1`."""
 
-import contextlib
-import sys
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from itertools import combinations
@@ -10,19 +8,18 @@ from operator import and_, or_
 from typing import Any, NamedTuple, TypeAlias
 
 import torch
-from torch.fx.experimental.symbolic_shapes import uninteresting_files
 from torch.utils._pytree import tree_map
 
-from resample_ir.frontend.torch.capture.example import Example, dressed_as, plain
-from resample_ir.frontend.tracing.authors import Author, author_of
+from resample_ir.frontend.torch.capture.example import Example
 from resample_ir.ir.attributes import substituted
 from resample_ir.ir.expr import Dim, Expr, Symbol, apply, equal, substitute
-from resample_ir.ir.graph import Graph, Node, Value
+from resample_ir.ir.graph import Graph, Node
 from resample_ir.ir.ops.sources import Require
 from resample_ir.ir.specialize import specialize
 from resample_ir.support.errors import ResampleError
 
 TinyAxes: TypeAlias = tuple[tuple[int, int, int], ...]  # each an input's number, an axis and its length
+Lengths: TypeAlias = Mapping[Expr, int]
 
 _MOST_COMBINED = 4  # symbols that are tried in every combination
 
@@ -69,25 +66,6 @@ def dynamic_but_for(tiny: TinyAxes, graph: Graph, example: Example) -> Any:
     return (*positional, *named.values())
 
 
-@contextlib.contextmanager
-def noting_tests_for_one(tested: set[Any]) -> Iterator[None]:
-    """Add to `tested` each of export's symbols on which the model decides in a way that a 1 would change."""
-    decide = torch.SymBool.__bool__
-
-    def noted(condition: torch.SymBool) -> bool:
-        outcome, test = bool(decide(condition)), condition.node.expr
-        if author_of(str(sys._getframe(1).f_globals.get("__name__"))) in (Author.USER, Author.LIBRARY):
-            tested.update(x for x in test.free_symbols if test.subs(x, 1) == (not outcome))
-        return outcome
-
-    uninteresting_files().add(__file__)  # or export would say that each of its guards arose here
-    torch.SymBool.__bool__ = noted  # type: ignore[method-assign, assignment]
-    try:
-        yield
-    finally:
-        torch.SymBool.__bool__ = decide  # type: ignore[method-assign]
-
-
 class Probing(NamedTuple):
     """It holds a trace to its model at such lengths."""
 
@@ -97,20 +75,25 @@ class Probing(NamedTuple):
     same_branch: Callable[[Example, Any], Graph | None]
     tested: Container[tuple[int, int]]  # the inputs' axes that the model compares with 1
 
-    def refusing_lost_branches(self, graph: Graph) -> Graph:
-        """`graph`, with requirements against the sizes at which it is not the model."""
-        shapes = [x.shape for x in self.example.tensors]
+    def refusing_lost_branches(
+        self, graph: Graph, completed: Callable[[Lengths], Lengths | None] = lambda probe: probe
+    ) -> Graph:
+        """`graph`, with requirements against the sizes at which it is not the model.
+
+        `completed` may choose the other lengths of each probe, which are otherwise the example's.
+        """
         axes: dict[Expr, tuple[int, int]] = {
             dim: place for place, dim in reversed(_lengths(graph).items()) if isinstance(dim, Symbol)
         }
-        lengths: dict[Expr, int] = {dim: shapes[number][axis] for dim, (number, axis) in axes.items()}
-        nodes = []
+        lengths, nodes = lengths_in(graph, self.example), []
         for probe in _probes(list(lengths)):
+            if (chosen := completed(probe)) is None:
+                continue
             try:
-                inputs = specialize(graph, {**lengths, **probe}).inputs
+                inputs = specialize(graph, {**lengths, **chosen}).inputs
             except ResampleError:
                 continue
-            example = self.example.holding(list(map(_narrowed, self.example.tensors, inputs)))
+            example = self.example.resized([x.type.sizes for x in inputs])
             is_tested = all(length == 1 and axes[symbol] in self.tested for symbol, length in probe.items())
             agrees = not self.differs(example) and (not is_tested or self._where_it_holds(graph, example))
             if agrees is not True:
@@ -140,6 +123,12 @@ class Probing(NamedTuple):
         return reduce(and_, (x for x in dict.fromkeys(conditions) if x not in known), True)
 
 
+def lengths_in(graph: Graph, example: Example) -> Lengths:
+    """What each of the graph's symbols is in `example`."""
+    shapes, places = [x.shape for x in example.tensors], reversed(_lengths(graph).items())
+    return {dim: shapes[number][axis] for (number, axis), dim in places if isinstance(dim, Symbol)}
+
+
 def _lengths(graph: Graph) -> dict[tuple[int, int], Dim]:
     return {(number, axis): dim for number, x in enumerate(graph.inputs) for axis, dim in enumerate(x.shape)}
 
@@ -148,7 +137,3 @@ def _probes(symbols: Sequence[Expr]) -> Iterator[dict[Expr, int]]:
     yield from ({symbol: 0} for symbol in symbols)
     counts = range(1, len(symbols) + 1) if len(symbols) <= _MOST_COMBINED else (1, len(symbols))
     yield from (dict.fromkeys(chosen, 1) for count in counts for chosen in combinations(symbols, count))
-
-
-def _narrowed(tensor: torch.Tensor, like: Value) -> torch.Tensor:
-    return dressed_as(plain(tensor).detach()[tuple(map(slice, like.type.sizes))].clone(), tensor)

@@ -4,7 +4,6 @@ import contextlib
 from collections import deque
 from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import torch
@@ -14,8 +13,8 @@ from torch.export.graph_signature import InputKind
 from resample_ir.frontend.torch.capture import guard
 from resample_ir.frontend.torch.capture.accesses import Accesses
 from resample_ir.frontend.torch.capture.caches import Caches
-from resample_ir.frontend.torch.capture.example import Example, copied, plain, subclass_of, varied
-from resample_ir.frontend.torch.capture.export import Exported, export_function
+from resample_ir.frontend.torch.capture.example import Example, plain, subclass_of, varied
+from resample_ir.frontend.torch.capture.export import Caller, Exported, export_function
 from resample_ir.frontend.torch.capture.generators import torch_draws_undone
 from resample_ir.frontend.torch.capture.inputs import Senses
 from resample_ir.frontend.torch.capture.live import describe
@@ -23,12 +22,19 @@ from resample_ir.frontend.torch.capture.modes import Modes
 from resample_ir.frontend.torch.capture.reach import ModelReach
 from resample_ir.frontend.torch.capture.rehearsal import EagerError, Rehearsal
 from resample_ir.frontend.torch.capture.results import difference, flattened
+from resample_ir.frontend.torch.capture.symbolic import (
+    NarrowedByBranch,
+    export_interface,
+    export_symbolically,
+)
 from resample_ir.frontend.torch.capture.tensors import Tensors
-from resample_ir.frontend.torch.capture.tiny import Probing, noting_tests_for_one
+from resample_ir.frontend.torch.capture.tiny import Lengths, Probing, dynamic_but_for, lengths_in
+from resample_ir.frontend.torch.capture.ways import Way, Ways, on_inputs_of
 from resample_ir.frontend.torch.program import import_program
 from resample_ir.frontend.tracing.guard import Condition
 from resample_ir.frontend.tracing.holders import ABSENT, Slot
 from resample_ir.ir import interpreter
+from resample_ir.ir.attributes import substituted
 from resample_ir.ir.graph import Graph
 from resample_ir.ir.ops.extern import Extern, has_externs
 from resample_ir.ir.specialize import bind, specialize
@@ -54,52 +60,102 @@ def capture(
 ) -> Captured:
     """Of the model as it stands, in the current modes."""
     modes = Modes.current()
-    rehearsal, failure = Rehearsal(function, modes), None
     with modes.set_aside():
+        return _Capture(function, modes, changing).captured(example, dynamic_shapes)
+
+
+class _Capture:
+    def __init__(self, function: Callable[..., Any], modes: Modes, changing: Container[str]) -> None:
+        self._function, self._modes, self._changing = function, modes, changing
+        self._rehearsal = Rehearsal(function, modes)
+        self._depends_on_layout = False
+
+    def captured(self, example: Example, dynamic_shapes: Any) -> Captured:
+        rehearsal = self._rehearsal
         try:
             example, expected = _rehearsed(rehearsal, example)
-        except EagerError as error:  # export or a converter may be able to name the cause better
-            expected, failure = [], error
-        else:
-            refuse_special_subclasses(rehearsal, example)
-        tensors = Tensors(function, rehearsal, changing)
-        export = partial(_exported, function, tensors, rehearsal, modes)
-        with noting_tests_for_one(tested := set[Any]()):
-            exported = export(example, dynamic_shapes)
-        graph = import_program(describe(exported))
-        if failure:
+        except EagerError as failure:  # export or a converter may be able to name the cause better
+            graph = import_program(describe(self._exported(example, dynamic_shapes)))
             raise _explained(failure, graph, example, rehearsal.accesses.last_operator) from failure.__cause__
+        graph = self._graph(example, dynamic_shapes, expected)
+        tensors = Tensors(self._function, rehearsal, self._changing)
+        conditions = [*guard.on_modes(self._modes, rehearsal.asks_about_grad), *tensors.conditions()]
+        if caches := {x for x in rehearsal.written - rehearsal.scratch if _can_be_emptied(x)}:
+            subject = ", ".join(sorted(slot.path for slot in caches)[:3])
+            conditions.append(Condition(subject, "{0}()", (Caches(self._function, example, caches),)))
+        senses = Senses(rehearsal.asks_about_grad, self._depends_on_layout)
+        return Captured(
+            graph, tuple(conditions), senses, _result_classes(expected), tensors.folded, rehearsal.reach
+        )
+
+    def _graph(self, example: Example, dynamic_shapes: Any, expected: list[Any]) -> Graph:
+        """A network is traced only on the example's way, since a graph with cases cannot hold externs."""
+        first = None
+        with contextlib.suppress(NarrowedByBranch):
+            exported = self._exported(example, dynamic_shapes)
+            first = self._way(exported, example, expected)
+            if not exported.decisions.made or has_externs(first.graph):
+                return first.probed(first.graph, lambda probe: probe)
+        interface = import_program(describe(export_interface(self._function, example, dynamic_shapes)))
+
+        def rebased(way: Way) -> Way:
+            return way._replace(graph=on_inputs_of(interface, way.graph))
+
+        def way_on(other: Example, results: list[Any]) -> Way:
+            return self._way(self._exported(other, dynamic_but_for((), interface, other)), other, results)
+
+        def way_at(lengths: Lengths) -> Way:
+            other = example.resized([substituted(x.type, lengths).sizes for x in interface.inputs])
+            return rebased(way_on(other, self._rehearsal.steady_results(other)))
+
+        first = rebased(first or way_on(example, expected))
+        if has_externs(first.graph):
+            graph = first.probed(first.graph, lambda probe: probe)
+            return replace(graph, nodes=(*(x for x in interface.nodes if not x.results), *graph.nodes))
+        return Ways(interface, lengths_in(interface, example), first, way_at).graph()
+
+    def _way(self, exported: Exported, example: Example, expected: list[Any]) -> Way:
+        graph, program, rehearsal = import_program(describe(exported)), exported.program, self._rehearsal
 
         def differs_on(probe: Example) -> bool:
             try:
-                return bool(_departure(exported.program, probe, rehearsal.results(probe), rehearsal))
+                return bool(_departure(program, probe, rehearsal.results(probe), rehearsal))
             except EagerError:
                 return False
 
         def same_branch_on(probe: Example, shapes: Any) -> Graph | None:
-            other = export(probe, shapes)
+            other = self._exported(probe, shapes)
             with contextlib.suppress(EagerError):
                 # Two programs draw alike, and weights that are still all zero must not hide a branch.
-                ours, theirs = (_results(x.program, probe, telling=True) for x in (exported, other))
+                ours, theirs = (_results(x, probe, telling=True) for x in (program, other.program))
                 if not difference(ours, theirs):
                     return import_program(describe(other))
             return None
 
-        if problem := _departure(exported.program, example, expected, rehearsal):
+        if problem := _departure(program, example, expected, rehearsal):
             raise ResampleError(
                 f"the trace differs from the model on the example ({problem}), so the model can tell that "
                 "it is being traced, or keeps state where a trace cannot follow"
             )
-        probing = Probing(example, differs_on, same_branch_on, _axes_with(tested, exported.program))
-        graph = probing.refusing_lost_branches(graph)
-        conditions = [*guard.on_modes(modes, rehearsal.asks_about_grad), *tensors.conditions()]
-        if caches := {x for x in rehearsal.written - rehearsal.scratch if _can_be_emptied(x)}:
-            subject = ", ".join(sorted(slot.path for slot in caches)[:3])
-            conditions.append(Condition(subject, "{0}()", (Caches(function, example, caches),)))
-    senses = Senses(rehearsal.asks_about_grad, exported.depends_on_layout)
-    return Captured(
-        graph, tuple(conditions), senses, result_classes(expected), tensors.folded, rehearsal.reach
-    )
+        self._depends_on_layout |= exported.depends_on_layout
+        tested = _axes_with(exported.decisions.tested_for_one, program)
+        return Way(graph, Probing(example, differs_on, same_branch_on, tested).refusing_lost_branches)
+
+    def _exported(self, example: Example, dynamic_shapes: Any) -> Exported:
+        rehearsal = self._rehearsal
+        live, heeds_grad = Tensors(self._function, rehearsal, self._changing).live, rehearsal.asks_about_grad
+        # Otherwise autograd is on, whatever the caller's mode, so that the model's own `no_grad` blocks show.
+        modes = self._modes if heeds_grad else self._modes._replace(grad=True, inference=False)
+
+        def export(arguments: Any, caller: Caller) -> Exported:
+            with rehearsal.undone(), _memos_kept_real(rehearsal.reach.memoized):
+                return export_function(self._function, arguments, dynamic_shapes, modes, live, caller)
+
+        modules = rehearsal.reach.modules_run if dynamic_shapes else set()
+        exported = export_symbolically(export, example, heeds_grad, modules)
+        if any(map(_has_backward_hooks, rehearsal.reach.layers_run)):
+            return replace(exported, gradient_refusal=_HOOKED_LAYER)
+        return exported if modes.grad else replace(exported, gradient_refusal=_TRACED_WITHOUT_GRAD)
 
 
 def _can_be_emptied(slot: Slot) -> bool:
@@ -107,7 +163,7 @@ def _can_be_emptied(slot: Slot) -> bool:
     return slot.before is not ABSENT or not isinstance(slot.holder.container, list | deque | set)
 
 
-def result_classes(results: list[Any]) -> tuple[type | None, ...]:
+def _result_classes(results: list[Any]) -> tuple[type | None, ...]:
     """The attributes of a subclass would be those of the example, so only one without any is kept."""
     return tuple(subclass_of(x) if subclass_of(x) and not vars(x) else None for x in results)
 
@@ -118,27 +174,6 @@ def _rehearsed(rehearsal: Rehearsal, example: Example) -> tuple[Example, list[An
         with contextlib.suppress(EagerError):
             return telling, rehearsal.steady_results(telling)
     return example, rehearsal.steady_results(example)
-
-
-def _exported(
-    function: Callable[..., Any],
-    tensors: Tensors,
-    rehearsal: Rehearsal,
-    modes: Modes,
-    example: Example,
-    dynamic_shapes: Any,
-) -> Exported:
-    heeds_grad = rehearsal.asks_about_grad
-    # Otherwise autograd is on, whatever the caller's mode, so that the model's own `no_grad` blocks show.
-    modes = modes if heeds_grad else modes._replace(grad=True, inference=False)
-    example = example.mapped(
-        lambda x: copied(plain(x).detach()).requires_grad_(heeds_grad and x.requires_grad)
-    )
-    with rehearsal.undone(), _memos_kept_real(rehearsal.reach.memoized):
-        exported = export_function(function, example.arguments, dynamic_shapes, modes, tensors.live)
-    if any(map(_has_backward_hooks, rehearsal.reach.layers_run)):
-        return replace(exported, gradient_refusal=_HOOKED_LAYER)
-    return exported if modes.grad else replace(exported, gradient_refusal=_TRACED_WITHOUT_GRAD)
 
 
 def _axes_with(symbols: set[Any], program: ExportedProgram) -> set[tuple[int, int]]:
@@ -189,21 +224,6 @@ def _results(program: ExportedProgram, example: Example, telling: bool = False) 
         raise EagerError(
             f"it fails with {type(error).__name__}: {next(iter(str(error).splitlines()), '')}"
         ) from error
-
-
-def refuse_special_subclasses(rehearsal: Rehearsal, example: Example) -> None:
-    if not (kinds := dict.fromkeys(kind.__name__ for x in example.tensors if (kind := subclass_of(x)))):
-        return
-    expected = rehearsal.results(example)
-    try:
-        problem = difference(rehearsal.results(example.mapped(plain)), expected)
-    except EagerError:
-        problem = "it fails on one"
-    if problem:
-        raise ResampleError(
-            f"the model treats a {' or '.join(kinds)} differently from a plain tensor, which is all that a "
-            f"trace sees ({problem}); give it plain tensors, and name the operation that you want"
-        )
 
 
 def _explained(failure: EagerError, graph: Graph, example: Example, operator: str) -> EagerError:

@@ -1,7 +1,7 @@
 """Running `torch.export` without losing what it would drop in silence."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
@@ -45,6 +45,11 @@ class Watcher(TorchFunctionMode):
             self.recorded = True
             return args[0].clone(memory_format=kwargs.get("memory_format", torch.contiguous_format))
         return func(*args, **kwargs)
+
+
+def with_plain_mappings(results: Any) -> Any:
+    """PyTorch takes a mapping of a class that it does not know, such as a `UserDict`, for one value."""
+    return tree_map_only(lambda x: isinstance(x, Mapping), lambda x: with_plain_mappings(dict(x)), results)
 
 
 def writes(node: torch.fx.Node) -> bool:
