@@ -1,6 +1,6 @@
 """Walks the description of a program, and hands each call to the table of converters."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
@@ -9,6 +9,7 @@ from resample_ir.frontend.common.regions import hosted
 from resample_ir.frontend.torch import externs, interface
 from resample_ir.frontend.torch.aten import converters, table  # noqa: F401  # they fill the table
 from resample_ir.frontend.torch.aten.promotion import number_dtype
+from resample_ir.frontend.torch.aten.views import window
 from resample_ir.frontend.torch.description import (
     DTYPES,
     Call,
@@ -132,7 +133,7 @@ class _Importer:
         by_key = dict(zip(call.keys, arguments, strict=False)) | named
         types = self._result_types(call.example) if externs.can_host(call.target) else None
         try:
-            result = table.convert(self.emit, call.target, arguments, named)
+            result = self._converted(call, arguments, named)
             check_tractable(result)
             _check_type(result, call.example)
             if types is None or call.name not in self.glue:
@@ -144,6 +145,19 @@ class _Importer:
         del self.emit.nodes[first:]
         results = externs.emit_extern(self.emit, call.target, by_key, types, cause)
         return results[0] if isinstance(call.example, Example) else list(results)
+
+    def _converted(self, call: Call, arguments: Sequence[Any], named: Mapping[str, Any]) -> Any:
+        """A crop about the centre has a fixed length, which only export's algebra shows."""
+        match call.target, arguments:
+            case "aten.slice.Tensor", [x, dim, Expr() as start, end] if self.program.branches:
+                size = call.example.shape[dim]
+                if isinstance(size, int) and end == start + size and self._counts_from_start(call.positional[2]):
+                    return window(self.emit, x, dim, start, size)
+        return table.convert(self.emit, call.target, arguments, named)
+
+    def _counts_from_start(self, bound: Ref) -> bool:
+        example = next(call.example for call in self.program.calls if call.name == bound.name)
+        return isinstance(example, Size) and example.hint is not None and example.hint >= 0
 
     def _result_types(self, example: Any) -> list[TensorType] | None:
         """Of an operator that gives only tensors, whose shapes follow from those of the model's inputs."""

@@ -7,7 +7,7 @@ code is traced. Other threads may meet a stand-in meanwhile, so it treats plain 
 import dis
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from functools import lru_cache, partial
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
@@ -75,6 +75,7 @@ def _code_in(namespace: dict[str, Any], entered: CodeType) -> Iterator[CodeType]
         pending += (x for x in code.co_consts if type(x) is CodeType)
 
 
+@lru_cache(maxsize=2**14)
 def _tests_identity(code: CodeType, name: str, stand_in: Any) -> bool:
     """As `type(x) is int` and `kind is np.uint8` do, which is the one test that a stand-in cannot pass."""
     steps = list(dis.get_instructions(code)) if name in code.co_names else []

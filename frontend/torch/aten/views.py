@@ -116,6 +116,14 @@ def slice_axis(
     return emit.slice(x, dim, start, None if end == _OPEN_END else end, step)
 
 
+def window(emit: Emitter, x: Value, dim: int, start: Dim, size: int) -> Value:
+    """`x[start : start + size]` where that is known to fit, without Python's clamping of the bounds."""
+    axis = normalize_axis(dim, x.rank)
+    fits = (start >= 0) & (start + size <= x.shape[axis])
+    emit.require(fits, f"the model was traced for sizes at which a crop of {size} fits axis {axis}")
+    return emit.add(Slice(axis, size, start), x)
+
+
 @converts("narrow")
 def narrow(emit: Emitter, x: Value, dim: int, start: Dim, length: Dim) -> Value:
     axis = normalize_axis(dim, x.rank)

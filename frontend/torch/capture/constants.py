@@ -37,7 +37,7 @@ def evaluated(function: Any, arguments: Any, named: Any) -> Any:
     slots = {id(x): get_proxy_slot(x, mode.tracer, None) for x in leaves if isinstance(x, FakeTensor)}
     if None in slots.values():
         return NotImplemented
-    with _untraced():
+    with untraced():
         values = _constant_values(mode.tracer) if slots else {}
         known = {key: values[x.proxy.node] for key, x in slots.items() if x and x.proxy.node in values}
         if len(known) < len(slots):
@@ -47,7 +47,7 @@ def evaluated(function: Any, arguments: Any, named: Any) -> Any:
 
 
 @contextlib.contextmanager
-def _untraced() -> Iterator[None]:
+def untraced() -> Iterator[None]:
     with torch._C.DisableTorchFunction(), _disable_current_modes(), torch.no_grad():
         yield
 

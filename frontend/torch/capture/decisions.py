@@ -11,6 +11,7 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true, uninter
 
 from resample_ir.frontend.torch.capture.patches import attribute_replaced
 from resample_ir.frontend.torch.capture.places import is_models, place_of, stack_from
+from resample_ir.frontend.torch.capture.roundings import Rounded
 
 
 class Decision(NamedTuple):
@@ -37,7 +38,7 @@ class Decisions:
                 return bool(guard(condition))
             outcome = bool(node.hint)
             held = condition if outcome else torch.sym_not(condition)
-            if statically_known_true(held):  # which assumes lengths of at least 2
+            if not node.expr.has(Rounded) and statically_known_true(held):  # given lengths of at least 2
                 symbols = node.expr.free_symbols
                 self.tested_for_one.update(x for x in symbols if node.expr.subs(x, 1) == (not outcome))
             else:

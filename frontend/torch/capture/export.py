@@ -111,6 +111,7 @@ def export_function(
             program = export(Watcher())
         refusal = _gradient_refusal(program, watcher)
         depends_on_layout = watcher.saw_layout or writes_depend_on_layout(program)
+        program._guards_code = []  # `describe` reads the guards themselves, and this text may not parse
         program = _functional(program)
     # What TorchScript reads does not pass the watcher, so export has made constants of it.
     constants = [(key, x) for key, x in program.constants.items() if isinstance(x, torch.Tensor)]
@@ -198,12 +199,18 @@ def _functional(program: ExportedProgram) -> ExportedProgram:
 @contextlib.contextmanager
 def _quietly() -> Iterator[None]:
     """Silence export's warnings, logs and partial graphs, and report its failure in a few lines."""
-    disabled = logging.root.manager.disable
-    logging.disable(logging.CRITICAL)
     try:
-        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stderr(io.StringIO()):
+        with logs_silenced(), warnings.catch_warnings(action="ignore"), contextlib.redirect_stderr(io.StringIO()):
             yield
     except Exception as error:
         raise ResampleError(f"torch.export cannot trace the model: {cause_of(error)}") from error
+
+
+@contextlib.contextmanager
+def logs_silenced() -> Iterator[None]:
+    disabled = logging.root.manager.disable
+    logging.disable(logging.CRITICAL)
+    try:
+        yield
     finally:
         logging.disable(disabled)

@@ -2,7 +2,7 @@
 
 import re
 
-from resample_ir.frontend.torch.capture.places import place_of, stack_of
+from resample_ir.frontend.torch.capture.places import place_of, stack_of, torch_function_in
 
 # By the function that wanted a value, as it is named in the stack.
 _WANTED = {
@@ -30,10 +30,7 @@ def cause_of(error: Exception) -> str:
 def _cause(error: Exception) -> str:
     """The first line of the message, and the list of violated constraints that may follow it."""
     if needs_tensor_values(error):
-        calls = (
-            x.f_locals.get("func") for x, _ in stack_of(error) if x.f_code.co_name == "__torch_function__"
-        )
-        names = {getattr(call, "__name__", "") for call in calls}
+        names = {torch_function_in(frame) for frame, _ in stack_of(error)}
         return next((cause for keys, cause in _WANTED.items() if names & set(keys.split())), _SHAPE)
     first, *rest = str(error).strip().splitlines() or [type(error).__name__]
     first = re.sub(r"\s*For more information, run with .*", "", first)

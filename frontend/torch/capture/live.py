@@ -15,6 +15,7 @@ from torch.utils import _pytree as pytree
 
 from resample_ir.frontend.torch import interface
 from resample_ir.frontend.torch.capture.export import Exported
+from resample_ir.frontend.torch.capture.roundings import Rounded, spelled_out
 from resample_ir.frontend.torch.description import (
     Call,
     Example,
@@ -42,7 +43,8 @@ _STRIDE_INFERENCE = ("_prims_common", "nn/modules/module.py")
 # Where it works out their shapes.
 _SHAPE_INFERENCE = ("_decomp", "_meta_registrations.py", "_ops.py", "_prims", "_refs", "_subclasses")
 
-_size_text = lru_cache(maxsize=1024)(sympy.srepr)
+
+_text = lru_cache(maxsize=1024)(sympy.srepr)
 
 
 def describe(exported: Exported) -> Program:
@@ -70,14 +72,24 @@ def describe(exported: Exported) -> Program:
         interface.output_names(_places(program.call_spec.out_spec)),
         written,
         [
-            Range(_size_text(x), _bound(r.lower), _bound(r.upper))
+            Range(_text(x), _bound(r.lower), _bound(r.upper))
             for x, r in program.range_constraints.items()
+            if not x.has(Rounded)
         ],
         _guards(program, lengths) if lengths else [],
         _symbol_names(lengths[0].shape_env) if lengths else {},
         exported.gradient_refusal,
         branches=_branches(exported, lengths) if lengths else {},
     )
+
+
+def _in_input_symbols(expression: Any, environment: Any) -> Any:
+    """A symbol that export has solved for is replaced, and its guard is in the input shapes by now."""
+    return environment.replace(spelled_out(expression))
+
+
+def _size_text(node: Any) -> str:
+    return _text(_in_input_symbols(node.expr, node.shape_env) if node.expr.has(Rounded) else node.expr)
 
 
 def _places(spec: Any) -> list[interface.Place]:
@@ -147,10 +159,10 @@ def _example(value: Any) -> Any:
             )
         case torch.SymInt():
             return Size(
-                _size_text(value.node.expr), None if value.node.hint is None else int(value.node.hint)
+                _size_text(value.node), None if value.node.hint is None else int(value.node.hint)
             )
         case torch.SymFloat() | torch.SymBool():
-            return Size(sympy.srepr(value.node.expr), is_whole=False)
+            return Size(_size_text(value.node), is_whole=False)
         case list() | tuple():
             return [_example(item) for item in value]
     return value
@@ -165,7 +177,7 @@ def _symbol_names(environment: Any) -> dict[str, str]:
     names: dict[str, str] = {}
     for symbol, sources in environment.var_to_sources.items():
         for source in sources:
-            if is_identifier(name := environment.source_name_to_debug_name.get(source.name, "")):
+            if not isinstance(symbol, Rounded) and is_identifier(name := environment.source_name_to_debug_name.get(source.name, "")):
                 names.setdefault(symbol.name, name)
     return names
 
@@ -178,8 +190,7 @@ def _guards(program: ExportedProgram, lengths: Sequence[Any]) -> list[str]:
         # Loaded from a file, which keeps the guards as text and forgets where each arose.
         return list(program._guards_code)
     known = {symbol for length in lengths for symbol in length.expr.free_symbols}
-    # A symbol that export has solved for is replaced, and its guard is in the input shapes by now.
-    guards = (environment.replace(guard.expr) for guard in environment.guards if _shapes_the_graph(guard))
+    guards = (_in_input_symbols(x.expr, environment) for x in environment.guards if _shapes_the_graph(x))
     return [sympy.srepr(guard) for guard in guards if guard.free_symbols <= known]
 
 
@@ -187,7 +198,7 @@ def _branches(exported: Exported, lengths: Sequence[Any]) -> dict[str, str]:
     known = {symbol for length in lengths for symbol in length.expr.free_symbols}
     branches: dict[str, str] = {}
     for that, place in exported.decisions.made:
-        if (that := lengths[0].shape_env.replace(that)).free_symbols <= known:
+        if (that := _in_input_symbols(that, lengths[0].shape_env)).free_symbols <= known:
             branches.setdefault(sympy.srepr(that), place)
     return branches
 

@@ -19,7 +19,7 @@ from resample_ir.frontend.torch.capture import shape_rules
 
 
 @contextlib.contextmanager
-def attribute_replaced(owner: type, name: str, value: Any) -> Iterator[None]:
+def attribute_replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
     own = vars(owner).get(name)
     setattr(owner, name, value)
     try:

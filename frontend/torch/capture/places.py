@@ -18,6 +18,12 @@ def is_models(frame: FrameType) -> bool:
     return _author(frame) in (Author.USER, Author.LIBRARY)
 
 
+def torch_function_in(frame: FrameType) -> str:
+    """The name of the call into PyTorch that the frame intercepts, if it is a mode's."""
+    function = frame.f_locals.get("func") if frame.f_code.co_name == "__torch_function__" else None
+    return str(getattr(function, "__name__", ""))
+
+
 def stack_from(frame: FrameType) -> _Stack:
     """Up to export, beyond which lie the frames of whoever imports the model."""
     stack = []

@@ -11,9 +11,9 @@ from typing import Any
 import torch
 from torch._subclasses.fake_tensor import FakeTensor
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from resample_ir.frontend.torch.capture.constants import untraced
 from resample_ir.frontend.torch.capture.example import subclass_of
 from resample_ir.frontend.torch.capture.patches import attribute_replaced
 
@@ -45,7 +45,7 @@ class Shells(TorchFunctionMode):
             return _AS_SUBCLASS(x, kind)
         if kind is torch.Tensor:
             return traced
-        with torch._C.DisableTorchFunction(), _disable_current_modes():
+        with untraced():
             shell = _AS_SUBCLASS(torch.empty(0, device="meta"), kind)
         self._shells[id(shell)] = shell, traced
         return shell

@@ -14,7 +14,9 @@ from resample_ir.frontend.torch.capture.export import Caller, Exported, export_f
 from resample_ir.frontend.torch.capture.failures import needs_tensor_values, violates_ranges
 from resample_ir.frontend.torch.capture.modes import Modes
 from resample_ir.frontend.torch.capture.numbers import STAND_INS
+from resample_ir.frontend.torch.capture.picks import Picks
 from resample_ir.frontend.torch.capture.rewrites import Rewrites
+from resample_ir.frontend.torch.capture.roundings import roundings_as_symbols
 from resample_ir.frontend.torch.capture.subclasses import Shells
 from resample_ir.frontend.tracing.authors import Author, author_of, calls_seen_by
 from resample_ir.frontend.tracing.stand_ins import StandIns
@@ -33,7 +35,8 @@ def export_symbolically(
     def attempt(modules: Container[str]) -> Exported:
         call = _SymbolicCall(example, modules)
         try:
-            exported = export(_plain_arguments(example, heeds_grad), call)
+            with roundings_as_symbols() if modules else contextlib.nullcontext():
+                exported = export(_plain_arguments(example, heeds_grad), call)
         except ResampleError as error:
             shapes = ", ".join(str(list(x.shape)) for x in example.tensors)
             narrowed = call.decisions.made and violates_ranges(error.__cause__)
@@ -45,6 +48,7 @@ def export_symbolically(
         return attempt(modules)
     except ResampleError as error:
         if modules and not (violates_ranges(error.__cause__) or needs_tensor_values(error.__cause__)):
+            import os,traceback; os.environ.get('DBG') and traceback.print_exception(error.__cause__, limit=-7)  # DEBUG
             with contextlib.suppress(ResampleError):
                 return attempt(())
         raise
@@ -73,6 +77,7 @@ class _SymbolicCall:
         with contextlib.ExitStack() as blocks:
             blocks.enter_context(self.decisions.noted())
             blocks.enter_context(Rewrites())
+            picks = blocks.enter_context(Picks())
             if any(map(subclass_of, self._example.leaves)):
                 leaves, structure = pytree.tree_flatten((positional, named))
                 dressed = map(shells.dressed_as, leaves, self._example.leaves)
@@ -81,7 +86,8 @@ class _SymbolicCall:
             if self._modules:
                 names = blocks.enter_context(StandIns(STAND_INS, self._is_models))
                 blocks.enter_context(calls_seen_by(names.enter))
-            return shells.opened(function(*positional, **named))
+            results = shells.opened(function(*positional, **named))
+        return picks.opened(results)
 
     def _is_models(self, module: str) -> bool:
         return module in self._modules and author_of(module) in (Author.USER, Author.LIBRARY)

@@ -14,7 +14,7 @@ from resample_ir.frontend.torch.capture import guard
 from resample_ir.frontend.torch.capture.accesses import Accesses
 from resample_ir.frontend.torch.capture.caches import Caches
 from resample_ir.frontend.torch.capture.example import Example, plain, subclass_of, varied
-from resample_ir.frontend.torch.capture.export import Caller, Exported, export_function
+from resample_ir.frontend.torch.capture.export import Caller, Exported, export_function, logs_silenced
 from resample_ir.frontend.torch.capture.generators import torch_draws_undone
 from resample_ir.frontend.torch.capture.inputs import Senses
 from resample_ir.frontend.torch.capture.live import describe
@@ -112,7 +112,8 @@ class _Capture:
         if has_externs(first.graph):
             graph = first.probed(first.graph, lambda probe: probe)
             return replace(graph, nodes=(*(x for x in interface.nodes if not x.results), *graph.nodes))
-        return Ways(interface, lengths_in(interface, example), first, way_at).graph()
+        with logs_silenced():  # a library may warn of sizes that the user has never passed
+            return Ways(interface, lengths_in(interface, example), first, way_at).graph()
 
     def _way(self, exported: Exported, example: Example, expected: list[Any]) -> Way:
         graph, program, rehearsal = import_program(describe(exported)), exported.program, self._rehearsal
