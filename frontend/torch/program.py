@@ -151,7 +151,11 @@ class _Importer:
         match call.target, arguments:
             case "aten.slice.Tensor", [x, dim, Expr() as start, end] if self.program.branches:
                 size = call.example.shape[dim]
-                if isinstance(size, int) and end == start + size and self._counts_from_start(call.positional[2]):
+                if (
+                    isinstance(size, int)
+                    and end == start + size
+                    and self._counts_from_start(call.positional[2])
+                ):
                     return window(self.emit, x, dim, start, size)
         return table.convert(self.emit, call.target, arguments, named)
 

@@ -30,6 +30,12 @@ def case_graph(graph: Graph, number: int) -> Graph:
     return replace(graph, nodes=tuple(reversed(kept)), outputs=tuple(outputs))
 
 
+def each_case(graph: Graph) -> list[Graph]:
+    """A graph without cases is its own only one."""
+    cases = cases_of(graph)
+    return [case_graph(graph, n) for n in range(len(cases.when) + 1)] if cases else [graph]
+
+
 def decided(graph: Graph, bindings: Bindings) -> Graph:
     """The case that holds, if `bindings` are enough to tell. A late condition is a branch."""
     if (cases := cases_of(graph)) is None:
@@ -45,7 +51,7 @@ def decided(graph: Graph, bindings: Bindings) -> Graph:
 def case_by_case(graph: Graph, transform: Callable[[Graph], Graph]) -> Graph:
     if (cases := cases_of(graph)) is None:
         return transform(graph)
-    return joined(cases.when, [transform(case_graph(graph, n)) for n in range(len(cases.when) + 1)])
+    return joined(cases.when, list(map(transform, each_case(graph))))
 
 
 def joined(when: Sequence[Condition], graphs: Sequence[Graph]) -> Graph:

@@ -4,6 +4,7 @@ The numbers may be late, and then so are the checks.
 """
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -13,6 +14,7 @@ from resample_ir.ir.expr import Bindings, Element, Expr, Number, Symbol, substit
 from resample_ir.ir.graph import Builder, Graph, Input, Node, Value, rewrite
 from resample_ir.ir.late.maths import most
 from resample_ir.ir.ops.kernel import Kernel
+from resample_ir.ir.ops.sources import Require
 from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import Array, DType, TensorType
 from resample_ir.support import limits
@@ -62,12 +64,22 @@ def specialize(graph: Graph, bindings: Bindings) -> Graph:
             kernel = replace(node.op, body=rewrite(node.op.body, fix, inputs))
             return builder.add_node(kernel, *operands).results
         with located(node.place):
-            results = builder.add_node(substituted(node.op, bindings), *operands).results
+            op = substituted(node.op, bindings)
+            if isinstance(op, Require) and op.that is False and not node.origin:
+                op = replace(op, message=_with_lengths(op.message, bindings))
+            results = builder.add_node(op, *operands).results
             for result in results:
                 _check_size(result.type)
         return results
 
     return rewrite(graph, fix, [replace(x, type=substituted(x.type, bindings)) for x in graph.inputs])
+
+
+def _with_lengths(message: str, bindings: Bindings) -> str:
+    """With what each symbol that it mentions is in this call."""
+    words = set(re.findall(r"\w+", message))
+    known = (f"{x} = {n}" for x, n in bindings.items() if type(n) is int and str(x) in words)
+    return f"{message} (this call has {lengths})" if (lengths := ", ".join(known)) else message
 
 
 def _check_size(type: TensorType) -> None:

@@ -40,6 +40,10 @@ class Example:
         return [leaf for leaf in self.leaves if isinstance(leaf, torch.Tensor)]
 
     @property
+    def shapes(self) -> str:
+        return ", ".join(str(list(x.shape)) for x in self.tensors)
+
+    @property
     def arguments(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
         positional, named = pytree.tree_unflatten(self.leaves, self.structure)
         return positional, named

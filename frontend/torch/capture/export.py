@@ -26,7 +26,12 @@ from resample_ir.frontend.torch.capture.stopped_gradients import (
     writes_depend_on_layout,
     writes_without_grad,
 )
-from resample_ir.frontend.torch.capture.tracing import Watcher, idle_dropouts_as_aliases, with_plain_mappings, writes
+from resample_ir.frontend.torch.capture.tracing import (
+    Watcher,
+    idle_dropouts_as_aliases,
+    with_plain_mappings,
+    writes,
+)
 from resample_ir.frontend.torch.description import WRITE_MEETS_NO_GRAD
 from resample_ir.support.errors import ResampleError
 
@@ -56,6 +61,7 @@ class Exported:
     gradient_refusal: str  # why the program's gradient would not be the model's, if so
     depends_on_layout: bool = False
     decisions: Decisions = field(default_factory=Decisions)
+    has_plain_numbers: bool = False  # whether each `int(size)` was fixed, so that a way may serve one size
 
 
 _tracing = threading.RLock()
@@ -200,7 +206,11 @@ def _functional(program: ExportedProgram) -> ExportedProgram:
 def _quietly() -> Iterator[None]:
     """Silence export's warnings, logs and partial graphs, and report its failure in a few lines."""
     try:
-        with logs_silenced(), warnings.catch_warnings(action="ignore"), contextlib.redirect_stderr(io.StringIO()):
+        with (
+            logs_silenced(),
+            warnings.catch_warnings(action="ignore"),
+            contextlib.redirect_stderr(io.StringIO()),
+        ):
             yield
     except Exception as error:
         raise ResampleError(f"torch.export cannot trace the model: {cause_of(error)}") from error

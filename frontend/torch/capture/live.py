@@ -158,9 +158,7 @@ def _example(value: Any) -> Any:
                 _name(value.dtype), tuple(map(_example, value.shape)), strides, _name(value.layout)
             )
         case torch.SymInt():
-            return Size(
-                _size_text(value.node), None if value.node.hint is None else int(value.node.hint)
-            )
+            return Size(_size_text(value.node), None if value.node.hint is None else int(value.node.hint))
         case torch.SymFloat() | torch.SymBool():
             return Size(_size_text(value.node), is_whole=False)
         case list() | tuple():
@@ -177,7 +175,9 @@ def _symbol_names(environment: Any) -> dict[str, str]:
     names: dict[str, str] = {}
     for symbol, sources in environment.var_to_sources.items():
         for source in sources:
-            if not isinstance(symbol, Rounded) and is_identifier(name := environment.source_name_to_debug_name.get(source.name, "")):
+            if not isinstance(symbol, Rounded) and is_identifier(
+                name := environment.source_name_to_debug_name.get(source.name, "")
+            ):
                 names.setdefault(symbol.name, name)
     return names
 

@@ -1,6 +1,7 @@
-"""Every change that we make to PyTorch's private tables. Each lasts for one block, and is then undone.
+"""Every change that we make to PyTorch's private tables, and the means of any to one of its classes.
 
-The tables belong to the whole process, so a caller holds `export.one_at_a_time`.
+Each lasts for one block, and is then undone. They bear on the whole process, so a caller holds
+`export.one_at_a_time`.
 `tests/frontend/torch/test_private_names.py` names the releases of torch whose tables these are.
 """
 

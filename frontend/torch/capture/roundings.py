@@ -15,8 +15,13 @@ from typing import Any
 import sympy
 import torch
 from torch import _refs
-from torch._prims_common import extract_shape_from_varargs, infer_size, is_contiguous_or_false, make_contiguous_strides_for
 from torch._dynamo.source import EphemeralSource
+from torch._prims_common import (
+    extract_shape_from_varargs,
+    infer_size,
+    is_contiguous_or_false,
+    make_contiguous_strides_for,
+)
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
 from torch.fx.experimental.sym_node import SymNode
 from torch.fx.experimental.symbolic_shapes import ShapeEnv, ValueRangesSLoc
@@ -76,7 +81,8 @@ def roundings_as_symbols() -> Iterator[None]:
 
 def _is_models_own() -> bool:
     """Rather than part of an operator's shape inference."""
-    frames = (frame for frame, _ in stack_from(sys._getframe()))
+    # This frame stays out. A cycle would keep an operator's result alive, which PyTorch then copies unseen.
+    frames = (frame for frame, _ in stack_from(sys._getframe(1)))
     caller = next((x for x in frames if is_models(x) or _runs_operator(x)), None)
     return caller is not None and is_models(caller)
 

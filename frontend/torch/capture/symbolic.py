@@ -38,19 +38,17 @@ def export_symbolically(
             with roundings_as_symbols() if modules else contextlib.nullcontext():
                 exported = export(_plain_arguments(example, heeds_grad), call)
         except ResampleError as error:
-            shapes = ", ".join(str(list(x.shape)) for x in example.tensors)
             narrowed = call.decisions.made and violates_ranges(error.__cause__)
             kind = NarrowedByBranch if narrowed else ResampleError
-            raise kind(f"{error} (traced at {shapes})") from error.__cause__
+            raise kind(f"{error} (traced at {example.shapes})") from error.__cause__
         return replace(exported, decisions=call.decisions)
 
     try:
         return attempt(modules)
     except ResampleError as error:
         if modules and not (violates_ranges(error.__cause__) or needs_tensor_values(error.__cause__)):
-            import os,traceback; os.environ.get('DBG') and traceback.print_exception(error.__cause__, limit=-7)  # DEBUG
             with contextlib.suppress(ResampleError):
-                return attempt(())
+                return replace(attempt(()), has_plain_numbers=True)
         raise
 
 

@@ -94,7 +94,7 @@ class _Capture:
         with contextlib.suppress(NarrowedByBranch):
             exported = self._exported(example, dynamic_shapes)
             first = self._way(exported, example, expected)
-            if not exported.decisions.made or has_externs(first.graph):
+            if not exported.decisions.made or exported.has_plain_numbers or has_externs(first.graph):
                 return first.probed(first.graph, lambda probe: probe)
         interface = import_program(describe(export_interface(self._function, example, dynamic_shapes)))
 
@@ -106,7 +106,10 @@ class _Capture:
 
         def way_at(lengths: Lengths) -> Way:
             other = example.resized([substituted(x.type, lengths).sizes for x in interface.inputs])
-            return rebased(way_on(other, self._rehearsal.steady_results(other)))
+            try:
+                return rebased(way_on(other, self._rehearsal.steady_results(other)))
+            except EagerError as error:
+                raise EagerError(str(error).replace("on the example", f"at {other.shapes}")) from None
 
         first = rebased(first or way_on(example, expected))
         if has_externs(first.graph):

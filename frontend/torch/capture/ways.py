@@ -27,7 +27,7 @@ from resample_ir.ir.ops.extern import has_externs
 from resample_ir.ir.ops.sources import Require
 from resample_ir.support.errors import ResampleError
 
-MOST_WAYS = 32
+MOST_WAYS = 64
 _TRIES_IN_EAGER = 4  # a model that fails at some sizes may take the same branch at others
 _OPPOSITES = {"==": "!=", "!=": "==", "<": "<=", "<=": "<"}
 
@@ -79,7 +79,7 @@ def _opposite(condition: Expr) -> Any:
 
 
 class Ways:
-    """`interface` has the inputs and their ranges. `trace` gives the way, on those, that some lengths take."""
+    """`interface` has the inputs and their ranges. `trace` gives the way that some lengths take."""
 
     def __init__(self, interface: Graph, example: Lengths, first: Way, trace: Callable[[Lengths], Way]):
         self._interface, self._example, self._trace = interface, example, trace
@@ -160,7 +160,7 @@ class Ways:
         for node in graph.nodes:
             if isinstance(op := node.op, Require) and _is_assumption(node):
                 if cause := self._failures.get((*held, select(op.that, False, True))):
-                    node = replace(node, op=replace(op, message=f"{op.message}. At other sizes, {cause}"))
+                    node = replace(node, op=replace(op, message=f"{op.message}; on its other side, {cause}"))
                 held.append(op.that)
             nodes.append(node)
         return replace(graph, nodes=tuple(nodes))

@@ -122,7 +122,7 @@ def test_a_branch_on_sizes_refuses_the_other_side(saved):
 @pytest.mark.parametrize(
     "model",
     [
-        lambda x: F.interpolate(x, size=(4, int(x.shape[3] * 1.5))),
+        lambda x: F.interpolate(x, size=(4, len(range(x.shape[3])) + 3)),
         lambda x: F.interpolate(x, scale_factor=12 / x.shape[3]),
     ],
     ids=["size", "scale"],

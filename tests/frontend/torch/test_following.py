@@ -310,32 +310,28 @@ LABELS = tv_tensors.Mask(noise(1, 48, 64, dtype=torch.uint8) % 3 * 10)
 BOXES = tv_tensors.BoundingBoxes(torch.tensor([[4.0, 6, 20, 30]]), format="XYXY", canvas_size=(48, 64))
 
 
-@pytest.mark.parametrize("example", [LABELS, BOXES], ids=["mask", "boxes"])
-def test_a_subclass_that_the_model_treats_differently_is_refused(example):
-    resize, name = v2.Resize((24, 24)), type(example).__name__
-    with pytest.raises(rir.ResampleError, match=f"treats a {name} differently"):
-        rir.from_torch(resize, example)
+def test_a_mask_is_resized_as_a_mask():
+    resize, values = v2.Resize((24, 24)), LABELS.as_subclass(torch.Tensor)
+    for example in (LABELS, values):
+        module = compiled(resize, example)
+        for x in (LABELS, values):
+            assert type(module(x)) is type(resize(x))
+            assert module(x).equal(resize(x))
 
 
-def test_such_a_subclass_is_refused_at_the_call_too():
-    module = compiled(resize := v2.Resize((24, 24)), values := LABELS.as_subclass(torch.Tensor))
-    with pytest.raises(rir.ResampleError, match="treats a Mask differently"):
-        module(LABELS)
-    assert_close(module(values), resize(values))
+def test_boxes_are_scaled_by_their_own_canvas():
+    module = compiled(resize := v2.Resize((24, 24)), BOXES)
+    for boxes in (BOXES, tv_tensors.wrap(BOXES + 1, like=BOXES, canvas_size=(96, 70))):
+        assert_close(module(boxes), resize(boxes).as_subclass(torch.Tensor))
 
 
-def test_an_example_of_zeros_does_not_hide_that():
-    module = compiled(v2.Resize((24, 24)), torch.zeros(1, 48, 64, dtype=torch.int64))
-    for labels in (
-        tv_tensors.Mask(LABELS.long()),
-        tv_tensors.Mask(torch.zeros(1, 48, 64, dtype=torch.int64)),
-    ):
-        with pytest.raises(rir.ResampleError, match="treats a Mask differently"):
-            module(labels)
+def test_an_example_of_zeros_does_not_hide_the_class():
+    module = compiled(resize := v2.Resize((24, 24)), torch.zeros(1, 48, 64, dtype=torch.int64))
+    assert module(labels := tv_tensors.Mask(LABELS.long())).equal(resize(labels))
 
 
 @pytest.mark.parametrize("kind", [tv_tensors.Image, tv_tensors.Mask])
-def test_any_other_subclass_is_served_and_kept(kind):
+def test_a_subclass_is_kept(kind):
     crop, x = v2.CenterCrop(20), kind(LABELS)
     for example in (x, x.as_subclass(torch.Tensor)):
         module = compiled(crop, example)

@@ -7,7 +7,10 @@ from operator import attrgetter
 
 import pytest
 import torch
+from torch.fx.experimental.sym_node import SymNode
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
+from resample_ir.frontend.torch.capture.roundings import ROUNDING_METHODS
 from tests.support.checks import ROOT
 
 KNOWN_RELEASES = ("2.13", "2.14")
@@ -20,8 +23,10 @@ MEMBERS = {
         "_C._autograd._top_saved_tensors_default_hooks _C._len_torch_dispatch_stack "
         "_C._len_torch_function_stack _C.DispatchKey.Autograd _C.DispatchKey.CompositeImplicitAutograd "
         "_C.DispatchKey.Meta _meta_registrations.pooling_output_shape_pad_lr "
-        "autograd.forward_ad._current_level",
+        "autograd.forward_ad._current_level _refs._reshape_view_helper",
     ),
+    "a symbolic number": (lambda: SymNode, " ".join(ROUNDING_METHODS)),
+    "a shape environment": (ShapeEnv, "_get_sloc produce_guards_verbose var_to_range_sloc var_to_sources"),
     "an operator": (lambda: torch.ops.aten.add.Tensor, "_dispatch_cache _opname _schema py_kernels"),
     "a tensor": (lambda: torch.zeros(1), "_version"),
     "a layer": (
@@ -74,7 +79,7 @@ def complaint(gone):
 def test_the_release_of_torch_is_known():
     release = ".".join(torch.__version__.split(".")[:2])
     assert release in KNOWN_RELEASES, (
-        f"torch {release} is new: check frontend/torch/capture/patches.py against its tables, "
+        f"torch {release} is new: check frontend/torch/capture/patches.py and its callers against it, "
         "run tests/frontend/torch, and add it to KNOWN_RELEASES"
     )
 
