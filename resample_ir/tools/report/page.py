@@ -40,7 +40,7 @@ def html_report(module: Module, shapes: Mapping[str, Any] | None = None) -> str:
 
 def _header(subject: Subject) -> Markup:
     module, plan = subject.module, subject.plan
-    count = len(module.kernels)
+    count = len(subject.passes)
     facts = {f"kernel{'s' * (count != 1)}": f"{count:,}"}
     if preludes := len(subject.kernels) - count:
         facts["in the prelude"] = f"{preludes:,}"

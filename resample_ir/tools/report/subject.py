@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from resample_ir.ir.cases import cases_of, decided
 from resample_ir.ir.graph import Graph, Input, Node, Stage
 from resample_ir.ir.ops.extern import Extern
 from resample_ir.ir.ops.kernel import Kernel
@@ -28,7 +29,15 @@ class Subject:
         if not shapes and (lacking := dumps.lacking(module.graph.inputs, planner.elements)):
             return Subject(module, planner.stages, None, lacking)
         preview = preview_of(module, shapes)
-        return Subject(module, planner.stages | {Stage.TILE: preview.graph}, preview.plan, [])
+        bindings = planner.bindings(planner.stand_ins(shapes))
+        graphs = {stage: decided(graph, bindings) for stage, graph in planner.stages.items()}
+        return Subject(module, graphs | {Stage.TILE: preview.graph}, preview.plan, [])
+
+    @property
+    def passes(self) -> list[Node]:
+        """Those of the module's kernels that belong to the case which is shown."""
+        kernels, has_cases = self.module.kernels, cases_of(self.module.graph) is not None
+        return [x for x in self.graphs[Stage.FUSE].nodes if x in kernels] if has_cases else [*kernels]
 
     @property
     def graph(self) -> Graph:
