@@ -92,7 +92,7 @@ class Ways:
     def graph(self) -> Graph:
         while len(remaining := np.flatnonzero(self._unexplored())):
             self._explore(remaining)
-        graphs = [self._explained(way.probed(way.graph, self._lengths_for(way.graph))) for way in self._ways]
+        graphs = [way.probed(self._explained(way.graph), self._lengths_for(way.graph)) for way in self._ways]
         graph = one_graph(self._cases(graphs, self._allowed(), frozenset()))
         ranges = (x for x in self._interface.nodes if isinstance(x.op, Require))
         return replace(graph, nodes=(*ranges, *graph.nodes))
