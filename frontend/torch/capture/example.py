@@ -70,7 +70,7 @@ def _resized(x: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
     values = plain(x).detach()
     if values.shape == tuple(shape):
         return x
-    order = sorted(range(x.ndim), key=lambda axis: -values.stride(axis))
+    order = sorted(range(x.ndim), key=lambda axis: -values.stride()[axis])
     for axis, length in enumerate(shape):
         values = values.index_select(axis, torch.arange(length, device=x.device) % max(x.shape[axis], 1))
     return dressed_as(torch.empty_permuted(shape, order, dtype=x.dtype, device=x.device).copy_(values), x)

@@ -1,6 +1,6 @@
 """Describing an `ExportedProgram` that is at hand."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import fields
 from functools import lru_cache
 from pathlib import Path
@@ -44,7 +44,7 @@ _STRIDE_INFERENCE = ("_prims_common", "nn/modules/module.py")
 _SHAPE_INFERENCE = ("_decomp", "_meta_registrations.py", "_ops.py", "_prims", "_refs", "_subclasses")
 
 
-_text = lru_cache(maxsize=1024)(sympy.srepr)
+_text: Callable[[Any], str] = lru_cache(maxsize=1024)(sympy.srepr)
 
 
 def describe(exported: Exported) -> Program:

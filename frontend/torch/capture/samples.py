@@ -20,8 +20,9 @@ _LONGEST = 16384
 _LADDER = np.unique(np.geomspace(2, _LONGEST, 96).round())
 _MOST_ELEMENTS = 2**27  # in the inputs, which are made and run
 _MOST_LANDMARKS = 48
+_MULTIPLES = np.arange(2, 7)
 _MOST_SAMPLES = 2**18
-_ON_ARRAYS = {name: meaning for name, (_, meaning) in FUNCTIONS.items()} | {
+_ON_ARRAYS: dict[str, Any] = {name: meaning for name, (_, meaning) in FUNCTIONS.items()} | {
     "or": np.logical_or,
     "and": np.logical_and,
     "/": np.divide,
@@ -96,7 +97,9 @@ def _landmarks(conditions: Sequence[Any]) -> list[int]:
 
 def _points(origin: Any, landmarks: Sequence[int]) -> Iterator[Any]:
     """For each pair of symbols: a coarse grid, its diagonal, and every length beside each landmark."""
-    coarse, fine = np.union1d(_LADDER, landmarks), np.union1d(_EVERY_LENGTH, [*_LADDER, *landmarks])
+    multiples = np.outer(landmarks[: _MOST_LANDMARKS // 3], _MULTIPLES)  # which a rounding leaves as they are
+    coarse = np.union1d(_LADDER, [*landmarks, *multiples[multiples <= _LONGEST]])
+    fine = np.union1d(_EVERY_LENGTH, coarse)
     if not len(origin):
         return
     yield np.repeat(fine[:, None], len(origin), 1)

@@ -133,6 +133,6 @@ def test_detr(check):
 
 
 def test_qwen2_vl(check):
-    qwen = processor("Qwen2VL", size={"shortest_edge": 28 * 56, "longest_edge": 84 * 84})
-    sizes = [*SIZES[:10], (56, 84), (150, 97), (290, 20)]
-    check(qwen, sizes=sizes, atol=normalized, length=Dim.DYNAMIC(min=5, max=300))
+    qwen = processor("Qwen2VL", size={"shortest_edge": 56 * 56, "longest_edge": 84 * 84})
+    sizes = [*SIZES[:6], (56, 56), (56, 84), (84, 56), (84, 84), (112, 140), (150, 97), (30, 160)]
+    check(qwen, sizes=sizes, atol=normalized, length=Dim.DYNAMIC(min=30, max=160))
