@@ -22,7 +22,6 @@ from benchmarks.timing import time_once
 from resample_ir.tools.compare import compare
 
 BATCH, WARM_UP_BATCHES, TIMED_BATCHES = 32, 4, 12
-_FLOAT_ERROR = 1e-5  # a byte that is off by one would be a thousand times this
 
 
 class WrongAnswerError(Exception):
@@ -34,11 +33,11 @@ def race(job: Job, seed: int) -> dict[str, float]:
     generator, rows = np.random.default_rng(seed), []
     stream = photos(generator, BATCH * (WARM_UP_BATCHES + TIMED_BATCHES))
     for _ in range(WARM_UP_BATCHES + TIMED_BATCHES):
-        ours, peers = job([next(stream) for _ in range(BATCH)], generator)
+        ours, peers, error = job([next(stream) for _ in range(BATCH)], generator)
         timed = {name: time_once(call) for name, call in {OURS.name: ours, **peers}.items()}
         (_, results), (_, expected), *_ = timed.values()
         for result, reference in zip(results, expected, strict=True):
-            if not (verdict := compare(np.asarray(result), np.asarray(reference), _FLOAT_ERROR)):
+            if not (verdict := compare(np.asarray(result), np.asarray(reference), error)):
                 raise WrongAnswerError(verdict)
         rows.append({name: seconds / BATCH for name, (seconds, _) in timed.items()})
     return {name: statistics.mean(row[name] for row in rows[WARM_UP_BATCHES:]) for name in rows[0]}

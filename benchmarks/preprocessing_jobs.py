@@ -21,21 +21,24 @@ _GAIN, _OFFSET = ((x / _DEVIATION)[:, None, None] for x in (np.float32(1 / 255),
 class Calls(NamedTuple):
     ours: Call
     peers: dict[str, Call]  # the first one's answer is the right one
+    error: float = 1e-5  # a byte that is off by one would be a thousand times this
 
 
 # From a batch of HWC photos and a source of chance to the calls that prepare all of them.
 Job = Callable[[Sequence[Array], np.random.Generator], Calls]
 
 
-def _unmodified(transform: Callable[[torch.Tensor], torch.Tensor]) -> Job:
+def _unmodified(transform: Callable[[torch.Tensor], torch.Tensor], error: float = 1e-5) -> Job:
     """Its images are CHW over interleaved memory, as `decode_jpeg` gives them."""
     example = torch.zeros(375, 500, 3, dtype=torch.uint8).permute(2, 0, 1)
-    free = dict.fromkeys((1, 2), torch.export.Dim.DYNAMIC)
+    free = dict.fromkeys((1, 2), torch.export.Dim.DYNAMIC(min=5))  # a shorter axis might be the channels
     module = rir.compile(rir.from_torch(transform, (example,), (free,)), threads=1, strict=True)
 
     def job(photos: Sequence[Array], generator: np.random.Generator) -> Calls:
         images = [torch.from_numpy(photo).permute(2, 0, 1) for photo in photos]
-        return Calls(lambda: list(map(module, images)), {"eager": lambda: list(map(transform, images))})
+        return Calls(
+            lambda: list(map(module, images)), {"eager": lambda: list(map(transform, images))}, error
+        )
 
     return job
 
@@ -43,7 +46,8 @@ def _unmodified(transform: Callable[[torch.Tensor], torch.Tensor]) -> Job:
 def classification_preset() -> Job:
     from torchvision.models import ResNet50_Weights
 
-    return _unmodified(ResNet50_Weights.DEFAULT.transforms())
+    # It resizes in floats and rounds to bytes, so a sum that lies on a tie may go either way.
+    return _unmodified(ResNet50_Weights.DEFAULT.transforms(), error=1.001 / 255 / float(_DEVIATION.min()))
 
 
 def clip_processor() -> Job:

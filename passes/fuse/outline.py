@@ -30,6 +30,12 @@ def is_prelude(node: Node) -> bool:
     return all(is_small(value.shape) for value in values) and not resamples
 
 
+def passes_over_memory(graph: Graph) -> tuple[Node, ...]:
+    """The kernels of a graph without cases, but for preludes."""
+    kernels = (node for node in graph.nodes if isinstance(node.op, Kernel))
+    return tuple(node for node in kernels if {*node.results} & {*graph.outputs} or not is_prelude(node))
+
+
 def outline(graph: Graph, roots: dict[Node, tuple[list[Node], int | None]]) -> Graph:
     """`roots` gives each kernel's nodes, in order, and the loop axis that it reduces along."""
     builder = Builder()

@@ -9,6 +9,8 @@ from dataclasses import replace
 from itertools import pairwise, permutations, product
 from typing import Any, TypeAlias, cast
 
+import numpy as np
+
 from resample_ir.ir.graph import Node, Value
 from resample_ir.ir.indexing import Index, Subscript, broadcast_index, loops_in, replaced
 from resample_ir.ir.late.maths import Int, all_of, is_same, least, most, surely
@@ -25,7 +27,7 @@ from resample_ir.ir.loops.program import (
 )
 from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.ops.piecewise import Concat, Pad
-from resample_ir.ir.ops.pointwise import Cast, Mul, Pointwise
+from resample_ir.ir.ops.pointwise import Add, Cast, Div, Mul, Pointwise
 from resample_ir.ir.ops.pool import Pool
 from resample_ir.ir.ops.reductions import ReduceMax, Reduction
 from resample_ir.ir.ops.repeat import Repeat
@@ -37,6 +39,7 @@ from resample_ir.ir.tables.recipes import Combine
 from resample_ir.ir.types import Array, DType, Tensor, fixed
 from resample_ir.passes.fuse.stacks import is_one_pass
 from resample_ir.passes.lower.boxes import Box, Cut, Segment, concat_segments, pad_segments
+from resample_ir.passes.lower.byte_quotients import reciprocal_parts
 from resample_ir.passes.lower.quantizing import quantizing
 from resample_ir.support.errors import ResampleError
 
@@ -289,6 +292,13 @@ class ProgramBuilder:
                 return self._literal(op.value.array)
             case Cast() if found := quantizing(node, self.nest.producers):
                 return self._append(Step(found[0], dtype, (self.step(found[1], index),)))
+            case Div() if (parts := reciprocal_parts(node, self.nest.producers)) is not None:
+                dividend = self.step(node.operands[0], index)
+                products = (
+                    self._append(Step(Mul(), dtype, (dividend, self._literal(np.array(part)))))
+                    for part in parts
+                )
+                return self._append(Step(Add(), dtype, tuple(products)))
             case Pointwise():
                 return self._append(Step(op, dtype, tuple(self.step(x, index) for x in node.operands)))
             case View():

@@ -10,14 +10,14 @@ from weakref import WeakValueDictionary
 
 from resample_ir.backends.llvm.core.jit import find_target, is_foreign
 from resample_ir.frontend.traced import TracedGraph, as_it_stands, untraced
-from resample_ir.ir.expr import Bindings
+from resample_ir.ir.cases import decided, each_case
+from resample_ir.ir.expr import Bindings, Symbol
 from resample_ir.ir.graph import Graph, Node, Stage
 from resample_ir.ir.loops.target import Target
 from resample_ir.ir.ops.extern import has_externs, refuse_externs
-from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import Array
-from resample_ir.passes.fuse.outline import is_prelude
+from resample_ir.passes.fuse.outline import passes_over_memory
 from resample_ir.runtime import dumps
 from resample_ir.runtime.arguments import note_written, returned
 from resample_ir.runtime.batches import BatchRunner, Item, mapped
@@ -81,10 +81,14 @@ class Module:
 
     @property
     def kernels(self) -> tuple[Node, ...]:
-        """One entry for each pass over memory. Preparing small tensors, such as matrices, is not one."""
+        """One entry for each pass over memory. Preparing small tensors, such as matrices, is not one.
+
+        Of a graph with cases, they are those of the example's, or else of the first.
+        """
         fused = self._planner.fused
-        kernels = (node for node in fused.nodes if isinstance(node.op, Kernel))
-        return tuple(node for node in kernels if {*node.results} & {*fused.outputs} or not is_prelude(node))
+        pairs = (pair for x in fused.inputs for pair in zip(x.shape, x.example or (), strict=False))
+        lengths: Bindings = {dim: length for dim, length in pairs if isinstance(dim, Symbol)}
+        return passes_over_memory(each_case(decided(fused, lengths))[0])
 
     @property
     def stages(self) -> tuple[str, ...]:

@@ -138,3 +138,12 @@ def test_many_regions_are_pooled_from_a_copy_with_its_channels_last(boxes, copie
     for at_end, given in enumerate([graph, rir.parse(text)]):
         guard_buffers(monkeypatch, at_end)
         assert_agrees(rir.compile(given)(guarded(x, at_end, writeable=False)), rir.evaluate(graph, x))
+
+
+@pytest.mark.parametrize("divisor", [255, 127.5, 58.395, 256, -3, 0, 1e-30])
+def test_bytes_over_a_constant_are_exact_and_spare_the_divider(divisor):
+    x = np.arange(256, dtype=np.uint8)
+    module = rir.compile(rir.jit(lambda x: x.astype(np.float32) / divisor).graph(x))
+    with np.errstate(all="ignore"):
+        assert module(x).tobytes() == (x.astype(np.float32) / divisor).tobytes()
+    assert divisor != 255 or "fdiv" not in module.dump("llvm")

@@ -255,6 +255,7 @@ class RandomGraph:
         """A pool's maxima and their positions. One is an output, or else it meets the other."""
         rng, emit, windows = self.rng, self.emit, self.windows(x)
         pair = [emit.add(Pool(kind, windows), x) for kind in rng.sample([Combine.MAX, Combine.ARGMAX], 2)]
+        specialize(emit.finish("pools", pair), self.bindings[0])  # it refuses windows that do not fit
         if rng.random() < 0.3:
             state = rng.getstate()
             pair = [rng.setstate(state) or self.view(y) for y in pair]

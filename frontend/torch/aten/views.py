@@ -135,6 +135,15 @@ def select_index(emit: Emitter, x: Value, dim: int, index: Dim) -> Value:
     return emit.select(x, dim, index)
 
 
+@converts("rot90")
+def rot90(emit: Emitter, x: Value, k: int = 1, dims: Sequence[int] = (0, 1)) -> Value:
+    first, second = (normalize_axis(dim, x.rank) for dim in dims)
+    for axis in {0: [], 1: [second], 2: [first, second], 3: [first]}[k % 4]:
+        x = emit.flip(x, axis)
+    swap = {first: second, second: first} if k % 2 else {}
+    return emit.transpose(x, (swap.get(axis, axis) for axis in range(x.rank)))
+
+
 @converts("flip")
 def flip(emit: Emitter, x: Value, dims: Sequence[int]) -> Value:
     for axis in axes_of(x, dims):

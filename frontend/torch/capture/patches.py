@@ -6,6 +6,7 @@ Each lasts for one block, and is then undone. They bear on the whole process, so
 """
 
 import contextlib
+import sys
 from collections.abc import Iterator
 from functools import partial
 from operator import setitem
@@ -30,6 +31,17 @@ def attribute_replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
             delattr(owner, name)
         else:
             setattr(owner, name, own)
+
+
+def transforms_as_in_eager() -> contextlib.AbstractContextManager[None]:
+    """torchvision's transforms ask whether they are being compiled, and then round some sizes differently."""
+    is_compiling = torch.compiler.is_compiling
+
+    def answer() -> bool:
+        asker = str(sys._getframe(1).f_globals.get("__name__"))
+        return is_compiling() and not asker.startswith("torchvision.transforms.")
+
+    return attribute_replaced(torch.compiler, "is_compiling", answer)
 
 
 @contextlib.contextmanager

@@ -14,6 +14,7 @@ from resample_ir.frontend.torch.capture.export import Caller, Exported, export_f
 from resample_ir.frontend.torch.capture.failures import needs_tensor_values, violates_ranges
 from resample_ir.frontend.torch.capture.modes import Modes
 from resample_ir.frontend.torch.capture.numbers import STAND_INS
+from resample_ir.frontend.torch.capture.patches import transforms_as_in_eager
 from resample_ir.frontend.torch.capture.picks import Picks
 from resample_ir.frontend.torch.capture.rewrites import Rewrites
 from resample_ir.frontend.torch.capture.roundings import roundings_as_symbols
@@ -74,6 +75,7 @@ class _SymbolicCall:
         self.decisions, shells = Decisions(), Shells()
         with contextlib.ExitStack() as blocks:
             blocks.enter_context(self.decisions.noted())
+            blocks.enter_context(transforms_as_in_eager())
             blocks.enter_context(Rewrites())
             picks = blocks.enter_context(Picks())
             if any(map(subclass_of, self._example.leaves)):

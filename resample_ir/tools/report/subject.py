@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from resample_ir.ir.cases import cases_of, decided
+from resample_ir.ir.cases import decided
 from resample_ir.ir.graph import Graph, Input, Node, Stage
 from resample_ir.ir.ops.extern import Extern
 from resample_ir.ir.ops.kernel import Kernel
+from resample_ir.passes.fuse.outline import passes_over_memory
 from resample_ir.runtime import dumps
 from resample_ir.runtime.cpu.profile import bytes_moved
 from resample_ir.runtime.module import Module, planner_of, preview_of
@@ -34,10 +35,9 @@ class Subject:
         return Subject(module, graphs | {Stage.TILE: preview.graph}, preview.plan, [])
 
     @property
-    def passes(self) -> list[Node]:
-        """Those of the module's kernels that belong to the case which is shown."""
-        kernels, has_cases = self.module.kernels, cases_of(self.module.graph) is not None
-        return [x for x in self.graphs[Stage.FUSE].nodes if x in kernels] if has_cases else [*kernels]
+    def passes(self) -> tuple[Node, ...]:
+        """The module's kernels, in the cases that are shown."""
+        return passes_over_memory(self.graphs.get(Stage.FUSE, self.graph))
 
     @property
     def graph(self) -> Graph:

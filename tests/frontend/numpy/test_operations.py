@@ -60,7 +60,7 @@ isinstance(x, np.ndarray), isinstance(x.shape[0], int), type(x) == np.ndarray
 x.dtype == np.uint8, np.cumsum(np.ones(3))
 x.sum(2) // 3, np.clip(x.sum(2), 9, 255), np.where(x[0, :, 0] > 9, x.sum(2), 0), np.stack([x.sum(2)] * 2)
 np.array(x, ndmin=5), np.rollaxis(x, 2), np.rollaxis(x, 0, 3), np.count_nonzero(x > 9, 1), PALETTE[:, ::-1][x]
-(x - 99.5) // 2, (x - 99.5) % 32, x.shape[0] * -1.3 // 4, x.shape[1] * 0.7 % 3, x.astype(np.result_type(x, 1.0))
+(x - 99.5) // 2, (x - 99.5) % 32, x.shape[0] * -1.3 // 4, x.shape[1] * 0.7 % 3, x.astype(np.result_type(x))
 """
 ROUNDED = """
 x @ GREY, np.dot(x, np.eye(3)[::-1] * 0.3), x.std(), np.var(x, 0, ddof=1), x.astype(np.float32).mean((0, 1))
