@@ -51,7 +51,8 @@ class Shells(TorchFunctionMode):
         return shell
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        shell = next((x for x in tree_leaves((args, kwargs)) if id(x) in self._shells), None)
+        leaves = tree_leaves((args, kwargs)) if self._shells else ()
+        shell = next((x for x in leaves if id(x) in self._shells), None)
         if shell is None:
             return func(*args, **kwargs or {})
         if torch._C._is_torch_function_enabled():

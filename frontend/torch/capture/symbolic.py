@@ -82,7 +82,7 @@ class _SymbolicCall:
                 leaves, structure = pytree.tree_flatten((positional, named))
                 dressed = map(shells.dressed_as, leaves, self._example.leaves)
                 positional, named = pytree.tree_unflatten(dressed, structure)
-                blocks.enter_context(shells.in_use())
+            blocks.enter_context(shells.in_use())  # the model may make one itself, as `v2.ToImage` does
             if self._modules:
                 names = blocks.enter_context(StandIns(STAND_INS, self._is_models))
                 blocks.enter_context(calls_seen_by(names.enter))

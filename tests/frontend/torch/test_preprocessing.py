@@ -77,7 +77,8 @@ def test_timm(check):
 
 
 def test_v2_resize_of_a_decoded_image(check):
-    steps = [v2.Resize((32, 32)), v2.Pad(2), v2.ToDtype(torch.float32, scale=True), v2.Normalize(MEAN, STD)]
+    steps = [v2.ToImage(), v2.Resize((32, 32)), v2.Pad(2)]
+    steps += [v2.ToDtype(torch.float32, scale=True), v2.Normalize(MEAN, STD)]
     check(v2.Compose(steps), decoded, atol=normalized)
 
 
