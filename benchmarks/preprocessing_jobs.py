@@ -14,8 +14,8 @@ from benchmarks.runners import Call
 from resample_ir.ir.types import Array
 
 _SIDE, _FRAME, _NETWORK = 224, (1080, 1920), (360, 640)
-_MEAN, _DEVIATION = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
-_GAIN, _OFFSET = ((x / _DEVIATION)[:, None, None] for x in (np.float32(1 / 255), _MEAN))
+_MEAN, _DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
+_GAIN, _OFFSET = (1 / 255 / _DEVIATION)[:, None, None], (_MEAN / _DEVIATION)[:, None, None]
 
 
 class Calls(NamedTuple):

@@ -114,7 +114,9 @@ def test_a_rotation_that_expands_has_eagers_size_or_is_refused():
 
     x = image(40, 60)
     assert rir.from_torch(turned, (x,)).outputs[0].shape == turned(x).shape
-    with pytest.raises(rir.ResampleError, match=r"test_preprocessing.py.*a Python number of a tensor's value"):
+    with pytest.raises(
+        rir.ResampleError, match=r"test_preprocessing.py.*a Python number of a tensor's value"
+    ):
         rir.from_torch(turned, (x,), ({1: Dim.DYNAMIC, 2: Dim.DYNAMIC},))
 
 
