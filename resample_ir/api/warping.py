@@ -54,7 +54,7 @@ from resample_ir.runtime.arguments import tracked_out_error
 from resample_ir.runtime.module import Module
 from resample_ir.runtime.torch_types import to_torch_dtype
 from resample_ir.runtime.tracers import one_step_for_dynamo, refuse_traced_out
-from resample_ir.runtime.tracers.arguments import Lengths, constant
+from resample_ir.runtime.tracers.arguments import Lengths, constant, for_checking
 from resample_ir.support.errors import ResampleError, located
 from resample_ir.support.hosts import (
     is_being_traced,
@@ -267,9 +267,10 @@ def _with_fill_as_data(x: Any, fill: Any, arguments: dict[str, Any], out: Any, i
             shape = format_shape(fill.shape)
             raise ResampleError(f"expected one number, or one for each channel, not shape {shape}")
     share = warp(x.new_zeros(()).expand(x.shape), fill=1, **arguments)
-    if fill.numel() != 1:
+    if fill.ndim and (count := for_checking(fill.shape[0])) != 1:
         with located("fill"):
-            axis = colour_axis(len(fill), x.shape, checked_axes(arguments["axes"], x.ndim))
+            shape = outline(x, is_traced).shape
+            axis = colour_axis(count, shape, checked_axes(arguments["axes"], x.ndim))
         fill = fill.reshape(-1, *[1] * (x.ndim - 1 - axis))
     # An infinite fill must not reach the pixels that have no share of it.
     return warp(x, **arguments) + sys.modules["torch"].where(share != 0, fill.to(x), 0) * share

@@ -39,7 +39,7 @@ def test_an_error_shows_the_line_and_a_caret():
         ("%0 = neg %x : ^f32[-2]", "none negative"),
         ("%0 = neg %x : ^f32[2.5]", "expected a whole number or a shape expression, not 2.5"),
         ("%0 = neg %x : f32[2 ^/ 0]", "division by zero"),
-        ("%0 = neg %x : f32[^sqrt(4)]", 'there is no function "sqrt"'),
+        ("%0 = neg %x : f32[^cbrt(8)]", 'there is no function "cbrt"'),
         ("%0 = neg %x : f32[^min(4)]", "min takes 2 arguments, not 1"),
         ("%0 = ^cast %x : u8[2]", 'attribute "to" is missing'),
         ("%0 = ^cast %x {to = u8, fast = true} : u8[2]", 'unknown attribute "fast"; it takes to'),

@@ -98,7 +98,7 @@ def test_a_fork_while_another_thread_is_planning():
             forked.wait()
 
     with ThreadPoolExecutor(1, initializer=sys.setprofile, initargs=[linger]) as pool:
-        planning = pool.submit(module, X[:, :7])
+        planning = pool.submit(module, np.asfortranarray(X))  # a new layout is planned in Python
         assert inside.wait(60)
         code = exit_code(lambda: assert_agrees(module(X[:, :5]), rir.evaluate(ANY_SIZE, X[:, :5])))
         forked.set()

@@ -118,7 +118,7 @@ def test_importing_leaves_the_model_alone_and_prints_nothing(capfd, recwarn):
     model = Counting()
     with pytest.raises(rir.ResampleError, match="calls"):
         rir.from_torch(model, noise(3))
-    with pytest.raises(rir.ResampleError, match="depends on the values in a tensor"):
+    with pytest.raises(rir.ResampleError, match="it branches on the values in a tensor"):
         rir.from_torch(lambda x: x if x.sum() > 0 else -x, noise(3))
     rir.from_torch(Normalize(), noise(1, 3, 4, 4))
     assert model.calls == 0
