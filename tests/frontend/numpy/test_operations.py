@@ -110,6 +110,9 @@ def samples(dtype):
     return values.astype(dtype) if np.dtype(dtype).kind == "f" else values[:-2].astype(int).astype(dtype)
 
 
+# NumPy's vector routines for these are good to 4 units in the last place, and differ between processors.
+APPROXIMATE = np.power, np.exp, np.exp2, np.log, np.log2, np.log10, np.sin, np.cos, np.tan, np.tanh
+APPROXIMATE += np.deg2rad, np.radians, np.rad2deg, np.degrees  # and these may round their factor otherwise
 UNTRACED = (
     "f64 has no exact remainder|only a shift by a constant|needs a constant exponent|no negative powers"
 )
@@ -128,7 +131,7 @@ def test_a_ufunc_promotes_and_computes_as_numpy_does(ufunc):
         except (TypeError, ValueError):
             continue
         try:
-            check_interpreted(lambda x, rest=rest: ufunc(x, *rest), (x,), ulps=2)
+            check_interpreted(lambda x, rest=rest: ufunc(x, *rest), (x,), ulps=8 * (ufunc in APPROXIMATE))
             checked += 1
         except ResampleError as error:
             assert any(cause in str(error) for cause in UNTRACED.split("|")), error
