@@ -269,8 +269,7 @@ def _with_fill_as_data(x: Any, fill: Any, arguments: dict[str, Any], out: Any, i
     share = warp(x.new_zeros(()).expand(x.shape), fill=1, **arguments)
     if fill.ndim and (count := for_checking(fill.shape[0])) != 1:
         with located("fill"):
-            shape = outline(x, is_traced).shape
-            axis = colour_axis(count, shape, checked_axes(arguments["axes"], x.ndim))
+            axis = colour_axis(count, outline(x, is_traced).shape, checked_axes(arguments["axes"], x.ndim))
         fill = fill.reshape(-1, *[1] * (x.ndim - 1 - axis))
     # An infinite fill must not reach the pixels that have no share of it.
     return warp(x, **arguments) + sys.modules["torch"].where(share != 0, fill.to(x), 0) * share
