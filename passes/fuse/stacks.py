@@ -7,7 +7,7 @@ from resample_ir.ir.loops.nest import MOST_UNROLLED_CHANNELS
 from resample_ir.ir.ops.piecewise import Concat
 from resample_ir.ir.ops.pointwise import Pointwise
 from resample_ir.ir.ops.sources import Constant
-from resample_ir.ir.ops.views import View
+from resample_ir.ir.ops.views import behind_views
 
 
 def is_one_pass(node: Node, producers: Mapping[Value, Node]) -> bool:
@@ -23,9 +23,7 @@ def is_one_pass(node: Node, producers: Mapping[Value, Node]) -> bool:
 
 def _computed_from(plane: Value, producers: Mapping[Value, Node]) -> Iterator[Value]:
     """The values that pointwise ops lead back to, from behind the views that made `plane` one."""
-    while (node := producers.get(plane)) and isinstance(node.op, View):
-        plane = node.operands[0]
-    seen, pending = set(), [plane]
+    seen, pending = set(), [behind_views(plane, producers)]
     while pending:
         if (x := pending.pop()) not in seen and not (
             (node := producers.get(x)) and isinstance(node.op, Constant)

@@ -14,13 +14,13 @@ import numpy as np
 from resample_ir.ir.graph import Node, Value
 from resample_ir.ir.ops.pointwise import Cast
 from resample_ir.ir.ops.sources import Constant
-from resample_ir.ir.ops.views import View
+from resample_ir.ir.ops.views import behind_views
 from resample_ir.ir.types import Array, DType
 
 
 def reciprocal_parts(division: Node, producers: Mapping[Value, Node]) -> Array | None:
     """The two factors, if they give the very quotient for all 256 bytes."""
-    dividend, divisor = (_behind_views(x, producers) for x in division.operands)
+    dividend, divisor = (producers.get(behind_views(x, producers)) for x in division.operands)
     if not (dividend and divisor and isinstance(dividend.op, Cast) and isinstance(divisor.op, Constant)):
         return None
     is_bytes = (dividend.operands[0].dtype, dividend.op.to) == (DType.U8, DType.F32)
@@ -29,12 +29,6 @@ def reciprocal_parts(division: Node, producers: Mapping[Value, Node]) -> Array |
         if is_bytes and divisor.op.value.array.size == 1
         else None
     )
-
-
-def _behind_views(x: Value, producers: Mapping[Value, Node]) -> Node | None:
-    while (node := producers.get(x)) and isinstance(node.op, View):
-        x = node.operands[0]
-    return node
 
 
 @lru_cache

@@ -8,7 +8,7 @@ from resample_ir.ir.graph import Builder, Graph, Node, Value, rewrite
 from resample_ir.ir.interpreter import run_op
 from resample_ir.ir.ops.pointwise import Pointwise, Where
 from resample_ir.ir.ops.sources import Constant
-from resample_ir.ir.ops.views import Contiguous, Expand, View
+from resample_ir.ir.ops.views import Contiguous, Expand, behind_views
 from resample_ir.ir.types import Array, Tensor
 from resample_ir.support.errors import located
 
@@ -47,9 +47,7 @@ def _fold(builder: Builder, node: Node, operands: list[Value]) -> Sequence[Value
 
 def _uniform(builder: Builder, value: Value) -> Array | None:
     """The one constant that all of `value` is a view of."""
-    node = builder.producers.get(value)
-    while node and isinstance(node.op, View):
-        node = builder.producers.get(node.operands[0])
+    node = builder.producers.get(behind_views(value, builder.producers))
     if node and isinstance(node.op, Constant) and node.op.value.array.size == 1:
         return node.op.value.array.reshape(())
     return None

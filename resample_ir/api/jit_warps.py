@@ -1,9 +1,7 @@
 """What `warp` does inside a function that `jit` is tracing. Its checks on numbers become requirements."""
 
 import math
-import operator
-from collections.abc import Iterable, Sequence
-from functools import reduce
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from resample_ir.api.fills import checked_fill, colour_axis, numbers_in
@@ -35,10 +33,11 @@ from resample_ir.frontend.presets.warp import (
     fill_dtype,
     warp_graph,
 )
-from resample_ir.ir.expr import Condition, Dim, Element, Expr, apply, equal, floor, maximum
+from resample_ir.ir.expr import Dim, Element, Expr, apply, equal, floor, maximum
 from resample_ir.ir.graph import Value
 from resample_ir.ir.indexing import Border
 from resample_ir.ir.inlining import inline
+from resample_ir.ir.late.maths import all_of
 from resample_ir.ir.ops.sources import Symbolic
 from resample_ir.ir.tables.recipes import Filter
 from resample_ir.ir.types import DType
@@ -82,7 +81,9 @@ def traced_warp(
         added = added_axes(image.shape[: min(axes)], batch)
     image = image[(None,) * added]
     near, far = (coordinate_dtype(dtype, filter, [reach]) for reach in (0, math.inf))
-    is_near = near is far or tracer.decide(_all(x <= FARTHEST_IN_F32 for x in (*reaches, *source, *lengths)))
+    is_near = near is far or tracer.decide(
+        all_of(x <= FARTHEST_IN_F32 for x in (*reaches, *source, *lengths))
+    )
     precision, paired = near if is_near else far, tuple(axis + added for axis in axes)
     values = emit.cast(transform.value, precision) if kind.is_matrix else transform.value
     recipe = Warp(dtype, image.ndim, paired, kind, values.dtype, precision, len(batch), filter, border, None)
@@ -101,7 +102,7 @@ def _matrix(tracer: Tracer, matrix: Any, size: Sequence[Dim], border: Border) ->
     if entries is None:
         return _Motion(kind, matrix.shape[:-2], [unread_reach(matrix, border)])
     rows = [[maximum(x, -x) for x in row] for row in entries.reshape(-1, len(size) + 1).tolist()]
-    is_finite = _all(x <= LARGEST_ENTRY for row in rows for x in row)
+    is_finite = all_of(x <= LARGEST_ENTRY for row in rows for x in row)
     tracer.emit.require(
         is_finite, f"the matrix holds a number that is not finite, or is beyond {LARGEST_ENTRY}"
     )
@@ -118,7 +119,7 @@ def _field(
     if size_binds:
         pairs = zip(field.value.shape[-1 - count : -1], size, strict=True)
         tracer.emit.require(
-            _all(equal(*pair) for pair in pairs), f"the {name} does not have the result's size"
+            all_of(equal(*pair) for pair in pairs), f"the {name} does not have the result's size"
         )
     return _Motion(Transform(name), field.shape[: -1 - count], [unread_reach(field, border)])
 
@@ -152,7 +153,3 @@ def _fill(tracer: Tracer, given: Any, recipe: Warp) -> tuple[Any, ...]:
             is_finite = apply("!=", apply("f32", maximum(number, -number)), math.inf)
             tracer.emit.require(is_finite, "under cubic, an infinite fill must be a constant")
     return numbers if recipe.border is Border.CONSTANT else numbers_in(plain)
-
-
-def _all(conditions: Iterable[Condition]) -> Any:
-    return reduce(operator.and_, conditions, True)

@@ -2,13 +2,13 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from resample_ir.ir.expr import Dim, Expr
-from resample_ir.ir.graph import TensorOp
+from resample_ir.ir.graph import Node, TensorOp, Value
 from resample_ir.ir.indexing import Index, Remap, Subscript, broadcast_index, replaced
 from resample_ir.ir.late.maths import surely
 from resample_ir.ir.types import Array, Shape, TensorType, fixed, format_shape
@@ -182,3 +182,10 @@ class Detach(View):
 
     def operand_index(self, index: Index, operand: TensorType) -> Index:
         return index
+
+
+def behind_views(value: Value, producers: Mapping[Value, Node]) -> Value:
+    """The value whose elements `value` rearranges, or `value` itself if no view made it."""
+    while (node := producers.get(value)) and isinstance(node.op, View):
+        value = node.operands[0]
+    return value
