@@ -22,6 +22,7 @@ from resample_ir.ir.expr import (
     equal,
     maximum,
     minimum,
+    negation,
     ratio,
     select,
     terms,
@@ -195,5 +196,5 @@ _LOGIC: dict[type[Op], Rule] = {
     pointwise.And: partial(apply, "and"),
     pointwise.Or: partial(apply, "or"),
     pointwise.Xor: partial(apply, "!="),
-    pointwise.Not: lambda a: select(a, False, True),
+    pointwise.Not: negation,
 }

@@ -7,13 +7,12 @@ from typing import Any, NamedTuple, cast
 from resample_ir.frontend.common.pruning import without_dead_nodes
 from resample_ir.frontend.numpy.forms import NestedForm, fixed_values
 from resample_ir.frontend.numpy.interface import Inputs, result_form
-from resample_ir.frontend.numpy.numbers import negation
 from resample_ir.frontend.numpy.runs import Runner
 from resample_ir.frontend.numpy.tracer import Decision, NeedsValues, Pin, Tracer
 from resample_ir.frontend.tracing.branches import Case, branched, one_graph, requiring
 from resample_ir.frontend.tracing.guard import compiled
 from resample_ir.frontend.tracing.holders import Tally
-from resample_ir.ir.expr import Expr
+from resample_ir.ir.expr import Expr, negation
 from resample_ir.ir.graph import Graph, Value
 from resample_ir.ir.types import Array
 from resample_ir.support.errors import ResampleError

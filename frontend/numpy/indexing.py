@@ -12,7 +12,7 @@ from resample_ir.frontend.numpy.numbers import kind_of
 from resample_ir.frontend.numpy.operands import as_array, cast, integer, is_sequence
 from resample_ir.frontend.numpy.tracer import Tracer
 from resample_ir.ir.emitter import Emitter
-from resample_ir.ir.expr import Dim, Expr, equal, minimum, select
+from resample_ir.ir.expr import Dim, Expr, equal, minimum, negation, select
 from resample_ir.ir.graph import Value
 from resample_ir.ir.ops.pointwise import Where
 from resample_ir.ir.ops.views import Slice
@@ -124,7 +124,7 @@ def _taken_apart(x: TracedArray, items: list[Any]) -> _Key:
 def _window(emit: Emitter, x: Value, axis: int, item: slice) -> list[Slice]:
     bounds = item.start, item.stop, 1 if item.step is None else item.step
     start, stop, step = (None if bound is None else integer(bound, "a slice's bound") for bound in bounds)
-    emit.require(select(equal(step, 0), False, True), "the step of a slice cannot be zero")  # type: ignore[arg-type]
+    emit.require(negation(equal(step, 0)), "the step of a slice cannot be zero")  # type: ignore[arg-type]
     is_flip = (start, stop, step) == (None, None, -1)  # whose length is then seen to stay the same
     sliced = emit.flip(x, axis) if is_flip else emit.slice(x, axis, start, stop, step)  # type: ignore[arg-type]
     return [] if sliced is x else [emit.producers[sliced].op]  # type: ignore[list-item]

@@ -46,10 +46,6 @@ def as_quantity(x: Any) -> Any:
     return select(content_of(x), 1, 0) if kind_of(x) is bool else content_of(x)
 
 
-def negation(condition: Any) -> Any:
-    return select(condition, False, True)
-
-
 def as_expression(tracer: Tracer, value: Value, purpose: str) -> Any:
     """The one element of `value`."""
     if (elements := tracer.elements(value)) is None:

@@ -239,6 +239,10 @@ def select(condition: Condition, a: Scalar | str, b: Scalar | str) -> Any:
     return apply("select", condition, a, b)
 
 
+def negation(condition: Condition) -> Any:
+    return select(condition, False, True)
+
+
 def substitute(value: Any, bindings: Bindings) -> Any:
     """`value` with the bound variables replaced, and folded."""
     return _substitute(value, bindings, {})

@@ -6,7 +6,7 @@ from typing import Any
 
 from resample_ir.frontend.torch.aten.table import converts, registers
 from resample_ir.ir.emitter import Emitter
-from resample_ir.ir.expr import Condition, Dim, Scalar, apply, equal, ratio, select
+from resample_ir.ir.expr import Condition, Dim, Scalar, apply, equal, negation, ratio, select
 from resample_ir.ir.graph import Value
 from resample_ir.ir.ops.views import element_count
 from resample_ir.support.errors import ResampleError
@@ -51,7 +51,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "_operator.ge GreaterThan GtE": lambda a, b: apply("<=", b, a),
     "_operator.and_ And": _chained("and"),
     "_operator.or_ Or": _chained("or"),
-    "torch.sym_not Not": lambda a: select(a, False, True),
+    "torch.sym_not Not": negation,
     "torch.sym_ite": select,
     "torch.sym_max Max max": _chained("max"),
     "torch.sym_min Min min": _chained("min"),

@@ -20,7 +20,7 @@ from resample_ir.frontend.tracing.branches import Case, branched, one_graph
 from resample_ir.ir.attributes import substituted
 from resample_ir.ir.cases import shared_inputs
 from resample_ir.ir.emitter import Emitter
-from resample_ir.ir.expr import Call, Condition, Expr, Symbol, equal, select, substitute
+from resample_ir.ir.expr import Call, Condition, Expr, Symbol, equal, negation, substitute
 from resample_ir.ir.graph import Graph, Node, Value
 from resample_ir.ir.ops.cases import Cases
 from resample_ir.ir.ops.extern import has_externs
@@ -75,7 +75,7 @@ def _opposite(condition: Expr) -> Any:
             return Call(_OPPOSITES[test], operands)
         case Call("<" | "<=" as test, operands):
             return Call(_OPPOSITES[test], operands[::-1])
-    return select(condition, False, True)
+    return negation(condition)
 
 
 class Ways:
@@ -131,7 +131,7 @@ class Ways:
         turns = []
         for assumed in (_assumed(way.graph) for way in self._ways):
             count = next(n for n, that in enumerate(assumed) if not self._samples.where([that])[sample])
-            turns.append((*assumed[:count], select(assumed[count], False, True)))
+            turns.append((*assumed[:count], negation(assumed[count])))
         return max(turns, key=len)
 
     def _joinable(self, way: Way) -> Way:
@@ -159,7 +159,7 @@ class Ways:
         nodes, held = [], list[Any]()
         for node in graph.nodes:
             if isinstance(op := node.op, Require) and _is_assumption(node):
-                if cause := self._failures.get((*held, select(op.that, False, True))):
+                if cause := self._failures.get((*held, negation(op.that))):
                     node = replace(node, op=replace(op, message=f"{op.message}; on its other side, {cause}"))
                 held.append(op.that)
             nodes.append(node)
