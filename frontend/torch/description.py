@@ -38,6 +38,7 @@ class Example:
     shape: tuple[int | Size, ...]
     strides: tuple[int | Size, ...]
     layout: str = "strided"
+    on_gpu: bool = False
 
 
 @dataclass(frozen=True)

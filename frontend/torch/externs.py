@@ -44,6 +44,8 @@ def emit_extern(
             return tuple(map(spelled, value))
         return str(value) if isinstance(value, DType) else value
 
+    if arguments.get("device") is not None:  # the target decides where a graph runs
+        arguments = {**arguments, "device": "cpu"}
     entries = tuple(Argument(key, spelled(value)) for key, value in arguments.items())
     op = Extern("aten", target.removeprefix("aten."), tuple(types), entries, cause)
     return emit.add_node(op, *operands).results

@@ -8,7 +8,7 @@ from resample_ir.frontend.common.pruning import without_dead_nodes
 from resample_ir.frontend.common.regions import hosted
 from resample_ir.frontend.torch import externs, interface
 from resample_ir.frontend.torch.aten import converters, table  # noqa: F401  # they fill the table
-from resample_ir.frontend.torch.aten.promotion import number_dtype
+from resample_ir.frontend.torch.aten.promotion import kernels_of_device, number_dtype
 from resample_ir.frontend.torch.aten.views import window
 from resample_ir.frontend.torch.description import (
     DTYPES,
@@ -131,15 +131,17 @@ class _Importer:
         first, cause = len(self.emit.nodes), ""
         arguments, named = self._plain(call.positional), {k: self._plain(x) for k, x in call.named.items()}
         by_key = dict(zip(call.keys, arguments, strict=False)) | named
+        device = by_key.get("device")
         types = self._result_types(call.example) if externs.can_host(call.target) else None
         try:
-            result = self._converted(call, arguments, named)
+            with kernels_of_device(isinstance(call.example, Example) and call.example.on_gpu):
+                result = self._converted(call, arguments, named)
             check_tractable(result)
             _check_type(result, call.example)
             if types is None or call.name not in self.glue:
                 return result
         except ResampleError as error:
-            if types is None or by_key.get("device") not in (None, "cpu"):
+            if types is None or not (device is None or str(device).startswith(("cpu", "cuda"))):
                 raise
             cause = str(error)
         del self.emit.nodes[first:]

@@ -14,11 +14,11 @@ from resample_ir.backends.llvm.core.jit import is_foreign
 from resample_ir.frontend.traced import TracedGraph, untraced
 from resample_ir.ir import interpreter
 from resample_ir.ir.graph import Graph
-from resample_ir.ir.ops.extern import has_externs, refuse_externs
+from resample_ir.ir.ops.extern import has_externs
 from resample_ir.ir.specialize import bind, shape_elements, specialize
 from resample_ir.ir.verifier import verify
 from resample_ir.runtime.arguments import Signature, params_as_inputs, returned
-from resample_ir.runtime.module import STRICT_ADVICE, Module, cpu_module
+from resample_ir.runtime.module import Module, cpu_module
 from resample_ir.support.errors import ResampleError, as_path, located, within_memory
 from resample_ir.support.hosts import is_being_traced
 
@@ -71,8 +71,8 @@ def compile(
     For `target` cuda, `arch` is sm_75 or newer; the default is the card that a call runs on. Compiling and
     dumping need no GPU.
 
-    On the CPU, a model with operators that are not compiled, such as convolutions, is split: they run in
-    PyTorch or onnxruntime, and `str(module)` lists them. `strict` refuses such a model.
+    A model with operators that are not compiled, such as convolutions, is split: they run in PyTorch or
+    onnxruntime, and `str(module)` lists them. `strict` refuses such a model.
     """
     _check_graph(graph)
     if not isinstance(target, str) or target not in ("cpu", "cuda"):
@@ -81,14 +81,12 @@ def compile(
         raise ResampleError(f"arch must be a str or None, not {type(arch).__name__}")
     if not (isinstance(strict, Integral | np.bool_ | None) and strict in (0, 1, None)):
         raise ResampleError(f"strict must be True or False, not {strict!r}")
-    if strict:
-        refuse_externs(graph, STRICT_ADVICE)
     if target == "cuda":
         if threads is not None:
             raise ResampleError("threads is for target cpu; leave it out for cuda")
-        from resample_ir.runtime.cuda.module import CudaModule
+        from resample_ir.runtime.cuda.module import cuda_module
 
-        return CudaModule(graph, arch, bool(strict))
+        return cuda_module(graph, arch, bool(strict))
     return cpu_module(graph, arch, checked_threads(threads), bool(strict))
 
 
@@ -140,14 +138,16 @@ def evaluate(graph: Graph, /, *inputs: Any, **named_inputs: Any) -> Any:
 
 
 def _interpret(graph: Graph, inputs: Sequence[Any], named_inputs: Mapping[str, Any], out: None) -> Any:
-    from resample_ir.runtime.partitioned.regions import Regions, TrackedRegions, trains_by_regions
+    from resample_ir.runtime.partitioned.regions import Regions, trains_by_regions
 
     signature = Signature(graph)
     if values := signature.tracked(inputs, named_inputs):
         from resample_ir.runtime.autograd import Gradients
 
         if has_externs(graph) and trains_by_regions(graph):
-            return returned(TrackedRegions(graph, _interpreter).run_tracked(signature, values), torch=False)
+            from resample_ir.runtime.partitioned.tensors import TensorRegions
+
+            return returned(TensorRegions(graph, _interpreter).run_on_tensors(signature, values), torch=False)
         return returned(Gradients(graph, _interpreter).tracked(_interpreter(graph), values), torch=False)
     if has_externs(graph):
         arrays, torch = signature.arrays(inputs, named_inputs, with_params=False)

@@ -51,7 +51,6 @@ class Module:
 
     _TARGET = "cpu"
     _CODE_STAGES = ("llvm", "asm")
-    _RUNS_EXTERNS = False
 
     def __init__(self, graph: Graph, arch: str | None, threads: int | None, strict: bool = False) -> None:
         self._prepare(graph, arch, threads, strict)
@@ -61,8 +60,6 @@ class Module:
 
     def _prepare(self, graph: Graph, arch: str | None, threads: int | None, strict: bool) -> None:
         """What does not depend on the target."""
-        if not self._RUNS_EXTERNS:
-            refuse_externs(graph, "only for target cpu can the model's framework run that part")
         self._graph, self._arch, self._given_threads, self._strict = graph, arch, threads, strict
         self._planner = Planner(untraced(graph), threads or default_threads())
         self._signature, self._shape_inputs = self._planner.signature, self._planner.shape_inputs

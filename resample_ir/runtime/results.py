@@ -43,13 +43,19 @@ class Strided(Protocol):
     @property
     def strides(self) -> Strides: ...
 
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+
 
 def memory_order(array: Strided) -> tuple[int, ...]:
     strides = array.strides
     return tuple(sorted(range(len(strides)), key=lambda axis: -strides[axis]))
 
 
-def check_result(array: Array, expected: TensorType) -> None:
+def check_result(array: Strided, expected: TensorType) -> None:
     with located("out"):
         given = TensorType(DType.of(array.dtype), array.shape)
         if given != expected:

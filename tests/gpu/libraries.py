@@ -68,6 +68,33 @@ class TorchImitation(Imitation):
             def cpu(self):
                 return to_torch(library.get(self))
 
+            def clone(self):
+                return library.put(library.get(self), self.get_device())
+
+        def to(tensor, *arguments, **options):
+            """Other targets than a device are torch's own business."""
+            if not (arguments and isinstance(arguments[0], torch.device)):
+                return real_to(tensor, *arguments, **options)
+            if arguments[0].type == "cpu":
+                return tensor.cpu()
+            return (
+                tensor if isinstance(tensor, CudaTensor) else self.put(to_numpy(tensor), arguments[0].index)
+            )
+
+        def operator(overload, /, **arguments):
+            """It is run on the host, in its turn on the stream."""
+            if not any(isinstance(x, CudaTensor) for x in arguments.values()):
+                return real_operator(overload, **arguments)
+            assert all(x.is_cuda for x in arguments.values() if torch.is_tensor(x)), "two devices"
+            on_host = {key: x.cpu() if torch.is_tensor(x) else x for key, x in arguments.items()}
+            return self.put(to_numpy(real_operator(overload, **on_host)))
+
+        real_to, real_operator = torch.Tensor.to, torch._ops.OpOverload.__call__
+        self.run_networks = lambda: (
+            monkeypatch.setattr(torch.Tensor, "to", to),
+            monkeypatch.setattr(torch._ops.OpOverload, "__call__", operator),
+        )
+
         def empty_strided(shape, strides, *, dtype, device):
             size = dtype.itemsize * int(np.prod(shape))
             if not size:
@@ -137,6 +164,9 @@ class RealTorch:
     def __init__(self):
         if not torch.cuda.is_available():
             pytest.skip("this build of torch has no CUDA")
+
+    def run_networks(self):
+        """An imitation has to be told to take over PyTorch's own operators."""
 
     def put(self, array):
         return to_torch(np.array(array)).cuda()

@@ -81,7 +81,6 @@ def test_a_schedule_for_a_cpu_is_refused_with_the_choices():
 
 @pytest.mark.parametrize("name", all_workloads())
 def test_workloads(device, name):
-    pytest.importorskip("torch", minversion="2.13", reason="the importer needs this release")
     if device:
         job = start_job(all_workloads()[name], threads=1)
         assert_assembles(job.graph, job.inputs)

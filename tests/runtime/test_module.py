@@ -201,7 +201,7 @@ def test_an_extern_is_refused_by_name():
       %0 = extern %x {dialect = "aten", operator = "conv1d", types = [f32[2]]} : f32[2] from "stem"
       return %0
     }"""
-    for options in ({"strict": True}, {"target": "cuda"}):
+    for options in ({"strict": True}, {"strict": True, "target": "cuda"}):
         with pytest.raises(
             rir.ResampleError, match=re.escape('node "stem" (extern): "aten.conv1d" is not compiled')
         ):

@@ -1,7 +1,9 @@
 """PyTorch's rules for mixing element types, and for mixing tensors with Python numbers."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import reduce
 from typing import TypeAlias
 
@@ -10,7 +12,7 @@ import numpy as np
 from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.expr import Call, Expr, Scalar
 from resample_ir.ir.graph import Value
-from resample_ir.ir.ops.pointwise import Pointwise
+from resample_ir.ir.ops.pointwise import FLOATS, Pointwise
 from resample_ir.ir.ops.views import Expand
 from resample_ir.ir.types import DType
 from resample_ir.support.errors import ResampleError
@@ -20,11 +22,27 @@ Operand: TypeAlias = Value | Scalar
 DEFAULT_FLOAT = DType.F32
 
 
+_on_gpu = ContextVar("on_gpu", default=False)
+
+
+@contextmanager
+def kernels_of_device(on_gpu: bool) -> Iterator[None]:
+    """Says where eager PyTorch runs the calls that are converted meanwhile."""
+    token = _on_gpu.set(on_gpu)
+    try:
+        yield
+    finally:
+        _on_gpu.reset(token)
+
+
 def check_kernel_exists(x: Value, accepted: Sequence[DType]) -> None:
-    """Export lets through element types that eager PyTorch refuses."""
+    """Export lets through element types that eager PyTorch refuses. `accepted` are those of the CPU."""
+    if _on_gpu.get():  # where every resampling kernel has all four float types
+        accepted = list(dict.fromkeys([*accepted, *FLOATS]))
     if x.dtype not in accepted:
+        device = "CUDA" if _on_gpu.get() else "CPU"
         raise ResampleError(
-            f"PyTorch has no CPU kernel of this kind for {x.dtype}; cast to one of {', '.join(accepted)}"
+            f"PyTorch has no {device} kernel of this kind for {x.dtype}; cast to one of {', '.join(accepted)}"
         )
 
 

@@ -154,9 +154,8 @@ def _example(value: Any) -> Any:
     match value:
         case torch.Tensor():
             strides = tuple(map(_example, value.stride())) if value.layout is torch.strided else ()
-            return Example(
-                _name(value.dtype), tuple(map(_example, value.shape)), strides, _name(value.layout)
-            )
+            shape = tuple(map(_example, value.shape))
+            return Example(_name(value.dtype), shape, strides, _name(value.layout), value.is_cuda)
         case torch.SymInt():
             return Size(_size_text(value.node), None if value.node.hint is None else int(value.node.hint))
         case torch.SymFloat() | torch.SymBool():

@@ -91,9 +91,8 @@ def tensor_example(record: Any) -> Example:
     shape, strides = (tuple(map(length, record[key])) for key in ("sizes", "strides"))
     if len(shape) != len(strides):
         raise ValueError("a tensor needs one stride for each axis")
-    return Example(
-        _option("dtype", record["dtype"]).name, shape, strides, _option("layout", record["layout"]).name
-    )
+    dtype, layout = (_option(kind, record[kind]).name for kind in ("dtype", "layout"))
+    return Example(dtype, shape, strides, layout, on_gpu=record["device"]["type"] == "cuda")
 
 
 class Calls:

@@ -8,6 +8,7 @@ from typing import Any, cast
 from resample_ir.backends.ptx.target import find_target, nearest_architecture
 from resample_ir.ir.graph import Graph
 from resample_ir.ir.loops.target import Target
+from resample_ir.ir.ops.extern import has_externs, refuse_externs
 from resample_ir.ir.types import Array
 from resample_ir.runtime.arguments import note_written, returned
 from resample_ir.runtime.cuda.arguments import Arguments, listed_outs
@@ -16,7 +17,7 @@ from resample_ir.runtime.cuda.device import Device, find_device
 from resample_ir.runtime.cuda.executable import CudaExecutable
 from resample_ir.runtime.cuda.queue import Queue
 from resample_ir.runtime.memory import new_array
-from resample_ir.runtime.module import Module
+from resample_ir.runtime.module import STRICT_ADVICE, Module
 from resample_ir.runtime.planning.backends import reading_backend
 from resample_ir.support.errors import ResampleError
 from resample_ir.support.hosts import is_torch
@@ -39,7 +40,7 @@ class CudaModule(Module):
     def __init__(self, graph: Graph, arch: str | None, strict: bool = False) -> None:
         self._prepare(graph, arch, None, strict)
         self._plans: Recent[CudaExecutable] = Recent(self._MOST_PLANS)
-        self._make = partial(CudaModule, arch=arch, strict=strict)
+        self._make = partial(cuda_module, arch=arch, strict=strict)
         if arch is not None:
             find_target(arch)
 
@@ -105,6 +106,16 @@ class CudaModule(Module):
             executable = CudaExecutable(plan, device, {n: outlines[n] for n in arguments.fixed})
             self._plans.add(key, executable)
         return executable
+
+
+def cuda_module(graph: Graph, arch: str | None, strict: bool = False) -> Module:
+    if strict:
+        refuse_externs(graph, STRICT_ADVICE)
+    if not has_externs(graph):
+        return CudaModule(graph, arch, strict)
+    from resample_ir.runtime.partitioned.cuda import SplitCudaModule
+
+    return SplitCudaModule(graph, arch)
 
 
 def _generation(arch: str) -> int:

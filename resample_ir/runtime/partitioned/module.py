@@ -2,8 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,19 +13,19 @@ from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import Array, DType, TensorType
 from resample_ir.runtime.arguments import note_written, returned
 from resample_ir.runtime.module import Module
-from resample_ir.runtime.partitioned.regions import Regions, TrackedRegions, summary, trains_by_regions
+from resample_ir.runtime.partitioned.regions import Regions, summary, trains_by_regions
 from resample_ir.runtime.results import check_result, given_results
 from resample_ir.support.caching import cached_property
+
+if TYPE_CHECKING:
+    from resample_ir.runtime.partitioned.tensors import TensorRegions
 
 _log = logging.getLogger("resample_ir")
 
 
 class SplitModule(Module):
-    _RUNS_EXTERNS = True
-
-    def __init__(self, graph: Graph, arch: str | None, threads: int | None) -> None:
-        super().__init__(graph, arch, threads)
-        self._compile_region = partial(Module, arch=arch, threads=threads)
+    def _prepare(self, graph: Graph, arch: str | None, threads: int | None, strict: bool) -> None:
+        super()._prepare(graph, arch, threads, strict)
         self._regions = Regions(self._planner.fused, self._compile_region, self._planner.threads)
         externs = sum(isinstance(node.op, Extern) for node in self._planner.fused.nodes)
         _log.warning(
@@ -34,6 +33,9 @@ class SplitModule(Module):
             quote(graph.name),
             externs,
         )
+
+    def _compile_region(self, region: Graph) -> Module:
+        return Module(region, self._arch, self._given_threads)
 
     def _call(self, inputs: Sequence[Any], named_inputs: Mapping[str, Any], out: Any) -> Any:
         arrays, torch = self._signature.arrays(inputs, named_inputs, with_params=False)
@@ -56,13 +58,15 @@ class SplitModule(Module):
     def _tracked(self, values: Sequence[Any]) -> Sequence[Any]:
         """PyTorch differentiates its own regions. onnxruntime cannot, so backward refuses those by name."""
         regions = self._training_regions
-        return regions.run_tracked(self._signature, values) if regions else super()._tracked(values)
+        return regions.run_on_tensors(self._signature, values) if regions else super()._tracked(values)
 
     @cached_property
-    def _training_regions(self) -> TrackedRegions | None:
+    def _training_regions(self) -> "TensorRegions | None":
         """Cut from the graph as it was imported, which is the stage that can be differentiated."""
+        from resample_ir.runtime.partitioned.tensors import TensorRegions
+
         graph = self._planner.graph
-        return TrackedRegions(graph, self._compile_region) if trains_by_regions(graph) else None
+        return TensorRegions(graph, self._compile_region) if trains_by_regions(graph) else None
 
     def _preview_bindings(self, stand_ins: Sequence[Array]) -> Bindings:
         """Lengths that only a run finds come from one on zeros."""

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,10 +15,9 @@ from resample_ir.ir.ops.views import Detach
 from resample_ir.ir.specialize import bind, shape_elements, specialize
 from resample_ir.ir.types import Array, fixed
 from resample_ir.passes.partition.split import Region, checks, split
-from resample_ir.runtime.arguments import Signature, as_tensors, as_tuple
+from resample_ir.runtime.arguments import as_tuple
 from resample_ir.runtime.partitioned.frameworks import FRAMEWORKS, Host, RegionCall, host_for
 from resample_ir.support.caching import cached_property
-from resample_ir.support.hosts import is_torch, to_numpy, to_torch
 from resample_ir.support.recent import Recent
 
 _MOST_SIZES = 128
@@ -133,36 +131,6 @@ def trains_by_regions(graph: Graph) -> bool:
     ops = [node.op for node in graph.nodes]
     refused = any(isinstance(op, Detach) and op.refusal for op in ops)
     return not refused and all(op.dialect == "aten" for op in ops if isinstance(op, Extern))
-
-
-class TrackedRegions(Regions):
-    """They run on torch tensors, which autograd follows through every region. All the externs are aten's."""
-
-    def __init__(self, graph: Graph, native: Native) -> None:
-        super().__init__(graph, lambda region: partial(_as_tensors, native(region)))
-
-    def _host(self, dialect: str, region: Graph) -> Host:
-        from resample_ir.runtime.partitioned.frameworks.aten import TrackedAtenHost
-
-        return TrackedAtenHost(region)
-
-    def run_tracked(self, signature: Signature, given: Sequence[Any]) -> list[Any]:
-        """`given` has a value for each input and param."""
-        tensors = [x if is_torch(x) else to_torch(np.array(x)) for x in given]
-        arrays = tensors[: signature.required]
-        params = dict(zip(signature.params, tensors[signature.required :], strict=True))
-        values, _ = self._run(arrays, list(map(to_numpy, arrays)), params)
-        taken, results = {x.untyped_storage().data_ptr() for x in (*arrays, *params.values())}, []
-        for result in (values[x] for x in self._graph.outputs):  # a framework's may be a view of anything
-            storage = result.untyped_storage().data_ptr()
-            results.append(result.clone() if storage in taken or result._is_view() else result)
-            taken.add(storage)
-        return results
-
-
-def _as_tensors(function: Callable[..., Any], /, *operands: Any, **params: Any) -> tuple[Any, ...]:
-    """A region that reads only constants and sizes answers in NumPy."""
-    return as_tensors(function(*operands, **params))
 
 
 def summary(regions: Sequence[Region]) -> list[str]:

@@ -12,7 +12,7 @@ from resample_ir.ir.expr import FUNCTIONS, Call, Expr, Symbol
 from resample_ir.ir.text.parser import parse
 from resample_ir.runtime.arguments import as_tensors
 from resample_ir.runtime.autograd import Gradients
-from resample_ir.runtime.cuda.module import CudaModule
+from resample_ir.runtime.cuda.module import cuda_module
 from resample_ir.runtime.module import Module, cpu_module
 from resample_ir.runtime.torch_types import to_torch_dtype
 from resample_ir.runtime.tracers.arguments import fixed_number
@@ -39,7 +39,7 @@ _graph = lru_cache(maxsize=_MOST_GRAPHS)(parse)
 def _module(text: str, on_device: bool, arch: str, threads: int) -> Module:
     graph = _graph(text)
     if on_device:
-        return CudaModule(graph, arch if arch.startswith("sm_") else None)
+        return cuda_module(graph, arch if arch.startswith("sm_") else None)
     return cpu_module(graph, arch or None, threads or None)
 
 

@@ -21,9 +21,10 @@ try:
 except ImportError:
     raise ResampleError("part of this model runs in PyTorch; install the torch extra") from None
 
+_CPU = torch.device("cpu")
 _OPTIONS: dict[str, dict[str, Any]] = {
     "ScalarType": {str(dtype): getattr(torch, dtype.long_name) for dtype in DType},
-    "Device": {"cpu": torch.device("cpu")},
+    "Device": {"cpu": _CPU},
     "Layout": {"strided": torch.strided},
     "MemoryFormat": {
         name: getattr(torch, name)
@@ -41,8 +42,8 @@ class _Step(NamedTuple):
 
 
 class AtenHost:
-    def __init__(self, region: Graph) -> None:
-        self._region = region
+    def __init__(self, region: Graph, device: torch.device = _CPU) -> None:
+        self._region, self._device = region, device
         self._params = {node.result: node.op for node in region.nodes if isinstance(node.op, Param)}
         self._stored: dict[Value, Any] = {}  # the tensors that no size changes
         # A view is of its first operand. These are the params and constants that the outputs may be views of.
@@ -60,7 +61,7 @@ class AtenHost:
             with located(node.place):
                 if isinstance(node.op, Extern):
                     dying = [x for x in dict.fromkeys(node.operands) if last_use.get(x) is node]
-                    steps.append(_step(node, substituted(node.op, bindings), dying))
+                    steps.append(_step(node, substituted(node.op, bindings), dying, self._device))
                 elif not (isinstance(node.op, Param) and node.op.live):
                     sources[node.result] = self._source(node, bindings)
         return sources, steps
@@ -76,7 +77,7 @@ class AtenHost:
                 elif param.live:
                     values[value] = param.live()
             kept = {output: values[base].untyped_storage().data_ptr() for output, base in self._bases.items()}
-            with torch.no_grad(), _without_autocast():
+            with torch.no_grad(), _without_autocast(self._device):
                 for step in steps:
                     _run(step, values)
                 for output, address in kept.items():
@@ -89,14 +90,14 @@ class AtenHost:
     def _source(self, node: Node, bindings: Bindings) -> Any:
         op = node.op if isinstance(node.op, Param) else substituted(node.op, bindings)
         if op != node.op:
-            return as_tensor(op.results()[0])
+            return as_tensor(op.results()[0]).to(self._device)
         if node.result not in self._stored:
-            self._stored[node.result] = as_tensor(op.results()[0])
+            self._stored[node.result] = as_tensor(op.results()[0]).to(self._device)
         return self._stored[node.result]
 
 
-class TrackedAtenHost(AtenHost):
-    """Its calls go from tensors, and all params, to tensors, under autograd."""
+class TensorAtenHost(AtenHost):
+    """Its calls go from tensors on its device, and all params, to tensors, under autograd."""
 
     def prepare(self, bindings: Bindings) -> RegionCall:
         region, (sources, steps) = self._region, self._steps(bindings)
@@ -104,7 +105,7 @@ class TrackedAtenHost(AtenHost):
         def call(tensors: Sequence[Any], params: Mapping[str, Any]) -> Sequence[Any]:
             values = sources | dict(zip(region.inputs, tensors, strict=True))
             values |= {value: params[param.key] for value, param in self._params.items()}
-            with _without_autocast():
+            with _without_autocast(self._device):
                 for step in steps:
                     _run(step, values)
             return [values[output] for output in region.outputs]
@@ -112,9 +113,10 @@ class TrackedAtenHost(AtenHost):
         return call
 
 
-def _without_autocast() -> AbstractContextManager[Any]:
+def _without_autocast(device: torch.device) -> AbstractContextManager[Any]:
     """The graph holds its own casts, and the regions around these operators expect its types."""
-    return torch.autocast("cpu", enabled=False) if torch.is_autocast_enabled("cpu") else nullcontext()
+    kind = device.type
+    return torch.autocast(kind, enabled=False) if torch.is_autocast_enabled(kind) else nullcontext()
 
 
 def _operator(op: Extern) -> Any:
@@ -127,7 +129,7 @@ def _operator(op: Extern) -> Any:
     return operator
 
 
-def _step(node: Node, op: Extern, dying: list[Value]) -> _Step:
+def _step(node: Node, op: Extern, dying: list[Value], device: torch.device) -> _Step:
     operator, operands = _operator(op), {f"%{number}": x for number, x in enumerate(node.operands)}
     types = {argument.name: str(argument.real_type) for argument in operator._schema.arguments}
     step = _Step(node, operator, {}, [], dying)
@@ -141,6 +143,8 @@ def _step(node: Node, op: Extern, dying: list[Value]) -> _Step:
             step.tensors.append((argument.key, value))
         else:
             step.fixed[argument.key] = value
+    if "Device" in types.get("device", ""):  # all of a graph's tensors lie where it runs
+        step.fixed["device"] = device
     return step
 
 
