@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from resample_ir.ir.emitter import Emitter
-from resample_ir.ir.expr import Dim, select
+from resample_ir.ir.expr import Dim, minimum, select
 from resample_ir.ir.graph import Value
 from resample_ir.ir.ops.pointwise import Bounded
 from resample_ir.ir.ops.pool import Window
@@ -28,8 +28,14 @@ def sliding_window(
         raise ResampleError("the kernel size, stride and dilation must be at least 1")
     length, (before, after) = x.shape[axis], pads
     slack = length + before + after - dilation * (taps - 1) - 1
-    size = (slack + (stride - 1 if ceil_mode else 0)) // stride + 1
-    if ceil_mode:
+    overhang = after - dilation * (taps - 1) - 1
+    if not ceil_mode:
+        size = slack // stride + 1
+    elif isinstance(overhang, int) and overhang <= 0:
+        # The same rule with one mention of `length`, so that a chain of pools does not grow exponentially.
+        size = (length + (before + stride - 1 + minimum(overhang + stride, 0))) // stride
+    else:
+        size = (slack + stride - 1) // stride + 1
         size = select((size - 1) * stride >= length + before, size - 1, size)
     emit.require(size >= 1, f"the window does not fit axis {axis} and its padding")
     return Window(axis, size, taps, stride, dilation, before, after)
