@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from resample_ir.ir.attributes import expressions
 from resample_ir.ir.expr import (
     Call,
     Element,
@@ -27,6 +26,7 @@ from resample_ir.ir.expr import (
     select,
     terms,
 )
+from resample_ir.ir.folding import is_foldable
 from resample_ir.ir.graph import Builder, Input, Node, Op, Value
 from resample_ir.ir.interpreter import run_op
 from resample_ir.ir.ops import pointwise, reductions
@@ -80,7 +80,7 @@ class Elements:
             is_storage_type = value.dtype.computed_as is not value.dtype
             return None if is_storage_type else _settled(np.array(values, object), value.dtype)
         operands = [known for operand in node.operands if (known := self._known[operand]) is not None]
-        if len(operands) < len(node.operands) or list(expressions(node.op)):
+        if len(operands) < len(node.operands) or not is_foldable(node.op):
             return None
         if not any(map(is_symbolic, operands)):
             return run_op(node.op, operands)[0]

@@ -30,11 +30,15 @@ def split(graph: Graph) -> list[Region]:
     """As few regions as the dependencies allow, in the order in which to run them.
 
     Nodes without operands, such as constants and params, are copied into each region that reads them.
+    So are inline externs, into the regions of their framework.
     """
     sources = {x: node for node in graph.nodes if _is_source(node) for x in node.results}
     outputs, found = set(graph.outputs), found_lengths(graph)
+    ours = (node for node in graph.nodes if not isinstance(node.op, Extern))
+    exported = {*outputs, *found.values(), *(x for node in ours for x in node.operands)}
     turns: list[tuple[str | None, list[Node]]] = []
     ready: dict[Value, int] = {}
+    copyable: dict[Value, int] = {}  # the first turn that could compute an inline extern's result
     awaited = {x for node in checks(graph).nodes for x in needed_symbols(node) if x in found}
     for node in graph.nodes:
         if _is_source(node) and outputs.isdisjoint(node.results):
@@ -47,26 +51,27 @@ def split(graph: Graph) -> list[Region]:
                 f'{node.place}: it uses "{early[0]}" before the extern that finds that length'
             )
         awaited |= lengths
-        earliest = max(
-            [0, *(ready.get(x, 0) for x in node.operands), *(ready[found[x]] + 1 for x in lengths)]
-        )
+        made = (copyable[x] if dialect and x in copyable else ready.get(x, 0) for x in node.operands)
+        earliest = max([0, *made, *(ready[found[x]] + 1 for x in lengths)])
+        if _is_inline(node):
+            copyable.update(dict.fromkeys(node.results, earliest))
+            if exported.isdisjoint(node.results):
+                continue
         turn = next((n for n in range(earliest, len(turns)) if turns[n][0] == dialect), len(turns))
         if turn == len(turns):
             turns.append((dialect, []))
         turns[turn][1].append(node)
         ready.update(dict.fromkeys(node.results, turn))
-    wanted = outputs | {
-        x
-        for turn, (_, nodes) in enumerate(turns)
-        for node in nodes
-        for x in node.operands
-        if ready.get(x) != turn
-    }
+    turns = [(dialect, _with_copies(graph, nodes) if dialect else nodes) for dialect, nodes in turns]
+    wanted = outputs.union(*(_read_from_outside(nodes) for _, nodes in turns))
     # A length is read off a result that leaves its region anyway, if there is one.
     told = {(symbol, ready.get(x)) for x in wanted for symbol in axis_symbols(x)}
     wanted |= {found[x] for x in awaited if (x, ready[found[x]]) not in told}
     taken = {x.name for x in graph.inputs} | {getattr(node.op, "key", "") for node in sources.values()}
-    return [_region(graph, nodes, dialect, sources, wanted, taken) for dialect, nodes in turns]
+    return [
+        _region(graph, nodes, dialect, sources, {x for x in wanted if ready.get(x) == turn}, taken)
+        for turn, (dialect, nodes) in enumerate(turns)
+    ]
 
 
 def checks(graph: Graph) -> Graph:
@@ -78,6 +83,24 @@ def checks(graph: Graph) -> Graph:
 
 def _is_source(node: Node) -> bool:
     return not node.operands and not isinstance(node.op, Extern) and not hasattr(node.op, "body")
+
+
+def _is_inline(node: Node) -> bool:
+    return isinstance(node.op, Extern) and node.op.inline
+
+
+def _with_copies(graph: Graph, nodes: list[Node]) -> list[Node]:
+    """`nodes`, and the inline externs that they read."""
+    own, read, kept = set(nodes), set[Value](), []
+    for node in reversed(graph.nodes):
+        if node in own or (_is_inline(node) and not read.isdisjoint(node.results)):
+            read.update(node.operands)
+            kept.append(node)
+    return kept[::-1]
+
+
+def _read_from_outside(nodes: list[Node]) -> set[Value]:
+    return {x for node in nodes for x in node.operands} - {x for node in nodes for x in node.results}
 
 
 def _region(

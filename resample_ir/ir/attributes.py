@@ -13,7 +13,7 @@ from resample_ir.ir.graph import Graph, Op, Value
 from resample_ir.ir.late.maths import whole
 from resample_ir.ir.late.numbers import Late, LateBool, LateInt, to_float
 from resample_ir.ir.text.names import quote
-from resample_ir.ir.types import Shape, Tensor, TensorType
+from resample_ir.ir.types import Opaque, Shape, Tensor, TensorType
 from resample_ir.support.errors import ResampleError, located
 
 Record = TypeVar("Record")
@@ -186,6 +186,8 @@ def substituted(value: Any, bindings: Bindings, annotation: Any = object) -> Any
             return _late_coerced(number, annotation)
         return number if type(number) in _options(annotation) else _coerced(number, annotation)
     if isinstance(value, TensorType):
+        if isinstance(value, Opaque):
+            return value
         return TensorType(value.dtype, substituted(value.shape, bindings, Shape))
     if isinstance(value, tuple):
         item_type = _item_type(annotation)

@@ -10,7 +10,7 @@ from enum import StrEnum
 from typing import Any, ClassVar
 
 from resample_ir.ir.text.names import quote
-from resample_ir.ir.types import Array, DType, Shape, TensorType
+from resample_ir.ir.types import Array, DType, Opaque, Shape, TensorType
 from resample_ir.support.errors import ResampleError
 from resample_ir.support.records import record
 
@@ -83,6 +83,10 @@ class Value:
     def rank(self) -> int:
         return self.type.rank
 
+    @property
+    def is_opaque(self) -> bool:
+        return isinstance(self.type, Opaque)
+
 
 @record(eq=False)
 class Input(Value):
@@ -91,6 +95,7 @@ class Input(Value):
     name: str
     example: tuple[int, ...] | None = None
     order: tuple[int, ...] | None = None
+    usual: Shape | None = None  # its default shape, in the lengths of other inputs
 
 
 @record(eq=False)
@@ -172,8 +177,9 @@ class Builder:
         type: TensorType,
         example: tuple[int, ...] | None = None,
         order: tuple[int, ...] | None = None,
+        usual: Shape | None = None,
     ) -> Input:
-        self.inputs.append(Input(type, name, example, order))
+        self.inputs.append(Input(type, name, example, order, usual))
         return self.inputs[-1]
 
     def add_node(self, op: Op, *operands: Value) -> Node:

@@ -36,11 +36,12 @@ def _variables(graph: Graph) -> list[Expr]:
 def bind(inputs: Sequence[Input], elements: Sequence[Element], arrays: Sequence[Array]) -> Bindings:
     """The value of every symbol and of `elements`, once `arrays` are found to fit `inputs`."""
     bindings: dict[Expr, Number] = {}
-    for value, array in zip(inputs, arrays, strict=True):
+    tensors = [(value, array) for value, array in zip(inputs, arrays, strict=True) if not value.is_opaque]
+    for value, array in tensors:
         for dim, length in zip(value.shape, array.shape, strict=False):
             if isinstance(dim, Symbol):
                 bindings.setdefault(dim, length)
-    for value, array in zip(inputs, arrays, strict=True):
+    for value, array in tensors:
         with located(f"input {quote(value.name)}"):
             given = TensorType(DType.of(array.dtype), array.shape)
             if (given.dtype, given.shape) != (
@@ -50,7 +51,7 @@ def bind(inputs: Sequence[Input], elements: Sequence[Element], arrays: Sequence[
                 used = dict.fromkeys(x for dim in value.shape for x in variables(dim) if x in bindings)
                 where = ", ".join(f"{x} = {bindings[x]}" for x in used if given.rank == value.rank)
                 raise ResampleError(f"expected {value.type}{f' with {where}' if where else ''}, got {given}")
-    by_name = {value.name: array for value, array in zip(inputs, arrays, strict=True)}
+    by_name = {value.name: array for value, array in tensors}
     return bindings | {element: by_name[element.input].item(element.index) for element in elements}
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from resample_ir.ir.expr import Dim, Expr, Number, format_scalar
 from resample_ir.ir.late.maths import whole
 from resample_ir.ir.late.numbers import Late, LateInt, to_float
+from resample_ir.ir.text.names import quote
 from resample_ir.support import limits
 from resample_ir.support.bfloat16 import bfloat16, is_bfloat16
 from resample_ir.support.caching import cached_property
@@ -178,6 +179,21 @@ class TensorType:
         if not 0 <= axis < self.rank:
             raise ResampleError(f"{self} has no axis {axis}")
         return self.shape[axis]
+
+
+@record()
+class Opaque(TensorType):
+    """What only a framework can hold, such as a sequence or a tensor of unknown rank, in its own `spelling`.
+
+    Only externs read one. To everything else it looks like an empty tensor, which costs nothing to carry.
+    """
+
+    dtype: DType = DType.BOOL
+    shape: Shape = (0,)
+    spelling: str = ""
+
+    def __str__(self) -> str:
+        return f"opaque[{quote(self.spelling)}]"
 
 
 @record()

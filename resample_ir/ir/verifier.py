@@ -104,6 +104,8 @@ def _verify_interface(graph: Graph) -> None:
                 len(value.example) != value.rank or min(value.example, default=0) < 0
             ):
                 raise ResampleError(f"the example must be a shape of rank {value.rank}")
+            if value.usual is not None and len(value.usual) != value.rank:
+                raise ResampleError(f"the usual shape must have rank {value.rank}")
 
 
 def _verify_nodes(graph: Graph) -> None:
@@ -112,6 +114,8 @@ def _verify_nodes(graph: Graph) -> None:
         with located(node.place):
             if not defined.issuperset(node.operands):
                 raise ResampleError("an operand is used before it is defined")
+            if not isinstance(node.op, Extern) and any(x.is_opaque for x in node.operands):
+                raise ResampleError("only an extern can read an opaque value")
             if not defined.isdisjoint(node.results):
                 raise ResampleError("a result is defined twice")
             if result_types(node.op, node.operands) != tuple(result.type for result in node.results):

@@ -42,6 +42,7 @@ class Signature:
         self.params = {node.op.key: node.op for node in graph.nodes if isinstance(node.op, Param)}
         self.inputs = (*graph.inputs, *(Input(param.value.type, key) for key, param in self.params.items()))
         self._has_live_params = any(param.live for param in self.params.values())
+        self._opaque = {value.name for value in graph.inputs if value.is_opaque}
         self.names = [value.name for value in self.inputs]
 
     def arrays(
@@ -106,7 +107,9 @@ class Signature:
             if is_differentiated(value):
                 raise tracked_out_error("out" if number < 0 else f"input {quote(self.names[number])}")
 
-    def _array(self, name: str, value: Any) -> Array:
+    def _array(self, name: str, value: Any) -> Any:
+        if name in self._opaque and not is_torch(value):
+            return value  # its framework checks it
         try:
             return in_native_order(host_view(value))
         except ResampleError as error:

@@ -38,6 +38,8 @@ def random_inputs(
     generator, arrays = np.random.default_rng(_SEED), {}
     for value in (value for value in graph.inputs if value.name not in given):
         with located(f"input {quote(value.name)}"):
+            if value.is_opaque:
+                raise ResampleError(f"it is {value.type}, so it cannot be random; give a file")
             if value.name in shape_setters:
                 raise ResampleError("its values set shapes, so they cannot be random; give --value or a file")
             if value.name in positions and value.dtype.numpy.kind in "iu":
@@ -79,7 +81,7 @@ def _trace(graph: Graph, inputs: Sequence[set[str]], found: set[str]) -> list[se
 def _default_shape(value: Input, bindings: Bindings) -> tuple[int, ...]:
     """Lengths that are fixed, or shared with a known input, come before the example's."""
     shape = []
-    for axis, dim in enumerate(value.shape):
+    for axis, dim in enumerate(value.usual or value.shape):
         if isinstance(length := substitute(dim, bindings), int):
             shape.append(length)
         elif value.example is not None:

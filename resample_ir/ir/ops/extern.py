@@ -10,6 +10,7 @@ from resample_ir.support.records import record
 
 # A model file must not be able to reach beyond its tensors.
 ATEN_BEYOND_TENSORS = frozenset({"from_file", "save", "_print"})
+NO_CONVERTER = "it has no converter"  # the cause that goes without saying
 
 
 @record()
@@ -33,6 +34,7 @@ class Extern(Op):
     types: tuple[TensorType, ...]
     arguments: tuple[Argument, ...] = ()
     cause: str = ""  # why it is not compiled. Glue has none: it only stays with its neighbours
+    inline: bool = False  # whether each region that reads it has a copy, which the framework folds or fuses
 
     def result_types(self, *operands: TensorType) -> tuple[TensorType, ...]:
         return self.types
@@ -45,7 +47,8 @@ class Extern(Op):
 
 
 def has_externs(graph: Graph) -> bool:
-    return any(isinstance(node.op, Extern) for node in graph.nodes)
+    """An opaque input counts as one, since no kernel takes it."""
+    return any(isinstance(node.op, Extern) for node in graph.nodes) or any(x.is_opaque for x in graph.inputs)
 
 
 def axis_symbols(value: Value) -> list[Symbol]:
@@ -76,6 +79,8 @@ def symbols(attribute: object) -> set[Symbol]:
 def refuse_externs(graph: Graph, reason: str) -> None:
     """List the externs that a user would have to change."""
     externs = [(node, node.op) for node in graph.nodes if isinstance(node.op, Extern)]
-    if culprits := [(node, op) for node, op in externs if op.cause] or externs:
-        lines = (f"{x.place}: {op} is not compiled{op.cause and f': {op.cause}'}" for x, op in culprits)
+    culprits = [(node, op) for node, op in externs if op.cause] or externs
+    lines = [f"input {quote(x.name)}: {x.type} is not compiled" for x in graph.inputs if x.is_opaque]
+    lines += [f"{x.place}: {op} is not compiled{op.cause and f': {op.cause}'}" for x, op in culprits]
+    if lines:
         raise ResampleError("\n".join([*lines, reason]))

@@ -17,7 +17,7 @@ from resample_ir.ir.attributes import build
 from resample_ir.ir.expr import Element, Expr, Symbol, apply, check_digits, format_scalar
 from resample_ir.ir.graph import Builder, Graph, Op, Stage, Value
 from resample_ir.ir.text.printer import FORMAT_VERSION
-from resample_ir.ir.types import Tensor, TensorType
+from resample_ir.ir.types import Opaque, Shape, Tensor, TensorType
 from resample_ir.ir.verifier import check_node_count, verify, verify_grouping
 from resample_ir.support import limits
 from resample_ir.support.errors import ResampleError, located
@@ -73,6 +73,7 @@ class _Body:
 class _InputHints:
     example: tuple[int, ...] | None = None
     order: tuple[int, ...] | None = None
+    usual: Shape | None = None
 
 
 @v_args(inline=True)
@@ -113,6 +114,8 @@ class _Syntax(Transformer[Token, Any]):
             return _Reference(token, json.loads(token[1:]) if token[1] == '"' else token[1:])
 
     def type(self, dtype: Token, dims: tuple[Any, ...]) -> TensorType:
+        if dtype == "opaque" and len(dims) == 1 and isinstance(dims[0], str):
+            return Opaque(spelling=dims[0])
         with _at(dtype):
             return build(TensorType, {"dtype": str(dtype), "shape": dims})
 
@@ -169,7 +172,7 @@ class _Syntax(Transformer[Token, Any]):
 
 
 def _tensor(type: TensorType, data: bytes) -> Tensor:
-    if not type.is_fixed:
+    if not type.is_fixed or isinstance(type, Opaque):
         raise ResampleError(f"a tensor needs a fixed shape, not {type}")
     if len(data) != math.prod(type.sizes) * type.dtype.itemsize:
         count = format_scalar(apply("/", len(data), type.dtype.itemsize))
@@ -254,7 +257,7 @@ def _graph(text: str) -> Graph:
     for reference, type, attributes in inputs:
         with _at(reference.token):
             hints = build(_InputHints, attributes or {})
-        scope.define(reference, scope.builder.input(reference.name, type, hints.example, hints.order))
+        scope.define(reference, scope.builder.input(reference.name, type, **vars(hints)))
     return replace(scope.graph(str(name), body), stage=stage)
 
 

@@ -28,7 +28,7 @@ def format_graph(graph: Graph) -> str:
 
 
 def _format_input(value: Input) -> str:
-    hints = {key: hint for key in ("example", "order") if (hint := getattr(value, key)) is not None}
+    hints = {key: hint for key in ("example", "order", "usual") if (hint := getattr(value, key)) is not None}
     return f"{format_name(value.name)}: {value.type} {_format_entries(hints, '') if hints else ''}".rstrip()
 
 
