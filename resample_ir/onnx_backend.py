@@ -8,10 +8,11 @@ from onnx import ModelProto, NodeProto, ValueInfoProto, defs, helper
 from onnx.backend import base
 
 from resample_ir.api import graphs as api
-from resample_ir.frontend.onnx.importer import check_opset
+from resample_ir.frontend.onnx.operators import check_opset
 from resample_ir.frontend.onnx.tensors import TYPE_CODES
 from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import DType
+from resample_ir.runtime.arguments import as_tuple
 from resample_ir.runtime.module import Module
 from resample_ir.support.errors import ResampleError, located
 from resample_ir.support.hosts import to_numpy
@@ -31,7 +32,7 @@ class BackendRep(base.BackendRep):
         if kwargs:
             raise ResampleError(f"run takes no options, but was given {', '.join(kwargs)}")
         results = self.module(**inputs) if isinstance(inputs, Mapping) else self.module(*_listed(inputs))
-        outputs: tuple[Any, ...] = self._outputs(*_listed(results))
+        outputs: tuple[Any, ...] = self._outputs(*as_tuple(results))
         return outputs
 
 

@@ -11,7 +11,8 @@ from onnx import GraphProto, NodeProto, ValueInfoProto, defs, helper, numpy_help
 
 from resample_ir.frontend.json.text import as_integer, as_list, as_object, as_text, member, unexpected
 from resample_ir.frontend.json.values import VALUE_KEYS, as_attribute, as_dtype, as_shape, as_tensor
-from resample_ir.frontend.onnx.importer import check_opset, import_model
+from resample_ir.frontend.onnx.importer import import_model
+from resample_ir.frontend.onnx.operators import check_opset
 from resample_ir.frontend.onnx.presets import OWN_OPS
 from resample_ir.frontend.onnx.schemas import attribute_type
 from resample_ir.frontend.onnx.tensors import TYPE_CODES
@@ -193,9 +194,10 @@ class _Reader:
         if self.problems:
             raise ResampleError("\n".join(self.problems))
         model = helper.make_model(self.graph, opset_imports=[helper.make_opsetid("", self.opset)])
-        graph = import_model(model, self.literals)
+        graph = import_model(model, self.literals, names_bind=True)
         for declared, output in zip(self.graph.output, graph.outputs, strict=True):
-            _check_declared_shape(declared, output.shape)
+            if not output.is_opaque:
+                _check_declared_shape(declared, output.shape)
         return graph
 
 

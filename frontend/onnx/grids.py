@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from resample_ir.frontend.common.blending import blending_type, stored
 from resample_ir.frontend.common.sampling import affine_grid, grid_coordinates
-from resample_ir.frontend.onnx.node import Converter, OnnxNode, require_shape, spatial_axes
+from resample_ir.frontend.onnx.node import Converter, NotCompiledError, OnnxNode, require_shape, spatial_axes
 from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.graph import Value
 from resample_ir.ir.indexing import Border
@@ -85,7 +85,8 @@ def _roi_align(emit: Emitter, node: OnnxNode) -> Value:
     height, width = node.positive("output_height"), node.positive("output_width")
     scale, samples = node.attribute("spatial_scale"), node.attribute("sampling_ratio")
     if not 0 <= samples <= MOST_BIN_SAMPLES:
-        raise ResampleError(f"sampling_ratio must be from 0 to {MOST_BIN_SAMPLES}, not {samples}")
+        error = ResampleError if samples < 0 else NotCompiledError
+        raise error(f"sampling_ratio must be from 0 to {MOST_BIN_SAMPLES}, not {samples}")
     x, rois, batch = node.operands()
     wide = ops.check_dtypes(ops.FLOATS, x.type, rois.type).computed_as
     require_shape(emit, "X", x, [None] * 4)

@@ -8,16 +8,22 @@ from onnx import NodeProto
 from resample_ir.frontend.common.elements import Elements
 from resample_ir.frontend.common.pruning import without_dead_nodes
 from resample_ir.frontend.common.regions import data_values, hosted
-from resample_ir.frontend.onnx.externs import RESAMPLING, as_extern, can_host, given
+from resample_ir.frontend.onnx import quantization
+from resample_ir.frontend.onnx.externs import as_extern, given
 from resample_ir.frontend.onnx.inference import known_elements
+from resample_ir.frontend.onnx.operators import RESAMPLING, Opsets, standard_name
+from resample_ir.frontend.onnx.presets import OWN_OPS
+from resample_ir.frontend.onnx.table import CONVERTERS
 from resample_ir.ir.graph import Graph, Node, Value
 from resample_ir.ir.ops.extern import Extern, found_lengths, needed_symbols
-from resample_ir.ir.ops.sources import Require
+from resample_ir.ir.ops.sources import Constant, Param, Require
 from resample_ir.ir.ops.views import Contiguous
 from resample_ir.ir.types import DType
 
 # For the other types, onnxruntime lacks many of the ops that we have.
 _USUAL_TYPES = {DType.F32, DType.F16, DType.I64, DType.I32, DType.BOOL}
+# What prepares weights. None of these is random.
+_FOLDED = CONVERTERS.keys()
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,30 +36,49 @@ class Conversion:
     nodes: Sequence[Node]
 
     @property
-    def is_glue(self) -> bool:
-        """Whether either side could run it."""
+    def resamples(self) -> bool:
+        return standard_name(self.proto) in RESAMPLING
+
+    @property
+    def can_be_hosted(self) -> bool:
+        """Whether it is ours so far, and onnxruntime could run it as well."""
         made = {x for node in self.nodes if not isinstance(node.op, Extern) for x in node.results}
         return (
-            can_host(self.proto.op_type)
+            self.proto.op_type not in ("Constant", *OWN_OPS)
             and made.issuperset(self.results)
             and len(set(self.results)) == len(given(self.proto.output))
-            and _USUAL_TYPES.issuperset(x.dtype for x in (*self.operands, *self.results))
+            and (
+                standard_name(self.proto) in quantization.CONVERTERS
+                or _USUAL_TYPES.issuperset(x.dtype for x in (*self.operands, *self.results))
+            )
         )
 
-    def as_extern(self, opset: int) -> Node:
-        op = as_extern(self.proto, opset, [result.type for result in self.results])
+    @property
+    def is_extern(self) -> bool:
+        return any(isinstance(node.op, Extern) for node in self.nodes)
+
+    @property
+    def is_glue(self) -> bool:
+        return self.can_be_hosted and not self.resamples
+
+    def as_extern(self, opsets: Opsets) -> Node:
+        op = as_extern(self.proto, opsets, [result.type for result in self.results])
         return Node(op, self.operands, self.results, self.nodes[0].origin)
 
 
 def with_glue_hosted(
-    graph: Graph, conversions: Sequence[Conversion], elements: Elements, opset: int
+    graph: Graph, conversions: Sequence[Conversion], elements: Elements, opsets: Opsets
 ) -> Graph:
     """`graph`, with an extern in place of each conversion that onnxruntime should run after all."""
-    resampling = {x for x in conversions if x.proto.op_type in RESAMPLING}
+    resampling = {x for x in conversions if x.resamples}
     needed = without_dead_nodes(graph)
     live = set(needed.nodes)
-    converted = {x: [node for node in x.nodes if node in live] for x in conversions}
-    glue = {x for x in hosted(needed, converted, resampling) if x.is_glue}
+    units = _units(conversions)
+    converted = {
+        x: [node for part in unit for node in part.nodes if node in live] for x, unit in units.items()
+    }
+    heads = (x for x in hosted(needed, converted, resampling) if x.can_be_hosted or x.is_extern)
+    glue = {part for x in heads for part in units[x] if part.can_be_hosted}
     data, late = data_values(graph), _late(graph)
     read = {x for node in live if isinstance(node.op, Extern) for x in node.operands}
     replacements: dict[Node, list[Node]] = {}
@@ -67,16 +92,40 @@ def with_glue_hosted(
             replacements |= {
                 node: [] for node in conversion.nodes if node in late or not isinstance(node.op, Require)
             }
-            replacements[conversion.nodes[-1]] = [conversion.as_extern(opset)]
+            replacements[conversion.nodes[-1]] = [conversion.as_extern(opsets)]
     nodes = [new for node in graph.nodes for new in replacements.get(node, [node])]
     return replace(graph, nodes=tuple(nodes))
+
+
+def _units(conversions: Sequence[Conversion]) -> dict[Conversion, list[Conversion]]:
+    """Each conversion, amid those that dequantize its operands and quantize its results.
+
+    They go to one side together: onnxruntime makes one int8 kernel of them, and so do we. Each
+    DequantizeLinear has been converted for a single reader.
+    """
+    units: dict[Conversion, list[Conversion]] = {}
+    makers: dict[Value, Conversion] = {}
+
+    def is_ours(conversion: Conversion, name: str) -> bool:
+        return standard_name(conversion.proto) == name and not conversion.is_extern
+
+    for conversion in conversions:
+        sources = [makers[x] for x in dict.fromkeys(conversion.operands) if x in makers]
+        before = [x for x in sources if is_ours(x, "DequantizeLinear") and x in units]
+        maker = makers.get(conversion.operands[0]) if is_ours(conversion, "QuantizeLinear") else None
+        if maker in units and maker.operands and not before:
+            units[maker].append(conversion)
+        else:
+            units[conversion] = [*(part for x in before for part in units.pop(x)), conversion]
+        makers.update(dict.fromkeys(conversion.results, conversion))
+    return units
 
 
 def with_contiguous_borders(graph: Graph) -> Graph:
     """`graph`, with kernels that write in C order what the caller or onnxruntime reads."""
     externs = [node for node in graph.nodes if isinstance(node.op, Extern)]
     handed_over = {x for node in externs for x in node.operands} & data_values(graph)
-    ordered = {x: x for node in externs for x in node.results}
+    ordered = {x: x for node in externs for x in node.results} | {x: x for x in graph.inputs if x.is_opaque}
     nodes: list[Node] = []
 
     def contiguous(value: Value, origin: str) -> Value:
@@ -92,6 +141,25 @@ def with_contiguous_borders(graph: Graph) -> Graph:
     named = zip(graph.outputs, graph.output_names, strict=True)
     outputs = tuple(ordered.get(x) or contiguous(x, name) for x, name in named)
     return replace(graph, nodes=tuple(nodes), outputs=outputs)
+
+
+def with_inline_externs(graph: Graph) -> Graph:
+    """`graph`, such that no border comes between a node and what prepares its weights or dequantizes for it.
+
+    onnxruntime would otherwise get them as inputs, which it can neither prepack nor fuse into int8 kernels.
+    """
+    constant, nodes = set[Value](), []
+    for node in graph.nodes:
+        op = node.op
+        if isinstance(op, Constant | Param):
+            constant.add(node.result)
+        elif isinstance(op, Extern):
+            is_constant = op.operator in _FOLDED and constant.issuperset(node.operands)
+            constant.update(node.results if is_constant else ())
+            if is_constant or op.operator.endswith("DequantizeLinear"):
+                node = replace(node, op=replace(op, inline=True))
+        nodes.append(node)
+    return replace(graph, nodes=tuple(nodes))
 
 
 def _late(graph: Graph) -> set[Node | Value]:

@@ -3,21 +3,49 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
-from difflib import get_close_matches
 
-from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, defs
+from onnx import (
+    GraphProto,
+    ModelProto,
+    NodeProto,
+    SparseTensorProto,
+    TensorProto,
+    ValueInfoProto,
+    defs,
+    helper,
+)
 
 from resample_ir.frontend.common.elements import Elements
-from resample_ir.frontend.onnx.externs import as_extern, can_host
-from resample_ir.frontend.onnx.hosting import Conversion, with_contiguous_borders, with_glue_hosted
+from resample_ir.frontend.onnx.contrib import ADOPTED
+from resample_ir.frontend.onnx.externs import as_extern, as_node
+from resample_ir.frontend.onnx.functions import without_functions
+from resample_ir.frontend.onnx.hosting import (
+    Conversion,
+    with_contiguous_borders,
+    with_glue_hosted,
+    with_inline_externs,
+)
 from resample_ir.frontend.onnx.inference import ResultTypes, known_numbers
 from resample_ir.frontend.onnx.interface import InputTypes
+from resample_ir.frontend.onnx.legacy import upgraded
 from resample_ir.frontend.onnx.literals import default_type, operand_type
-from resample_ir.frontend.onnx.node import BlockedError, Converter, OnnxNode
-from resample_ir.frontend.onnx.ordering import execution_order
+from resample_ir.frontend.onnx.node import BlockedError, Converter, NotCompiledError, OnnxNode
+from resample_ir.frontend.onnx.opaque import as_opaque, description
+from resample_ir.frontend.onnx.operators import (
+    RESAMPLING,
+    Opsets,
+    check_opset,
+    full_name,
+    read_opsets,
+    schema_of,
+    standard_name,
+    version_of,
+)
+from resample_ir.frontend.onnx.ordering import execution_order, upstream_of
 from resample_ir.frontend.onnx.presets import OWN_OPS
 from resample_ir.frontend.onnx.same_padding import padded_beforehand
-from resample_ir.frontend.onnx.schemas import DEFAULT_DOMAINS, find_schema, schema_problems
+from resample_ir.frontend.onnx.schemas import OLDEST_OPSET, find_schema, schema_problems
+from resample_ir.frontend.onnx.settling import Settler
 from resample_ir.frontend.onnx.subgraphs import captured, nested_graphs, rename
 from resample_ir.frontend.onnx.table import CONVERTERS
 from resample_ir.frontend.onnx.tensors import TYPE_CODES, converted, to_array, type_name
@@ -25,44 +53,41 @@ from resample_ir.frontend.onnx.tidying import tidied
 from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.expr import terms
 from resample_ir.ir.graph import Graph, Node, Op, Value
+from resample_ir.ir.ops.extern import NO_CONVERTER
 from resample_ir.ir.ops.sources import Param
 from resample_ir.ir.ops.views import View
 from resample_ir.ir.text.names import is_identifier, quote
-from resample_ir.ir.types import Array, Tensor, TensorType
+from resample_ir.ir.types import Array, Opaque, Tensor, TensorType
 from resample_ir.ir.verifier import check_node_count, verify
 from resample_ir.support.errors import ResampleError, located
 
 _MOST_GLUE_TERMS = 64  # in a length. Glue with a longer one is left to onnxruntime, and gets a symbol
+_MOST_TERMS = 400  # the same for any node, even at the price of splitting the model
 
 
-def import_model(model: ModelProto, literals: Mapping[str, Array] | None = None) -> Graph:
-    """The graph of `model`. `literals` are further constants, which take the type that each use needs."""
+def import_model(
+    model: ModelProto, literals: Mapping[str, Array] | None = None, *, names_bind: bool = False
+) -> Graph:
+    """The graph of `model`. `literals` are further constants, which take the type that each use needs.
+
+    With `names_bind`, the axes that share a name must have one length.
+    """
     if not isinstance(model, ModelProto):
         raise ResampleError(f"expected an onnx.ModelProto, not {type(model).__name__}; load takes a path")
     if not model.HasField("graph"):
         raise ResampleError("the model holds no graph")
     check_node_count(sum(len(graph.node) for graph in nested_graphs(model.graph)))
-    names = (name for graph in nested_graphs(model.graph) for name in _names(graph))
+    roots = [model.graph, *(GraphProto(name=x.name, node=x.node) for x in model.functions)]
+    names = (name for root in roots for graph in nested_graphs(root) for name in _names(graph))
     if any(isinstance(name, bytes) for name in names):  # how protobuf returns broken text
         raise ResampleError("a name in the graph is not UTF-8, so the model is damaged")
-    graph = _Importer(model.graph, _opset(model), literals or {}).run()
+    if not (opsets := read_opsets(model.opset_import)):
+        raise ResampleError("opset_import is empty; it must give the version of the model's ops")
+    inlined = without_functions(model, opsets)
+    check_opset(opsets.setdefault("", OLDEST_OPSET))
+    graph = _Importer(inlined, opsets, literals or {}, names_bind).run()
     verify(graph)
     return graph
-
-
-def check_opset(opset: int) -> None:
-    latest = defs.onnx_opset_version()
-    if not 1 <= opset <= latest:
-        raise ResampleError(f"opset {opset} is unknown; the installed onnx package defines 1 to {latest}")
-
-
-def _opset(model: ModelProto) -> int:
-    versions = {entry.version for entry in model.opset_import if entry.domain in DEFAULT_DOMAINS}
-    if len(versions) != 1:
-        raise ResampleError("opset_import must give one version for the default domain")
-    (opset,) = versions
-    check_opset(opset)
-    return int(opset)
 
 
 def _names(graph: GraphProto) -> Iterator[str | bytes]:
@@ -75,20 +100,9 @@ def _names(graph: GraphProto) -> Iterator[str | bytes]:
         yield from (attribute.name for attribute in node.attribute)
 
 
-def _converter(node: NodeProto) -> Converter | None:
-    if node.domain not in DEFAULT_DOMAINS:
-        raise ResampleError(f"ops of domain {quote(node.domain)} are not supported")
-    if node.op_type in CONVERTERS:
-        return CONVERTERS[node.op_type]
-    if defs.has(node.op_type):
-        if can_host(node.op_type):
-            return None
-        raise ResampleError("this op is not supported; docs/ops.md lists those that are")
-    by_lowercase = {name.lower(): name for name in CONVERTERS}
-    similar = get_close_matches(node.op_type.lower(), by_lowercase, n=1)
-    raise ResampleError(
-        f"ONNX has no such op{f'; did you mean {by_lowercase[similar[0]]}?' if similar else ''}"
-    )
+def _check_node(node: NodeProto, schema: defs.OpSchema, opset: int) -> None:
+    if problems := list(schema_problems(node, schema, opset)):
+        raise ResampleError("\n".join(problems))
 
 
 class _InvalidNodeError(ResampleError):
@@ -107,20 +121,28 @@ class _Emitter(Emitter):
 
 
 class _Importer:
-    def __init__(self, graph: GraphProto, opset: int, literals: Mapping[str, Array]) -> None:
-        self.graph, self.opset, self.literals = graph, opset, literals
+    def __init__(
+        self, graph: GraphProto, opsets: Opsets, literals: Mapping[str, Array], names_bind: bool
+    ) -> None:
+        self.graph, self.literals, self.stated_opset = graph, literals, opsets[""]
+        self.opsets = {**opsets, "": max(self.stated_opset, OLDEST_OPSET)}
         self.emit = _Emitter()
         self.elements = Elements(self.emit)
         self.values: dict[str, Value | None] = dict.fromkeys(literals)  # None: refused, or yet to be typed
         self.computed = {name for node in graph.node for name in node.output}
         self.problems: list[str] = []
         self.conversions: list[Conversion] = []
+        self.dequantizers: dict[str, tuple[NodeProto, str]] = {}  # with its origin, by its result
         self.is_split = False
-        initialized = {tensor.name for tensor in graph.initializer}
+        initialized = {x.name for x in (*graph.initializer, *(x.values for x in graph.sparse_initializer))}
         self.inputs = [value for value in graph.input if value.name not in initialized]
-        self.input_types = InputTypes(self.inputs)
-        declared = {value.name: value.type for value in (*graph.value_info, *graph.output)}
-        self.result_types = ResultTypes(opset, self.elements, declared, self.input_types.symbol)
+        self.input_types = InputTypes(self.inputs, names_bind)
+        self.declared = {value.name: value.type for value in (*graph.value_info, *graph.output)}
+        self.before_resampling = upstream_of(graph.node, lambda node: standard_name(node) in RESAMPLING)
+        # onnxruntime does not hold a model to its declarations, so they are relied on only where it pays.
+        trusted = {name: type for name, type in self.declared.items() if name in self.before_resampling}
+        self.result_types = ResultTypes(self.opsets, self.elements, trusted, self.input_types.symbol)
+        self.settler = Settler(self.emit, self.elements, self.add_helper, self.result_types.new_length)
 
     def run(self) -> Graph:
         self.add_inputs()
@@ -134,8 +156,8 @@ class _Importer:
         names = [output.name for output in self.graph.output]
         graph = self.emit.finish(self.graph.name or "model", outputs, names)
         if self.is_split:
-            graph = with_glue_hosted(graph, self.conversions, self.elements, self.opset)
-        return tidied(with_contiguous_borders(graph), self.elements)
+            graph = with_glue_hosted(graph, self.conversions, self.elements, self.opsets)
+        return with_inline_externs(tidied(with_contiguous_borders(graph), self.elements))
 
     @contextmanager
     def reporting(self, place: str) -> Iterator[None]:
@@ -162,7 +184,8 @@ class _Importer:
         for value in self.inputs:
             with self.reporting(f"input {quote(value.name)}"):
                 self.declare(value.name)
-                self.values[value.name] = self.emit.input(value.name, self.input_types.of(value))
+                type, usual = self.input_types.of(value)
+                self.values[value.name] = self.emit.input(value.name, type, usual=usual)
 
     def add_graph(self, graph: GraphProto) -> None:
         self.add_initializers(graph)
@@ -173,21 +196,29 @@ class _Importer:
         replaceable = {value.name for value in graph.input}
         used = {name for node in graph.node for name in (*node.input, *captured(node))}
         used.update(output.name for output in graph.output)
-        for tensor in graph.initializer:
-            if tensor.name not in used:
+        for tensor in (*graph.initializer, *graph.sparse_initializer):
+            name = tensor.name if isinstance(tensor, TensorProto) else tensor.values.name
+            if name not in used:
                 continue
-            self.emit.origin = name = tensor.name
+            self.emit.origin = name
             with self.reporting(f"initializer {quote(name)}"):
                 self.declare(name)
-                array = to_array(tensor)
-                if name in replaceable:
-                    self.values[name] = self.emit.add(Param(name, Tensor.of(array)))
+                if isinstance(tensor, SparseTensorProto) or tensor.data_type not in TYPE_CODES.values():
+                    self.values[name] = self.foreign_constant(tensor)
+                elif name in replaceable:
+                    self.values[name] = self.emit.add(Param(name, Tensor.of(to_array(tensor))))
                 else:
-                    self.values[name] = self.emit.constant(array)
-        for sparse in graph.sparse_initializer:
-            with self.reporting(f"initializer {quote(sparse.values.name)}"):
-                self.declare(sparse.values.name)
-                raise ResampleError("sparse tensors are not supported")
+                    self.values[name] = self.emit.constant(to_array(tensor))
+
+    def foreign_constant(self, tensor: TensorProto | SparseTensorProto) -> Value:
+        """One that only onnxruntime can read."""
+        if isinstance(tensor, TensorProto):
+            node = helper.make_node("Constant", [], ["y"], value=tensor)
+            type = as_opaque(helper.make_tensor_type_proto(tensor.data_type, tensor.dims))
+            return self.add_helper(node, [], type, f"it has {description(type)}")
+        node = helper.make_node("Constant", [], ["y"], sparse_value=tensor)
+        _check_node(node, find_schema("Constant", self.opsets[""]), self.opsets[""])
+        return self.add_helper(node, [], self.result_types.of(node, [])[0], "it is a sparse tensor")
 
     def add_node(self, node: NodeProto, index: int) -> None:
         self.emit.origin = origin = node.name or next(filter(None, node.output), "")
@@ -200,73 +231,132 @@ class _Importer:
             with self.reporting(place):
                 self.declare(name)
         with self.reporting(place):
+            self.dequantize_for(node)
+            self.emit.origin = origin
             results = self.convert(node)
+            if standard_name(node) == "DequantizeLinear" and node.output[0]:
+                self.dequantizers[node.output[0]] = node, origin
             self.values.update(
                 (name, value) for name, value in zip(node.output, results, strict=False) if name
             )
 
+    def dequantize_for(self, reader: NodeProto) -> None:
+        """Give `reader` a DequantizeLinear of its own, which can go to whichever side it goes to."""
+        for name in dict.fromkeys(filter(self.dequantizers.__contains__, reader.input)):
+            node, self.emit.origin = self.dequantizers[name]
+            (self.values[name],) = self.convert(node)
+
     def convert(self, proto: NodeProto) -> Sequence[Value]:
-        own = OWN_OPS.get(proto.op_type) if proto.domain in DEFAULT_DOMAINS else None
-        converter, schema = own or (_converter(proto), find_schema(proto.op_type, self.opset))
-        if problems := list(schema_problems(proto, schema, self.opset)):
-            raise ResampleError("\n".join(problems))
-        inputs, first = self.operands(proto, schema), len(self.emit.nodes)
-        if proto.op_type == "If" and (branch := self.chosen_branch(proto, inputs[0])):
+        converter, schema, opset = self.definition(proto)
+        if schema:
+            _check_node(proto, schema, opset)
+        inputs = self.operands(proto, schema)
+        if schema and not schema.domain and opset < OLDEST_OPSET and proto.op_type not in OWN_OPS:
+            proto, inputs = upgraded(self.emit, proto, schema, inputs)
+            schema, opset = find_schema(proto.op_type, OLDEST_OPSET), OLDEST_OPSET
+            _check_node(proto, schema, opset)
+        if full_name(proto) == "If" and (branch := self.chosen_branch(proto, inputs[0])):
             return self.inlined(proto, branch)
-        node = OnnxNode(proto, schema, self.opset, inputs, self.elements)
-        results, cause = self.converted(node, converter) if converter else ((), "it has no converter")
-        outer = captured(proto)
+        inputs = self.settler.operands(proto, inputs) if schema else inputs
+        first, outer = len(self.emit.nodes), captured(proto)
+        results, cause = tuple[Value, ...](), NO_CONVERTER
+        if converter and schema:
+            results, cause = self.converted(
+                OnnxNode(proto, schema, opset, inputs, self.elements), converter, inputs
+            )
         operands = tuple(filter(None, (*inputs, *map(self.values.get, outer))))
-        if cause and (node.problems or not can_host(proto.op_type)):
-            node.problems.append(cause)
-        if node.problems:
-            raise ResampleError("\n".join(node.problems))
         if len(operands) < len(list(filter(None, proto.input))) + len(outer):
             raise BlockedError
-        if cause or self.has_overgrown(Conversion(proto, operands, results, self.emit.nodes[first:])):
-            del self.emit.nodes[first:]
-            proto, operands = padded_beforehand(self.emit, proto, operands)
-            first = len(self.emit.nodes)
-            types = self.extern_types(proto, operands, cause if converter else "", () if cause else results)
-            results = self.emit.add_node(as_extern(proto, self.opset, types, cause), *operands).results
-            self.is_split = True
-        self.conversions.append(Conversion(proto, operands, results, self.emit.nodes[first:]))
-        return results
+        conversion = Conversion(proto, operands, results, self.emit.nodes[first:])
+        cause = cause or self.open_rank(conversion)
+        if not (cause or self.has_overgrown(conversion)):
+            self.conversions.append(conversion)
+            return results
+        del self.emit.nodes[first:]
+        proto, operands = padded_beforehand(self.emit, proto, operands)
+        if cause:
+            return self.add_extern(proto, operands, self.extern_types(proto, operands, cause), cause)
+        types = [self.result_types.shortened(result.type) for result in results]
+        is_glue = self.is_split and not conversion.resamples
+        return self.add_extern(proto, operands, types, "" if is_glue else "its lengths have too many terms")
 
-    def converted(self, node: OnnxNode, converter: Converter) -> tuple[tuple[Value, ...], str]:
-        """The results, or why the converter refuses this form of its op."""
+    def definition(self, node: NodeProto) -> tuple[Converter | None, defs.OpSchema | None, int]:
+        """The converter and the schema that the op has, and the opset to read them in."""
+        name = full_name(node)
+        if name in OWN_OPS:
+            return *OWN_OPS[name], self.stated_opset
+        if name in ADOPTED:
+            return CONVERTERS.get(node.op_type), find_schema(node.op_type, ADOPTED[name]), ADOPTED[name]
+        opsets = {**self.opsets, "": self.stated_opset}
+        schema = schema_of(node, opsets)
+        return CONVERTERS.get(name), schema, version_of(schema.domain if schema else "", opsets)
+
+    def converted(
+        self, node: OnnxNode, converter: Converter, inputs: Sequence[Value | None]
+    ) -> tuple[tuple[Value, ...], str]:
+        """The results, or why onnxruntime must run this form of the op. An invalid node is refused."""
+        results: Value | Sequence[Value] = ()
+        cause = ""
         try:
+            if opaque := [x.type for x in inputs if x and isinstance(x.type, Opaque)]:
+                raise NotCompiledError(f"it has an operand of {description(opaque[0])}")
             results = converter(self.emit, node)
+            if unread := node.unread():
+                raise NotCompiledError("\n".join(f"{name} is not supported" for name in unread))
         except _InvalidNodeError:
             raise
         except ResampleError as error:
-            return (), str(error)
+            # The converters of resampling take all valid forms but a few, so they word what is invalid best.
+            is_invalid = node.op_type in RESAMPLING and not isinstance(error, NotCompiledError)
+            if is_invalid or node.problems or node.op_type in OWN_OPS:
+                node.problems.append(str(error))
+            results, cause = (), str(error)
         except BlockedError:
             if not node.problems:
                 raise
-            return (), ""
-        unread = "\n".join(f"{unread} is not supported" for unread in node.unread())
-        return (results,) if isinstance(results, Value) else tuple(results), unread
+        if node.problems:
+            raise ResampleError("\n".join(node.problems))
+        return (results,) if isinstance(results, Value) else tuple(results), cause
+
+    def open_rank(self, conversion: Conversion) -> str:
+        """Why a Squeeze without axes cannot count on the lengths that vary never being 1, if it cannot."""
+        proto = conversion.proto
+        if proto.op_type != "Squeeze" or proto.attribute or len(conversion.operands) > 1:
+            return ""
+        (result,), name = conversion.results, proto.output[0]
+        declared = self.declared[name].tensor_type.shape.dim if name in self.declared else ()
+        is_settled = name in self.before_resampling or (not self.is_split and len(declared) == result.rank)
+        return "" if is_settled or result.type.is_fixed else "its rank depends on the sizes; give axes"
 
     def has_overgrown(self, conversion: Conversion) -> bool:
+        most = _MOST_GLUE_TERMS if self.is_split and not conversion.resamples else _MOST_TERMS
         lengths = (dim for result in conversion.results for dim in result.shape)
-        return self.is_split and any(terms(dim) > _MOST_GLUE_TERMS for dim in lengths) and conversion.is_glue
+        return any(terms(dim) > most for dim in lengths) and conversion.can_be_hosted
 
-    def extern_types(
-        self, proto: NodeProto, operands: Sequence[Value], refusal: str, converted: Sequence[Value]
-    ) -> list[TensorType]:
-        if converted:
-            return [self.result_types.shortened(result.type) for result in converted]
+    def extern_types(self, proto: NodeProto, operands: Sequence[Value], cause: str) -> list[TensorType]:
         try:
             return self.result_types.of(proto, operands)
         except ResampleError as error:
-            if refusal:
-                raise ResampleError(f"{refusal}; nor can onnxruntime run it: {error}") from None
-            raise
+            if cause == NO_CONVERTER:
+                raise
+            raise ResampleError(f"{cause}; nor can onnxruntime run it: {error}") from None
+
+    def add_extern(
+        self, proto: NodeProto, operands: Sequence[Value], types: Sequence[TensorType], cause: str
+    ) -> tuple[Value, ...]:
+        node = self.emit.add_node(as_extern(proto, self.opsets, types, cause), *operands)
+        self.conversions.append(Conversion(proto, node.operands, node.results, [node]))
+        self.is_split = True
+        return node.results
+
+    def add_helper(self, proto: NodeProto, operands: Sequence[Value], type: TensorType, cause: str) -> Value:
+        """An extern for a node that the model does not have."""
+        as_node(as_extern(proto, self.opsets, ()), proto.input, proto.output)  # which checks it
+        return self.add_extern(proto, operands, [type], cause)[0]
 
     def chosen_branch(self, node: NodeProto, condition: Value | None) -> GraphProto | None:
         """That of an If whose condition is the same in every call, as an exporter's test of a rank is."""
-        known = known_numbers(self.elements, condition) if condition else None
+        known = known_numbers(self.elements, condition) if condition and not condition.is_opaque else None
         if known is None or known.size != 1:
             return None
         name = "then_branch" if known.item() else "else_branch"
@@ -286,12 +376,12 @@ class _Importer:
             raise BlockedError
         return results
 
-    def operands(self, node: NodeProto, schema: defs.OpSchema) -> list[Value | None]:
+    def operands(self, node: NodeProto, schema: defs.OpSchema | None) -> list[Value | None]:
         operands = [self.values.get(name) for name in node.input]
-        typed = {position: value for position, value in enumerate(operands) if value}
+        typed = {position: value for position, value in enumerate(operands) if value and not value.is_opaque}
         for position, name in enumerate(node.input):
             if (literal := self.literals.get(name)) is not None:
-                dtype = operand_type(schema, position, literal, typed)
+                dtype = operand_type(schema, position, literal, typed) if schema else default_type(literal)
                 with located(f"constant {quote(name)}"):
                     operands[position] = self.emit.constant(converted(literal, dtype))
         return operands
@@ -306,7 +396,7 @@ class _Importer:
             raise BlockedError
         # The declared shape is only a hint: shape inference rounds some lengths unlike the runtimes.
         code, actual = declared.type.tensor_type.elem_type, TYPE_CODES[value.dtype]
-        if code and code != actual:
+        if code and code != actual and not value.is_opaque:
             raise ResampleError(
                 f"it is declared {type_name(code)}, but the graph computes {type_name(actual)}"
             )

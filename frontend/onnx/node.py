@@ -21,6 +21,10 @@ class BlockedError(Exception):
     """The conversion cannot go on, for a cause that has been reported already."""
 
 
+class NotCompiledError(ResampleError):
+    """The node may be valid, but has a form that only onnxruntime runs."""
+
+
 class OnnxNode:
     """A node that fits its op's schema.
 
@@ -123,8 +127,8 @@ class OnnxNode:
         if (elements := self._elements.of(value)) is not None:
             return elements
         if not value.type.is_fixed:
-            raise ResampleError(f"{name} must have a fixed shape, not {value.type}")
-        raise ResampleError(
+            raise NotCompiledError(f"{name} must have a fixed shape, not {value.type}")
+        raise NotCompiledError(
             f"{name} is not known before the graph runs; make it a constant, an input of at most "
             f"{MOST_ELEMENTS} elements, or short arithmetic on those and on shapes"
         )
@@ -154,7 +158,7 @@ class OnnxNode:
         """The list called `axes`, each counted from the start."""
         axes = self.integers("axes")
         if any(isinstance(axis, Expr) for axis in axes):
-            raise ResampleError("axes must be a constant")
+            raise NotCompiledError("axes must be a constant")
         normalized = [normalize_axis(axis, rank) for axis in axes]
         if len(set(normalized)) < len(axes):
             raise ResampleError(f"axes {axes} name one axis twice")

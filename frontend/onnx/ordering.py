@@ -1,10 +1,10 @@
 """Putting nodes in an order in which each follows the nodes that it reads."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from onnx import NodeProto
 
-from resample_ir.frontend.onnx.subgraphs import captured
+from resample_ir.frontend.onnx.subgraphs import captured, nested_nodes
 
 
 def execution_order(nodes: Sequence[NodeProto]) -> list[int]:
@@ -25,3 +25,12 @@ def execution_order(nodes: Sequence[NodeProto]) -> list[int]:
             read = [*nodes[index].input, *captured(nodes[index])]
             pending += [(producers[name], False) for name in reversed(read) if name in producers]
     return order
+
+
+def upstream_of(nodes: Sequence[NodeProto], is_wanted: Callable[[NodeProto], bool]) -> set[str]:
+    """The names of the values that a wanted node depends on. It may be in a body."""
+    names: set[str] = set()
+    for node in (nodes[index] for index in reversed(execution_order(nodes))):
+        if not names.isdisjoint(node.output) or any(map(is_wanted, nested_nodes([node]))):
+            names.update(filter(None, (*node.input, *captured(node))))
+    return names

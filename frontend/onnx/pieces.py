@@ -1,6 +1,5 @@
 """Ops that cut a tensor into pieces, or extend and join them."""
 
-import math
 from collections.abc import Sequence
 from itertools import accumulate
 
@@ -76,7 +75,7 @@ def _tile(emit: Emitter, node: OnnxNode) -> Value:
 
 
 def _pad(emit: Emitter, node: OnnxNode) -> Value:
-    border = node.choice("mode", _BORDERS, {"wrap": (19, math.inf)})
+    border = node.choice("mode", _BORDERS)
     fill = node.attribute("value", 0)
     x, pads = node.operand(0), node.integers("pads")
     axes = node.axes(x.rank) if node.has("axes") else range(x.rank)

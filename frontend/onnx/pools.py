@@ -5,7 +5,14 @@ from dataclasses import replace
 from functools import partial
 
 from resample_ir.frontend.common.pooling import sliding_window, unpool
-from resample_ir.frontend.onnx.node import Converter, OnnxNode, check_count, require_shape, spatial_axes
+from resample_ir.frontend.onnx.node import (
+    Converter,
+    NotCompiledError,
+    OnnxNode,
+    check_count,
+    require_shape,
+    spatial_axes,
+)
 from resample_ir.frontend.onnx.powers import power
 from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.expr import Dim, apply, maximum, ratio
@@ -66,11 +73,16 @@ def sliding_windows(
         axes, _explicit_pads(node, len(axes)), zip(*lists, strict=True), strict=True
     ):
         if auto_pad != "NOTSET" and pads != (0, 0):
-            raise ResampleError(f'it takes pads or auto_pad "{auto_pad}", not both')
+            raise NotCompiledError(f'it takes pads or auto_pad "{auto_pad}", not both')
         if auto_pad.startswith("SAME"):
             span = dilation * (taps - 1) + 1
             pads = same_pads(x.shape[axis], span, stride, auto_pad == "SAME_LOWER", crops)
-        windows.append(sliding_window(emit, x, axis, taps, stride, dilation, pads, ceil_mode))
+            # Worked out from the pads, the size would mention the length many times.
+            size = (x.shape[axis] + (stride - 1)) // stride
+            emit.require(size >= 1, f"the window does not fit axis {axis} and its padding")
+            windows.append(Window(axis, size, taps, stride, dilation, *pads))
+        else:
+            windows.append(sliding_window(emit, x, axis, taps, stride, dilation, pads, ceil_mode))
     return tuple(windows)
 
 

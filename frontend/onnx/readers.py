@@ -1,6 +1,5 @@
 """The files that hold an ONNX model: protobuf, ONNX's textual syntax, and JSON."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 import onnx.parser
@@ -13,7 +12,7 @@ from resample_ir.frontend.json.graph import import_json_graph
 from resample_ir.frontend.json.model import parse_json_model
 from resample_ir.frontend.json.text import parse_json
 from resample_ir.frontend.onnx.importer import import_model
-from resample_ir.frontend.onnx.subgraphs import nested_graphs
+from resample_ir.frontend.onnx.subgraphs import stored_tensors
 from resample_ir.ir.graph import Graph
 from resample_ir.ir.text.names import quote
 from resample_ir.support import limits
@@ -56,7 +55,7 @@ def read_json(text: str, folder: Path) -> Graph:
 def _import_stored(model: ModelProto, folder: Path) -> Graph:
     problems, files = [], set()
     allowance = limits.Allowance(0, _FREE_BYTES)
-    for tensor in _stored_tensors(model):
+    for tensor in stored_tensors(model):
         if tensor.data_location != TensorProto.EXTERNAL:
             continue
         place = f"tensor {quote(str(tensor.name))}"
@@ -76,9 +75,3 @@ def _import_stored(model: ModelProto, folder: Path) -> Graph:
     if problems:
         raise ResampleError("\n".join(problems))
     return import_model(model)
-
-
-def _stored_tensors(model: ModelProto) -> Iterator[TensorProto]:
-    for graph in nested_graphs(model.graph):
-        yield from graph.initializer
-        yield from (attribute.t for node in graph.node for attribute in node.attribute)

@@ -9,7 +9,7 @@ from typing import Any
 from resample_ir.frontend.common.blending import blending_type, float_limits, stored
 from resample_ir.frontend.common.elements import is_length
 from resample_ir.frontend.common.f32_scales import scaled_length, unrounded
-from resample_ir.frontend.onnx.node import Converter, OnnxNode, check_count
+from resample_ir.frontend.onnx.node import Converter, NotCompiledError, OnnxNode, check_count
 from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.expr import Dim, Scalar, equal, floor, maximum, minimum, ratio, select
 from resample_ir.ir.graph import Value
@@ -34,8 +34,6 @@ _COORDS = {
     "tf_half_pixel_for_nn": Coord.HALF_PIXEL_UNSHIFTED,
     "tf_crop_and_resize": Coord.ROI,
 }
-# The opsets of the words that not every version has.
-_OPSETS = {"cubic": (11, math.inf), "half_pixel_symmetric": (19, math.inf), "tf_half_pixel_for_nn": (11, 12)}
 # How the axes' scales are combined into one.
 _ASPECT_POLICIES = {"stretch": None, "not_larger": minimum, "not_smaller": maximum}
 
@@ -90,12 +88,15 @@ def _resize(emit: Emitter, node: OnnxNode) -> Value:
 
 
 def _read_attributes(node: OnnxNode) -> tuple[Interpolate, _Sampling]:
-    """The node without its axes, and how to sample them. Attributes of other modes have no effect."""
-    filter = node.choice("mode", _FILTERS, _OPSETS)
-    coord = node.choice("coordinate_transformation_mode", _COORDS, _OPSETS)
+    """The node without its axes, and how to sample them. Attributes of other modes have no effect.
+
+    As in onnxruntime, every opset has every mode.
+    """
+    filter = node.choice("mode", _FILTERS)
+    coord = node.choice("coordinate_transformation_mode", _COORDS)
     rounding = node.choice("nearest_mode", _ROUNDINGS) if node.opset >= 11 else None
     antialias, exclude_outside = node.flag("antialias"), node.flag("exclude_outside")
-    cubic_a, fill = node.attribute("cubic_coeff_a"), node.attribute("extrapolation_value")
+    cubic_a, fill = node.attribute("cubic_coeff_a", -0.75), node.attribute("extrapolation_value")
     recipe = Interpolate(filter, fill=fill if coord is Coord.ROI else None, axes=())
     if filter is Filter.NEAREST:
         if antialias and node.attribute("mode") == "nearest":
@@ -140,7 +141,7 @@ def _interpolated(emit: Emitter, x: Value, op: Interpolate) -> Value:
     low, high = float_limits(x.dtype)
     if op.fill is not None:
         if math.isnan(op.fill):
-            raise ResampleError(f"extrapolation_value is NaN, which {x.dtype} cannot hold")
+            raise NotCompiledError(f"extrapolation_value is NaN, which {x.dtype} cannot hold")
         op = replace(op, fill=float(round(min(max(op.fill, low), high))))
     if op.filter is Filter.NEAREST:
         return emit.add(op, x)

@@ -5,6 +5,7 @@ from copy import deepcopy
 
 from onnx import NodeProto
 
+from resample_ir.frontend.onnx.operators import full_name
 from resample_ir.frontend.onnx.pools import same_pads
 from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.graph import Value
@@ -19,7 +20,11 @@ def padded_beforehand(
     """The node and its operands. Where onnxruntime would shift the windows, it gets no padding to do."""
     attributes = {attribute.name: attribute for attribute in node.attribute}
     mode = attributes["auto_pad"].s if "auto_pad" in attributes else b""
-    if node.op_type != "Conv" or mode not in (b"SAME_UPPER", b"SAME_LOWER"):
+    if (
+        full_name(node) != "Conv"
+        or mode not in (b"SAME_UPPER", b"SAME_LOWER")
+        or any(x.is_opaque for x in operands)
+    ):
         return node, tuple(operands)
     x, weight, *bias = operands
     kernel = weight.shape[2:]

@@ -8,8 +8,7 @@ from onnx import AttributeProto, NodeProto, defs
 from resample_ir.ir.text.names import quote
 from resample_ir.support.errors import ResampleError
 
-DEFAULT_DOMAINS = ("", "ai.onnx")
-OLDEST_OPSET = 7  # forms that it had replaced already broadcast by other rules
+OLDEST_OPSET = 7  # that converters and onnxruntime know
 
 # Each type of attribute: the field that holds it, and what messages call it.
 _ATTRIBUTE_TYPES: dict[int, tuple[str, str]] = {
@@ -22,18 +21,18 @@ _ATTRIBUTE_TYPES: dict[int, tuple[str, str]] = {
     AttributeProto.FLOATS: ("floats", "a list of floats"),
     AttributeProto.INTS: ("ints", "a list of integers"),
     AttributeProto.STRINGS: ("strings", "a list of strings"),
+    AttributeProto.TENSORS: ("tensors", "a list of tensors"),
+    AttributeProto.TYPE_PROTO: ("tp", "a type"),
 }
 # Resize 11 wants an empty tensor where later versions take an empty name. Both mean the same.
 _MAY_BE_OMITTED = {("Resize", "roi"), ("Resize", "scales")}
 
 
-def find_schema(op_type: str, opset: int) -> defs.OpSchema:
-    """The definition that `opset` gives an op of the default domain."""
-    if not defs.has(op_type, opset):
+def find_schema(op_type: str, opset: int, domain: str = "") -> defs.OpSchema:
+    """The definition that `opset` gives an op."""
+    if not defs.has(op_type, opset, domain):
         raise ResampleError(f"it is not in opset {opset}; it needs a later one")
-    schema = defs.get_schema(op_type, opset)
-    if defs.get_schema(op_type, max(opset, OLDEST_OPSET)).since_version != schema.since_version:
-        raise ResampleError(f"its form in opset {opset} is not supported; use opset {OLDEST_OPSET} or later")
+    schema = defs.get_schema(op_type, opset, domain)
     if schema.deprecated:
         successor = "; use Resize" if op_type == "Upsample" else ""
         raise ResampleError(f"ONNX removed it in opset {schema.since_version}{successor}")
@@ -47,6 +46,7 @@ def schema_problems(node: NodeProto, schema: defs.OpSchema, opset: int) -> Itera
         yield f"it has {len(node.input)} inputs, but in opset {opset} it takes {names}"
     for index, formal in enumerate(schema.inputs):
         optional = formal.option == formal.option.Optional or (schema.name, formal.name) in _MAY_BE_OMITTED
+        optional |= formal.option == formal.option.Variadic and index >= schema.min_input
         if not optional and not any(node.input[index : index + 1]):
             yield f"input {quote(formal.name)} is missing"
     if not schema.min_output <= len(node.output) <= schema.max_output:
@@ -78,7 +78,7 @@ def _type_problem(attribute: AttributeProto, expected: int) -> str | None:
     if attribute.ref_attr_name:
         return "refers to an attribute of a function, outside any function"
     if expected not in _ATTRIBUTE_TYPES:
-        return "holds a type or a list of tensors, which is not supported"
+        return "holds a kind of list that is not supported"
     filled = {field.name for field, _ in attribute.ListFields()}
     given = [code for code, (field, _) in _ATTRIBUTE_TYPES.items() if field in filled]
     given += [attribute.type] if attribute.type else []
@@ -86,7 +86,7 @@ def _type_problem(attribute: AttributeProto, expected: int) -> str | None:
         return "has no value"
     for code in given:
         if code != expected:
-            actual = _ATTRIBUTE_TYPES[code][1] if code in _ATTRIBUTE_TYPES else "a type or a list of tensors"
+            actual = _ATTRIBUTE_TYPES[code][1] if code in _ATTRIBUTE_TYPES else "another kind of list"
             return f"must be {_ATTRIBUTE_TYPES[expected][1]}, not {actual}"
     return None
 

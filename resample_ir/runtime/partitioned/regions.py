@@ -1,5 +1,6 @@
 """Running a graph that holds externs: each region in turn, here or in its framework."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,7 +10,7 @@ import numpy as np
 
 from resample_ir.ir.expr import Bindings, Symbol
 from resample_ir.ir.graph import Graph, Value
-from resample_ir.ir.ops.extern import Extern, found_lengths
+from resample_ir.ir.ops.extern import NO_CONVERTER, Extern, found_lengths
 from resample_ir.ir.ops.sources import Param
 from resample_ir.ir.ops.views import Detach
 from resample_ir.ir.specialize import bind, shape_elements, specialize
@@ -21,6 +22,7 @@ from resample_ir.support.caching import cached_property
 from resample_ir.support.recent import Recent
 
 _MOST_SIZES = 128
+_LAYER = re.compile("conv|linear|matmul|(add|b)?mm", re.IGNORECASE)  # nobody expects these to be compiled
 
 
 Native = Callable[[Graph], Callable[..., Any]]
@@ -66,6 +68,7 @@ class Regions:
         self._graph, self._elements, self._checks = graph, shape_elements(graph), checks(graph)
         sizing = {element.input for element in self._elements}
         self._shape_inputs = [n for n, x in enumerate(graph.inputs) if x.name in sizing]
+        self._tensor_inputs = [n for n, x in enumerate(graph.inputs) if not x.is_opaque]
         self.regions, self._threads = [region for region in split(graph) if region.results], threads
         self._steps = [_Step(region, native, self._host) for region in self.regions]
         last_use = {x: step for step in self._steps for x in (*step.region.results, *step.region.operands)}
@@ -84,16 +87,16 @@ class Regions:
     def _host(self, dialect: str, region: Graph) -> Host:
         return host_for(dialect, region, self._threads)
 
-    def run(self, arrays: Sequence[Array], params: Mapping[str, Array]) -> list[Array]:
-        """The graph's outputs, which share memory with nothing."""
+    def run(self, arrays: Sequence[Any], params: Mapping[str, Array]) -> list[Any]:
+        """The graph's outputs, which share memory with nothing. An opaque one may be no array."""
         values, _ = self._run(arrays, arrays, params)
-        others, results = [*arrays, *params.values()], list[Array]()
-        for output in self._graph.outputs:
-            result = values[output]  # a framework's may be a view of anything
-            shared = not result.flags.writeable or any(
-                np.may_share_memory(result, x) for x in (*others, *results)
-            )
-            results.append(result.copy(order="K") if shared else result)
+        others, results = [x for x in (*arrays, *params.values()) if isinstance(x, np.ndarray)], []
+        for result in (values[x] for x in self._graph.outputs):
+            if isinstance(result, np.ndarray):  # a framework's may be a view of anything
+                if not result.flags.writeable or any(np.may_share_memory(result, x) for x in others):
+                    result = result.copy(order="K")
+                others.append(result)
+            results.append(result)
         return results
 
     def bindings(self, arrays: Sequence[Array]) -> Bindings:
@@ -105,7 +108,7 @@ class Regions:
     ) -> tuple[dict[Value, Any], Bindings]:
         """The regions get `inputs`, whose shapes and values are those of `arrays`."""
         key: Hashable = (
-            *((x.dtype, x.shape) for x in arrays),
+            *((arrays[number].dtype, arrays[number].shape) for number in self._tensor_inputs),
             *(arrays[number].tobytes() for number in self._shape_inputs),
         )
         sizes = self._sizes.get(key) or self._checked(key, bind(self._graph.inputs, self._elements, arrays))
@@ -134,13 +137,17 @@ def trains_by_regions(graph: Graph) -> bool:
 
 
 def summary(regions: Sequence[Region]) -> list[str]:
-    """A line for each region."""
+    """A line for each region, with the causes that a reader could not guess."""
     lines = []
     for region in regions:
-        ops = (node.op for node in region.graph.walk() if node.operands and not hasattr(node.op, "body"))
-        counts = Counter(op.operator if isinstance(op, Extern) else op.name for op in ops)
+        ops = [x.op for x in region.graph.walk() if x.operands or isinstance(x.op, Extern)]
+        names = (op.operator if isinstance(op, Extern) else op.name for op in ops if not hasattr(op, "body"))
+        counts = (name if n == 1 else f"{n} {name}" for name, n in Counter(names).most_common())
         runner = FRAMEWORKS.get(region.dialect, region.dialect) if region.dialect else "compiled"
-        lines.append(
-            f"{runner}: {', '.join(name if n == 1 else f'{n} {name}' for name, n in counts.most_common())}"
+        causes = dict.fromkeys(
+            f" [{op.operator}: {op.cause.splitlines()[0]}]"
+            for op in ops
+            if isinstance(op, Extern) and op.cause not in ("", NO_CONVERTER) and not _LAYER.match(op.operator)
         )
+        lines.append(f"{runner}: {', '.join(counts)}{''.join(causes)}")
     return lines

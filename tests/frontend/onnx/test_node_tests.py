@@ -46,12 +46,14 @@ def arrays(values):
 
 
 def is_within_our_limits(case):
-    """The limits that docs/onnx.md states: our types, Mod on integers, and scatters that overwrite."""
+    """The limits that docs/onnx.md states: our types, Mod on integers, scatters that overwrite, no blocks."""
     graph = case.model.graph
     types = {value.type.tensor_type.elem_type for value in (*graph.input, *graph.output)}
     if not types <= set(TYPE_CODES.values()):
         return False
     if any(x.name == "reduction" and x.s != b"none" for x in graph.node[0].attribute):
+        return False
+    if any(x.name == "block_size" and x.i for x in graph.node[0].attribute):
         return False
     return graph.node[0].op_type != "Mod" or arrays(case.data_sets[0][0])[0].dtype.kind != "f"
 

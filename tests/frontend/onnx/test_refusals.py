@@ -24,9 +24,6 @@ COORD = "coordinate_transformation_mode"
     ("opset", "node", "cause"),
     [
         (19, 'Resize <mode = "bicubic"> (x, , twice)', 'mode "bicubic" is not an ONNX Resize mode'),
-        (10, 'Resize <mode = "cubic"> (x, twice)', 'mode "cubic" is not in opset 10; use nearest or linear'),
-        (18, f'Resize <{COORD} = "half_pixel_symmetric"> (x, , twice)', "is not in opset 18"),
-        (13, f'Resize <{COORD} = "tf_half_pixel_for_nn"> (x, , twice)', "is not in opset 13"),
         (19, f'Resize <{COORD} = "tf_crop_and_resize"> (x, , twice)', "roi has 0 elements, but needs 4"),
         (13, "Resize <antialias = 1> (x, , twice)", 'unknown attribute "antialias"; in opset 13 it takes'),
         (19, "Resize <antialias = 1> (x, , twice)", 'antialias needs mode "linear" or "cubic"'),
@@ -46,7 +43,6 @@ COORD = "coordinate_transformation_mode"
         (9, "Resize (x, twice)", "it is not in opset 9"),
         (9, "Upsample (x, half)", "a scale must be finite and at least 1: 0.5"),
         (10, "Upsample (x, twice)", "ONNX removed it in opset 10; use Resize"),
-        (6, "Add (x, x)", "its form in opset 6 is not supported"),
         (19, "Add (x)", 'input "B" is missing'),
         (19, "Add (x, sizes)", "differ in type"),
         (19, "Add (x, three)", "do not broadcast"),
@@ -54,22 +50,17 @@ COORD = "coordinate_transformation_mode"
         (19, "Add (x, y)", "the graph has a cycle"),
         (19, "And (sizes, sizes)", "it does not take i64"),
         (19, "Cast (x)", 'attribute "to" is missing'),
-        (19, "Cast <to = 12> (x)", "type uint32 is not supported"),
-        (19, 'Constant <value_string = "a"> ()', "it needs exactly one of value, value_float"),
         (19, "Gather (x, far)", "do not fit an axis of length 2"),
-        (18, 'Pad <mode = "wrap"> (x, pads)', 'mode "wrap" is not in opset 18'),
         (19, "ReduceMean <axes = [1]> (x)", 'in opset 19 "axes" is an input, not an attribute'),
-        (19, "ReduceSum (x, one)", "axes must be a constant"),
         (19, "Reshape (x, sizes)", "cannot be reshaped to [2, 8]"),
         (19, "Einsum (x)", 'attribute "equation" is missing'),
         (19, "Conv (x, x)", "it is not valid for f32[2, 4], f32[2, 4]"),
         (19, "MatMul (x, x)", "Incompatible dimensions"),
         (19, "Erf (any, any)", "it has 2 inputs"),
         (19, "Softplus (any)", "it is not valid for i64[k]"),
-        (19, "SplitToSequence (x)", "only tensors are supported"),
-        (19, "MaxRoiPool <pooled_shape = [1, 1]> (x, x)", "this op is not supported"),
+        (19, "MaxRoiPool <pooled_shape = [1, 1]> (x, x)", "must have at least 4 dimensions"),
         (19, "resize (x)", "ONNX has no such op; did you mean Resize?"),
-        (19, "com.example.Resize (x)", 'ops of domain "com.example" are not supported'),
+        (19, "com.example.Resize (x)", "nor an op that is known to be pure"),
     ],
 )
 def test_a_bad_node_gets_one_line(opset, node, cause):
@@ -94,7 +85,6 @@ def test_a_bad_node_gets_one_line(opset, node, cause):
         (22, "MaxPool <kernel_shape = [2, 2], strides = [0, 1]> (x)", "strides must all be at least 1"),
         (22, "MaxPool <kernel_shape = [2, 2], pads = [0, 0, 0, -1]> (x)", "pads cannot be negative"),
         (22, "MaxPool <kernel_shape = [3, 3], dilations = [2, 1]> (x)", "the window does not fit axis 2"),
-        (22, 'LpPool <kernel_shape = [2, 2], pads = [1, 0, 0, 0], auto_pad = "VALID"> (x)', "not both"),
         (22, "GlobalLpPool <p = 0> (x)", "p must be at least 1, not 0"),
         (22, "GlobalAveragePool (mask)", "it does not take bool"),
         (22, "MaxUnpool <kernel_shape = [2, 2]> (x, far)", "I must have shape [1, 2, 4, 6]"),
@@ -123,7 +113,7 @@ def test_all_refusals_are_listed_and_none_follows_from_another():
         [up_3] c = Resize <mode = "bicubic", nearest_mode = "up"> (b, , twice)
         d = Transpose <order = [1, 0]> (c)
         e = Resize (d, , broken)
-        f = Cast <to = 8> (x)
+        f = Cast <too = 8, to = 1> (x)
         g = Add (x, three)
         y = Sum (e, f, g)"""
     lines = refusal(rir.from_onnx, text_model("float[2, 4] x", body, **CONSTANTS)).splitlines()
@@ -133,7 +123,7 @@ def test_all_refusals_are_listed_and_none_follows_from_another():
         'node "up_3" (Resize): nearest_mode "up" is not an ONNX Resize nearest_mode',
         'node "d" (Transpose): unknown attribute "order"',
         'node "e" (Resize): a scale must be finite and positive: nan',
-        'node "f" (Cast): type string is not supported',
+        'node "f" (Cast): unknown attribute "too"',
         'node "g" (Add): shapes [2, 4] and [3] do not broadcast',
     ]
     assert lines[1].endswith("; use nearest, linear or cubic")
@@ -152,9 +142,7 @@ def test_all_refusals_are_listed_and_none_follows_from_another():
             'output "y": it is declared int32, but the graph computes',
         ),
         ("float[2] x", "y = Neg (x)", "", "the graph returns nothing"),
-        ("float[] x", "y = Neg (x)", "y", 'input "x": its rank is unknown'),
-        ("uint64[2] x", "y = Neg (x)", "y", 'input "x": type uint64 is not supported'),
-        ("seq(float[2]) x", "y = Identity (x)", "y", 'input "x": it must be declared as a tensor'),
+        ("uint64[2] x", "y = Neg (x)", "y", 'node "y" (Neg): it has an operand of type uint64; nor can'),
         (
             "float[9, 9] x",
             "s = ArgMax (x) y = Resize (x, , , s)",
@@ -171,7 +159,7 @@ def test_a_bad_graph_gets_one_line(inputs, body, outputs, message):
 def test_an_attribute_that_no_converter_reads_is_refused():
     model = text_model("", "y = Constant <value_int = 1> ()")
     model.graph.node[0].attribute.append(helper.make_attribute("value_string", "a"))
-    assert refusal(rir.from_onnx, model) == 'node "y" (Constant): attribute "value_string" is not supported'
+    assert refusal(rir.from_onnx, model).startswith('node "y" (Constant): attribute "value_string" is not')
 
 
 def test_what_is_not_a_model_is_refused():

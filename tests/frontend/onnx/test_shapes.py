@@ -93,7 +93,7 @@ def test_each_dimension_gets_a_distinct_identifier():
     value = helper.make_tensor_value_info("x", TensorProto.FLOAT, dims)
     graph = rir.from_onnx(helper.make_model(helper.make_graph([], "case", [value], [value])))
     assert str(graph.inputs[0].type) == (
-        "f32[a_b_2, a_b, a_b_3, nan_2, _2d, x_5_2, x_6, x_7, x_8, h_he, nan_2, x_5, from]"
+        "f32[a_b_2, a_b, a_b_3, nan_2, _2d, x_5_2, x_6, x_7, x_8, h_he, nan_2_2, x_5, from]"
     )
     assert rir.parse(str(graph)) == graph
 
@@ -116,16 +116,21 @@ def test_a_long_chain_of_size_arithmetic_needs_no_recursion():
     assert op_names(rir.from_onnx(model)) == ["contiguous"]
 
 
-def test_size_arithmetic_that_doubles_at_each_step_is_refused():
-    chain = " ".join(f"s{i + 1} = Add (s{i}, s{i})" for i in range(60))
+def test_size_arithmetic_that_doubles_at_each_step_is_left_to_onnxruntime():
+    chain = " ".join(f"d{i} = Add (s{i}, s{i}) s{i + 1} = Sub (d{i}, s{i})" for i in range(60))
     model = text_model("float[h] x", f"s0 = Shape (x) {chain} y = Resize (x, , , s60)")
-    assert "sizes is not known before the graph runs" in refusal(rir.from_onnx, model)
+    graph = check_model(model, runtime, {"x": ramp(5)})
+    assert "it reads sizes from data" in refusal(rir.compile, graph, strict=True)
 
 
 @pytest.mark.parametrize(
     ("node", "x", "cause"),
     [
-        ("y = Squeeze (x)", ramp(1, 4), "the rank would change when axis 0 is 1"),
+        (
+            "a = Squeeze (x) y = CenterCropPad (a, pieces)",
+            ramp(1, 4),
+            "the rank would change when axis 0 is 1",
+        ),
         ("y = Squeeze (x, first)", ramp(2, 4), "axis 0 has length h, which must be 1"),
         ("y, z = Split (x, pieces)", ramp(4, 4), "the pieces do not add up"),
     ],

@@ -218,9 +218,8 @@ def test_a_branch_that_is_always_taken_is_compiled():
     assert regions(graph)[0] == "onnxruntime: Erf"
 
 
-def test_resampling_in_a_body_is_refused():
-    model = model_of(branches(BY_DATA, "Resize (a, , twice)", "Neg (a)"))
-    assert refusal(rir.from_onnx, model).startswith('node "y" (If): its body has a Resize')
+def test_resampling_in_a_body_stays_there():
+    agreeing(branches(BY_DATA, "Resize (a, , twice)", "Neg (a)"), CALLS[0], {"x": CALLS[1]["x"] + 3})
 
 
 def test_a_body_cannot_name_a_file():
@@ -256,7 +255,10 @@ def test_a_json_graph_is_split_with_its_attributes(tmp_path):
     ("operator", "arguments", "message"),
     [
         ("Erf", "", 'needs an argument "opset"'),
-        ("Nothing", '{key = "opset", value = 19}', 'ONNX has no op "Nothing"'),
+        ("Nothing", '{key = "opset", value = 19}', "ONNX has no such op"),
+        ("com.microsoft.EPContext", '{key = "opset", value = 19}', "known to be pure"),
+        ("Erf", '{key = "opset", value = 19}, {key = "domains", value = 1}', "must be pairs"),
+        ("Erf", '{key = "opset", value = 19}, {key = "serialized", value = 1}', "cannot have this value"),
         ("Erf", '{key = "opset", value = 19}, {key = "beta", value = 1}', 'unknown attribute "beta"'),
         ("Elu", '{key = "opset", value = 19}, {key = "alpha", value = "a"}', 'attribute "alpha"'),
         ("Det", '{key = "opset", value = 19}', "failed in onnxruntime"),

@@ -9,16 +9,20 @@ from weakref import WeakSet
 import numpy as np
 from onnx import GraphProto, ModelProto, defs, helper, numpy_helper
 
-from resample_ir.frontend.onnx.externs import as_node, opset_of
+from resample_ir.frontend.onnx.contrib import EXTENSION_DOMAINS
+from resample_ir.frontend.onnx.externs import as_node, opsets_of
 from resample_ir.frontend.onnx.inference import LengthNames
+from resample_ir.frontend.onnx.opaque import as_opaque
+from resample_ir.frontend.onnx.operators import full_name, opset_imports
 from resample_ir.frontend.onnx.schemas import OLDEST_OPSET
+from resample_ir.frontend.onnx.subgraphs import nested_nodes
 from resample_ir.ir.attributes import expressions, substituted
 from resample_ir.ir.expr import Bindings, substitute
-from resample_ir.ir.graph import Graph, Node
+from resample_ir.ir.graph import Graph, Node, Value
 from resample_ir.ir.ops.extern import Extern
 from resample_ir.ir.ops.sources import Param
 from resample_ir.ir.text.names import quote
-from resample_ir.ir.types import Array
+from resample_ir.ir.types import Array, Opaque, format_shape
 from resample_ir.runtime.partitioned.frameworks import RegionCall
 from resample_ir.support.errors import ResampleError, located
 from resample_ir.support.recent import Recent
@@ -50,6 +54,7 @@ class OnnxHost:
         self._params = {x.op.key: self._names[x.result] for x in region.nodes if isinstance(x.op, Param)}
         # The sources that vary with the sizes are fed. All others are initializers, which it can prepack.
         self._sized = [x for x in region.nodes if not isinstance(x.op, Extern) and list(expressions(x.op))]
+        self._untyped = [self._names[x] for x in region.inputs if x.type == Opaque()]
         self._sessions: Recent[Any] = Recent(_MOST_SESSIONS)
 
     def prepare(self, bindings: Bindings) -> RegionCall:
@@ -62,20 +67,23 @@ class OnnxHost:
             with located(node.place):
                 sizes[self._names[node.result]] = substituted(node.op, bindings).results()[0]
 
-        def call(arrays: Sequence[Array], params: Mapping[str, Array]) -> Sequence[Array]:
+        def call(arrays: Sequence[Any], params: Mapping[str, Array]) -> Sequence[Any]:
             replaced = {self._params[key]: array for key, array in params.items() if key in self._params}
-            session = self._session(frozenset(replaced))
             feeds = sizes | replaced | dict(zip(inputs, arrays, strict=True))
+            session = self._session(frozenset(replaced), tuple(_type_of(feeds[x]) for x in self._untyped))
             try:
-                results: list[Array] = session.run(outputs, {k: _dense(x) for k, x in feeds.items()})
+                results: list[Any] = session.run(outputs, {k: _dense(x) for k, x in feeds.items()})
             except Exception as error:  # its exceptions share no base class
                 raise self._failure(error) from error
+            for value, result in zip(self._region.outputs, results, strict=True):
+                if not value.is_opaque and result.ndim != value.rank:
+                    raise self._wrong_rank(value, result)
             return results
 
         return call
 
-    def _session(self, replaced: frozenset[str]) -> Any:
-        key = (os.getpid(), replaced)
+    def _session(self, replaced: frozenset[str], fed_types: tuple[Opaque, ...]) -> Any:
+        key = (os.getpid(), replaced, fed_types)
         if (session := self._sessions.get(key)) is not None:
             return session
         options = onnxruntime.SessionOptions()
@@ -83,7 +91,9 @@ class OnnxHost:
         options.log_severity_level = 4  # what fails is raised
         # Its threads spin between the nodes of a run, but sleep while our kernels have the cores.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        model = self._model(replaced)
+        model = self._model(replaced, dict(zip(self._untyped, fed_types, strict=True)))
+        if any(entry.domain in EXTENSION_DOMAINS for entry in model.opset_import):
+            options.register_custom_ops_library(_extensions_library())
         try:
             session = onnxruntime.InferenceSession(
                 model.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=False
@@ -93,14 +103,16 @@ class OnnxHost:
         _all_sessions.add(session)
         return self._sessions.add(key, session)
 
-    def _model(self, replaced: Collection[str]) -> ModelProto:
+    def _model(self, replaced: Collection[str], fed_types: Mapping[str, Opaque]) -> ModelProto:
         graph, names, lengths = GraphProto(name="region"), self._names, LengthNames()
         fed, outputs = {*self._region.inputs, *(node.result for node in self._sized)}, self._region.outputs
+        stated: dict[str, int] = {}
         for node in self._region.nodes:
             if isinstance(node.op, Extern):
                 with located(node.place):
                     operands, results = ([names[x] for x in xs] for xs in (node.operands, node.results))
                     graph.node.append(as_node(node.op, operands, results))
+                    stated |= opsets_of(node.op)
                 graph.node[-1].name = f"{node.origin}#{len(graph.node)}"  # unique, as it demands
             elif names[node.result] in replaced:
                 fed.add(node.result)
@@ -108,24 +120,42 @@ class OnnxHost:
                 graph.initializer.append(numpy_helper.from_array(node.op.results()[0], names[node.result]))
         # Its optimizer needs ranks and channel counts, which it could not infer from a shape that is fed.
         for value, name in names.items():
-            place = graph.input if value in fed else graph.output if value in outputs else graph.value_info
-            place.append(lengths.declaration(name, value.type))
-        opsets = [helper.make_opsetid("", self._opset())]
-        return helper.make_model(
-            graph, opset_imports=opsets, ir_version=max(helper.find_min_ir_version_for(opsets), 4)
-        )
+            if value in fed:
+                graph.input.append(lengths.declaration(name, fed_types.get(name, value.type)))
+            elif not value.is_opaque:
+                (graph.output if value in outputs else graph.value_info).append(
+                    lengths.declaration(name, value.type)
+                )
+            elif value in outputs:
+                graph.output.add(name=name)
+        opsets = opset_imports(stated | {"": self._opset(graph)})
+        version = max(helper.find_min_ir_version_for(opsets, ignore_unknown=True), 4)
+        return helper.make_model(graph, opset_imports=opsets, ir_version=version)
 
-    def _opset(self) -> int:
+    def _opset(self, graph: GraphProto) -> int:
         """The oldest in which every op means the same, since onnxruntime lags behind onnx."""
-        ops = {(x.op.operator, opset_of(x.op)) for x in self._region.nodes if isinstance(x.op, Extern)}
-        forms = {(name, defs.get_schema(name, opset).since_version) for name, opset in ops}
-        opset = max(OLDEST_OPSET, *(since for _, since in forms))
+        stated = (opsets_of(x.op)[""] for x in self._region.nodes if isinstance(x.op, Extern))
+        ops = {
+            (full_name(x), opset)
+            for node, opset in zip(graph.node, stated, strict=True)
+            for x in nested_nodes([node])
+        }
+        forms = {
+            (name, defs.get_schema(name, opset).since_version) for name, opset in ops if defs.has(name, opset)
+        }
+        opset = max([OLDEST_OPSET, *(since for _, since in forms)])
         for name, since in forms:
             if defs.get_schema(name, opset).since_version != since:
                 raise ResampleError(
                     f"{name} of opset {since} cannot run beside ops of opset {opset}; use one opset"
                 )
         return opset
+
+    def _wrong_rank(self, value: Value, result: Array) -> ResampleError:
+        (node,) = (node for node in self._region.nodes if value in node.results)
+        return ResampleError(
+            f"{node.place}: expected rank {value.rank}, got shape {format_shape(result.shape)}"
+        )
 
     def _failure(self, error: Exception) -> ResampleError:
         cause = " ".join(str(error).split())
@@ -140,5 +170,25 @@ def _refuse_empty_filter(node: Node, bindings: Bindings) -> None:
             raise ResampleError(f"{node.place}: the filter has an axis of length 0")
 
 
-def _dense(array: Array) -> Array:
-    return array if array.flags.c_contiguous and array.flags.aligned else np.array(array, order="C")
+def _extensions_library() -> str:
+    try:
+        import onnxruntime_extensions  # type: ignore[import-not-found]
+    except ImportError:
+        raise ResampleError("this model has ops of the package onnxruntime-extensions; install it") from None
+    return str(onnxruntime_extensions.get_library_path())
+
+
+def _type_of(value: Any) -> Opaque:
+    """For what an op without a schema has made in an earlier region."""
+    if isinstance(value, np.ndarray):
+        return as_opaque(helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(value.dtype), None))
+    if isinstance(value, list) and value:
+        return Opaque(spelling=f"seq({_type_of(value[0]).spelling})")
+    raise ResampleError("a value that passes between two regions has no known type; declare it in value_info")
+
+
+def _dense(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_dense, value))
+    is_scattered = isinstance(value, np.ndarray) and not (value.flags.c_contiguous and value.flags.aligned)
+    return np.array(value, order="C") if is_scattered else value

@@ -1,0 +1,111 @@
+"""Replacing the calls of a model's own functions by their bodies.
+
+`onnx.inliner` would drop the defaults of attributes, and has no limit on what a few calls can grow to.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from copy import deepcopy
+from itertools import count
+
+from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, defs, helper
+
+from resample_ir.frontend.onnx.operators import domain_of, read_opsets
+from resample_ir.frontend.onnx.subgraphs import bodies, nested_graphs, nested_nodes, rename
+from resample_ir.ir.text.names import quote
+from resample_ir.ir.verifier import check_node_count
+from resample_ir.support import limits
+from resample_ir.support.errors import ResampleError, located
+
+_MOST_DEPTH = 64  # of calls and bodies within each other
+_FREE_BYTES = 256 << 20  # each call gets a copy of its function's tensors
+
+
+def without_functions(model: ModelProto, opsets: dict[str, int]) -> GraphProto:
+    """The model's graph. `opsets` gains the domains that only its functions import."""
+    if not model.functions:
+        return model.graph
+    for function in model.functions:
+        opsets |= read_opsets(function.opset_import) | opsets
+    graph = deepcopy(model.graph)
+    _Inliner(model.functions, opsets).expand(graph, ())
+    return graph
+
+
+class _Inliner:
+    def __init__(self, functions: Iterable[FunctionProto], opsets: Mapping[str, int]) -> None:
+        self._functions = {(x.domain, x.name, x.overload): x for x in functions}
+        self._opsets, self._calls, self._nodes = opsets, count(), 0
+        self._allowance = limits.Allowance(sum(x.ByteSize() for x in self._functions.values()), _FREE_BYTES)
+
+    def expand(self, graph: GraphProto, callers: tuple[FunctionProto | None, ...]) -> None:
+        """`callers` has None for a body."""
+        if len(callers) > _MOST_DEPTH:
+            raise ResampleError(f"functions and bodies are nested more than {_MOST_DEPTH} deep")
+        nodes = [new for node in graph.node for new in self._expanded(node, callers)]
+        del graph.node[:]
+        graph.node.extend(nodes)
+
+    def _expanded(self, node: NodeProto, callers: tuple[FunctionProto | None, ...]) -> Iterator[NodeProto]:
+        self._nodes += 1
+        check_node_count(self._nodes)
+        if (function := self._functions.get((node.domain, node.op_type, node.overload))) is None:
+            for body in bodies(node):
+                self.expand(body, (*callers, None))
+            yield node
+            return
+        with located(f"function {quote(function.name)}"):
+            if any(function is caller for caller in callers):
+                raise ResampleError("it calls itself")
+            self._check_versions(function)
+            self._allowance.spend(function.ByteSize() + node.ByteSize())
+            body = _instance(function, node, f"{node.name or function.name}#{next(self._calls)}")
+        self.expand(body, (*callers, function))
+        yield from body.node
+
+    def _check_versions(self, function: FunctionProto) -> None:
+        """ONNX lets a function import another opset only if its ops are the same in the model's."""
+        own = read_opsets(function.opset_import)
+        for node in nested_nodes(function.node):
+            domain = domain_of(node)
+            versions = {x[domain] for x in (own, self._opsets) if 0 < x.get(domain, 0) < 2**31}
+            known = (version for version in versions if defs.has(node.op_type, version, domain))
+            if len({defs.get_schema(node.op_type, version, domain).since_version for version in known}) > 1:
+                raise ResampleError(f"{node.op_type} differs between its opset {own[domain]} and the model's")
+
+
+def _instance(function: FunctionProto, call: NodeProto, prefix: str) -> GraphProto:
+    """The function's nodes, on the values and with the attributes of `call`."""
+    if len(call.input) > len(function.input) or len(call.output) > len(function.output):
+        raise ResampleError(
+            f"it has {len(function.input)} inputs and {len(function.output)} outputs, "
+            f"but is called with {len(call.input)} and {len(call.output)}"
+        )
+    attributes = {x.name: x for x in (*function.attribute_proto, *call.attribute)}
+    if unknown := attributes.keys() - {*function.attribute, *(x.name for x in function.attribute_proto)}:
+        raise ResampleError(f"it has no attribute {quote(min(unknown))}")
+    names = dict.fromkeys(function.input, "") | dict(zip(function.input, call.input, strict=False))
+    results = [
+        (formal, actual) for formal, actual in zip(function.output, call.output, strict=False) if actual
+    ]
+    for formal, actual in results:
+        names.setdefault(formal, actual)
+    body = GraphProto(node=function.node)
+    rename(body, lambda name: names.get(name, f"{prefix}/{name}"))
+    for node in [node for graph in nested_graphs(body) for node in graph.node]:
+        node.name = node.name and f"{prefix}/{node.name}"
+        _bind_attributes(node, attributes)
+    # A function may return one of its inputs, or one value twice.
+    aliases = [(names[formal], actual) for formal, actual in results if names[formal] != actual]
+    body.node.extend(helper.make_node("Identity", [source], [alias]) for source, alias in aliases)
+    return body
+
+
+def _bind_attributes(node: NodeProto, given: Mapping[str, AttributeProto]) -> None:
+    """An attribute that refers to one which is not given is left out."""
+    for attribute in [x for x in node.attribute if x.ref_attr_name]:
+        if (actual := given.get(attribute.ref_attr_name)) is None:
+            node.attribute.remove(attribute)
+        else:
+            name = attribute.name
+            attribute.CopyFrom(actual)
+            attribute.name = name
