@@ -1,20 +1,22 @@
 """Splitting a nest that is scheduled for a GPU into a variant and its parameters."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 
 from resample_ir.backends.llvm.kernel.variant import Neighbours, SampledForm
 from resample_ir.backends.llvm.plan.images import describe_images
 from resample_ir.backends.llvm.plan.packing import Description, Packer, Place, Role
-from resample_ir.backends.llvm.plan.tables import NativeTable, tables_of
-from resample_ir.backends.llvm.plan.taps import MOST_UNROLLED_TAPS, dense_weights, pack_taps, tap_form
-from resample_ir.backends.ptx.threads import BLOCK_THREADS, reciprocal
-from resample_ir.backends.ptx.variant import GpuSeparableForm, GpuVariant, Pass
-from resample_ir.ir.late.maths import divided_up, largest, least, most
+from resample_ir.backends.llvm.plan.tables import tables_of
+from resample_ir.backends.llvm.plan.taps import MOST_UNROLLED_TAPS, pack_taps, tap_form
+from resample_ir.backends.ptx.teams import SLOT_BYTES, exchange_bytes
+from resample_ir.backends.ptx.threads import reciprocal
+from resample_ir.backends.ptx.variant import GpuSeparableForm, GpuVariant, Pass, TeamForm
+from resample_ir.ir.late.maths import largest, least, most
 from resample_ir.ir.late.numbers import gcd
 from resample_ir.ir.late.recorder import Recorder
+from resample_ir.ir.loops import grid
 from resample_ir.ir.loops.nest import Access, Nest, SeparableSource
 from resample_ir.ir.loops.program import Pattern
 from resample_ir.ir.loops.schedule import Channels, Order, Schedule
@@ -29,42 +31,143 @@ def describe_launch(
     recorder: Recorder, nest: Nest, schedule: Schedule, places: Sequence[Place], target: Target
 ) -> Description:
     """Its tasks are blocks, and its scratch memory is each block's shared memory."""
-    blocked, tiled = schedule.channels is Channels.BLOCKED, schedule.order is not None
-    outer = [*schedule.outer, *[schedule.channel] * blocked]
-    packer = Packer(recorder, nest, places, outer, schedule.row, schedule.channel)
-    steps: dict[Role, int] = {"x": schedule.tile}
-    if blocked or tiled:
-        steps[len(outer) - 1] = nest.bundle(schedule) if blocked else schedule.strip
-    tasks = _add_counts(packer, steps)
-    threads = tasks * BLOCK_THREADS if tiled else tasks // schedule.strip
-    blocks = divided_up(threads, BLOCK_THREADS)
-    packer.set(threads=threads, blocks=blocks, strip=schedule.strip)
-    index = DType.I32 if most(threads * schedule.strip, _farthest(nest)) < MOST_32_BIT_OFFSET else DType.I64
-
-    def pattern(access: Access, lanes: int = schedule.lanes) -> Pattern:
-        return _aligned(nest, access, schedule, lanes, places[access.operand][1])
-
-    variant = GpuVariant(
-        **packer.common_fields(schedule, pattern),
-        source=_source(packer, nest.resampling, schedule, index, pattern) if nest.resampling else None,
-        images=tuple(map(_element_by_element, describe_images(packer, nest, schedule))),
-        index=index,
-        tiled=tiled,
-        blocked=blocked,
-    )
-    return Description(variant, packer.arguments, least(blocks, MOST_BLOCKS), packer.scratch_bytes)
+    return _Describer(recorder, nest, schedule, places).description()
 
 
-def _add_counts(packer: Packer, steps: dict[Role, int]) -> int:
-    """How many steps there are along each axis. Gives their product."""
-    roles = [role for role in packer.axes if role != "c"]
-    counts = {role: divided_up(packer.extents[role], steps.get(role, 1)) for role in roles}
-    for role, count in counts.items():
+class _Describer:
+    def __init__(self, recorder: Recorder, nest: Nest, schedule: Schedule, places: Sequence[Place]) -> None:
+        self.nest, self.schedule, self.blocks = nest, schedule, grid.block_count(nest, schedule)
+        self.blocked = schedule.channels is Channels.BLOCKED
+        outer = [*schedule.outer, *[schedule.channel] * self.blocked]
+        self.packer = Packer(recorder, nest, places, outer, schedule.row, schedule.channel)
+        self.roles = {axis: role for role, axis in self.packer.axes.items() if role != "c"}
+        steps = self.blocks * grid.BLOCK_THREADS * (schedule.strip if nest.scatter else 1)
+        self.index = DType.I32 if most(steps, _farthest(nest)) < MOST_32_BIT_OFFSET else DType.I64
+
+    def description(self) -> Description:
+        nest, schedule, packer = self.nest, self.schedule, self.packer
+        for axis, count in grid.step_counts(nest, schedule).items():
+            self._add_count(self.roles[axis], count)
+        items, phases = grid.item_count(nest, schedule), grid.phase_count(nest, schedule)
+        packer.set(items=items, blocks=self.blocks, strip=schedule.strip, tile=schedule.tile, phases=phases)
+        variant = GpuVariant(
+            **packer.common_fields(schedule, lambda access: self._pattern(access, schedule.lanes)),
+            source=self._source(nest.resampling) if nest.resampling else None,
+            images=tuple(map(_element_by_element, describe_images(packer, nest, schedule))),
+            index=self.index,
+            blocked=self.blocked,
+            team=self._team(schedule.team, items * (phases - 1)) if schedule.team else None,
+        )
+        return Description(variant, packer.arguments, least(self.blocks, MOST_BLOCKS), packer.scratch_bytes)
+
+    def _add_count(self, role: Role, count: int) -> None:
+        """What `divided_out` reads."""
         multiplier, shift = reciprocal(count)
-        packer.arguments.update(
+        self.packer.arguments.update(
             {("count", role): count, ("multiplier", role): multiplier, ("shift", role): shift}
         )
-    return math.prod(counts.values())
+
+    def _pattern(self, access: Access, lanes: int) -> Pattern:
+        """With as much alignment as its loads or stores can use. Buffers start on a widest access."""
+        schedule, size = self.schedule, access.dtype.itemsize
+        pattern = access.pattern_in(schedule)
+        channels = 1 if pattern.channel_step is None else self.nest.bundle(schedule)
+        useful = math.gcd(WIDEST_GPU_ACCESS, size * channels * (lanes if pattern.step else 1))
+        if useful == size:  # anything more would only make another variant
+            return pattern
+        own = (schedule.row, None if pattern.channel_step is None else schedule.channel)
+        others = (access.strides[axis] for axis in self.nest.axes if axis not in own)
+        start = self.packer.places[access.operand][1] + access.offset
+        steps = [start, access.strides[schedule.row] * lanes, *others]
+        return pattern._replace(alignment=int(reduce(gcd, steps, useful)))
+
+    def _team(self, size: int, sums: int) -> TeamForm:
+        """`sums` is how many its blocks leave in parts."""
+        nest, schedule = self.nest, self.schedule
+        numbers = 2 if nest.reduces is not None else grid.blended_values(nest, schedule)
+        self.packer.reserve(exchange_bytes(numbers))
+        if schedule.parts is not None:
+            self._add_count("part", schedule.parts)
+            entry = numbers * SLOT_BYTES
+            # The runtime gives the address, and counts the phases.
+            self.packer.set(partials=sums * schedule.parts * entry, partial_bytes=entry, phase=0)
+        return TeamForm(size, schedule.parts is not None)
+
+    def _source(self, resampling: SeparableSource) -> GpuSeparableForm:
+        schedule, packer = self.schedule, self.packer
+        packer.add_source(resampling)
+        lengths = [self.nest.extents[axis] for axis in resampling.tables]
+        for number, axis in enumerate(resampling.tables):
+            packer.arguments["own_place", self.roles[axis]] = math.prod(lengths[number + 1 :])
+        staged_lanes = {None: None, Order.ROW_FIRST: schedule.lanes}.get(schedule.order, schedule.run or 1)
+        has_own_taps = schedule.row in resampling.tables and schedule.order is not Order.ROW_LAST
+        if schedule.order:
+            self._add_stage(resampling)
+        return GpuSeparableForm(
+            program=resampling.program,
+            loads=tuple(
+                self._pattern(x, 1 if has_own_taps else staged_lanes or schedule.lanes)
+                for x in resampling.loads
+            ),
+            combine=resampling.combine,
+            dtype=resampling.dtype,
+            passes=self._passes(resampling),
+            staged_lanes=staged_lanes,
+        )
+
+    def _passes(self, resampling: SeparableSource) -> tuple[Pass, ...]:
+        schedule, passes = self.schedule, list[Pass]()
+        shares_taps = schedule.team is not None and self.nest.reduces is None
+        order, wanted_bits = grid.pass_order(self.nest, schedule), grid.share_bits(self.nest, schedule)
+        rank_bits = free_bits = (
+            (schedule.team or 1) * (1 if schedule.parts is None else schedule.parts)
+        ).bit_length() - 1
+        for axis in order:
+            inside = () if axis == schedule.staged_axis else passes
+            room = MOST_UNROLLED_TAPS // math.prod(x.taps.count or x.taps.group for x in inside)
+            table = tables_of(resampling)[axis]
+            form = tap_form(table, resampling.combine, 0 if shares_taps else room)
+            if not form.count and room >= grid.TAP_GROUP and not table.selects:
+                form = replace(form, group=grid.TAP_GROUP)
+            passes.append(along := Pass(self.roles[axis], form))
+            arguments = pack_taps(table, form, resampling.dtype, self.index)
+            self.packer.set(along.name, **arguments)
+            if shares_taps:  # each pass has a field of the bits of a member's rank
+                bits = free_bits if axis == order[-1] else least(free_bits, wanted_bits.get(axis, 0))
+                self.packer.set(along.name, rank_shift=rank_bits - free_bits, sharers=1 << bits)
+                free_bits -= bits
+            outputs = (
+                {schedule.row: schedule.tile, schedule.outer[-1]: schedule.strip} if schedule.order else {}
+            )
+            if axis in outputs and not form.count:
+                entries, index = outputs[axis] * arguments["taps"], self.index.itemsize
+                self.packer.set(
+                    along.name,
+                    "shared",
+                    indices=self.packer.reserve(entries * index),
+                    weights=self.packer.reserve(entries * resampling.dtype.itemsize),
+                    counts=self.packer.reserve(outputs[axis] * index),
+                )
+        return tuple(passes)
+
+    def _add_stage(self, resampling: SeparableSource) -> None:
+        """It comes first in shared memory."""
+        schedule, (rows, columns) = self.schedule, grid.stage_shape(self.nest, self.schedule)
+        assert schedule.staged_axis is not None
+        plane_bytes, table = (
+            rows * columns * resampling.dtype.itemsize,
+            tables_of(resampling)[schedule.staged_axis],
+        )
+        self.packer.reserve(plane_bytes * grid.blended_values(self.nest, schedule))
+        self._add_count("vector", columns // (schedule.run or 1))
+        outputs = schedule.tile if schedule.order is Order.ROW_LAST else schedule.strip
+        self.packer.set(
+            "stage",
+            columns=columns,
+            plane_bytes=plane_bytes,
+            row_bits=(schedule.tile // schedule.lanes).bit_length() - 1,
+            windows=table.spans(1, outputs, dtype=self.index)[0],
+        )
 
 
 def _farthest(nest: Nest) -> int:
@@ -76,72 +179,11 @@ def _farthest(nest: Nest) -> int:
     spans = (
         sum(abs(x) * n for x, n in zip(access.strides, lengths, strict=True)) for access in nest.accesses
     )
-    tables = (8 * table.size * table.reach for table in nest.tables.values())
-    places = math.prod(nest.resampling.lengths.values()) if nest.resampling else 0
+    tables = (8 * table.size * (table.taps + grid.TAP_GROUP) for table in nest.tables.values())
+    places = math.prod(lengths[axis] for axis in nest.tables)
     return largest([*lengths, *spans, *tables, places, sum(n * stride for n, stride in nest.scatter)])
-
-
-def _aligned(nest: Nest, access: Access, schedule: Schedule, lanes: int, start: int) -> Pattern:
-    """The pattern, with what is known of each vector's address. Buffers start on a widest access."""
-    pattern = access.pattern_in(schedule)
-    own = (schedule.row, None if pattern.channel_step is None else schedule.channel)
-    steps = [access.strides[schedule.row] * lanes, *(access.strides[x] for x in nest.axes if x not in own)]
-    return pattern._replace(alignment=int(reduce(gcd, [start + access.offset, *steps], WIDEST_GPU_ACCESS)))
 
 
 def _element_by_element(image: SampledForm) -> SampledForm:
     """A GPU cannot load neighbours as one, unless they are aligned; its caches make up for that."""
     return replace(image, neighbours=tuple(x and Neighbours(None, (0,), None) for x in image.neighbours))
-
-
-def _source(
-    packer: Packer,
-    resampling: SeparableSource,
-    schedule: Schedule,
-    index: DType,
-    pattern: Callable[[Access, int], Pattern],
-) -> GpuSeparableForm:
-    packer.add_source(resampling)
-    roles = {axis: role for role, axis in packer.axes.items()}
-    staged_axis = schedule.staged_axis
-    axes = list(resampling.tables) if resampling.ordered_passes else sorted(resampling.tables, reverse=True)
-    passes: list[Pass] = []
-    for axis in (axis for axis in axes if axis != staged_axis):
-        room = MOST_UNROLLED_TAPS // math.prod(earlier.taps.count or 1 for earlier in passes)
-        table = tables_of(resampling)[axis]
-        passes.append(Pass(roles[axis], tap_form(table, resampling.combine, room)))
-        packer.set(f"pass.{roles[axis]}", **pack_taps(table, passes[-1].taps, resampling.dtype, index))
-    staged = None
-    if staged_axis is not None:
-        table = tables_of(resampling)[staged_axis]
-        staged = Pass(roles[staged_axis], tap_form(table, resampling.combine, most_unrolled=0))
-        _add_stage(packer, table, schedule, resampling.dtype, index)
-    return GpuSeparableForm(
-        program=resampling.program,
-        loads=tuple(
-            pattern(x, 1 if schedule.row in resampling.tables else schedule.lanes) for x in resampling.loads
-        ),
-        combine=resampling.combine,
-        dtype=resampling.dtype,
-        passes=tuple(passes),
-        staged=staged,
-    )
-
-
-def _add_stage(packer: Packer, table: NativeTable, schedule: Schedule, dtype: DType, index: DType) -> None:
-    along, across = (
-        (schedule.tile, schedule.strip)
-        if schedule.order is Order.ROW_LAST
-        else (schedule.strip, schedule.tile)
-    )
-    chunk = 0 if schedule.run is None else schedule.run
-    packer.set(
-        "staged",
-        chunk=chunk,
-        reach=table.reach,
-        shift=table.shift,
-        windows=table.spans(1, along, dtype=index)[0],
-        bounds=table.spans(1, 1, dtype=index)[0],
-        weights=dense_weights(table, dtype, table.reach),
-    )
-    packer.reserve(packer.nest.bundle(schedule) * across * chunk * dtype.itemsize)

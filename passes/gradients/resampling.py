@@ -46,7 +46,10 @@ def _to_maxima(t: Tape, op: Pool, x: Value, g: Value) -> Value:
         g = t.only_where(t.of(ops.Less(), 0, t.add(Pool(Combine.SUM, op.axes), plane)), g)
     positions = t.add(replace(op, combine=Combine.ARGMAX), x)
     perm = (*(axis for axis in range(x.rank) if axis not in pooled), *pooled)
-    scatter = Scatter(tuple(x.shape[axis] for axis in perm), x.rank - len(pooled), accumulate=True)
+    windows = sorted(
+        (replace(window, axis=perm.index(window.axis)) for window in op.axes), key=lambda x: x.axis
+    )
+    scatter = Scatter(tuple(x.shape[axis] for axis in perm), x.rank - len(pooled), True, tuple(windows))
     if perm == tuple(range(x.rank)):
         return t.add(scatter, g, positions)
     return untransposed(t, t.add(scatter, *(t.add(Transpose(perm), y) for y in (g, positions))), perm)

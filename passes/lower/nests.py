@@ -15,14 +15,16 @@ from functools import partial
 from resample_ir.ir.graph import Node, Value
 from resample_ir.ir.indexing import Subscript, broadcast_index
 from resample_ir.ir.late.maths import Int, all_of, any_of, surely
-from resample_ir.ir.loops.nest import Access, Nest, Strides
-from resample_ir.ir.loops.program import Literal, Scattered, Step
+from resample_ir.ir.loops.nest import Access, Nest, SeparableSource, Strides
+from resample_ir.ir.loops.program import Literal, OwnPosition, ReadSeparable, Scattered, Step
 from resample_ir.ir.loops.strides import dense_strides, reshaped_strides
 from resample_ir.ir.ops.adjoints import Splat
 from resample_ir.ir.ops.kernel import Kernel, Layout
+from resample_ir.ir.ops.pointwise import Equal, Where
 from resample_ir.ir.ops.sample import Gather, Sampler
 from resample_ir.ir.ops.scatter import Scatter
 from resample_ir.ir.ops.views import Contiguous, Reshape, View
+from resample_ir.ir.tables.recipes import Combine
 from resample_ir.ir.types import DType, Tensor
 from resample_ir.passes.lower.boxes import Box, Cut
 from resample_ir.passes.lower.nest_builder import NestBuilder, ProgramBuilder, TableSource
@@ -46,10 +48,12 @@ def _whole(sizes: Sequence[Int]) -> Box:
     return Box((0,) * len(sizes), tuple(sizes), {})
 
 
-def lower(kernel: Kernel, operand_strides: Sequence[Strides], tables: TableSource) -> list[Nest]:
+def lower(
+    kernel: Kernel, operand_strides: Sequence[Strides], tables: TableSource, gathers: bool = False
+) -> list[Nest]:
     """The nests of `kernel`, whose boxes tile its results."""
     nests: list[Nest] = []
-    Lowering(kernel, operand_strides, tables, nests.append, lambda code: code()).run()
+    Lowering(kernel, operand_strides, tables, nests.append, lambda code: code(), gathers).run()
     return nests
 
 
@@ -62,6 +66,7 @@ class Lowering:
     tables: TableSource
     visit: Callable[[Nest], None]
     scope: Callable[[Callable[[], None]], None]
+    gathers: bool  # whether a scatter within windows becomes a gather, which needs no order among threads
 
     def run(self) -> None:
         last = _last_node(self.kernel)
@@ -102,9 +107,36 @@ class Lowering:
         stored = Access(
             -1, result.dtype, 0, dense_strides(result.sizes, self.kernel.layouts[0], result.dtype.itemsize)
         )
+        has_values = all_of(length != 0 for length in values.sizes)
+        if self.gathers and isinstance(node.op, Scatter) and node.op.windows and has_values:
+            self.visit(_coalesced(self._gathering_nest(node, node.op, zero, stored)))
+            return
         self.visit(_coalesced(Nest(result.sizes, (zero,), (), (stored,))))
-        if all_of(length != 0 for length in values.sizes):
+        if has_values:
             self.visit(_scatter_nest(self.kernel, node, self.operand_strides))
+
+    def _gathering_nest(self, node: Node, op: Scatter, zero: Step, stored: Access) -> Nest:
+        """result[p] = the sum, over the windows j that hold p, of values[j] where positions[j] == p."""
+        sizes, value_sizes = node.result.type.sizes, node.operands[0].type.sizes
+        builder = NestBuilder(self.kernel, self.operand_strides, _whole(sizes), None)
+        source, index = ProgramBuilder(builder, in_source=True), tuple(map(Subscript, range(len(sizes))))
+        value, position = (source.step(operand, index) for operand in node.operands)
+        own = len(source.steps)
+        chosen = (
+            Step(OwnPosition(), DType.I64),
+            Step(Equal(), DType.BOOL, (position, own)),
+            zero,
+            Step(Where(), zero.dtype, (own + 1, value, own + 2)),
+        )
+        tables = dict(self.tables(op.as_spread, value_sizes))
+        lengths = {axis: value_sizes[axis] for axis in tables}
+        resampling = SeparableSource(
+            lengths, (*source.steps, *chosen), source.accesses(lengths), tables, Combine.SUM
+        )
+        store = builder.access(-1, zero.dtype, stored.strides, index)
+        return Nest(
+            tuple(builder.extents), (Step(ReadSeparable(), zero.dtype),), (), (store,), resampling=resampling
+        )
 
 
 def _stored_as(result: Value, layout: Layout | None, shape: Sequence[Int]) -> Strides | None:

@@ -5,59 +5,70 @@ Neighbouring threads lie along the axis that is innermost in the result, so that
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
-from resample_ir.ir.late.maths import Flag, cheapest, divided_up, least, most, pick
-from resample_ir.ir.late.numbers import to_float
-from resample_ir.ir.loops.nest import MOST_UNROLLED_CHANNELS, Access, Nest
-from resample_ir.ir.loops.program import ReadSampled, Scattered
-from resample_ir.ir.loops.schedule import GPU_STRIP, GPU_TILE, Channels, Order, Schedule
+from resample_ir.ir.late.maths import Flag, Int, cheapest, divided_up, least, most, surely
+from resample_ir.ir.loops import grid
+from resample_ir.ir.loops.grid import BLOCK_THREADS, TAP_GROUP, TEAM_ACROSS_WARPS, WARP
+from resample_ir.ir.loops.nest import MOST_UNROLLED_CHANNELS, Nest
+from resample_ir.ir.loops.program import Scattered, reads_own_position
+from resample_ir.ir.loops.schedule import Channels, Order, Schedule
 from resample_ir.ir.loops.target import WIDEST_GPU_ACCESS, Target
-from resample_ir.ir.tables.recipes import Combine, Narrowing
+from resample_ir.passes.schedule.gpu_costs import FULL_CARD, cycles, shared_bytes, taps_of
 from resample_ir.support.errors import ResampleError
 
-_SHARED_BYTES = 24 * 1024  # for each block, so that several fit a multiprocessor
-_STAGING_COST = 12  # of the barriers and the trip through shared memory, in taps for each output
-_SECTOR = 32  # bytes, the least that memory delivers
+_MOST_SHARED_BYTES = 47 << 10  # a block has 48 KiB, and each part of that is rounded up
 _MOST_LOADS = 128  # unrolled in a thread: more would leave too few registers for other threads
-_FEWEST_THREADS = 2**15  # a thread takes on several outputs only while this many threads remain
+_MOST_VALUES = 16  # that a thread of a staged block blends at once
+_FEWEST_SHARED_TERMS = 64
+_ROW_FIRST_STRIPS = (8, 16, 32, 64)
+_ROW_LAST_TILES = ((16, 8), (32, 4), (32, 8), (64, 4), (32, 16), (64, 16))  # threads along the row, and rows
 
 
 def choose(nest: Nest, target: Target, threads: int) -> Callable[[], Schedule]:
     """As on a CPU."""
     schedules, legal = zip(*_shortlist(nest), strict=True)
-    winner = 0 if nest.scatter else cheapest([_rank(nest, schedule) for schedule in schedules], legal)
+    winner = 0 if nest.scatter else cheapest([cycles(nest, schedule) for schedule in schedules], legal)
     return lambda: schedules[winner]
 
 
 def candidates(nest: Nest) -> list[Schedule]:
-    return [schedule for schedule, is_legal in _shortlist(nest) if is_legal]
+    return [_settled(schedule) for schedule, is_legal in _shortlist(nest) if is_legal]
 
 
-def _shortlist(nest: Nest) -> Iterator[tuple[Schedule, Flag]]:
-    if nest.scatter:
-        yield _scatter(nest), True
-        return
-    rows = list(_rows(nest))
-    for row in rows:
-        yield from ((replace(row, lanes=lanes, tile=lanes), fits) for lanes, fits in _lane_counts(nest, row))
-    for row in rows:
-        yield from ((x, True) for x in (_staged(nest, row) if row.channels is not Channels.BLOCKED else ()))
+def _settled(schedule: Schedule) -> Schedule:
+    return schedule.but(
+        strip=int(schedule.strip), parts=None if schedule.parts is None else int(schedule.parts)
+    )
 
 
 def check_schedule(nest: Nest, schedule: Schedule, target: Target) -> None:
-    """Refuse a schedule, written by hand, that is not one of the candidates. A stage may be made shorter."""
-    legal = [replace(x, run=x.run and int(x.run), strip=int(x.strip)) for x in candidates(nest)]
-    runs = {replace(x, run=None): range(1, x.run + 1) if x.run else [None] for x in legal}
-    if schedule.run not in runs.get(replace(schedule, run=None), ()):
+    """Refuse a schedule, written by hand, that is not one of the candidates."""
+    legal = candidates(nest)
+    if schedule.but(blocks=None, threads=None) not in legal:
         choices = "".join(f"\n  {_brief(x)}" for x in legal)
         raise ResampleError(f"on a GPU the schedule must be one of these:{choices}")
+    blocks = int(grid.block_count(nest, schedule))
+    if schedule.blocks not in (None, blocks) or schedule.threads not in (None, BLOCK_THREADS):
+        raise ResampleError(f"it has {blocks} blocks of {BLOCK_THREADS} threads; say so, or leave both out")
 
 
 def _brief(schedule: Schedule) -> str:
     plain = Schedule(row=-1, lanes=0, tile=0)
     given = ((name, value) for name, value in vars(schedule).items() if value != getattr(plain, name))
     return "{" + ", ".join(f"{name} = {list(x) if isinstance(x, tuple) else x}" for name, x in given) + "}"
+
+
+def _shortlist(nest: Nest) -> Iterator[tuple[Schedule, Flag]]:
+    if nest.scatter:
+        yield _scatter(nest), True
+        return
+    for row in _rows(nest):
+        for lanes in _lane_counts(nest):
+            fits = lanes * nest.bundle(row) * taps_of(nest) <= _MOST_LOADS
+            yield row.but(lanes=lanes, tile=lanes), lanes == 1 or _divides_row(nest, row, lanes) & fits
+        yield from _teams(nest, row)
+        for staged, is_whole in _staged(nest, row):
+            yield staged, is_whole & (shared_bytes(nest, staged) <= _MOST_SHARED_BYTES)
 
 
 def _scatter(nest: Nest) -> Schedule:
@@ -86,69 +97,67 @@ def _spare_axis(nest: Nest, channel: int | None) -> int:
     return next(axis for axis, extent in enumerate(nest.extents) if axis != channel and extent == 1)
 
 
-def _lane_counts(nest: Nest, schedule: Schedule) -> Iterator[tuple[int, Flag]]:
-    """A count must divide the row, so that no vector has to step back out of its alignment."""
-    yield 1, True
+def _lane_counts(nest: Nest) -> list[int]:
     widest = max(store.dtype.itemsize for store in nest.stores)
-    for lanes in (n for n in (2, 4, 8, 16) if n * widest <= WIDEST_GPU_ACCESS):
-        loads = lanes * nest.bundle(schedule) * _taps(nest)
-        yield lanes, (nest.extents[schedule.row] % lanes == 0) & (loads <= _MOST_LOADS)
+    return [n for n in (1, 2, 4, 8, 16) if n * widest <= WIDEST_GPU_ACCESS]
 
 
-def _taps(nest: Nest) -> int:
-    """The source elements that one output reads."""
-    sampled = (step.action.op.most_taps for step in nest.program if isinstance(step.action, ReadSampled))
-    return most(math.prod(table.taps for table in nest.tables.values()), sum(sampled))
+def _divides_row(nest: Nest, schedule: Schedule, lanes: int) -> Flag:
+    """So no vector has to step back out of its alignment."""
+    return lanes == 1 or nest.extents[schedule.row] % lanes == 0
 
 
-def _staged(nest: Nest, schedule: Schedule) -> Iterator[Schedule]:
-    resampling = nest.resampling
-    if resampling is None or len(nest.tables) < 2 or resampling.combine is Combine.ARGMAX:
+def _loops_over_channels(schedule: Schedule) -> bool:
+    return schedule.channel is not None and schedule.channels is Channels.LOOP
+
+
+def _teams(nest: Nest, schedule: Schedule) -> Iterator[tuple[Schedule, Flag]]:
+    """They share a reduction or, without one, each output's taps."""
+    if nest.reduces is not None and _loops_over_channels(schedule):
+        terms: Int = nest.extents[nest.reduces]
+        sharers = terms // TAP_GROUP
+    elif nest.reduces is None and nest.tables and not _loops_over_channels(schedule):
+        terms, sharers = taps_of(nest), 1 << sum(grid.share_bits(nest, schedule).values())
+    else:
         return
-    if any(table.narrowing is Narrowing.TRUNCATE for table in nest.tables.values()):
-        return  # a stage adds up the weights of taps that meet, and two taps need no stage
-    for axis in resampling.ordered_passes[-1:] or nest.tables:
-        # A tile's other axis is a resampled one if it can be, since those rows share their source.
-        outer = sorted(schedule.outer, key=lambda x: (x == axis, x in nest.tables))
-        order, across = (Order.ROW_LAST, GPU_STRIP) if axis == schedule.row else (Order.ROW_FIRST, GPU_TILE)
-        room = _SHARED_BYTES // (across * nest.bundle(schedule) * resampling.dtype.itemsize)
-        run = least(room, _window(nest, axis, GPU_TILE * GPU_STRIP // across))
-        yield replace(schedule, outer=tuple(outer), order=order, run=run, tile=GPU_TILE, strip=GPU_STRIP)
+    if not surely(terms >= _FEWEST_SHARED_TERMS):
+        return
+    for size in TEAM_ACROSS_WARPS, WARP, BLOCK_THREADS:
+        team = schedule.but(team=size)
+        yield team, True
+        wanted = least(divided_up(FULL_CARD, grid.block_count(nest, team)), 2 * sharers // size)
+        parts = 1 << most(wanted, 1).bit_length() - 1
+        yield team.but(parts=parts), parts > 1
 
 
-def _window(nest: Nest, axis: int, outputs: int) -> int:
-    """About how many source positions that many neighbouring outputs read."""
-    table = nest.tables[axis]
-    return least(divided_up((outputs - 1) * table.extent, table.size) + table.reach + 1, table.extent)
+def _staged(nest: Nest, schedule: Schedule) -> Iterator[tuple[Schedule, Flag]]:
+    source = nest.resampling
+    if source is None or len(nest.tables) < 2 or nest.reduces is not None:
+        return
+    if _loops_over_channels(schedule) or reads_own_position(source.program):
+        return
+    if all(table.selects for table in nest.tables.values()):
+        return
+    values = grid.blended_values(nest, schedule)
+    widths = [n for n in _lane_counts(nest) if n == 1 or n * values <= _MOST_VALUES]
+    for axis in source.ordered_passes[-1:] or nest.tables:
+        # A block's rows lie along a resampled axis, since those share their source.
+        tiled = schedule.but(outer=tuple(sorted(schedule.outer, key=lambda x: (x == axis, x in nest.tables))))
+        for lanes in dict.fromkeys([1, widths[-1]]):
+            vectors, is_whole = tiled.but(lanes=lanes), _divides_row(nest, schedule, lanes)
+            if axis != schedule.row:
+                for strip in _ROW_FIRST_STRIPS:
+                    yield vectors.but(order=Order.ROW_FIRST, tile=WARP * lanes, strip=strip), is_whole
+                continue
+            for run in _packed_runs(nest, values):
+                for across, strip in _ROW_LAST_TILES:
+                    staged = vectors.but(order=Order.ROW_LAST, run=run, tile=across * lanes, strip=strip)
+                    yield staged, is_whole & (run == 1 or source.lengths[axis] % run == 0)
 
 
-def _rank(nest: Nest, schedule: Schedule) -> float:
-    """About the loads and instructions for each output. Only the order matters."""
-    bundle, lanes = nest.bundle(schedule), schedule.lanes
-    taps: float = to_float(_taps(nest))
-    if (axis := schedule.staged_axis) is not None:
-        table, along = nest.tables[axis], schedule.tile if axis == schedule.row else schedule.strip
-        earlier = taps / table.taps * _window(nest, axis, along) / least(along, table.size)
-        taps = earlier + table.reach + _STAGING_COST
-    cost = taps * (1 + 1 / _sharing_outputs(nest, schedule)) + 1 / lanes
-    sources = nest.resampling.loads if nest.resampling else ()
-    cost += sum(_spread(nest, x, schedule) for x in (*nest.stores, *nest.loads, *sources))
-    depth = most(1 if schedule.channel is None else nest.extents[schedule.channel], 1)
-    repeats = divided_up(depth, bundle) * bundle / depth
-    starved = math.prod(nest.extents) < _FEWEST_THREADS * bundle * lanes
-    return cost * repeats * pick(starved, bundle * lanes, 1)
-
-
-def _sharing_outputs(nest: Nest, schedule: Schedule) -> int:
-    """How many of a thread's outputs have the same taps or coordinates, which are worked out once."""
-    if nest.images:
-        return nest.bundle(schedule) if nest.shares_coordinates(schedule) else 1
-    return nest.bundle(schedule) * (1 if schedule.row in nest.tables else schedule.lanes)
-
-
-def _spread(nest: Nest, access: Access, schedule: Schedule) -> float:
-    """The memory that a warp touches for an access, in units of what it uses."""
-    size, bundle = access.dtype.itemsize, nest.bundle(schedule)
-    used = size * (1 if access.channel_step(schedule) is None else bundle)
-    short = most(GPU_TILE / nest.extents[schedule.row] - 1, 0.0) if schedule.order else 0
-    return most(least(abs(access.strides[schedule.row]), _SECTOR) / used, 1.0) + short
+def _packed_runs(nest: Nest, values: int) -> list[int]:
+    """How many neighbours in the source a thread may load at once."""
+    assert nest.resampling
+    size = max((load.dtype.itemsize for load in nest.resampling.loads), default=WIDEST_GPU_ACCESS)
+    runs = [n for n in (8, 4, 2) if n * size <= WIDEST_GPU_ACCESS and n * values <= _MOST_VALUES]
+    return [1, *runs[:1]]

@@ -1,9 +1,9 @@
-"""`map`: a call for each item of a batch. Those that one module runs on the CPU are one native call."""
+"""`map`: a call for each item of a batch. One module's are one native call, or share their launches."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -25,18 +25,27 @@ class BatchRunner:
     with_outs: Executable
     threads: int
 
-    def suits(self, calls: Sequence[Sequence[Array]]) -> bool:
+    def _suits(self, calls: Sequence[Sequence[Array]]) -> bool:
         """A few large items do better one after another, each on all the threads."""
         is_few = 2 * len(calls) <= self.threads
         return not (is_few and sum(x.nbytes for call in calls for x in call) > len(calls) * _LARGE_ITEM_BYTES)
+
+    def __call__(self, items: Mapping[int, "Item"], batches: Sequence[Any] | None) -> dict[int, Any]:
+        return (
+            _run_together(self, items, batches) if self._suits([x.arguments for x in items.values()]) else {}
+        )
+
+
+# From items by their numbers, and the arrays of `out`, to the results of those that it has run.
+Runner: TypeAlias = Callable[[Mapping[int, "Item"], Sequence[Any] | None], dict[int, Any]]
 
 
 class Item(NamedTuple):
     """Without a `runner`, it takes an ordinary call."""
 
     ranks: tuple[int, ...]  # of its results
-    runner: BatchRunner | None = None
-    arrays: tuple[Array, ...] = ()
+    runner: Runner | None = None
+    arguments: tuple[Any, ...] = ()  # as its runner wants them
     torch: bool = False  # whether its caller works in torch
     finish: Callable[[Any], Any] | None = None  # what an ordinary call would still do to the module's results
 
@@ -47,7 +56,7 @@ def mapped(
     """`columns` has each argument's values, by name. `call(*arguments, out=)` is the ordinary call."""
     rows, items = _rows(columns), list[Item]()
     batches = None if out is None else _batches(out, len(rows))
-    groups = defaultdict[BatchRunner | None, list[int]](list)
+    groups = defaultdict[Runner | None, list[int]](list)
     try:
         for number, row in enumerate(rows):
             items.append(item := item_of(row))
@@ -57,11 +66,11 @@ def mapped(
             raise
     done: dict[int, Any] = {}
     for runner, numbers in groups.items():
-        if runner and runner.suits([items[n].arrays for n in numbers]):
-            done |= _run_together(runner, {n: items[n] for n in numbers}, batches)
+        if runner:
+            done |= runner({n: items[n] for n in numbers}, batches)
     for number in sorted(set(range(len(rows))) - done.keys()):  # an ordinary call also words a refusal
         with _naming(number):
-            outs = batches and _places(batches, items[number].ranks, number)
+            outs = batches and places(batches, items[number].ranks, number)
             done[number] = call(*rows[number], out=outs)
     return [done[number] for number in range(len(rows))] if out is None else out
 
@@ -110,7 +119,7 @@ def _batches(out: Any, count: int) -> Sequence[Any]:
     return batches
 
 
-def _places(batches: Sequence[Any], ranks: Sequence[int], number: int) -> list[Any]:
+def places(batches: Sequence[Any], ranks: Sequence[int], number: int) -> list[Any]:
     """A result that has the batch's rank is itself a batch of one."""
     with located("out"):
         check_count(batches, len(ranks))
@@ -123,18 +132,18 @@ def _run_together(
 ) -> dict[int, Any]:
     """The results of those that succeed."""
     if batches is None:
-        results = runner.new_results.run_many([item.arrays for item in items.values()], runner.threads)
+        results = runner.new_results.run_many([item.arguments for item in items.values()], runner.threads)
         pairs = zip(items.items(), results, strict=True)
         return {n: _finished(item, made) for (n, item), made in pairs if made is not None}
     ranks = next(iter(items.values())).ranks
     arrays = given_results(batches, len(ranks), ())
-    given_results(_places(arrays, ranks, 0), len(ranks), ())
+    given_results(places(arrays, ranks, 0), len(ranks), ())
     for number, item in items.items():
-        if any(np.may_share_memory(array, x) for array in arrays for x in item.arrays):
+        if any(np.may_share_memory(array, x) for array in arrays for x in item.arguments):
             with located(f"item {number}"), located("out"):
                 check_writable(writeable=True, dense=True, overlaps=True)
-    places = [x[:, None] if x.ndim == rank else x for x, rank in zip(arrays, ranks, strict=True)]
-    calls = [(*item.arrays, *[x[n, ...] for x in places]) for n, item in items.items()]
+    parts = [x[:, None] if x.ndim == rank else x for x, rank in zip(arrays, ranks, strict=True)]
+    calls = [(*item.arguments, *[x[n, ...] for x in parts]) for n, item in items.items()]
     results = runner.with_outs.run_many(calls, runner.threads)
     note_written(batches)
     return {n: made for n, made in zip(items, results, strict=True) if made is not None}

@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -108,16 +109,27 @@ def listing(plan: Plan, stage: str) -> str:
 
 
 def variants(plan: Plan) -> dict[Any, list[Node]]:
-    """Each with the kernels that run it."""
+    """Each with the kernels that run it. On a GPU it is a tuple of those that share a launch."""
     users: dict[Any, list[Node]] = {}
-    for piece in plan.pieces:
-        users.setdefault(piece.launch.variant, []).append(piece.node)
+    for node, pieces in groupby(plan.pieces, lambda piece: piece.node):
+        launched: list[Any] = [piece.launch.variant for piece in pieces]
+        if plan.target.is_gpu:
+            from resample_ir.backends.ptx.kernel import launch_groups, nest_code
+
+            groups = launch_groups(tuple(nest_code(x, plan.target) for x in launched))
+            launched = [tuple(launched[n] for n in group) for group in groups]
+        for variant in launched:
+            users.setdefault(variant, []).append(node)
     return users
 
 
 def code(variant: Any, target: Target, stage: str) -> str:
     from resample_ir.backends.ptx import kernel as gpu_kernel
 
-    emitter = gpu_kernel if target.is_gpu else cpu_kernel
-    compiled = Code(emitter.emit_kernel(variant, target)[0], target)
+    module = (
+        gpu_kernel.emit_kernel(variant, target)
+        if target.is_gpu
+        else cpu_kernel.emit_kernel(variant, target)[0]
+    )
+    compiled = Code(module, target)
     return compiled.llvm() if stage == "llvm" else compiled.assembly()

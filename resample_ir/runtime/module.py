@@ -115,10 +115,16 @@ class Module:
         signature, module = self._signature, self
         if self._follower and not is_being_traced():
             module = getattr(self._follower.runner_for(inputs, params), "__self__", None)  # type: ignore[assignment]
-        if type(module) is not Module or is_being_traced() or signature.tracked(inputs, params):
+        if not isinstance(module, Module) or is_being_traced() or signature.tracked(inputs, params):
             return Item(self._result_ranks)
-        arrays, torch = module._signature.arrays(inputs, params)
-        return Item(self._result_ranks, module._batch_runner, tuple(arrays), torch)
+        return module._own_item(params, inputs)
+
+    def _own_item(self, params: Mapping[str, Any], inputs: Sequence[Any]) -> Item:
+        """The same, for the graph that was compiled."""
+        if type(self) is not Module:
+            return Item(self._result_ranks)
+        arrays, torch = self._signature.arrays(inputs, params)
+        return Item(self._result_ranks, self._batch_runner, tuple(arrays), torch)
 
     @cached_property
     def _result_ranks(self) -> tuple[int, ...]:

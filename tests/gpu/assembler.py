@@ -10,8 +10,6 @@ from pathlib import Path
 
 import resample_ir as rir
 
-ARCHITECTURES = ("sm_80", "sm_90")
-
 
 @cache
 def _ptxas():
@@ -47,6 +45,6 @@ def kernels_of(graph, arrays, arch):
     return re.split(r"(?=^\.version)", listing, flags=re.MULTILINE)[1:]
 
 
-def assert_assembles(graph, arrays):
-    for arch in ARCHITECTURES:
+def assert_assembles(graph, arrays, *architectures):
+    for arch in architectures:
         assert [ptx for ptx in kernels_of(graph, arrays, arch) if local_bytes(ptx, arch)] == []

@@ -21,6 +21,7 @@ def stand_in(monkeypatch):
 
     stand_in = StandIn()
     stand_in.install(monkeypatch)
+    monkeypatch.setattr(devices, "SLAB_BYTES", 0)  # so that a read past a plan's tables is out of bounds
     _forget_the_driver()
     yield stand_in
     _forget_the_driver()
@@ -63,3 +64,23 @@ def arrays(request, libraries, device, monkeypatch):
 @pytest.fixture(params=["TorchImitation", "CuPyImitation"])
 def imitation(request, libraries, stand_in, monkeypatch):
     return getattr(libraries, request.param)(stand_in, monkeypatch)
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """`calls(function)` gives the names of the driver's functions that it calls, on a card too."""
+
+    def record(function):
+        names, bindings = [], driver.bindings()
+
+        class Recorder:
+            def __getattr__(self, name):
+                names.append(name)
+                return getattr(bindings, name)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(driver, "bindings", Recorder)
+            function()
+        return names
+
+    return record

@@ -23,7 +23,7 @@ LEGACY, PER_THREAD = driver.CU_STREAM_LEGACY, driver.CU_STREAM_PER_THREAD
 MOST_SHARED_BYTES = 48 << 10  # for a kernel that has not asked for more
 
 _FIRST_CONTEXT = 0x1000
-_GIVE_A_VALUE = re.compile(r".*(Get|Retain|Create|Alloc|Pop|Load|IsCapturing).*")
+_GIVE_A_VALUE = re.compile(r".*(Get|Retain|Create|Alloc|Pop|Load|IsCapturing|Exchange).*")
 _REAL = {name: getattr(driver, name) for name in dir(driver) if re.match(r"cu[A-Z][a-z]", name)}
 
 
@@ -82,6 +82,7 @@ class StandIn:
         self._failures = defaultdict(deque)
         self._started, self._retained = False, set()
         self._holders, self._functions, self._streams = {}, {}, {}
+        self._events, self._capture_mode = {}, driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_GLOBAL
         self._queues = defaultdict(deque)
         self._handles = itertools.count(0x10000, 16)
         self._thread, self._lock = threading.local(), threading.RLock()
@@ -209,8 +210,26 @@ class StandIn:
         return driver.CUstream(self.new_stream(self._current()))
 
     def synchronize_stream(self, stream):
-        self._outside_capture(int(stream))
+        is_relaxed = self._capture_mode == driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+        self._outside_capture(*[int(stream)] * is_relaxed)
         self.drain(*self._stream(stream))
+
+    def create_event(self, flags):
+        self._current()
+        return driver.CUevent(next(self._handles))
+
+    def record_event(self, event, stream):
+        self._events[int(event)] = self._queue_name(*self._stream(stream))
+
+    def wait_for_event(self, stream, event, flags):
+        """It may wait for later work of the event's stream too."""
+        _require(int(stream) not in self.capturing, "STREAM_CAPTURE_ISOLATION")
+        if int(event) in self._events:
+            self.enqueue(*self._stream(stream), partial(self._run, self._events[int(event)]))
+
+    def exchange_capture_mode(self, mode):
+        before, self._capture_mode = self._capture_mode, mode
+        return before
 
     def capture_status(self, stream):
         return driver.CUstreamCaptureStatus(int(self._stream(stream)[1] in self.capturing))
@@ -305,12 +324,15 @@ class StandIn:
         function, (ordinal, stream) = self._function(handle), self._stream(stream)
         limits = zip((*grid, *block), (2**31 - 1, 65535, 65535, 1024, 1024, 64), strict=True)
         _require(all(1 <= n <= limit for n, limit in limits) and block[0] * block[1] * block[2] <= 1024)
-        _require(shared_bytes <= MOST_SHARED_BYTES and pointers and not extra)
-        sizes = function.kernel.parameter_sizes
-        places = (ctypes.c_void_p * len(sizes)).from_address(pointers)
-        parameters = [ctypes.string_at(place, size) for place, size in zip(places, sizes, strict=True)]
+        _require(shared_bytes <= MOST_SHARED_BYTES and extra and not pointers)
+        pointer_key, buffer, size_key, size, end = (ctypes.c_int64 * 5).from_address(extra)
+        keys = driver.CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT, driver.CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT
+        _require((pointer_key, size_key, end) == (*keys, driver.CU_LAUNCH_PARAM_END_AS_INT))
+        size = ctypes.c_size_t.from_address(size).value
+        _require(size == sum(function.kernel.parameter_sizes))
+        parameters = [ctypes.string_at(buffer + offset, 8) for offset in range(0, size, 8)]
         numbers = [int.from_bytes(x, "little", signed=True) for x in parameters]
-        self.launches.append(Launched(ordinal, stream, grid[0], shared_bytes, numbers))
+        self.launches.append(Launched(ordinal, stream, grid[0] * grid[1], shared_bytes, numbers))
 
         def run():
             if function.module not in self.modules:
@@ -336,6 +358,10 @@ _FUNCTIONS = {
     "cuStreamCreate": StandIn.create_stream,
     "cuStreamSynchronize": StandIn.synchronize_stream,
     "cuStreamIsCapturing": StandIn.capture_status,
+    "cuStreamWaitEvent": StandIn.wait_for_event,
+    "cuEventCreate": StandIn.create_event,
+    "cuEventRecord": StandIn.record_event,
+    "cuThreadExchangeStreamCaptureMode": StandIn.exchange_capture_mode,
     "cuMemAlloc": StandIn.allocate,
     "cuMemFree": StandIn.free,
     "cuPointerGetAttribute": StandIn.pointer_attribute,

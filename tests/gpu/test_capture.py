@@ -1,6 +1,7 @@
 """Calls that are captured into a CUDA graph."""
 
 import gc
+import weakref
 from contextlib import contextmanager
 
 import numpy as np
@@ -10,7 +11,7 @@ import torch
 import resample_ir as rir
 from resample_ir.runtime.cuda import device as devices
 from resample_ir.support.hosts import to_numpy
-from tests.gpu.graphs import ADD, CHECKED, SCALED, TWO_KERNELS, UP, UP_SHAPE, X, cuda
+from tests.gpu.graphs import ADD, CHECKED, SCALED, TWO_KERNELS, UP, X, cuda
 from tests.runtime.test_module import RAMP
 from tests.support.graphs import assert_agrees
 
@@ -34,6 +35,19 @@ def test_a_captured_plan_outlives_its_module(imitation):
     with (device := devices.find_device(0)):
         device.release_retired()
     assert tables and stand_in.allocations == tables
+
+
+def test_a_captured_workspace_never_returns_to_cupys_pool(libraries, stand_in, monkeypatch):
+    cupy, made = libraries.CuPyImitation(stand_in, monkeypatch), []
+    module, x = cuda(TWO_KERNELS), cupy.put(X)
+    create = cupy.type.__init__
+    monkeypatch.setattr(
+        cupy.type, "__init__", lambda self, *x: made.append(weakref.ref(self)) or create(self, *x)
+    )
+    module(x)
+    with capturing(cupy):
+        module(x)
+    assert [array() is not None for array in made] == [False, False, False, True]  # results and workspaces
 
 
 def test_what_a_graph_cannot_replay_is_refused(imitation):
@@ -67,7 +81,7 @@ def test_torch_replays_a_captured_call(hardware):
 @pytest.mark.gpu
 def test_cupy_replays_a_captured_call(hardware):
     cupy = pytest.importorskip("cupy")
-    module, x, out = cuda(UP), cupy.zeros(X.shape, X.dtype), cupy.zeros(UP_SHAPE, X.dtype)
+    module, x, out = cuda(TWO_KERNELS), cupy.zeros(X.shape, X.dtype), cupy.zeros((2, 9, 12), X.dtype)
     module(x, out=out)
     cupy.cuda.Device().synchronize()
     with cupy.cuda.Stream(non_blocking=True) as stream:
@@ -75,5 +89,7 @@ def test_cupy_replays_a_captured_call(hardware):
         module(x, out=out)
         graph = stream.end_capture()
         x.set(X)
+        bystanders = [cupy.ones(size, np.uint8) for size in range(512, 4096, 512)]  # from the same pool
         graph.launch()
-        assert_agrees(out.get(), rir.evaluate(UP, X))
+        assert_agrees(out.get(), rir.evaluate(TWO_KERNELS, X))
+        assert all(array.get().min() == array.get().max() == 1 for array in bystanders)

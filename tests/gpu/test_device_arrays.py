@@ -12,33 +12,12 @@ import resample_ir as rir
 from resample_ir.ir.ops.pointwise import Mul
 from resample_ir.ir.ops.sources import Param
 from resample_ir.ir.types import DType, Tensor
-from resample_ir.runtime.cuda import driver
 from tests.gpu.graphs import ADD, SCALED, TWO_KERNELS, UP, UP_SHAPE, X, cuda
 from tests.gpu.libraries import CuPyImitation, TorchImitation
 from tests.runtime.test_module import ANY_SIZE, RAMP
 from tests.support.graphs import assert_agrees, build, noise
 
 WAITS_AND_COPIES = {"cuStreamSynchronize", "cuCtxSynchronize", "cuMemcpyHtoDAsync", "cuMemcpyDtoHAsync"}
-
-
-@pytest.fixture
-def calls(monkeypatch):
-    """`calls(function)` gives the names of the driver's functions that it calls, on a card too."""
-
-    def record(function):
-        names, bindings = [], driver.bindings()
-
-        class Recorder:
-            def __getattr__(self, name):
-                names.append(name)
-                return getattr(bindings, name)
-
-        with monkeypatch.context() as patch:
-            patch.setattr(driver, "bindings", Recorder)
-            function()
-        return names
-
-    return record
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,10 @@
 """The GPU's schedules and skeletons: all agree, at any size, and the PTX is what it should be."""
 
 import re
+from collections import defaultdict
 from dataclasses import replace
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pytest
@@ -17,15 +19,17 @@ from resample_ir.backends.ptx.threads import reciprocal
 from resample_ir.ir.expr import Symbol
 from resample_ir.ir.loops.schedule import Channels, Order
 from resample_ir.ir.loops.strides import dense_strides
-from resample_ir.ir.ops.pointwise import Neg
-from resample_ir.ir.tables.recipes import Filter
+from resample_ir.ir.ops.pointwise import Mul, Neg
+from resample_ir.ir.ops.pool import Window
+from resample_ir.ir.ops.reductions import ArgMax
+from resample_ir.ir.tables.recipes import Filter, FixedPoint
 from resample_ir.ir.types import DType, TensorType
 from resample_ir.passes.lower.nests import lower
 from resample_ir.passes.schedule.gpu import candidates
 from resample_ir.runtime.planning.inspection import inspected
 from tests.gpu.assembler import assert_assembles, kernels_of, local_bytes
 from tests.gpu.checks import checked_on_gpu, on_gpu
-from tests.passes.test_schedules import CASES, planes, with_holes
+from tests.passes.test_schedules import CASES, maxima_and_positions, planes, with_holes
 from tests.support.graphs import assert_agrees, build, noise, resize
 
 GPU_CASES = CASES | {
@@ -34,21 +38,43 @@ GPU_CASES = CASES | {
         planes(noise(6, 8, 4, dtype=np.float16)),
         lambda e, x: resize(e, x, {1: 9}, Filter.NEAREST),
     ),
+    "packed bytes": (
+        planes(noise(37, 160, 3, dtype=np.uint8)),
+        lambda e, x: resize(
+            e, e.add(Mul(), e.cast(x, DType.F32), e.scalar(2**-8, DType.F32)), {1: 18, 2: 36}, antialias=True
+        ),
+    ),
+    "wide windows": (noise(90, 150), lambda e, x: resize(e, x, {0: 2, 1: 3}, Filter.CUBIC, antialias=True)),
+    "wide windows of bytes": (
+        noise(300, 40, dtype=np.uint8),
+        lambda e, x: resize(e, x, {1: 3, 0: 2}, antialias=True, fixed_point=FixedPoint.INT32),
+    ),
+    "wide maxima": (
+        with_holes(noise(2, 70, 90).round(1)),
+        lambda e, x: maxima_and_positions(e, x, (Window(1, 2), Window(2, 1))),
+    ),
+    "long softmax": (noise(3, 2500), lambda e, x: e.softmax(x, 1)),
+    "long columns": (with_holes(noise(1100, 35).round(1)), lambda e, x: e.add(ArgMax(0), x)),
 }
 
 
 def rescheduled(graph, x):
-    """The tiled graph under each candidate schedule, with stages so short that they take several chunks."""
+    """The tiled graph under each kind of candidate schedule. The kinds take the sizes of tile in turn."""
     tiled = rir.parse(rir.compile(graph, target="cuda", arch="sm_80").dump("tile", {"x": x}))
     *others, kernel = tiled.nodes
     strides = [
         x.strides if value is tiled.inputs[0] else dense_strides(value.shape, None, value.dtype.itemsize)
         for value in kernel.operands
     ]
+    kinds = defaultdict(list)
     for schedule in inspected(
-        lambda recorder: candidates(*lower(kernel.op, strides, partial(native_tables, recorder)))
+        lambda recorder: candidates(
+            *lower(kernel.op, strides, partial(native_tables, recorder), gathers=True)
+        )
     ):
-        schedule = replace(schedule, run=schedule.run and min(schedule.run, 11))
+        kinds[replace(schedule, tile=0, strip=0)].append(schedule)
+    for number, alike in enumerate(kinds.values()):
+        schedule = alike[number % len(alike)]
         yield (
             schedule,
             replace(tiled, nodes=(*others, replace(kernel, op=replace(kernel.op, schedules=(schedule,))))),
@@ -70,6 +96,8 @@ def test_the_cases_reach_every_kind_of_schedule():
     assert {s.order for s in schedules} == {None, *Order} - {Order.ROW_INLINE}
     assert {s.channels for s in schedules} == set(Channels) - {Channels.VECTOR, Channels.FLAT}
     assert {s.lanes for s in schedules} >= {1, 2, 4, 8}
+    assert {s.run for s in schedules} >= {1, 4, 8}
+    assert {(s.team, bool(s.parts)) for s in schedules if s.team} == set(product((8, 32, 256), (False, True)))
 
 
 def test_a_schedule_for_a_cpu_is_refused_with_the_choices():
@@ -83,7 +111,7 @@ def test_a_schedule_for_a_cpu_is_refused_with_the_choices():
 def test_workloads(device, name):
     if device:
         job = start_job(all_workloads()[name], threads=1)
-        assert_assembles(job.graph, job.inputs)
+        assert_assembles(job.graph, job.inputs, "sm_80", "sm_90")
     job = start_job(all_workloads(pixels=1 / 25 if device else 1)[name], threads=1)
     report = check(name, job, on_gpu(job.graph, *job.inputs), torch_arithmetic=True)
     assert report, str(report)
@@ -101,7 +129,9 @@ def test_an_axis_may_be_longer_than_a_grids_second_dimension(device, shape):
     checked_on_gpu(device, build(lambda e, x: resize(e, x, {2: 3}), x), x)
 
 
-@pytest.mark.parametrize("name", ["many planes", "shrinking pixels", "sampled planes", "max pool indices"])
+@pytest.mark.parametrize(
+    "name", ["many planes", "shrinking pixels", "sampled planes", "max pool indices", "long softmax"]
+)
 def test_64_bit_kernels_loop_where_the_grid_is_too_small(device, monkeypatch, name):
     monkeypatch.setattr(launch, "MOST_32_BIT_OFFSET", 0)
     monkeypatch.setattr(launch, "MOST_BLOCKS", 1)
@@ -150,13 +180,21 @@ def test_aligned_rows_move_16_bytes_at_a_time(dtype):
 
 
 def test_a_resize_reads_through_the_read_only_cache_and_stores_vectors():
-    found = accesses(lambda e, x: resize(e, x, {1: 256, 2: 256}), noise(16, 128, 128))
-    assert found == {"ld.global.nc.b32", "st.global.v4.b32"}
+    found = accesses(lambda e, x: resize(e, x, {1: 256, 2: 256}), noise(64, 128, 128))
+    assert {x for x in found if x.startswith("st.global")} == {"st.global.v4.b32"}
+    assert all(".nc." in x for x in found if x.startswith("ld.global"))
 
 
 def test_a_wide_filter_goes_through_shared_memory():
-    found = accesses(lambda e, x: resize(e, x, {1: 100, 2: 100}, antialias=True), noise(3, 600, 600))
-    assert {"st.shared.b32", "ld.shared.b32"} <= found
+    found = accesses(lambda e, x: resize(e, x, {1: 224, 2: 224}, antialias=True), noise(3, 1080, 1920))
+    assert {"st.shared.v4.b32", "ld.shared.b32", "ld.shared.v4.b32"} <= found  # the last is four weights
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.uint8])
+def test_a_shrink_loads_narrow_pixels_packed(dtype):
+    x = planes(np.zeros((1080, 1920, 3), dtype))
+    found = accesses(lambda e, x: resize(e, e.cast(x, DType.F32), {1: 224, 2: 224}, antialias=True), x)
+    assert not [x for x in found if re.fullmatch(r"ld\.global\.nc\.[bu](8|16)", x)]
 
 
 def test_the_assembler_check_sees_local_memory():

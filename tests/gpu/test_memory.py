@@ -5,12 +5,15 @@ import gc
 import pytest
 
 import resample_ir as rir
+from resample_ir.ir.expr import Symbol
+from resample_ir.ir.ops.pointwise import Mul
+from resample_ir.ir.types import DType, TensorType
 from resample_ir.runtime.cuda import device as devices
 from resample_ir.runtime.cuda import kernels
 from resample_ir.runtime.cuda.module import CudaModule
 from tests.gpu.graphs import TWO_KERNELS, UP, X, cuda
 from tests.runtime.test_module import ANY_SIZE
-from tests.support.graphs import assert_agrees, noise
+from tests.support.graphs import assert_agrees, build, noise, resize
 
 
 def test_code_and_tables_go_to_the_device_once(imitation):
@@ -70,3 +73,20 @@ def test_each_failure_is_reported_and_leaks_nothing(stand_in):
     with (device := devices.find_device(0)):
         device.release_retired()
     assert not stand_in.allocations and not stand_in.modules
+
+
+def test_a_new_size_is_one_upload_and_no_wait(arrays, calls, monkeypatch):
+    monkeypatch.setattr(devices, "SLAB_BYTES", 1 << 20)
+    gain = noise(400)  # a constant that is too large to travel with every plan
+    graph = build(
+        lambda e, x: e.add(Mul(), resize(e, x, {0: 12, 1: 400}), e.constant(gain)),
+        TensorType(DType.F32, (Symbol("h"), Symbol("w"))),
+    )
+    module, images = cuda(graph), [noise(9 + n, 300 + n) for n in range(3)]
+    first, *others = map(arrays.put, images)
+    module(first)
+    for x, image in zip(others, images[1:], strict=True):
+        new, again = ([name for name in calls(lambda x=x: module(x)) if "Ctx" not in name] for _ in range(2))
+        assert new == ["cuMemcpyHtoDAsync", "cuEventRecord", "cuStreamWaitEvent", "cuLaunchKernel"]
+        assert again == ["cuLaunchKernel"]
+        assert_agrees(arrays.get(module(x)), rir.evaluate(graph, image))

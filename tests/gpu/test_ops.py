@@ -16,6 +16,7 @@ from resample_ir.ir.tables.recipes import Combine, Filter, FixedPoint
 from resample_ir.ir.types import DType
 from tests.backends.test_pointwise import EXACT, REDUCTIONS, awkward
 from tests.fuzz.test_random_graphs import CHAIN_TOLERANCE
+from tests.gpu.assembler import assert_assembles
 from tests.gpu.checks import checked_on_gpu
 from tests.passes.test_schedules import sampled, with_holes
 from tests.support.graphs import build, noise, resize
@@ -41,7 +42,9 @@ def test_exact_ops_and_casts(device, dtype):
 
     pairs = np.array(list(itertools.product(awkward(dtype), repeat=2)), dtype.numpy)
     x, y = np.resize(pairs, (2**17, 2)).T.copy()  # enough for each thread to take a vector
-    checked_on_gpu(device, build(everything, x, y), x, y, tolerance=0)
+    checked_on_gpu(device, graph := build(everything, x, y), x, y, tolerance=0)
+    if device:
+        assert_assembles(graph, [x, y], "sm_80")  # which has fewer instructions for the 16-bit types
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
@@ -55,11 +58,11 @@ def test_functions_that_are_emitted_as_arithmetic(device, dtype):
 
 
 @each_dtype
-@pytest.mark.parametrize("length", [3, 21])
+@pytest.mark.parametrize("length", [3, 21, 5000])
 def test_reductions(device, dtype, length):
     # Few distinct values make ties, and floats that add without rounding.
     choices = np.array([-np.inf, np.inf, np.nan, *[-2, 0, 1.5] * 9]) if dtype.is_float else awkward(dtype)
-    x = np.random.default_rng(0).choice(choices, (length, 37)).astype(dtype.numpy)
+    x = np.random.default_rng(0).choice(choices, (length, 37 if length < 100 else 2)).astype(dtype.numpy)
     ops = [op for op in REDUCTIONS if dtype is not DType.BOOL or op.name != "reduce_sum"]
     checked_on_gpu(device, build(lambda emit, x: [emit.add(op(0), x) for op in ops], x), x, tolerance=0)
 

@@ -1,6 +1,7 @@
 """What an output makes of its taps: a weighted sum, a maximum, or a maximum and its position."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from resample_ir.backends.llvm.core.builder import Val, Variable
@@ -48,6 +49,9 @@ class Accumulator(ABC):
     @abstractmethod
     def add(self, bundle: Bundle, weight: Val | None) -> None: ...
 
+    def merge(self, other: Sequence[Val]) -> None:
+        self.add(list(other), None)
+
     def result(self) -> Bundle:
         return [variable.value for variable in self.state]
 
@@ -66,6 +70,10 @@ class _WeightedSum(Accumulator):
         """A tap without a weight is the only one."""
         for total, vector in zip(self.state, bundle, strict=True):
             total.value = vector if weight is None else self.b.multiply_add(vector, weight, total.value)
+
+    def merge(self, other: Sequence[Val]) -> None:
+        for total, part in zip(self.state, other, strict=True):
+            total.value += part - self.fixed.start if self.fixed else part
 
     def result(self) -> Bundle:
         totals = super().result()

@@ -13,12 +13,14 @@ from resample_ir.backends.llvm.kernel.rows import Bundle, Position, RowLoops
 from resample_ir.ir.loops.program import (
     Literal,
     Load,
+    OwnPosition,
     PooledSum,
     Program,
     Quantize,
     ReadArgument,
     ReadSampled,
     ReadSeparable,
+    Step,
 )
 from resample_ir.ir.ops.pointwise import Bounded, Pointwise
 from resample_ir.ir.ops.reductions import Reduction
@@ -40,6 +42,7 @@ class Evaluator:
     resampled: Reader | None = None
     images: Sequence[Sampling] = ()
     argument: Callable[[int, DType], Val] | None = None
+    own_position: Val | None = None
     _shared: dict[int, Bundle] = field(default_factory=dict)
     _samplers: dict[int, Reader] = field(default_factory=dict)
 
@@ -64,6 +67,9 @@ class Evaluator:
                     known[number] = [
                         self.argument(which, step.dtype).splat(self.loops.lanes)
                     ] * self.loops.bundle
+                case OwnPosition() if self.own_position:
+                    position = self.own_position.to(step.dtype).splat(self.loops.lanes)
+                    known[number] = [position] * self.loops.bundle
                 case ReadSeparable(positions) if self.resampled:
                     if _BLEND not in known:
                         known[_BLEND] = self.resampled(c)
@@ -94,7 +100,7 @@ class Evaluator:
         """Compute, ahead of the channel loop, all that is the same for every channel."""
         zero = self.loops.b.integer(0)
         for number, step in enumerate(self.program):
-            if isinstance(step.action, PooledSum):
+            if isinstance(step.action, PooledSum) and not self.loops.b.target.is_gpu:
                 total = pooled_sum(
                     self.loops,
                     partial(self.result, step=step.operands[0]),
@@ -102,22 +108,20 @@ class Evaluator:
                 )
                 self._shared[number] = [total] * self.loops.bundle
             elif isinstance(step.action, Reduction):
-                self._shared[number] = [
-                    self._reduced(step.action, step.operands[0], positions)
-                ] * self.loops.bundle
+                self._shared[number] = [self._reduced(step.action, step, positions)] * self.loops.bundle
             elif not varying[number]:
                 self._value(number, zero, self._shared)
             elif isinstance(step.action, ReadSampled) and not any(varying[x] for x in step.operands):
                 operands = [self._shared[x][0] for x in step.operands]
                 self._samplers[number] = self.images[step.action.image](step.action, operands, True)
 
-    def _reduced(self, op: Reduction, operand: int, positions: DType) -> Val:
-        loops = self.loops
-        reducer = Reducer.of(loops.b, op, self.program[operand].dtype, loops.lanes, positions)
-        with loops.channels() as c:
-            self._accumulate(reducer, self.result(c.actual, operand), c, positions)
-        for bit in range(loops.lanes.bit_length() - 1 if loops.across_channels else 0):
-            reducer.merge_lanes(1 << bit)
+    def _reduced(self, op: Reduction, step: Step, positions: DType) -> Val:
+        loops, (operand,) = self.loops, step.operands
+        dtype = step.dtype if isinstance(op, PooledSum) else self.program[operand].dtype
+        reducer = Reducer.of(loops.b, op, dtype, loops.lanes, positions)
+        loops.reduce(
+            reducer, lambda c: self._accumulate(reducer, self.result(c.actual, operand), c, positions)
+        )
         return reducer.result()
 
     def _accumulate(self, reducer: Reducer, bundle: Bundle, c: Position, positions: DType) -> None:

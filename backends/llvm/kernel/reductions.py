@@ -1,7 +1,7 @@
 """The running state of a reduction, one for each lane."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce
 from operator import add
 
@@ -15,6 +15,8 @@ from resample_ir.ir.types import DType
 
 
 class Reducer(ABC):
+    state: list[Variable]
+
     @staticmethod
     def of(b: Builder, op: Reduction, dtype: DType, lanes: int, positions: DType) -> "Reducer":
         """For elements of `dtype`, whose positions along the axis fit the type `positions`."""
@@ -27,8 +29,7 @@ class Reducer(ABC):
         """Take in `x`. Positions rise, but the `repeated` lanes have been seen in another lane."""
 
     @abstractmethod
-    def merge_lanes(self, distance: int) -> None:
-        """Combine each lane with the one whose number differs in the bit `distance`."""
+    def merge(self, other: Sequence[Val]) -> None: ...
 
     @abstractmethod
     def result(self) -> Val: ...
@@ -38,14 +39,15 @@ class _Sum(Reducer):
     def __init__(self, b: Builder, dtype: DType, lanes: int) -> None:
         self.dtype = dtype
         self.total = Variable(b.constant(DType.F64 if dtype.is_float else dtype, 0, lanes))
+        self.state = [self.total]
 
     def add(self, x: Val, position: Val, repeated: Val | None) -> None:
         total = self.total.value
         x = cast(x, total.dtype)
         self.total.value = total + (x if repeated is None else repeated.select(0, x))
 
-    def merge_lanes(self, distance: int) -> None:
-        self.total.value += self.total.value.swapped(distance)
+    def merge(self, other: Sequence[Val]) -> None:
+        self.total.value += other[0]
 
     def result(self) -> Val:
         return cast(self.total.value, self.dtype)
@@ -78,6 +80,7 @@ class _Extremum(Reducer):
         # If nothing beats the worst value then all elements equal it, and position 0 is right.
         self.best = Variable(b.constant(dtype.computed_as, low if op.largest else high, lanes))
         self.position = Variable(b.constant(positions, 0, lanes))
+        self.state = [self.best, self.position]
 
     def _beats(self, x: Val, best: Val) -> Val:
         return ~(x <= best if self.op.largest else x >= best) & ~is_nan(best)
@@ -90,11 +93,10 @@ class _Extremum(Reducer):
         x = widened(x)
         self._take(self._beats(x, self.best.value), x, position)
 
-    def merge_lanes(self, distance: int) -> None:
-        best, position = self.best.value, self.position.value
-        other, other_position = best.swapped(distance), position.swapped(distance)
-        earlier_tie = ~self._beats(best, other) & (other_position < position)
-        self._take(self._beats(other, best) | earlier_tie, other, other_position)
+    def merge(self, other: Sequence[Val]) -> None:
+        (x, position), best = other, self.best.value
+        earlier_tie = ~self._beats(best, x) & (position < self.position.value)
+        self._take(self._beats(x, best) | earlier_tie, x, position)
 
     def result(self) -> Val:
         return self.position.value.to(DType.I64) if self.op.position else cast(self.best.value, self.dtype)

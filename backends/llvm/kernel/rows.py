@@ -6,12 +6,12 @@ the row does, so it never leaves the caller's buffer. The overlap is computed tw
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
-from resample_ir.backends.llvm.core.builder import Builder, Pointer, Val
+from resample_ir.backends.llvm.core.builder import Builder, Pointer, Val, Variable
 from resample_ir.ir.loops.program import Pattern
 from resample_ir.ir.loops.target import CACHE_LINE
 from resample_ir.ir.types import DType
@@ -27,6 +27,16 @@ class Position(NamedTuple):
 
     actual: Val
     nominal: Val  # where it would start if it did not step back
+
+
+class Running(Protocol):
+    """A sum or a maximum in the making, whose terms may be shared out."""
+
+    @property
+    def state(self) -> Sequence[Variable]: ...
+
+    def merge(self, other: Sequence[Val]) -> None:
+        """Take in the state of another, which has seen other terms."""
 
 
 @record()
@@ -56,6 +66,13 @@ class RowLoops:
                 zero, self.depth, self.lanes if self.across_channels else self.bundle, "c"
             ) as c:
                 yield c
+
+    def reduce(self, running: Running, add: Callable[[Position], None]) -> None:
+        """Emit the loop that gives every channel to `add`. Each lane is left with its whole result."""
+        with self.channels() as c:
+            add(c)
+        for bit in range(self.lanes.bit_length() - 1 if self.across_channels else 0):
+            running.merge([x.value.swapped(1 << bit) for x in running.state])
 
     @contextmanager
     def _vectors(self, start: Val, stop: Val, lanes: int, name: str) -> Iterator[Position]:

@@ -18,6 +18,7 @@ class SourceReader:
     args: Arguments
     source: SeparableForm
     rows_ahead: Val | None = None  # how many rows on to prefetch
+    own_position: Val | None = None  # for a program that reads it
 
     def rows(self, loops: RowLoops, outer: Sequence[Val]) -> list[Row]:
         rows = [self.args.row(loops, f"source{i}", x, outer) for i, x in enumerate(self.source.loads)]
@@ -28,7 +29,8 @@ class SourceReader:
     def values(self, loops: RowLoops, outer: Sequence[Val], x: Val, c: Val) -> Bundle:
         """The source's program. For an argmax, the values are followed by their positions."""
         loads = [partial(row.load, x) for row in self.rows(loops, outer)]
-        values = [cast(v, self.source.dtype) for v in Evaluator(loops, self.source.program, loads).result(c)]
+        program = Evaluator(loops, self.source.program, loads, own_position=self.own_position)
+        values = [cast(v, self.source.dtype) for v in program.result(c)]
         return (
             values + [self._positions(loops, outer, x)] * loops.bundle
             if self.source.tracks_positions

@@ -18,6 +18,7 @@ class Taps:
     weighted: bool
     weight_parts: int = 0  # the 16-bit parts of a fixed-point weight, if it is multiplied in such parts
     narrowing: Narrowing = Narrowing.ROUND
+    group: int = 1  # without a count, each output's taps are padded to a multiple of this
 
 
 @record()

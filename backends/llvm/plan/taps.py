@@ -33,11 +33,14 @@ def count_weight_parts(table: NativeTable) -> int:
 
 def pack_taps(table: NativeTable, form: Taps, dtype: DType, index: DType = DType.I64) -> dict[str, Int]:
     """The arguments that `AxisTaps` reads."""
-    width, keep = form.count or rounded_up(table.taps, 2 if form.weight_parts else 1), table.recorder.keep
+    width, keep = (
+        form.count or rounded_up(table.taps, 2 if form.weight_parts else form.group),
+        table.recorder.keep,
+    )
     entries = table.size * width
     indices, counts = keep(entries * index.itemsize), keep(table.size * index.itemsize)
     weights = keep(entries * (2 * form.weight_parts or dtype.itemsize))
-    _TapByTap(dtype, index, form.weight_parts, bool(form.count)).call(
+    _TapByTap(dtype, index, form.weight_parts, bool(form.count), form.group).call(
         table.recorder, table.at, width, indices, weights, counts
     )
     return {"indices": indices, "weights": weights, "counts": counts, "taps": width, "shift": table.shift}
@@ -51,14 +54,17 @@ class _TapByTap(Routine):
     index: DType
     weight_parts: int
     is_unrolled: bool  # if not, a kernel reads only as many taps as a row has
+    group: int  # rounded up to a multiple of this
 
     def emit(
         self, b: Builder, rows: TableRows, width: Val, indices: Pointer, weights: Pointer, counts: Pointer
     ) -> None:
         with b.loop(0, rows.size, name="j") as j:
             row = rows[j]
-            (counts + j * self.index.itemsize).store(row.taps.to(self.index))
-            for k, position, weight in row.padded(width, self.dtype.is_float and self.is_unrolled):
+            count, is_grouped = row.taps + (self.group - 1) & -self.group, self.group > 1
+            (counts + j * self.index.itemsize).store(count.to(self.index))
+            shares = self.dtype.is_float and (self.is_unrolled or is_grouped)
+            for k, position, weight in row.padded(count if is_grouped else width, shares):
                 entry = j * width + k
                 (indices + entry * self.index.itemsize).store(position.to(self.index))
                 if self.weight_parts:

@@ -50,6 +50,11 @@ class ReadArgument:
 
 
 @record()
+class OwnPosition:
+    """In what a GPU resamples: the output that reads it, in row-major order over the resampled axes."""
+
+
+@record()
 class ReadSeparable:
     """The result of the nest's resampling. That of an argmax has both the maxima and their positions."""
 
@@ -89,7 +94,7 @@ class Quantize:
     clips: bool
 
 
-Leaf: TypeAlias = Load | Literal | ReadArgument | ReadSeparable
+Leaf: TypeAlias = Load | Literal | ReadArgument | OwnPosition | ReadSeparable
 
 
 @record()
@@ -109,6 +114,10 @@ def is_whole(program: Program) -> bool:
     return (
         isinstance(load.action, Load) and not load.dtype.is_float and load.dtype.itemsize <= 2 and all(casts)
     )
+
+
+def reads_own_position(program: Program) -> bool:
+    return any(isinstance(step.action, OwnPosition) for step in program)
 
 
 def varying_steps(program: Program, loads: Sequence[Pattern]) -> list[bool]:

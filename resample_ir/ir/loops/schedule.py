@@ -6,8 +6,6 @@ from typing import Any
 from resample_ir.ir.loops.target import Target
 from resample_ir.support.records import record
 
-GPU_TILE, GPU_STRIP = 32, 8  # a block of threads: a warp along the row, for each of so many rows
-
 
 class Channels(StrEnum):
     """How the row's second axis is walked."""
@@ -64,6 +62,10 @@ class Schedule:
     strip: int = 1
     parallel: bool = False  # whether threads share the tasks
     stream: bool = False  # whether the result is stored past the caches
+    team: int | None = None  # the rest are a GPU's: the threads of a block that share one sum or maximum
+    parts: int | None = None  # and the blocks that do
+    blocks: int | None = None  # these two follow from the others, and are there to be read
+    threads: int | None = None  # in each block
 
     def but(self, **changes: Any) -> "Schedule":
         """`dataclasses.replace`, several times quicker: a shortlist has dozens of schedules."""

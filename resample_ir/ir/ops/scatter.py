@@ -6,7 +6,10 @@ import numpy as np
 
 from resample_ir.ir.graph import TensorOp
 from resample_ir.ir.late.maths import all_of, any_of
+from resample_ir.ir.ops.adjoints import Spread
 from resample_ir.ir.ops.pointwise import broadcast_shapes, check_dtypes
+from resample_ir.ir.ops.pool import Pool, Window
+from resample_ir.ir.tables.recipes import Combine
 from resample_ir.ir.types import Array, DType, Shape, TensorType, fixed, format_shape
 from resample_ir.support.errors import ResampleError
 from resample_ir.support.records import record
@@ -19,6 +22,9 @@ class Scatter(TensorOp):
     The first `batch_axes` axes are shared, and positions count in row-major order over the others.
     Of two values for one position the later stays, unless they `accumulate`. A position out of range is
     moved to the nearer end; put it through `bounded` to refuse it.
+
+    A max pool's gradient states that pool's `windows`, one for each other axis. Each value that is not zero
+    then has its position in its own window, and so a GPU can gather the values instead.
     """
 
     name = "scatter"
@@ -27,6 +33,12 @@ class Scatter(TensorOp):
     shape: Shape
     batch_axes: int = 0
     accumulate: bool = False
+    windows: tuple[Window, ...] = ()
+
+    @property
+    def as_spread(self) -> Spread:
+        """Its tables say which values may land on each position."""
+        return Spread(Pool(Combine.SUM, self.windows), self.shape, unweighted=True)
 
     def infer(self, values: TensorType, positions: TensorType) -> TensorType:
         check_dtypes((DType.I64,), positions)
@@ -35,6 +47,12 @@ class Scatter(TensorOp):
         batch, result = self.batch_axes, TensorType(values.dtype, self.shape)
         if not 0 <= batch < min(values.rank, result.rank) or positions.rank != values.rank:
             raise ResampleError(f"{values}, {positions} and {result} cannot share {batch} batch axes")
+        if self.windows:
+            if not self.accumulate or [x.axis for x in self.windows] != list(range(batch, result.rank)):
+                raise ResampleError(
+                    "with windows it must accumulate, and have one for each axis after the batch"
+                )
+            self.as_spread.infer(values)
         broadcast_shapes(values.shape, positions.shape)
         if all(x.is_fixed for x in (values, positions, result)):
             if positions.shape != values.shape or values.shape[:batch] != self.shape[:batch]:

@@ -39,12 +39,19 @@ class Arguments:
         self.arrays = [self._input(number, value) for number, value in enumerate(values)]
         self.outs = _given_results(outs, self.arrays) if outs else []
         self.on_device = [x for x in (*self.arrays, *self.outs) if isinstance(x, DeviceArray)]
+        self.on_host = {n: x for n, x in enumerate(self.arrays) if not isinstance(x, DeviceArray)}
         self.device = find_device(self._ordinal())
         self.library = next((x.library for x in self.on_device if x.library), None)
         self.result_library = None if outs else self._result_library(self.arrays[: signature.required])
 
     def place(self, number: int) -> str:
         return f"input {quote(self._names[number])}" if number < len(self._names) else "out"
+
+    def refuse_overlap(self, written: Sequence[Any]) -> None:
+        """`written` are what the other items of a batch write to."""
+        with located("out"):
+            overlaps = any(_overlap(described(x), array) for x in written for array in self.arrays)
+            check_writable(writeable=True, dense=True, overlaps=overlaps)
 
     def _input(self, number: int, value: Any) -> AnyArray:
         try:

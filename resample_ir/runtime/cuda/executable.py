@@ -1,103 +1,122 @@
 """A plan with its code and its tables on one device."""
 
-import ctypes
-import threading
-from collections.abc import Callable, Mapping, Sequence
-from itertools import groupby
+import sys
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
-import numpy as np
-
-from resample_ir.backends.ptx.threads import BLOCK_THREADS
+from resample_ir.backends.llvm.plan.frame import LAUNCH, Word
+from resample_ir.backends.llvm.plan.packing import aligned
+from resample_ir.backends.ptx.kernel import NestCode, launch_groups
+from resample_ir.ir.graph import Node, Value
 from resample_ir.ir.types import Array
 from resample_ir.runtime.cuda.device import Device
-from resample_ir.runtime.cuda.driver import call
-from resample_ir.runtime.cuda.kernels import LoadedKernel, loaded_kernel
+from resample_ir.runtime.cuda.driver import PER_THREAD_STREAM, call
+from resample_ir.runtime.cuda.launches import BoundNest, Launch
 from resample_ir.runtime.cuda.queue import Queue
-from resample_ir.runtime.memory import address
-from resample_ir.runtime.planning.plan import Piece, Plan
-from resample_ir.runtime.planning.writer import refusal
+from resample_ir.runtime.cuda.tables import DeviceTables, SharedConstants
+from resample_ir.runtime.planning.frames import Frame, words_at
+from resample_ir.runtime.planning.plan import results_of, steps_of
+from resample_ir.support.caching import cached_property
 from resample_ir.support.errors import ResampleError
 
 
-class _Launch:
-    """Its parameters are filled in once, but for the addresses that each call brings."""
-
-    def __init__(
-        self, piece: Piece, kernel: LoadedKernel, fixed: Mapping[int, Array], resident: Callable[[Array], int]
-    ) -> None:
-        arguments, count = piece.launch.arguments, len(kernel.keys)
-        self._kernel, self._lock = kernel, threading.Lock()
-        self._geometry = piece.launch.tasks, 1, 1, BLOCK_THREADS, 1, 1, piece.launch.scratch_bytes
-        self._values = (ctypes.c_int64 * count)()
-        first = ctypes.addressof(self._values)
-        self._pointers = (ctypes.c_void_p * count)(*range(first, first + 8 * count, 8))
-        self.pointing: list[tuple[int, int, int]] = []  # a parameter, a buffer's number, an offset into it
-        for index, key in enumerate(kernel.keys):
-            value = arguments[key]
-            if isinstance(value, np.ndarray):
-                self._values[index] = resident(value)
-            elif key[-1] != "buffer":
-                self._values[index] = int(value)
-            else:
-                offset = int(arguments[*key[:-1], "offset"])
-                if value in fixed:
-                    self._values[index] = resident(fixed[value]) + offset
-                else:
-                    self.pointing.append((index, value, offset))
-
-    def run(self, buffers: Sequence[int], stream: int) -> None:
-        values, pointers = self._values, ctypes.addressof(self._pointers)
-        with self._lock:  # the driver has copied the parameters when it returns
-            for index, buffer, offset in self.pointing:
-                values[index] = buffers[buffer] + offset
-            call("cuLaunchKernel", self._kernel.function, *self._geometry, stream, pointers, 0)
+class BoundKernel(NamedTuple):
+    node: Node
+    nests: list[BoundNest]
+    refusal: str | None  # what it means if it sets the workspace's first byte
 
 
 class CudaExecutable:
-    """Any number of threads may run it at once. `fixed` has the arguments that every call shares."""
+    """Any number of threads may run it at once. `params` has the arguments that every call shares."""
 
-    def __init__(self, plan: Plan, device: Device, fixed: Mapping[int, Array]) -> None:
-        self._device, self.results = device, plan.results
-        self.result_bytes = [result.type.nbytes for result in plan.results]
-        fixed = {**fixed, **dict(enumerate(plan.constants, plan.workspace + 1))}
-        pieces = [piece for piece in plan.pieces if piece.launch.tasks] if any(self.result_bytes) else []
-        self._kernels: list[tuple[list[_Launch], str | None]] = []  # each with the refusal that it may give
-        uploaded: dict[int, int] = {}  # by the identity of the array, which `plan` keeps alive
+    def __init__(
+        self,
+        frame: Frame,
+        outputs: Sequence[Value],
+        params: Mapping[int, Array],
+        device: Device,
+        shared: SharedConstants,
+    ) -> None:
+        self.device, self.results = device, results_of(frame, outputs)
+        self.result_bytes = [result.type.nbytes for result in self.results]
+        self._tables = DeviceTables(frame, params, device, shared)
+        self._workspace, self.workspace_bytes = frame.words[Word.WORKSPACE], frame.words[Word.WORKSPACE_BYTES]
+        self._intermediate_bytes = self.workspace_bytes
+        self._ordered_streams: set[int] = set()  # those that are known to come after its upload
+        self.kernels: list[BoundKernel] = []
+        for step, launch, origin in steps_of(frame) if any(self.result_bytes) else ():
+            if launch.tasks:
+                if not (self.kernels and self.kernels[-1].node is origin.node):
+                    self.kernels.append(BoundKernel(origin.node, [], origin.refusal))
+                code = frame.script.recorder.linked[launch.kernel]
+                words = words_at(step + 8 * len(LAUNCH), len(code.keys))
+                self.kernels[-1].nests.append(self._bound(code, words, launch.tasks, launch.scratch_bytes))
+        self.used = {x[1] for kernel in self.kernels for nest in kernel.nests for x in nest.pointing}
+        self.refusal = next((kernel.refusal for kernel in self.kernels if kernel.refusal), None)
+        self._atomic = next((x.node for x in self.kernels if x.nests[-1].code.variant.adds_atomically), None)
+        if self.workspace_bytes == aligned(1) and not self.refusal:
+            self.workspace_bytes = 0
 
-        def resident(array: Array) -> int:
-            if id(array) not in uploaded:
-                uploaded[id(array)] = self._upload(np.ascontiguousarray(array))
-            return uploaded[id(array)]
+    def _bound(self, code: NestCode, words: list[int], blocks: int, shared_bytes: int) -> BoundNest:
+        pointing, constants = [], self._tables.constants
+        for word in code.tables:
+            words[word] = self._tables.moved(words[word])
+        for word, offset in zip(code.buffers, words[code.count :], strict=False):
+            if words[word] in constants:
+                words[word] = constants[words[word]] + offset
+            else:
+                pointing.append((word, words[word], offset))
+        if code.partials is not None:  # its word holds their size. They follow the intermediates
+            pointing.append((code.partials, self._workspace, self._intermediate_bytes))
+            self.workspace_bytes = max(self.workspace_bytes, self._intermediate_bytes + words[code.partials])
+        return BoundNest(code, words[: code.count], pointing, blocks, shared_bytes, phases=words[-1])
 
-        for node, group in groupby(pieces, lambda piece: piece.node):
-            launches = []
-            for piece in group:
-                kernel = loaded_kernel(piece.launch.variant, plan.target, device)
-                launches.append(_Launch(piece, kernel, fixed, resident))
-            self._kernels.append((launches, refusal(node)))
-        call("cuStreamSynchronize", device.upload_stream)
-        self.used = {x[1] for launches, _ in self._kernels for launch in launches for x in launch.pointing}
-        self.refusal = next((message for _, message in self._kernels if message), None)
-        self._workspace_bytes = plan.workspace_bytes if self.refusal or plan.has_intermediates else 0
+    @cached_property
+    def _launches(self) -> list[tuple[list[Launch], str | None]]:
+        """For each kernel, with its refusal. A plan that only serves a batch never compiles them."""
+        return [
+            (
+                [
+                    Launch(nests[group.start : group.stop], self.device)
+                    for group in launch_groups(tuple([nest.code for nest in nests]))
+                ],
+                refusal,
+            )
+            for _, nests, refusal in self.kernels
+        ]
 
-    def _upload(self, array: Array) -> int:
-        if not array.nbytes:
-            return 0
-        start = self._device.allocate(array.nbytes)
-        self._device.retire_with(self, "cuMemFree", start, array.nbytes)
-        call("cuMemcpyHtoDAsync", start, address(array), array.nbytes, self._device.upload_stream)
-        return start
+    def prepare(self, queue: Queue) -> None:
+        """What has to come before its kernels."""
+        if self._atomic:
+            _refuse_if_deterministic(self._atomic)
+        if queue.stream not in self._ordered_streams:
+            self.device.order_after_uploads(queue.stream, queue.capturing)
+            if queue.stream != PER_THREAD_STREAM:  # which is another stream in each thread
+                self._ordered_streams.add(queue.stream)
 
-    def run(self, buffers: Sequence[int], queue: Queue) -> None:
+    def run(self, buffers: list[int], queue: Queue) -> None:
         """`buffers` has the aligned address of each argument that is `used`, and of each result."""
-        if not self._kernels:
-            return
-        workspace = queue.allocate(self._workspace_bytes)
-        buffers = [*buffers, workspace]
+        self.prepare(queue)
+        buffers.append(workspace := self.workspace_bytes and queue.allocate(self.workspace_bytes))
         if self.refusal:
             call("cuMemsetD8Async", workspace, 0, 1, queue.stream)
-        for launches, message in self._kernels:
+        for launches, message in self._launches:
             for launch in launches:
                 launch.run(buffers, queue.stream)
             if message and queue.read(range(workspace, workspace + 1))[0]:
                 raise ResampleError(message)
+
+
+def _refuse_if_deterministic(kernel: Node) -> None:
+    """As PyTorch does for its own kernels that add atomically."""
+    torch = sys.modules.get("torch")
+    if torch and torch.are_deterministic_algorithms_enabled():
+        message = (
+            f"{kernel.place}: on a GPU, the gradient of a sampled or gathered image does not have a "
+            "deterministic implementation, but you set torch.use_deterministic_algorithms(True); "
+            "use warn_only=True, or the CPU"
+        )
+        if not torch.is_deterministic_algorithms_warn_only_enabled():
+            raise ResampleError(message)
+        warnings.warn(message, stacklevel=2)

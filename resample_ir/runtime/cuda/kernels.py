@@ -1,11 +1,12 @@
 """Variants as PTX, and as functions that the driver has compiled for a device."""
 
+from collections.abc import Callable, Sequence
 from functools import lru_cache
+from typing import Any, TypeAlias
 
 from resample_ir.backends.llvm.core.jit import Code
-from resample_ir.backends.llvm.kernel.arguments import Key
 from resample_ir.backends.llvm.kernel.body import KERNEL_NAME
-from resample_ir.backends.ptx.kernel import emit_kernel
+from resample_ir.backends.ptx.kernel import NestCode
 from resample_ir.backends.ptx.variant import GpuVariant
 from resample_ir.ir.loops.target import Target
 from resample_ir.runtime.cuda.device import Device
@@ -15,19 +16,21 @@ from resample_ir.support.errors import ResampleError
 _MOST_VARIANTS = 256
 _LOG_BYTES = 4096
 
+_Emit: TypeAlias = Callable[[Sequence[GpuVariant], Target], Any]
+
 
 @lru_cache(maxsize=_MOST_VARIANTS)
-def _ptx(variant: GpuVariant, target: Target) -> tuple[bytes, tuple[Key, ...]]:
-    module, keys = emit_kernel(variant, target)
-    return Code(module, target).assembly().encode() + b"\0", tuple(keys)
+def _ptx(emit: _Emit, nests: tuple[NestCode, ...]) -> bytes:
+    target = nests[0].target
+    return Code(emit([nest.variant for nest in nests], target), target).assembly().encode() + b"\0"
 
 
 class LoadedKernel:
     """It stays on the device as long as this object lives."""
 
-    def __init__(self, variant: GpuVariant, target: Target, device: Device) -> None:
-        ptx, self.keys = _ptx(variant, target)
-        module = _load(ptx, target)
+    def __init__(self, emit: _Emit, nests: tuple[NestCode, ...], device: Device) -> None:
+        ptx = _ptx(emit, nests)
+        module = _load(ptx, nests[0].target)
         device.retire_with(self, "cuModuleUnload", module, len(ptx))
         self.function = call("cuModuleGetFunction", module, KERNEL_NAME.encode())
 

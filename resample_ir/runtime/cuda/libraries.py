@@ -5,8 +5,8 @@ dropped as soon as its kernels are queued on that stream.
 """
 
 import sys
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import Any, Protocol
 
 from resample_ir.ir.loops.nest import Strides
@@ -16,6 +16,10 @@ from resample_ir.runtime.torch_types import to_torch_dtype
 
 
 class Library(Protocol):
+    reserves_for_graphs: (
+        bool  # whether what is allocated during a capture stays that graph's once it is dropped
+    )
+
     def stream(self, ordinal: int) -> int:
         """This thread's current stream on that device."""
 
@@ -26,6 +30,8 @@ class Library(Protocol):
 
 
 class _Torch:
+    reserves_for_graphs = True
+
     def stream(self, ordinal: int) -> int:
         torch = sys.modules["torch"]
         # The public way builds a Stream object, which takes about as long as a launch.
@@ -36,17 +42,13 @@ class _Torch:
     def empty(
         self, ordinal: int, dtype: DType, shape: Sequence[int], strides: Strides, size: int
     ) -> tuple[Any, int]:
-        itemsize = dtype.itemsize
-        tensor = sys.modules["torch"].empty_strided(
-            shape,
-            [stride // itemsize for stride in strides],
-            dtype=to_torch_dtype(dtype),
-            device=_torch_device(ordinal),
-        )
+        tensor = tensor_maker(ordinal, dtype, shape, strides)()
         return tensor, tensor.data_ptr()
 
 
 class _CuPy:
+    reserves_for_graphs = False
+
     def stream(self, ordinal: int) -> int:
         cuda = sys.modules["cupy"].cuda
         with cuda.Device(ordinal):
@@ -63,6 +65,11 @@ class _CuPy:
 
 TORCH: Library = _Torch()
 CUPY: Library = _CuPy()
+
+
+def tensor_maker(ordinal: int, dtype: DType, shape: Sequence[int], strides: Strides) -> Callable[[], Any]:
+    steps, empty = [stride // dtype.itemsize for stride in strides], sys.modules["torch"].empty_strided
+    return partial(empty, shape, steps, dtype=to_torch_dtype(dtype), device=_torch_device(ordinal))
 
 
 @cache

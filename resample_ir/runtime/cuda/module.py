@@ -1,7 +1,8 @@
 """A module whose kernels run on an NVIDIA GPU."""
 
 import re
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, cast
 
@@ -11,19 +12,25 @@ from resample_ir.ir.loops.target import Target
 from resample_ir.ir.ops.extern import has_externs, refuse_externs
 from resample_ir.ir.types import Array
 from resample_ir.runtime.arguments import note_written, returned
+from resample_ir.runtime.batches import Item, places
 from resample_ir.runtime.cuda.arguments import Arguments, listed_outs
 from resample_ir.runtime.cuda.arrays import ALIGNMENT, AnyArray, DeviceArray, start_of
+from resample_ir.runtime.cuda.batches import BatchLauncher, Call, can_join_batch
 from resample_ir.runtime.cuda.device import Device, find_device
 from resample_ir.runtime.cuda.executable import CudaExecutable
+from resample_ir.runtime.cuda.familiar import FamiliarCall, likeness
 from resample_ir.runtime.cuda.queue import Queue
+from resample_ir.runtime.cuda.tables import SharedConstants
 from resample_ir.runtime.memory import new_array
 from resample_ir.runtime.module import STRICT_ADVICE, Module
-from resample_ir.runtime.planning.backends import reading_backend
-from resample_ir.support.errors import ResampleError
+from resample_ir.runtime.planning.backends import running_backend
+from resample_ir.runtime.planning.writer import Backend
+from resample_ir.support.errors import ResampleError, located
 from resample_ir.support.hosts import is_torch
 from resample_ir.support.recent import Recent
 
 _OLDEST = "sm_75"
+_MOST_CONSTANTS = 1024
 
 
 class CudaModule(Module):
@@ -40,32 +47,70 @@ class CudaModule(Module):
     def __init__(self, graph: Graph, arch: str | None, strict: bool = False) -> None:
         self._prepare(graph, arch, None, strict)
         self._plans: Recent[CudaExecutable] = Recent(self._MOST_PLANS)
+        self._familiar: Recent[FamiliarCall] = Recent(self._MOST_PLANS)
+        self._constants, self._launcher = SharedConstants(_MOST_CONSTANTS), BatchLauncher()
+        self._backends: dict[Device, Backend] = {}
         self._make = partial(cuda_module, arch=arch, strict=strict)
         if arch is not None:
             find_target(arch)
 
     def _call(self, inputs: Sequence[Any], named_inputs: Mapping[str, Any], out: Any) -> Any:
+        signature, like = self._signature, None
         if out is not None:
-            self._signature.refuse_tracked_out(inputs, named_inputs, out)
-        elif values := self._signature.tracked(inputs, named_inputs):
+            signature.refuse_tracked_out(inputs, named_inputs, out)
+        elif values := signature.tracked(inputs, named_inputs):
             return returned(self._tracked(values), torch=False)
+        elif not named_inputs and len(inputs) == signature.required:
+            values = signature.values_with_params(inputs, named_inputs) if signature.params else list(inputs)
+            like = likeness(values, self._shape_inputs)
+            if (
+                like
+                and (familiar := self._familiar.get(like[0]))
+                and (results := familiar.run(values, like[1]))
+            ):
+                return returned(results, torch=False)
         outs = listed_outs(out, len(self._graph.outputs))
-        arguments = Arguments(self._signature, inputs, named_inputs, outs)
-        with arguments.device:
-            queue = Queue(arguments.device, arguments.library)
-            try:
-                queue.follow(arguments.on_device)
-                executable = self._cuda_executable(arguments, queue)
-                if queue.capturing:
-                    _prepare_capture(executable, arguments, queue)
-                results = _run(executable, arguments, queue)
-            finally:
-                queue.finish()
-        if outs:
-            note_written(outs)
-            return returned(outs, torch=False)
-        torch = not arguments.result_library and any(map(is_torch, (*inputs, *named_inputs.values())))
-        return returned(results, torch)
+        arguments = Arguments(signature, inputs, named_inputs, outs)
+        with _queue_for(arguments) as queue:
+            placed = _Placed(self._cuda_executable(arguments, queue), arguments, queue)
+            placed.executable.run(placed.buffers, queue)
+            placed.download(queue)
+        # A host array that had to be copied has other strides in the plan.
+        if like and arguments.result_library and all(x is values[n] for n, x in arguments.on_host.items()):
+            uploads = [number for number in arguments.on_host if number in placed.executable.used]
+            self._familiar.add(like[0], FamiliarCall(placed.executable, uploads))
+        return placed.returned(outs, (*inputs, *named_inputs.values()))
+
+    def _own_item(self, params: Mapping[str, Any], inputs: Sequence[Any]) -> Item:
+        return Item(self._result_ranks, self._run_batch, (inputs, params))
+
+    def _run_batch(self, items: Mapping[int, Item], batches: Sequence[Any] | None) -> dict[int, Any]:
+        """The results of the items that can share their launches with the first."""
+        prepared: dict[int, tuple[Arguments, Sequence[Any]]] = {}
+        for number, item in items.items():
+            with located(f"item {number}"):
+                outs = places(batches, item.ranks, number) if batches else ()
+                prepared[number] = (
+                    Arguments(self._signature, item.arguments[0], item.arguments[1], outs),
+                    outs,
+                )
+                prepared[number][0].refuse_overlap(batches or ())
+        first, placed = next(iter(prepared.values()))[0], dict[int, _Placed]()
+        with _queue_for(first) as queue:
+            for number, (arguments, _) in prepared.items():
+                if (arguments.device, arguments.library) == (
+                    first.device,
+                    first.library,
+                ) and not queue.capturing:
+                    with located(f"item {number}"):
+                        queue.follow(arguments.on_device)
+                        if can_join_batch(executable := self._cuda_executable(arguments, queue)):
+                            placed[number] = _Placed(executable, arguments, queue)
+            if placed:
+                self._launcher.run([Call(x.executable, x.buffers) for x in placed.values()], queue)
+            for each in placed.values():
+                each.download(queue)
+        return {n: x.returned(prepared[n][1], items[n].arguments[0]) for n, x in placed.items()}
 
     def _preview_target(self) -> Target:
         if self._arch is not None:
@@ -95,17 +140,20 @@ class CudaModule(Module):
         if executable := self._plans.get(key):
             return executable
         queue.refuse_capture("new sizes or strides need a plan", "call the module with such arrays first")
+        if device not in self._backends:
+            self._backends[device] = running_backend(self._target_on(device), threads=1)
+        # Planning reads only the type, shape and strides of an array that sets no shapes.
+        outlines = cast(list[Array], [values.get(number, array) for number, array in enumerate(arrays)])
+        frame = self._planner.frame(
+            outlines, cast(list[Array], arguments.outs), self._backends[device], tuple(offsets)
+        )
         with device.planning:
-            if executable := self._plans.get(key):  # another thread was quicker
-                return executable
-            # Planning reads only the type, shape and strides of an array that sets no shapes.
-            outlines = cast(list[Array], [values.get(number, array) for number, array in enumerate(arrays)])
-            backend = reading_backend(self._target_on(device), threads=1)
-            plan = self._planner.plan(outlines, cast(list[Array], arguments.outs), backend, tuple(offsets))
             device.tidy()
-            executable = CudaExecutable(plan, device, {n: outlines[n] for n in arguments.fixed})
-            self._plans.add(key, executable)
-        return executable
+            params, outputs = (
+                {number: outlines[number] for number in arguments.fixed},
+                self._planner.fused.outputs,
+            )
+            return self._plans.add(key, CudaExecutable(frame, outputs, params, device, self._constants))
 
 
 def cuda_module(graph: Graph, arch: str | None, strict: bool = False) -> Module:
@@ -148,37 +196,56 @@ def _prepare_capture(executable: CudaExecutable, arguments: Arguments, queue: Qu
         queue.refuse_capture(
             "the graph checks indices and waits for the answer", "call it outside the capture"
         )
-    arguments.device.captured.add(executable)
+    arguments.device.captured[id(executable)] = executable
 
 
-def _run(executable: CudaExecutable, arguments: Arguments, queue: Queue) -> Sequence[Any]:
-    """The results, which are complete once the queue's work is."""
-    starts = [
-        array.address
-        if isinstance(array, DeviceArray)
-        else queue.upload(array)
-        if n in executable.used
-        else 0
-        for n, array in enumerate(arguments.arrays)
-    ]
-    results: list[Any] = []
-    downloads: list[tuple[int, Array]] = []
-    for number, ((type, strides), size) in enumerate(
-        zip(executable.results, executable.result_bytes, strict=True)
-    ):
-        if library := arguments.result_library:
-            result, start = library.empty(arguments.device.ordinal, type.dtype, type.sizes, strides, size)
-        else:
+@contextmanager
+def _queue_for(arguments: Arguments) -> Iterator[Queue]:
+    with arguments.device:
+        queue = Queue(arguments.device, arguments.library)
+        try:
+            queue.follow(arguments.on_device)
+            yield queue
+        finally:
+            queue.finish()
+
+
+class _Placed:
+    """A call whose arguments and results all have their place on the device."""
+
+    def __init__(self, executable: CudaExecutable, arguments: Arguments, queue: Queue) -> None:
+        if queue.capturing:
+            _prepare_capture(executable, arguments, queue)
+        self.executable, self._library = executable, arguments.result_library
+        starts = [x.address if isinstance(x, DeviceArray) else 0 for x in arguments.arrays]
+        for number in arguments.on_host.keys() & executable.used:
+            starts[number] = queue.upload(arguments.on_host[number])
+        self._results: list[Any] = []
+        self._downloads: list[tuple[int, Array]] = []
+        for number, ((type, strides), size) in enumerate(
+            zip(executable.results, executable.result_bytes, strict=True)
+        ):
             given: AnyArray | None = arguments.outs[number] if arguments.outs else None
-            if isinstance(given, DeviceArray):
+            if self._library:
+                result, start = self._library.empty(
+                    arguments.device.ordinal, type.dtype, type.sizes, strides, size
+                )
+            elif isinstance(given, DeviceArray):
                 result, start = given.owner, given.address
             else:
-                start = queue.allocate(size)
-                result = new_array(type, strides) if given is None else given
-                downloads.append((start, result))
-        results.append(result)
-        starts.append(start)
-    executable.run([start - start % ALIGNMENT for start in starts], queue)
-    for start, result in downloads:
-        queue.download(start, result)
-    return results
+                result, start = new_array(type, strides) if given is None else given, queue.allocate(size)
+                self._downloads.append((start, result))
+            self._results.append(result)
+            starts.append(start)
+        self.buffers = [start - start % ALIGNMENT for start in starts]
+
+    def download(self, queue: Queue) -> None:
+        for start, result in self._downloads:
+            queue.download(start, result)
+
+    def returned(self, outs: Sequence[Any], given: Sequence[Any]) -> Any:
+        """Once the queue has finished."""
+        if outs:
+            note_written(outs)
+            return returned(outs, torch=False)
+        return returned(self._results, torch=not self._library and any(map(is_torch, given)))

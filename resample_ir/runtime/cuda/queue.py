@@ -51,6 +51,8 @@ class Queue:
             return self._allocated[-1]
         array, start = self._library.empty(self._device.ordinal, DType.U8, (size,), (1,), size)
         self._borrowed.append(array)
+        if self.capturing and not self._library.reserves_for_graphs:
+            self._device.captured[id(array)] = array
         return start
 
     def upload(self, array: Array) -> int:

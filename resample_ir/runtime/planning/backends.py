@@ -1,5 +1,6 @@
 """What plans for each kind of target."""
 
+from dataclasses import replace
 from functools import lru_cache
 
 from resample_ir.backends.llvm.core.loading import loaded
@@ -20,7 +21,11 @@ class _LoadedKernel:
 
 @lru_cache(maxsize=64)
 def running_backend(target: Target, threads: int) -> Backend:
-    """For plans that this processor runs."""
+    """For plans that this processor runs, or launches on a GPU."""
+    if target.is_gpu:
+        from resample_ir.backends.ptx.kernel import nest_code
+
+        return replace(reading_backend(target, threads), code_of=lambda x: nest_code(x, target))
     return Backend(
         target, threads, cpu.choose, cpu.check_schedule, describe_launch, lambda x: _LoadedKernel(x, target)
     )

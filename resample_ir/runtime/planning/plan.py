@@ -1,4 +1,4 @@
-"""A plan that has been read out of its frame: for a GPU, for an object file, or to be shown."""
+"""A plan that has been read out of its frame: for an object file, or to be shown."""
 
 import ctypes
 from collections import defaultdict
@@ -9,7 +9,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from resample_ir.backends.llvm.plan.frame import ARENA, BLOCK, ArenaBlock, Launch, Word
-from resample_ir.backends.llvm.plan.packing import Description, aligned
+from resample_ir.backends.llvm.plan.packing import Description
 from resample_ir.ir.graph import Node, Value
 from resample_ir.ir.loops.nest import Strides
 from resample_ir.ir.loops.schedule import Schedule
@@ -44,21 +44,31 @@ class Plan:
         self.target = target
         self.workspace: int = words[Word.WORKSPACE]
         self.workspace_bytes: int = words[Word.WORKSPACE_BYTES]
-        self.has_intermediates = self.workspace_bytes > aligned(1)
-        self.results, numbers = [], iter(words[frame.script.first_result :])
-        for output in outputs:
-            shape, strides = (tuple(next(numbers) for _ in output.shape) for _ in range(2))
-            self.results.append(Result(TensorType(output.dtype, shape), strides))
-        count = words[Word.CONSTANT_COUNT]
-        table = words_at(words[Word.CONSTANTS], 2 * count) if count else []
-        self.constants = list(map(_copied, table[:count], table[count:]))
-        sizes = {block.start: block.size for block in _blocks(frame)}
+        self.results = results_of(frame, outputs)
+        self.constants = [_copied(*constant) for constant in constants_of(frame)]
+        sizes = {block.start: block.size for block in blocks_of(frame)}
         self.pieces = []
         for step, launch, origin in steps_of(frame):
             values = zip(origin.keys, words_at(step + 8 * len(launch), len(origin.keys)), strict=True)
             arguments = {key: _copied(x, sizes[x]) if key in origin.tables else x for key, x in values}
             description = Description(origin.variant, arguments, launch.tasks, launch.scratch_bytes)
             self.pieces.append(Piece(origin.node, origin.schedule, description, launch.threads))
+
+
+def results_of(frame: Frame, outputs: Sequence[Value]) -> list[Result]:
+    results, word = [], frame.script.first_result
+    for output in outputs:
+        numbers, rank = tuple(frame.words[word : word + 2 * output.rank]), output.rank
+        results.append(Result(TensorType(output.dtype, numbers[:rank]), numbers[rank:]))
+        word += 2 * rank
+    return results
+
+
+def constants_of(frame: Frame) -> list[tuple[int, int]]:
+    """The address and the size of each."""
+    count = frame.words[Word.CONSTANT_COUNT]
+    table = words_at(frame.words[Word.CONSTANTS], 2 * count) if count else []
+    return list(zip(table[:count], table[count:], strict=True))
 
 
 def steps_of(frame: Frame) -> Iterator[tuple[int, Launch, LaunchOrigin]]:
@@ -81,7 +91,8 @@ def scheduled_nodes(frame: Frame) -> dict[Node, Node]:
     }
 
 
-def _blocks(frame: Frame) -> Iterator[ArenaBlock]:
+def blocks_of(frame: Frame) -> Iterator[ArenaBlock]:
+    """Those of its memory, the newest first."""
     node = frame.words[Word.KEPT + ARENA.blocks]
     while node:
         yield (block := ArenaBlock(*words_at(node, len(BLOCK))))

@@ -19,6 +19,7 @@ from resample_ir.ir.graph import Graph, Node, Value
 from resample_ir.ir.late.maths import Int, least, most, pick
 from resample_ir.ir.late.numbers import LateAddress, peeked
 from resample_ir.ir.late.recorder import Recorder
+from resample_ir.ir.loops.grid import BLOCK_THREADS
 from resample_ir.ir.loops.nest import Nest, Strides
 from resample_ir.ir.loops.schedule import Schedule
 from resample_ir.ir.loops.strides import dense_strides
@@ -28,6 +29,7 @@ from resample_ir.ir.ops.kernel import Kernel, Layout
 from resample_ir.ir.ops.pointwise import Bounded
 from resample_ir.ir.ops.sources import Constant, Linspace, Param, Symbolic
 from resample_ir.passes.lower.nests import Lowering, as_view, lower
+from resample_ir.support.caching import cached_property
 from resample_ir.support.errors import ResampleError, located
 from resample_ir.support.records import record
 
@@ -68,6 +70,10 @@ class LaunchOrigin:
     @property
     def address(self) -> int:
         return id(self)
+
+    @cached_property
+    def refusal(self) -> str | None:
+        return refusal(self.node)
 
 
 def refusal(kernel: Node) -> str | None:
@@ -145,11 +151,10 @@ class PlanWriter:
     ) -> None:
         backend, tables = self.backend, partial(native_tables, self.recorder)
         if not op.schedules:
-            Lowering(
-                op, operand_strides, tables, partial(self._schedule, node, places), self.recorder.scope
-            ).run()
+            visit = partial(self._schedule, node, places)
+            Lowering(op, operand_strides, tables, visit, self.recorder.scope, backend.target.is_gpu).run()
             return
-        nests = lower(op, operand_strides, tables)
+        nests = lower(op, operand_strides, tables, backend.target.is_gpu)
         if len(op.schedules) != len(nests):
             raise ResampleError(f"it has {len(nests)} pieces, but {len(op.schedules)} schedules")
         for number, (nest, schedule) in enumerate(zip(nests, op.schedules, strict=True), 1):
@@ -169,6 +174,8 @@ class PlanWriter:
         code = backend.code_of(variant) if backend.code_of else None
         keys = code.keys if code else list(arguments)
         tables = frozenset(key for key in keys if isinstance(arguments[key], LateAddress))
+        if backend.target.is_gpu:
+            schedule = schedule.but(blocks=tasks, threads=BLOCK_THREADS)
         shown = schedule.but(**{name: peeked(value) for name, value in vars(schedule).items()})
         launch = Launch(
             next=0,
