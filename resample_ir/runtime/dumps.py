@@ -19,7 +19,7 @@ from resample_ir.ir.loops.strides import dense_strides
 from resample_ir.ir.loops.target import Target
 from resample_ir.ir.ops.sources import Require
 from resample_ir.ir.text.names import quote
-from resample_ir.ir.types import Array
+from resample_ir.ir.types import Array, TensorType
 from resample_ir.runtime.planning.plan import Plan
 from resample_ir.support.errors import ResampleError, located
 from resample_ir.support.hosts import is_on_device, is_torch, to_numpy
@@ -30,10 +30,10 @@ def lacking(inputs: Sequence[Input], elements: Sequence[Element]) -> list[Input]
     setting = {element.input for element in elements}
     unknown, symbols = [], set[Expr]()
     for x in inputs:
-        own = {symbol for length in x.shape for symbol in variables(length)}
-        if x.name in setting or (x.example is None and not own <= symbols):
+        needed = {symbol for length in x.usual or x.shape for symbol in variables(length)}
+        if x.name in setting or x.is_opaque or (x.example is None and not needed <= symbols):
             unknown.append(x)
-        symbols |= own
+        symbols.update(*map(variables, x.shape))
     return unknown
 
 
@@ -52,14 +52,14 @@ def stand_ins(inputs: Sequence[Input], elements: Sequence[Element], shapes: Mapp
     arrays: list[Array] = []
     lengths: dict[Expr, int] = {}
     for value in inputs:
+        declared = value.shape
         if value.example is None:  # its shape may follow from those before it, as a cotangent's does
-            value = replace(value, type=substituted(value.type, lengths))
+            type = TensorType(value.dtype, value.usual) if value.usual else value.type
+            value = replace(value, type=substituted(type, lengths))
         with located(f"input {quote(value.name)}"):
-            sets_shapes = any(element.input == value.name for element in elements)
+            sets_shapes = value.is_opaque or any(element.input == value.name for element in elements)
             arrays.append(_stand_in(value, shapes.get(value.name), sets_shapes))
-        lengths |= {
-            x: n for x, n in zip(value.shape, arrays[-1].shape, strict=False) if isinstance(x, Symbol)
-        }
+        lengths |= {x: n for x, n in zip(declared, arrays[-1].shape, strict=False) if isinstance(x, Symbol)}
     return arrays
 
 
