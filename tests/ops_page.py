@@ -46,7 +46,7 @@ def is_accepted(op, opset):
 def onnx_rows():
     latest = defs.onnx_opset_version()
     for op in sorted(CONVERTERS):
-        opsets = [opset for opset in range(7, latest + 1) if is_accepted(op, opset)]
+        opsets = [opset for opset in range(1, latest + 1) if is_accepted(op, opset)]
         yield f"| {op} | {opsets[0]} {'and later' if opsets[-1] == latest else f'to {opsets[-1]}'} |"
 
 

@@ -3,9 +3,10 @@
 `onnx.inliner` would drop the defaults of attributes, and has no limit on what a few calls can grow to.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from itertools import count
+from typing import TypeAlias
 
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, defs, helper
 
@@ -15,6 +16,8 @@ from resample_ir.ir.text.names import quote
 from resample_ir.ir.verifier import check_node_count
 from resample_ir.support import limits
 from resample_ir.support.errors import ResampleError, located
+
+_Key: TypeAlias = tuple[str, str, str]
 
 _MOST_DEPTH = 64  # of calls and bodies within each other
 _FREE_BYTES = 256 << 20  # each call gets a copy of its function's tensors
@@ -26,41 +29,47 @@ def without_functions(model: ModelProto, opsets: dict[str, int]) -> GraphProto:
         return model.graph
     for function in model.functions:
         opsets |= read_opsets(function.opset_import) | opsets
-    graph = deepcopy(model.graph)
-    _Inliner(model.functions, opsets).expand(graph, ())
+    graph, inliner = deepcopy(model.graph), _Inliner(model.functions, opsets)
+    check_node_count(inliner.size(graph.node, ()))
+    inliner.expand(graph, 0)
     return graph
 
 
 class _Inliner:
     def __init__(self, functions: Iterable[FunctionProto], opsets: Mapping[str, int]) -> None:
         self._functions = {(x.domain, x.name, x.overload): x for x in functions}
-        self._opsets, self._calls, self._nodes = opsets, count(), 0
+        self._opsets, self._calls, self._sizes = opsets, count(), dict[_Key, int]()
         self._allowance = limits.Allowance(sum(x.ByteSize() for x in self._functions.values()), _FREE_BYTES)
 
-    def expand(self, graph: GraphProto, callers: tuple[FunctionProto | None, ...]) -> None:
-        """`callers` has None for a body."""
-        if len(callers) > _MOST_DEPTH:
-            raise ResampleError(f"functions and bodies are nested more than {_MOST_DEPTH} deep")
-        nodes = [new for node in graph.node for new in self._expanded(node, callers)]
+    def size(self, nodes: Iterable[NodeProto], callers: tuple[_Key, ...]) -> int:
+        """How many nodes these become. It is quick to count what would take hours to make."""
+        _check_depth(len(callers))
+        keys = list(map(_key, nested_nodes(nodes)))
+        for key in (key for key in keys if key in self._functions and key not in self._sizes):
+            function = self._functions[key]
+            with located(f"function {quote(function.name)}"):
+                if key in callers:
+                    raise ResampleError("it calls itself")
+                self._check_versions(function)
+            self._sizes[key] = 1 + self.size(function.node, (*callers, key))
+        return sum(self._sizes.get(key, 1) for key in keys)
+
+    def expand(self, graph: GraphProto, depth: int) -> None:
+        _check_depth(depth)
+        nodes = [new for node in graph.node for new in self._expanded(node, depth)]
         del graph.node[:]
         graph.node.extend(nodes)
 
-    def _expanded(self, node: NodeProto, callers: tuple[FunctionProto | None, ...]) -> Iterator[NodeProto]:
-        self._nodes += 1
-        check_node_count(self._nodes)
-        if (function := self._functions.get((node.domain, node.op_type, node.overload))) is None:
+    def _expanded(self, node: NodeProto, depth: int) -> Iterable[NodeProto]:
+        if (function := self._functions.get(_key(node))) is None:
             for body in bodies(node):
-                self.expand(body, (*callers, None))
-            yield node
-            return
+                self.expand(body, depth + 1)
+            return [node]
         with located(f"function {quote(function.name)}"):
-            if any(function is caller for caller in callers):
-                raise ResampleError("it calls itself")
-            self._check_versions(function)
             self._allowance.spend(function.ByteSize() + node.ByteSize())
             body = _instance(function, node, f"{node.name or function.name}#{next(self._calls)}")
-        self.expand(body, (*callers, function))
-        yield from body.node
+        self.expand(body, depth + 1)
+        return list(body.node)
 
     def _check_versions(self, function: FunctionProto) -> None:
         """ONNX lets a function import another opset only if its ops are the same in the model's."""
@@ -71,6 +80,15 @@ class _Inliner:
             known = (version for version in versions if defs.has(node.op_type, version, domain))
             if len({defs.get_schema(node.op_type, version, domain).since_version for version in known}) > 1:
                 raise ResampleError(f"{node.op_type} differs between its opset {own[domain]} and the model's")
+
+
+def _key(call: NodeProto) -> _Key:
+    return call.domain, call.op_type, call.overload
+
+
+def _check_depth(depth: int) -> None:
+    if depth > _MOST_DEPTH:
+        raise ResampleError(f"functions and bodies are nested more than {_MOST_DEPTH} deep")
 
 
 def _instance(function: FunctionProto, call: NodeProto, prefix: str) -> GraphProto:

@@ -22,6 +22,12 @@ from resample_ir.ir.types import DType
 
 # For the other types, onnxruntime lacks many of the ops that we have.
 _USUAL_TYPES = {DType.F32, DType.F16, DType.I64, DType.I32, DType.BOOL}
+_BYTES = {DType.U8, DType.I8}
+_MOVES = "Cast Concat Expand Flatten Gather MaxPool Reshape Slice Split Squeeze Transpose Unsqueeze"
+_MORE_TYPES = {
+    **dict.fromkeys(_MOVES.split(), _BYTES),
+    **dict.fromkeys(quantization.CONVERTERS, _BYTES | {DType.U16, DType.I16}),
+}
 # What prepares weights. None of these is random.
 _FOLDED = CONVERTERS.keys()
 
@@ -47,9 +53,8 @@ class Conversion:
             self.proto.op_type not in ("Constant", *OWN_OPS)
             and made.issuperset(self.results)
             and len(set(self.results)) == len(given(self.proto.output))
-            and (
-                standard_name(self.proto) in quantization.CONVERTERS
-                or _USUAL_TYPES.issuperset(x.dtype for x in (*self.operands, *self.results))
+            and (_USUAL_TYPES | _MORE_TYPES.get(standard_name(self.proto), set())).issuperset(
+                x.dtype for x in (*self.operands, *self.results)
             )
         )
 

@@ -330,7 +330,8 @@ class _Importer:
 
     def has_overgrown(self, conversion: Conversion) -> bool:
         most = _MOST_GLUE_TERMS if self.is_split and not conversion.resamples else _MOST_TERMS
-        lengths = (dim for result in conversion.results for dim in result.shape)
+        inherited = {dim for operand in conversion.operands for dim in operand.shape}
+        lengths = {dim for result in conversion.results for dim in result.shape} - inherited
         return any(terms(dim) > most for dim in lengths) and conversion.can_be_hosted
 
     def extern_types(self, proto: NodeProto, operands: Sequence[Value], cause: str) -> list[TensorType]:

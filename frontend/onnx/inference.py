@@ -17,8 +17,16 @@ from resample_ir.frontend.common.elements import MOST_ELEMENTS, Elements, is_sym
 from resample_ir.frontend.onnx.contrib import PURE_OPS
 from resample_ir.frontend.onnx.externs import as_extern, as_node, given, opsets_of
 from resample_ir.frontend.onnx.opaque import as_opaque, is_plain, onnx_type
-from resample_ir.frontend.onnx.operators import Opsets, domain_of, full_name, opset_imports, schema_of
-from resample_ir.frontend.onnx.subgraphs import bodies, nested_graphs
+from resample_ir.frontend.onnx.operators import (
+    RESAMPLING,
+    Opsets,
+    domain_of,
+    full_name,
+    opset_imports,
+    schema_of,
+    standard_name,
+)
+from resample_ir.frontend.onnx.subgraphs import bodies, nested_graphs, nested_nodes
 from resample_ir.frontend.onnx.tensors import TYPE_CODES, element_type
 from resample_ir.ir.expr import Call, Dim, Expr, Symbol, terms
 from resample_ir.ir.graph import Value
@@ -107,13 +115,17 @@ class ResultTypes:
         op = as_extern(node, self._opsets, ())
         alone = as_node(op, inputs, outputs)
         found: dict[str, TypeProto] = {}
-        if schema_of(node, self._opsets) is None:
+        if (schema := schema_of(node, self._opsets)) is None:
             rule = PURE_OPS[domain_of(node), node.op_type]
             if rule and operands and not any(x.is_opaque for x in operands):
                 dtype, shape = rule(operands)
                 lengths = tuple(self.new_length() if dim is None else dim for dim in shape)
                 found["y0"] = names.declaration("y0", TensorType(dtype, lengths)).type
         elif all(x.type != Opaque() for x in operands):
+            if not schema.has_type_and_shape_inference_function:  # its function would not get the defaults
+                missing = schema.attributes.keys() - {attribute.name for attribute in node.attribute}
+                defaults = (schema.attributes[name].default_value for name in sorted(missing))
+                alone.attribute.extend(default for default in defaults if default.type)
             found = self._inferred_by_onnx(
                 alone, opsets_of(op), dict(zip(inputs, operands, strict=True)), names
             )
@@ -179,7 +191,12 @@ def _has_same_padding(node: NodeProto) -> bool:
 
 
 def _is_misinferred(node: NodeProto) -> bool:
-    """ONNX's inference adds `output_padding` to a length that SAME padding has already settled."""
+    """ONNX's inference rounds the lengths of some pools and resizes unlike onnxruntime.
+
+    It also adds `output_padding` to a length that SAME padding has already settled.
+    """
+    if any(standard_name(inner) in RESAMPLING for inner in nested_nodes([node])):
+        return True
     extended = any(attribute.name == "output_padding" and any(attribute.ints) for attribute in node.attribute)
     return node.op_type == "ConvTranspose" and extended and _has_same_padding(node)
 

@@ -93,6 +93,10 @@ def read_sources(sources: Sequence[Source], known: Given, graph: Graph) -> Given
 def _read_file(path: Path, value: Input, white: float) -> tuple[Array, Origin | None]:
     if path.suffix.lower() == ".npy":
         return read_npy(path), None
+    if value.is_opaque:
+        raise ResampleError(
+            f"input {quote(value.name)} is {value.type}, which tells no layout; give a .npy file"
+        )
     from resample_ir.tools.images.reading import read_image  # Pillow loads only when it is needed
 
     return read_image(path, value, white)

@@ -129,6 +129,8 @@ def parse_values(arguments: list[str] | None, graph: Graph) -> dict[str, Array]:
     arrays = {}
     for value, text in _assignments("--value", arguments, graph):
         with located(f"--value: input {quote(value.name)}"):
+            if value.is_opaque:
+                raise ResampleError(f"it is {value.type}; give a .npy file")
             numbers = [value.dtype.scalar(_number(item)) for item in (text.split(",") if text else [])]
             shape = value.type.sizes if value.type.is_fixed else (len(numbers),)
             if (len(shape), math.prod(shape)) != (value.rank, len(numbers)):

@@ -16,11 +16,17 @@ from resample_ir.runtime.module import Module
 from resample_ir.runtime.partitioned.regions import Regions, summary, trains_by_regions
 from resample_ir.runtime.results import check_result, given_results
 from resample_ir.support.caching import cached_property
+from resample_ir.support.errors import ResampleError
 
 if TYPE_CHECKING:
     from resample_ir.runtime.partitioned.tensors import TensorRegions
 
 _log = logging.getLogger("resample_ir")
+
+
+def _has_numbers(result: Any) -> bool:
+    """An opaque result may be a list, or hold strings."""
+    return isinstance(result, np.ndarray) and not result.dtype.hasobject
 
 
 class SplitModule(Module):
@@ -43,11 +49,14 @@ class SplitModule(Module):
         if out is None:
             if values := self._signature.tracked(inputs, named_inputs):
                 return returned(self._tracked(values), torch=False)
-            return returned(self._regions.run(arrays, params), torch)
+            results = self._regions.run(arrays, params)
+            return returned(results, torch and all(map(_has_numbers, results)))
         self._signature.refuse_tracked_out(inputs, named_inputs, out)
         outs = out if isinstance(out, tuple | list) else [out]
         targets = given_results(outs, len(self._graph.outputs), arrays)
         results = self._regions.run(arrays, params)
+        if not all(map(_has_numbers, results)):
+            raise ResampleError("out takes only results that are arrays of numbers")
         for target, result in zip(targets, results, strict=True):
             check_result(target, TensorType(DType.of(result.dtype), result.shape))
         for target, result in zip(targets, results, strict=True):

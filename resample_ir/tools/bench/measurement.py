@@ -16,7 +16,7 @@ from resample_ir.support.cores import default_threads
 from resample_ir.tools.bench.agreement import check_agreement
 from resample_ir.tools.bench.split import frameworks_of, split_kernel_runs
 from resample_ir.tools.bench.timing import Entrant, Pace, Steps, time_in_turns
-from resample_ir.tools.models import Model
+from resample_ir.tools.models import Model, checked_tensors
 from resample_ir.tools.verify.peers import NO_PEER, PeerCall, Verdict, failure, find_peer, torch_threads
 
 
@@ -50,7 +50,7 @@ def measure(model: Model, inputs: Mapping[str, Array], peer_model: Path, seconds
     """`inputs` are in the graph's order."""
     arrays, start = list(inputs.values()), time.perf_counter()
     module = model.compile()
-    results = as_tuple(module(*arrays))
+    results = checked_tensors(model.graph, as_tuple(module(*arrays)))
     first_call_seconds = time.perf_counter() - start
 
     threads, frameworks = model.threads or default_threads(), frameworks_of(model.graph)

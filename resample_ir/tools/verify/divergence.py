@@ -11,7 +11,7 @@ from resample_ir.ir.types import Array
 from resample_ir.passes.simplify.remove_dead import remove_dead
 from resample_ir.runtime.arguments import as_tuple
 from resample_ir.tools.compare import Report
-from resample_ir.tools.models import Model
+from resample_ir.tools.models import Model, is_tensor
 from resample_ir.tools.verify.expectations import Expectation, expectations
 from resample_ir.tools.verify.slack import Rival
 
@@ -36,7 +36,7 @@ def in_compiled_code(model: Model, arrays: Sequence[Array], output: Value) -> Di
         part = _cut_after(graph, cut)
         results = as_tuple(model.compile(part)(*arrays))
         for value, result in zip(part.outputs, results, strict=True):
-            if not (report := expected[value].check(result)):
+            if is_tensor(result) and not (report := expected[value].check(result)):
                 reports[cut] = report
         return cut in reports
 
@@ -63,7 +63,7 @@ def in_framework(
     graph = remove_dead(graph)
     expected = _of_every_value(graph, arrays, rival)
     for name, (nodes, values) in _source_nodes(graph).items():
-        for value in values:
+        for value in (x for x in values if is_tensor(expected[x].value)):
             if (report := _mismatch(expected[value], theirs.get(name, ()), len(values))) is not None:
                 # A source node may be several of ours, and the one that resamples says the most.
                 main = next((x for x in nodes if hasattr(x.op, "axes")), nodes[-1])

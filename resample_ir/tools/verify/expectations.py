@@ -24,6 +24,7 @@ from resample_ir.ir.types import Array, DType, TensorType
 from resample_ir.runtime.arguments import as_tuple
 from resample_ir.support.errors import ResampleError, located
 from resample_ir.tools.compare import Report, compare, distance, flipped_by_chance, tolerance
+from resample_ir.tools.models import is_tensor
 from resample_ir.tools.verify.slack import (
     EXACT,
     Estimate,
@@ -119,10 +120,13 @@ class _Interpreter:
             return [known[output] for output in node.op.body.outputs]
         op = node.op if isinstance(node.op, Param) else substituted(node.op, self._bindings)
         op, values = as_computed_by(self._rival, op), [x.value for x in operands]
-        results, found = _evaluated(op, values), []
-        shadows = self._shadows(op, operands, results)
+        results, found = _evaluated(op, values, node.operands), []
+        shadows = self._shadows(op, operands, results, node.operands)
         for declared, result, shadow in zip(node.results, results, shadows, strict=True):
-            for dim, length in zip(declared.shape, result.shape, strict=True):
+            if not is_tensor(result):  # such as a sequence, which only another extern reads
+                found.append(Expectation(result, EXACT, shadow=shadow))
+                continue
+            for dim, length in zip(declared.shape, result.shape, strict=False):
                 if isinstance(dim, Symbol):  # an extern's result may have a length that depends on the data
                     self._bindings.setdefault(dim, length)
             own = own_slack(op, values, result, self._rival)
@@ -143,18 +147,21 @@ class _Interpreter:
         return found
 
     def _shadows(
-        self, op: Op, operands: Sequence[Expectation], results: Sequence[Array]
+        self, op: Op, operands: Sequence[Expectation], results: Sequence[Array], declared: Sequence[Value]
     ) -> Sequence[Array | None]:
         if not isinstance(op, Extern) and all(x.shadow is None for x in operands):
             return [None] * len(results)
         shaken = [self._shaken(x.value, x.slack) if x.shadow is None else x.shadow for x in operands]
         try:
-            shadows = _evaluated(op, shaken)
+            shadows = _evaluated(op, shaken, declared)
         except ResampleError:  # the noise has put an index out of range, so it starts afresh from here
             return results
-        return [x if x.shape == result.shape else result for x, result in zip(shadows, results, strict=True)]
+        pairs = zip(shadows, results, strict=True)
+        return [result if is_tensor(x) and x.shape != result.shape else x for x, result in pairs]
 
     def _shaken(self, value: Array, slack: Array) -> Array:
+        if not is_tensor(value):
+            return value
         signs = self._random.integers(0, 2, value.shape, np.int8) * 2 - 1 if slack.any() else 0
         return Estimate(value, np.where(np.isinf(slack), 0, slack)).moved(signs)
 
@@ -162,7 +169,9 @@ class _Interpreter:
 def _drift(operands: Sequence[Array], result: Array, shadow: Array | None) -> float:
     """The shadow's largest error, except in a decision on floats, where that would let anything pass."""
     assert shadow is not None
-    if not DType.of(result.dtype).is_float and any(DType.of(x.dtype).is_float for x in operands):
+    if not DType.of(result.dtype).is_float and any(
+        DType.of(x.dtype).is_float for x in filter(is_tensor, operands)
+    ):
         return 0
     errors = distance(shadow, result)
     return float(errors.max(initial=0, where=np.isfinite(errors)))
@@ -192,10 +201,12 @@ def _void(op: Op, operands: Sequence[Expectation]) -> Array:
     return np.asarray(reduce(np.logical_or, voids) if isinstance(op, Pointwise) else False)
 
 
-def _evaluated(op: Op, operands: Sequence[Array]) -> Sequence[Array]:
+def _evaluated(op: Op, operands: Sequence[Array], declared: Sequence[Value]) -> Sequence[Array]:
     if not isinstance(op, Extern):
         return [np.asarray(result) for result in run_op(op, operands)]
     builder = Builder()
-    inputs = (builder.input(f"x{n}", TensorType(DType.of(x.dtype), x.shape)) for n, x in enumerate(operands))
+    pairs = zip(operands, declared, strict=True)
+    types = (value.type if value.is_opaque else TensorType(DType.of(x.dtype), x.shape) for x, value in pairs)
+    inputs = (builder.input(f"x{n}", type) for n, type in enumerate(types))
     results = builder.add_node(op, *inputs).results
     return as_tuple(api.evaluate(builder.finish(op.operator, results), *operands))

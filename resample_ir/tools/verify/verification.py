@@ -12,7 +12,7 @@ from resample_ir.ir.types import Array, DType
 from resample_ir.runtime.arguments import as_tuple
 from resample_ir.support.cores import default_threads
 from resample_ir.tools.compare import Report, distance
-from resample_ir.tools.models import Model, output_names
+from resample_ir.tools.models import Model, checked_tensors, output_names
 from resample_ir.tools.verify import divergence
 from resample_ir.tools.verify.evidence import Evidence
 from resample_ir.tools.verify.expectations import Expectation, expectations
@@ -89,7 +89,7 @@ def verify_model(
 ) -> tuple[Comparison, Comparison]:
     """With the interpreter, and with the framework. `inputs` are in the graph's order."""
     arrays = list(inputs.values())
-    results = as_tuple(model.compile()(*arrays))
+    results = checked_tensors(model.graph, as_tuple(model.compile()(*arrays)))
     ours = compared("interpreter", model.graph, results, expected_outputs(model.graph, arrays, Rival.OURS))
     for output, outcome in zip(model.graph.outputs, ours.outcomes, strict=True):
         if not outcome.report:

@@ -32,10 +32,14 @@ def i64(*values):
     return np.array(values, np.int64)
 
 
+def parsed_model(text, opsets):
+    imports = ", ".join(f'"{domain}" : {version}' for domain, version in opsets.items())
+    return onnx.parser.parse_model(f"<ir_version: 10, opset_import: [{imports}]> {text}")
+
+
 def text_model(inputs, body, opset=19, outputs="y", **constants):
     """A model from ONNX's textual syntax, with untyped outputs."""
-    header = f'<ir_version: 10, opset_import: ["" : {opset}]>'
-    model = onnx.parser.parse_model(f"{header} case ({inputs}) => ({outputs}) {{ {body} }}")
+    model = parsed_model(f"case ({inputs}) => ({outputs}) {{ {body} }}", {"": opset})
     model.graph.initializer.extend(numpy_helper.from_array(np.asarray(v), k) for k, v in constants.items())
     return model
 
