@@ -39,8 +39,9 @@ class StagedBlock:
         self._ends = {
             role: (self._corner[role] + n).at_most(args("extent", role)) for role, n in sizes.items()
         }
-        window = args.table("stage", "windows") + steps[self._last.role] * (2 * b.index.itemsize)
-        start, self._stop = (aligned(window, 2 * b.index.itemsize).load(b.index, 2).lane(n) for n in (0, 1))
+        size = b.index.itemsize
+        window = args.table("stage", "windows") + steps[self._last.role] * (2 * size)
+        start, self._stop = ((aligned(window, 2 * size) + n * size).load(b.index) for n in (0, 1))
         # What the stage's first cell holds.
         self._origin = self._corner | {
             self._last.role: start & -self._filling.lanes if self._is_row_last else start

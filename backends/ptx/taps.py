@@ -95,8 +95,6 @@ class PassTable:
 
 
 def _run(table: Pointer, dtype: DType, first: Val, count: int) -> list[Val]:
-    size = dtype.itemsize
-    together = gcd(count, WIDEST_GPU_ACCESS // size)
-    start = aligned(table + first * size, together * size)
-    vectors = [(start + n * size).load(dtype, together) for n in range(0, count, together)]
-    return [vector.lane(n) for vector in vectors for n in range(together)]
+    """LLVM merges the loads. It would take a vector apart first, and forget that its memory is constant."""
+    start = aligned(table + first * dtype.itemsize, gcd(count * dtype.itemsize, WIDEST_GPU_ACCESS))
+    return [(start + n * dtype.itemsize).load(dtype) for n in range(count)]

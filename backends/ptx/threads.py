@@ -64,7 +64,10 @@ def divided_out(args: Arguments, number: Val, roles: Sequence[Role]) -> list[Val
 
 def steps_of(args: Arguments, variant: GpuVariant, item: Val) -> tuple[list[Val], Val]:
     """Which step along each outer axis, and along the row, an item is. Channels come as a position."""
-    *outer, x = divided_out(args, item, [*range(variant.outer_axes), "x"])
-    if variant.blocked:  # the last block steps back
-        outer[-1] = (outer[-1] * variant.bundle).at_most(args("extent", "c") - variant.bundle)
-    return outer, x
+    axes = list(range(variant.outer_axes))
+    if not variant.blocked:
+        *outer, x = divided_out(args, item, [*axes, "x"])
+        return outer, x
+    # Blocks of channels change slowest, since neighbouring rows read the same pixels. The last steps back.
+    block, *outer, x = divided_out(args, item, [axes[-1], *axes[:-1], "x"])
+    return [*outer, (block * variant.bundle).at_most(args("extent", "c") - variant.bundle)], x

@@ -142,7 +142,10 @@ def _depth(nest: Nest, schedule: Schedule) -> float:
 
 def _alone(nest: Nest, schedule: Schedule) -> _Work:
     row, lanes, depth = schedule.row, schedule.lanes, _depth(nest, schedule)
-    blend = _blending(nest, schedule, list(nest.tables), lanes, {row: lanes * _pace(nest, row)})
+    gap_of, threads = {row: lanes * _pace(nest, row)}, divided_up(nest.extents[row], lanes)
+    for axis in schedule.outer[-1:]:  # a warp that is longer than the row goes on in the next
+        gap_of[axis] = pick(threads < WARP, _pace(nest, axis) / threads, 0.0)
+    blend = _blending(nest, schedule, list(nest.tables), lanes, gap_of)
     each = blend.instructions + _finishing(nest, schedule, row, float(lanes))
     waits = blend.waits + len(nest.images) + depth / 4
     return _Work(_SETUP + 10 * len(nest.tables) + depth * each, waits + 1)

@@ -11,11 +11,17 @@ import numpy as np
 
 from resample_ir.api.options import checked_threads
 from resample_ir.ir.graph import Graph
-from resample_ir.ir.types import Array
 from resample_ir.runtime.module import Module
 from resample_ir.runtime.tracers import refuse_traced_out
 from resample_ir.support.errors import ResampleError
-from resample_ir.support.hosts import host_view, is_being_traced, is_on_device, is_torch, untracked_view
+from resample_ir.support.hosts import (
+    host_view,
+    is_being_traced,
+    is_differentiated,
+    is_on_device,
+    is_torch,
+    untracked_view,
+)
 
 if TYPE_CHECKING:
     from resample_ir.runtime.cuda.arrays import AnyArray
@@ -37,9 +43,17 @@ def outline(array: Any, is_traced: bool) -> "AnyArray":
     return host_view(array)
 
 
-def plain_array(x: Any) -> Array | None:
-    """The array of a tensor that neither autograd nor a tracer follows."""
-    return None if is_being_traced() else untracked_view(x)
+def plain_array(x: Any) -> Any:
+    """The array of a tensor that neither autograd nor a tracer follows. On a GPU it is the tensor."""
+    if is_being_traced():
+        return None
+    if getattr(x, "is_cuda", False) is True and is_torch(x):
+        return None if is_differentiated(x) else x
+    return untracked_view(x)
+
+
+def is_plain_cuda_tensor(x: Any) -> bool:
+    return is_torch(x) and plain_array(x) is x
 
 
 def with_leading_axes(x: Any, count: int) -> Any:

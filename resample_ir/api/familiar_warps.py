@@ -1,4 +1,4 @@
-"""A short cut for the usual warp: a NumPy array by one matrix, with options that have been checked before."""
+"""Short cuts for the usual warps, with options that have been checked before."""
 
 import operator
 from collections.abc import Sequence
@@ -18,11 +18,14 @@ _is_near = partial(operator.ge, float(FARTHEST_IN_F32))  # which NaN is not
 
 
 class FamiliarWarp:
-    """`module` is the one for positions that stay near the origin, and `inputs` are its inputs after `x`."""
+    """Of a NumPy array by one matrix.
+
+    `module` is the one for positions that stay near the origin, and `inputs` are its inputs after `x`.
+    """
 
     def __init__(self, module: Module, axes: Sequence[int] | None, inputs: Sequence[Array]) -> None:
         matrix, *self._others = inputs
-        self._executable, self._precision = executable_of(module), matrix.dtype
+        self._module, self._precision = module, matrix.dtype
         # One number is part of the plan, but a colour is an array that the kernel reads.
         self._fill = (inputs[2].item(),) if _FILL in planner_of(module).shape_inputs else ()
         self._axes, self._has_default_axes = tuple(axes or (-2, -1)), axes is None
@@ -33,7 +36,7 @@ class FamiliarWarp:
             return None
         arrays = x, np.ascontiguousarray(matrix, self._precision), *self._others  # no kernel reads the size
         try:
-            results = self._executable.entry(arrays, lengths + self._fill)
+            results = executable_of(self._module).entry(arrays, lengths + self._fill)
         except ResampleError:  # the full checks say where it arises
             return None
         return results[0] if type(results) is tuple else None
@@ -54,3 +57,17 @@ class FamiliarWarp:
         factors = (*size[::-1], 1) * len(matrix)  # the most that each entry is multiplied by
         is_near = all(map(_is_near, map(abs, map(operator.mul, matrix.ravel().tolist(), factors))))
         return tuple(size) if is_near else None
+
+
+class FamiliarCudaWarp(FamiliarWarp):
+    """Of a CUDA tensor of one shape to one size, by a transform on its card or by one matrix on the host."""
+
+    def run(self, x: Any, transform: Any, size: Any) -> Any:
+        if type(transform) is np.ndarray:
+            if self.lengths(x, transform, size) is None:
+                return None
+            transform = np.ascontiguousarray(transform, self._precision)
+        try:
+            return self._module(x, transform, *self._others)
+        except ResampleError:
+            return None

@@ -1,6 +1,6 @@
 """`resize`, for callers with an array and no graph."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 from numbers import Integral, Real
@@ -17,10 +17,10 @@ from resample_ir.api.arrays import (
     threads_for,
     traced_runner,
 )
+from resample_ir.api.familiar_resizes import FamiliarCudaResize, FamiliarResize, form_of
 from resample_ir.api.options import checked_flag, checked_word
-from resample_ir.api.spelling import are_plain, spelled
+from resample_ir.api.spelling import are_plain
 from resample_ir.api.stand_ins import Retyped, StandIn, has_foreign_type, is_pil_image
-from resample_ir.frontend.common.alpha import ALPHA_CHANNELS
 from resample_ir.frontend.common.channels_last import axes_needed, looks_channels_last
 from resample_ir.frontend.numpy.traced import tracer_of
 from resample_ir.frontend.presets.resize import (
@@ -36,8 +36,7 @@ from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.expr import Element, Expr, Symbol
 from resample_ir.ir.graph import Graph
 from resample_ir.ir.types import Array, DType, TensorType
-from resample_ir.runtime.cpu.executable import Executable
-from resample_ir.runtime.module import Module, executable_of
+from resample_ir.runtime.module import Module
 from resample_ir.runtime.tracers import one_step_for_dynamo
 from resample_ir.support.errors import ResampleError, located
 from resample_ir.support.hosts import host_view, is_being_traced, is_on_device, is_torch, to_torch
@@ -47,8 +46,7 @@ _MOST_MODULES = 64
 _LARGEST_NUMBER = 2**63  # beyond any axis, and far from overflowing a float
 _ORDINARY = 2**-62, 2**62  # the sizes and scales that no rule refuses before it knows the lengths
 _NUMBER_TYPES = {"size": DType.I64, "scale": DType.F64, "box": DType.F64}  # of the graph's inputs after x
-_LISTS, _WITH_ALPHA = (tuple, list), [(count,) for count in ALPHA_CHANNELS]
-_REALS = frozenset({int, np.int32, np.int64, np.float32, np.float64})  # that a box is often made of
+_familiar: Recent[FamiliarResize] = Recent(_MOST_MODULES)
 
 
 @one_step_for_dynamo
@@ -85,9 +83,7 @@ def resize(
     """
     options, form = (axes, mode, like, antialias, align_corners, size_rule, alpha, threads), None
     if out is None and (array := x if type(x) is np.ndarray else plain_array(x)) is not None:
-        given = size if scale is None else scale
-        count = type(given) in _LISTS and len(cast(Any, given))
-        form = _form(array, options, size is None, scale is None, box is None, count)
+        form, given = form_of(array, options, size, scale, box), size if scale is None else scale
         if (familiar := _familiar.get(form)) and (result := familiar.run(array, given, box)) is not None:
             return result if array is x else to_torch(result)
     with located("resize"):
@@ -99,7 +95,8 @@ def resize(
             module, numbers = _prepared(x, size, scale, box, *options)
             check_place_of_out(out, x)
             if form and len(numbers) == 1 + (box is not None) and are_plain(options):
-                _familiar.add(form, _FamiliarResize(executable_of(cast(Module, module)), numbers))
+                kind = FamiliarCudaResize if is_on_device(x) else FamiliarResize
+                _familiar.add(form, kind(cast(Module, module), numbers))
             return module(x, *numbers, out=out)
         if is_pil_image(x) and like in (None, "pillow"):
             like, mode = "pillow", "cubic" if mode is None else mode
@@ -122,47 +119,6 @@ def _stand_in(x: Any, request: Request, out: Any) -> tuple[StandIn, Request]:
         _check_default_axes(request, shape := host_view(x).shape, is_torch(x))
         request = replace(request, axes=tuple(resized_axes(request, len(shape))))
     return Retyped(x, sampling_of(request).blends, out), request
-
-
-class _FamiliarResize:
-    """A resize on the host whose options have been checked. Its plan checks each new size, scale or box."""
-
-    def __init__(self, executable: Executable, inputs: Sequence[Array]) -> None:
-        """`inputs` are those after `x`. No kernel reads them, so they serve every call."""
-        self._executable, self._inputs = executable, inputs
-        self._count, self._are_scales = len(inputs[0]), inputs[0].dtype.kind == "f"
-
-    def run(self, x: Array, given: Any, box: Any) -> Array | None:
-        """None if the call needs the full checks."""
-        if type(given) is not tuple:
-            given = tuple(given) if type(given) is list else (given,) * self._count
-        if self._are_scales:
-            given = _as_floats(given)
-        if box is not None:
-            if type(box := box.tolist() if type(box) is np.ndarray else box) not in _LISTS:
-                return None
-            given += _as_floats(box)
-        try:
-            results = self._executable.entry((x, *self._inputs), given)
-        except ResampleError:  # the full checks say where it arises
-            return None
-        return results[0] if type(results) is tuple else None
-
-
-def _as_floats(numbers: Sequence[Any]) -> tuple[Any, ...]:
-    """Anything else stays as it is, and the native call turns it down."""
-    return tuple([float(n) if type(n) in _REALS and -(2**53) < n < 2**53 else n for n in numbers])
-
-
-_familiar: Recent[_FamiliarResize] = Recent(_MOST_MODULES)
-
-
-def _form(x: Array, options: tuple[Any, ...], *numbers: Any) -> Hashable:
-    """All that decides which module a call gets. None if the default axes have to be checked."""
-    shape = x.shape
-    if options[0] is None and (looks_channels_last(shape, True) or looks_channels_last(shape, False)):
-        return None
-    return x.dtype, len(shape), shape[-1:] in _WITH_ALPHA, spelled(options), numbers
 
 
 def checked_request(

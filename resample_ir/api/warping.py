@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import numpy as np
 
 from resample_ir.api.arrays import (
     Runner,
     check_place_of_out,
+    is_plain_cuda_tensor,
     new_module,
     outline,
     threads_for,
     traced_runner,
     with_leading_axes,
 )
-from resample_ir.api.familiar_warps import FamiliarWarp
+from resample_ir.api.familiar_warps import FamiliarCudaWarp, FamiliarWarp
 from resample_ir.api.fills import Fill, checked_fill, colour_axis, plain_fill
 from resample_ir.api.spelling import are_plain, spelled
 from resample_ir.api.stand_ins import Retyped, has_foreign_type, is_pil_image
@@ -64,9 +65,6 @@ from resample_ir.support.hosts import (
 )
 from resample_ir.support.recent import Recent
 
-if TYPE_CHECKING:
-    pass
-
 _MOST_MODULES = 64
 _familiar: Recent[FamiliarWarp] = Recent(_MOST_MODULES)
 
@@ -105,11 +103,16 @@ def warp(
 
     A CUDA tensor or a CuPy array is warped on its GPU, by a transform that is there or on the host.
     """
-    is_plain = type(x) is type(matrix) is np.ndarray and flow is grid is out is None
-    if is_plain:
-        key = x.dtype, x.ndim, matrix.dtype, matrix.shape, spelled(axes, mode, padding, fill, threads)
-        if (familiar := _familiar.get(key)) and (result := familiar.run(x, matrix, size)) is not None:
-            return result
+    key: Hashable = None
+    if type(x) is type(matrix) is np.ndarray and flow is grid is out is None:
+        key, given = (
+            (x.ndim, x.dtype, matrix.dtype, matrix.shape, spelled(axes, mode, padding, fill, threads)),
+            matrix,
+        )
+    elif out is None and is_plain_cuda_tensor(x):
+        key, given = _cuda_form(x, (matrix, flow, grid), spelled(size, axes, mode, padding, fill, threads))
+    if key and (familiar := _familiar.get(key)) and (result := familiar.run(x, given, size)) is not None:
+        return result
     with located("warp"):
         name, given = only_one(matrix=matrix, flow=flow, grid=grid)
         if tracer := tracer_of(x, given, size, axes, fill, out):
@@ -132,11 +135,19 @@ def warp(
             return _with_fill_as_data(x, fill, {name: given, **options}, out, is_traced)
         module, added, inputs = _prepared(x, name, given, size, axes, mode, padding, fill, threads, is_traced)
         check_place_of_out(out, x)
-        if is_plain and matrix.ndim == 2 and are_plain(axes, mode, padding, fill, threads):
-            familiar = FamiliarWarp(cast(Module, module), axes, inputs)
-            if familiar.lengths(x, matrix, size):
+        if key and not added and are_plain(axes, mode, padding, fill, threads, size if is_torch(x) else None):
+            familiar = (FamiliarCudaWarp if is_torch(x) else FamiliarWarp)(cast(Module, module), axes, inputs)
+            if is_torch(given) or (given.ndim == 2 and familiar.lengths(x, given, size)):
                 _familiar.add(key, familiar)
         return module(with_leading_axes(x, added), *inputs, out=out)
+
+
+def _cuda_form(x: Any, transforms: tuple[Any, Any, Any], options: bytes | None) -> tuple[Hashable, Any]:
+    """All that decides which module a call gets, if its transform is a usual one. And that transform."""
+    match [(number, given) for number, given in enumerate(transforms) if given is not None]:
+        case [(number, given)] if (number == 0 and type(given) is np.ndarray) or is_plain_cuda_tensor(given):
+            return (x.shape, x.dtype, number, type(given), given.dtype, given.shape, options), given
+    return None, None
 
 
 def _through_stand_in(x: Any, axes: Any, mode: Any, fill: Any, out: Any, others: dict[str, Any]) -> Any:

@@ -1,23 +1,28 @@
 """What `benchmarks.gpu` does without a card."""
 
-import resample_ir as rir
-from benchmarks import gpu as gpu_benchmark
-from tests.gpu.graphs import cuda
+from benchmarks.gpu import workloads
+from benchmarks.gpu.__main__ import main
+from benchmarks.gpu.stopwatch import Seconds
 
 
-def test_the_benchmark_writes_graphs_but_times_nothing_without_a_card(stand_in, tmp_path, capsys):
+def test_nothing_is_run_without_a_card(stand_in, tmp_path, capsys):
     stand_in.capabilities.clear()
-    assert gpu_benchmark.main(["area_down", "--write-graphs", str(tmp_path)]) == 0
-    assert cuda(rir.load(tmp_path / "area_down.rir")).kernels
-    assert gpu_benchmark.main(["area_down", "--read-graphs", str(tmp_path)]) == 2
+    assert main(["--report", str(tmp_path / "card.md")]) == 2
     printed = capsys.readouterr()
-    assert not printed.out
+    assert not printed.out and not list(tmp_path.iterdir())
     assert "no NVIDIA GPU is visible" in printed.err
 
 
-def test_the_benchmark_gives_no_mean_over_a_wrong_answer():
-    right = gpu_benchmark.Outcome("area_down", {"resample_ir": 1, "eager": 8, "torch.compile": 2}, 1, 50, [])
-    wrong = gpu_benchmark.Outcome("max_pool_3x3", {"eager": 8}, 1, 50, [])
-    assert gpu_benchmark.row(right, bandwidth=100).endswith("| 2.00x | 0.0 | 50% |")
-    assert "**2.00x** (target: 1.5x)" in next(gpu_benchmark.summary([right]))
-    assert "none" in next(gpu_benchmark.summary([right, wrong]))
+def test_there_is_no_mean_over_a_wrong_answer():
+    times = {"resample_ir": Seconds(1, 4, 0), "eager": Seconds(8, 12, 0), "torch.compile": Seconds(2, 20, 0)}
+    right = workloads.Outcome("area_down", times, 1, 50, [])
+    wrong = workloads.Outcome("max_pool_3x3", {"eager": times["eager"]}, 1, 50, [])
+    cells = workloads.row(right, bandwidth=100).strip("| ").split(" | ")
+    assert (cells[4], cells[8], cells[-1]) == ("2.00x", "3.00x", "50%")
+    assert "**2.00x** on the device, **3.00x** in wall time" in next(workloads.summary([right], 100))
+    assert "none" in next(workloads.summary([right, wrong], 100))
+
+
+def test_a_batch_keeps_its_layout():
+    (image,) = workloads.job_of("bilinear_up2_nhwc", batch=3).inputs
+    assert (image.shape, image.stride(1)) == ((3, 64, 64, 64), 1)

@@ -250,3 +250,24 @@ def test_any_array_with_the_cuda_interface_is_read_and_written(stand_in):
     ]:
         with pytest.raises(rir.ResampleError, match=message):
             module(x, y, out=given)
+
+
+def test_a_repeated_resize_or_warp_still_checks_and_follows_its_arguments(tensors):
+    x, shift = tensors.put(X), np.float32([[1, 0, 1], [0, 1, 0]])
+    for size, box in [((5, 7), (1, 1, 9, 8)), ((5, 7), (2, 0.5, 19, 9)), ((6, 7), (1, 1, 9, 8))] * 2:
+        expected = rir.resize(X, size, box=box, like="pillow", axes=(1, 2))
+        assert_agrees(tensors.get(rir.resize(x, size, box=box, like="pillow", axes=(1, 2))), expected)
+    for size, box in [
+        ((5, 7.0), (1, 1, 9, 8)),
+        ((5, -7), (1, 1, 9, 8)),
+        ((5, 7), (1, 1, 99, 8)),
+        ((5, 7), (1, 1, 9)),
+    ]:
+        with pytest.raises(rir.ResampleError, match=r"^resize: "):
+            rir.resize(x, size, box=box, like="pillow", axes=(1, 2))
+    for matrix in shift, 2 * shift, shift / 2:
+        for given in matrix, tensors.put(matrix):
+            assert_agrees(tensors.get(rir.warp(x, given, fill=3)), rir.warp(X, matrix, fill=3), 2e-5)
+    with pytest.raises(rir.ResampleError, match="matrix: it holds a number that is not finite"):
+        rir.warp(x, shift * np.nan, fill=3)
+    assert rir.warp(x, tensors.put(shift).requires_grad_(), fill=3).requires_grad

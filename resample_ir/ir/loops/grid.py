@@ -14,7 +14,7 @@ TAP_GROUP = 4  # a loop takes so many taps at a time, so that their loads are in
 
 
 def step_counts(nest: Nest, schedule: Schedule) -> dict[int, Int]:
-    """By loop axis, outermost first: how many threads or teams lie along it or, with a stage, blocks."""
+    """By loop axis: how many threads or teams lie along it or, with a stage, blocks."""
     steps = dict.fromkeys(schedule.outer, 1)
     if schedule.order:
         steps[schedule.outer[-1]] = schedule.strip
