@@ -35,6 +35,11 @@ def _broadcast(operands: Sequence[Value]) -> tuple[DType, Sequence[Dim | None]]:
     return operands[0].dtype, [None] * max(x.rank for x in operands)
 
 
+def _quantized_pieces(operands: Sequence[Value]) -> tuple[DType, Sequence[Dim | None]]:
+    """The result's scale and zero point come before them."""
+    return _same_rank(operands[2:] or operands)
+
+
 def _image(operands: Sequence[Value]) -> tuple[DType, Sequence[Dim | None]]:
     return DType.U8, [None, None, 3]
 
@@ -75,6 +80,7 @@ PURE_OPS: dict[tuple[str, str], Rule | None] = {
         QLinearGlobalAveragePool""",
     ),
     **_rows("com.microsoft", _broadcast, "QLinearAdd QLinearMul"),
+    **_rows("com.microsoft", _quantized_pieces, "QLinearConcat"),
     **_rows(
         "com.microsoft",
         None,
@@ -82,7 +88,7 @@ PURE_OPS: dict[tuple[str, str], Rule | None] = {
         DequantizeLinear DynamicQuantizeLSTM DynamicQuantizeMatMul DynamicTimeWarping EmbedLayerNormalization
         ExpandDims FusedMatMul GatherBlockQuantized GatherND GreedySearch GroupQueryAttention LinearAttention
         MatMulFpQ4 MatMulInteger16 MatMulIntegerToFloat MoE MultiHeadAttention MurmurHash3 NGramRepeatBlock
-        QAttention QEmbedLayerNormalization QGemm QLinearConcat QLinearWhere QMoE QuantizeLinear Range
+        QAttention QEmbedLayerNormalization QGemm QLinearWhere QMoE QuantizeLinear Range
         Sampling SparseAttention Tokenizer TransposeMatMul UnfoldTensor Unique WhisperBeamSearch
         WordConvEmbedding""",
     ),
