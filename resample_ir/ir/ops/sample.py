@@ -51,9 +51,10 @@ class Sampler(TensorOp):
         if any(x.rank != image.rank for x in coordinates):
             raise ResampleError(f"the coordinates must have the image's rank, {image.rank}")
         kept = image.resized((axis, 1) for axis in self.sampled_axes)
-        if any(image.shape[axis] == 0 for axis in self.sampled_axes):
+        shape = broadcast_shapes(kept.shape, *(x.shape for x in coordinates))
+        if any(image.shape[axis] == 0 for axis in self.sampled_axes) and all(n != 0 for n in shape):
             raise ResampleError(f"an image of shape {format_shape(image.shape)} has nothing to sample")
-        return TensorType(image.dtype, broadcast_shapes(kept.shape, *(x.shape for x in coordinates)))
+        return TensorType(image.dtype, shape)
 
     def index(self, shape: tuple[int, ...], positions: Sequence[Array]) -> tuple[Array, ...]:
         """Into an image of `shape`, for whole-numbered `positions`, which may lie anywhere, or be NaN."""

@@ -137,6 +137,12 @@ def test_resampling_that_only_onnxruntime_defines_is_compiled(opset, body):
     assert not has_externs(agreeing(body, opset=opset))
 
 
+def test_a_detector_that_finds_nothing_gathers_from_nothing():
+    calls = [{"x": noise(n, 5), "i": np.zeros(n, np.int64)} for n in (0, 2)]
+    graph = agreeing("y = Gather (x, i)", *calls, inputs="float[n, 5] x, int64[k] i")
+    assert "has nothing to sample" in refusal(rir.evaluate, graph, noise(0, 5), i64(0))
+
+
 def test_a_result_that_nothing_reads_needs_no_type():
     body = "p = MaxPool <kernel_shape = [2, 2]> (x)  y, mask = Dropout <ratio = 0.5> (p)"
     agreeing(body, opset=9)
