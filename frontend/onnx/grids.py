@@ -1,17 +1,16 @@
 """Ops that sample an image where another tensor says: GridSample, its AffineGrid, and RoiAlign."""
 
 import math
-from typing import NamedTuple
 
 from resample_ir.frontend.common.blending import blending_type, stored
+from resample_ir.frontend.common.rois import Rois, roi_align
 from resample_ir.frontend.common.sampling import affine_grid, grid_coordinates
 from resample_ir.frontend.onnx.node import Converter, NotCompiledError, OnnxNode, require_shape, spatial_axes
 from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.graph import Value
 from resample_ir.ir.indexing import Border
 from resample_ir.ir.ops import pointwise as ops
-from resample_ir.ir.ops.sample import MOST_BIN_SAMPLES, Sample, SampleBins, SampledAxis
-from resample_ir.ir.ops.sources import Linspace
+from resample_ir.ir.ops.sample import MOST_BIN_SAMPLES, Sample, SampledAxis
 from resample_ir.ir.tables.recipes import Combine, Filter
 from resample_ir.ir.types import DType
 from resample_ir.support.errors import ResampleError
@@ -63,20 +62,6 @@ def _affine_grid(emit: Emitter, node: OnnxNode) -> Value:
     return emit.cast(affine_grid(emit, theta, lengths, align_corners), theta.dtype)
 
 
-class _Bins(NamedTuple):
-    """Where the samples of each region's bins lie on one axis, as `SampleBins` takes it."""
-
-    start: Value
-    step: Value
-    number: Value
-
-
-def _one_per_pixel(emit: Emitter, pitch: Value) -> Value:
-    """How many samples a bin takes. One that is not finite has none in the image, and is not searched."""
-    finite = emit.add(ops.Less(), pitch, emit.scalar(math.inf, pitch.dtype))
-    return emit.add(ops.Where(), finite, emit.add(ops.Ceil(), pitch), emit.scalar(0, pitch.dtype))
-
-
 def _roi_align(emit: Emitter, node: OnnxNode) -> Value:
     combine = node.choice("mode", {"avg": Combine.SUM, "max": Combine.MAX})
     half_pixel = node.choice(
@@ -84,38 +69,14 @@ def _roi_align(emit: Emitter, node: OnnxNode) -> Value:
     )
     height, width = node.positive("output_height"), node.positive("output_width")
     scale, samples = node.attribute("spatial_scale"), node.attribute("sampling_ratio")
-    if not 0 <= samples <= MOST_BIN_SAMPLES:
-        error = ResampleError if samples < 0 else NotCompiledError
-        raise error(f"sampling_ratio must be from 0 to {MOST_BIN_SAMPLES}, not {samples}")
-    x, rois, batch = node.operands()
-    wide = ops.check_dtypes(ops.FLOATS, x.type, rois.type).computed_as
+    if samples > MOST_BIN_SAMPLES:
+        raise NotCompiledError(f"sampling_ratio must be from 0 to {MOST_BIN_SAMPLES}, not {samples}")
+    x, boxes, batch = node.operands()
     require_shape(emit, "X", x, [None] * 4)
-    require_shape(emit, "rois", rois, (None, 4))
-    require_shape(emit, "batch_indices", batch, rois.shape[:1])
-
-    batch = emit.add(ops.Bounded(), batch, emit.scalar(x.shape[0], DType.I64))
-    corners = emit.add(ops.Mul(), emit.cast(rois, wide), emit.scalar(scale, wide))
-    if half_pixel:
-        corners = emit.add(ops.Sub(), corners, emit.scalar(0.5, wide))
-    left, top, right, bottom = (emit.select(emit.unsqueeze(corners, [1, 2, 3]), -1, k) for k in range(4))
-    least_extent = None if half_pixel else emit.scalar(1, wide)
-
-    def bins(low: Value, high: Value, shape: tuple[int, ...]) -> _Bins:
-        size = math.prod(shape)
-        extent = emit.clamp(emit.add(ops.Sub(), high, low), least_extent, None)
-        pitch = emit.add(ops.Div(), extent, emit.scalar(size, wide))
-        position = emit.reshape(emit.add(Linspace(0, size - 1, size, wide)), shape)
-        number = emit.reshape(emit.scalar(samples, wide), [1] * 4) if samples else _one_per_pixel(emit, pitch)
-        start = emit.add(ops.Add(), low, emit.add(ops.Mul(), position, pitch))
-        return _Bins(start, emit.add(ops.Div(), pitch, number), number)
-
-    rows, columns = bins(top, bottom, (height, 1)), bins(left, right, (width,))
-    batch = emit.unsqueeze(emit.cast(batch, wide), [1, 2, 3])
-    y = emit.add(SampleBins(combine), emit.cast(x, wide), batch, *rows, *columns)
-    if combine is Combine.SUM:
-        count = emit.add(ops.Mul(), rows.number, columns.number)
-        y = emit.add(ops.Div(), y, emit.clamp(count, emit.scalar(1, wide), None))
-    return emit.cast(y, x.dtype)
+    require_shape(emit, "rois", boxes, (None, 4))
+    require_shape(emit, "batch_indices", batch, boxes.shape[:1])
+    regions = Rois.of(emit, x, batch, boxes, scale)
+    return emit.cast(roi_align(emit, regions, (height, width), samples, half_pixel, combine), x.dtype)
 
 
 CONVERTERS: dict[str, Converter] = {

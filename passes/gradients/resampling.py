@@ -10,11 +10,12 @@ from resample_ir.ir.ops import pointwise as ops
 from resample_ir.ir.ops.adjoints import Splat, Spread
 from resample_ir.ir.ops.interpolate import Interpolate
 from resample_ir.ir.ops.pool import Pool, Window
-from resample_ir.ir.ops.sample import Gather, Sample, SampledAxis, Sampler
+from resample_ir.ir.ops.sample import Gather, Sample, SampleBins, SampledAxis, Sampler
 from resample_ir.ir.ops.scatter import Scatter
 from resample_ir.ir.ops.separable import Separable
 from resample_ir.ir.ops.views import Transpose
 from resample_ir.ir.tables.recipes import Combine, Filter
+from resample_ir.ir.types import DType
 from resample_ir.passes.gradients.layout import untransposed
 from resample_ir.passes.gradients.spreading import spread
 from resample_ir.passes.gradients.tape import Shares, Tape, rule
@@ -69,6 +70,23 @@ def _sample(t: Tape, op: Sampler, node: Node, g: Value) -> Shares:
     yield image, t.add(Splat(_without_fill(op), image.shape), g, *coordinates)
     if isinstance(op, Sample):
         yield from _to_coordinates(t, op, image, coordinates, g)
+
+
+@rule(SampleBins)
+def _bins(t: Tape, op: SampleBins, node: Node, g: Value) -> Shares:
+    image, *coordinates = node.operands
+    if not t.varying.isdisjoint(coordinates):
+        raise ResampleError("it has no gradient by its regions, only by its image")
+    if op.combine is Combine.SUM:
+        yield image, t.add(Splat(op, image.shape), g, *coordinates)
+    elif op.filter is not Filter.NEAREST:
+        raise ResampleError("the max of interpolated samples has no gradient")
+    elif op.combine is Combine.MAX:
+        place = t.cast(t.add(replace(op, combine=Combine.ARGMAX), *node.operands), DType.I64)
+        row = t.of(ops.Div(), place, image.shape[3])
+        column = t.of(ops.Sub(), place, t.times(row, image.shape[3]))
+        g, batch = t.except_where(t.of(ops.Less(), place, 0), g), t.cast(coordinates[0], DType.I64)
+        yield image, t.add(Splat(Gather(op.sampled_axes), image.shape), g, batch, row, column)
 
 
 @rule(Splat)

@@ -1,14 +1,15 @@
 """From a sampled coordinate to its taps. Whatever the coordinate, every tap lies in the image."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import reduce
 from operator import add
 from typing import NamedTuple
 
 from resample_ir.backends.llvm.core.builder import Val
 from resample_ir.ir.indexing import Border
-from resample_ir.ir.ops.sample import SampledAxis
+from resample_ir.ir.ops.sample import MOST_BIN_SAMPLES, SampledAxis, tap_weights
 from resample_ir.ir.tables.recipes import Filter
+from resample_ir.ir.types import DType
 
 
 class Tap(NamedTuple):
@@ -63,6 +64,43 @@ class Coordinate:
         """Where any tap is inside the image."""
         first = self.first_position
         return (first > -len(self.weights)) & (first < self.end)
+
+
+class Lattice(NamedTuple):
+    """The samples of one bin, from the operands of `SampleBins` and the lengths of its three axes."""
+
+    filter: Filter
+    operands: Sequence[Val]
+    lengths: Sequence[Val]
+
+    def has_samples(self) -> Val:
+        return (self.operands[3] >= 1) & (self.operands[6] >= 1)
+
+    def samples(self) -> Iterator[tuple[list[list[Tap]], Val]]:
+        """Iterating emits the loops. It gives a sample's taps on each axis, and where it is the bin's."""
+        batch = self.operands[0]
+        everywhere = batch.builder.constant(DType.BOOL, True, batch.lanes)
+        plane = [Tap(index(batch, self.lengths[0]), 0, None, everywhere)]
+        for rows, y_counted in self._along(self.lengths[1], *self.operands[1:4]):
+            for columns, x_counted in self._along(self.lengths[2], *self.operands[4:]):
+                yield [plane, rows, columns], y_counted & x_counted
+
+    def _along(self, length: Val, start: Val, step: Val, number: Val) -> Iterator[tuple[list[Tap], Val]]:
+        """The loop over one axis's samples, as `SampleBins` bounds it."""
+        b, n, moves = start.builder, length.to(start.dtype), step > 0
+        first = moves.select(b.math("floor", (-start - 2) / step) - 1, 0)
+        first = (first > 0).select(first.at_most(number - 1), 0)
+        count = (number - first).at_most(moves.select((n + 4) / step + 4, MOST_BIN_SAMPLES))
+        most = b.math("ceil", clipped(count, b.constant(start.dtype, MOST_BIN_SAMPLES)))
+        for bit in range((start.lanes or 1).bit_length() - 1):
+            most = most.at_least(most.swapped(1 << bit))
+        with b.loop(0, most.lane(0).to(b.index), name="sample") as k:
+            x = start + (first + (k.to(start.dtype) + 0.5)) * step
+            inside, x = (x >= -1) & (x <= n), clipped(x, n - 1)
+            low = b.math("floor", x)
+            weights = tap_weights(self.filter, x - low, 0)
+            taps = [Tap(index(low + tap, length), 0, weight, inside) for tap, weight in enumerate(weights)]
+            yield taps, count > k.to(start.dtype)
 
 
 def outside_share(coordinates: Sequence[Coordinate]) -> Val:

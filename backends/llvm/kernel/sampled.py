@@ -20,16 +20,15 @@ from resample_ir.backends.llvm.kernel.programs import Evaluator, Reader
 from resample_ir.backends.llvm.kernel.rows import Bundle, Row, RowLoops
 from resample_ir.backends.llvm.kernel.sample_taps import (
     Coordinate,
+    Lattice,
     Tap,
-    clipped,
-    index,
     indexed,
     outside_share,
 )
 from resample_ir.backends.llvm.kernel.variant import Neighbours, SampledForm
 from resample_ir.ir.indexing import Border
 from resample_ir.ir.loops.program import ReadSampled
-from resample_ir.ir.ops.sample import MOST_BIN_SAMPLES, Gather, Sample, SampleBins, tap_weights
+from resample_ir.ir.ops.sample import LOWEST_F32, Gather, Sample, SampleBins
 from resample_ir.ir.tables.recipes import Combine, Filter
 from resample_ir.ir.types import DType, Tensor
 
@@ -52,7 +51,7 @@ class ImageReader:
         """`shared` says that the operands are the same for every channel."""
         op, uniform = action.op, shared and self.loops.across_channels
         if isinstance(op, SampleBins):
-            return partial(self._bins, op.combine, operands, uniform)
+            return partial(self._bins, op, operands, uniform)
         if isinstance(op, Gather):
             return next(self._corners(list(map(indexed, operands, self.lengths)), uniform))[1]
         assert isinstance(op, Sample)
@@ -131,49 +130,43 @@ class ImageReader:
         lanes = [offsets.lane(n) for n in range(self.loops.lanes if near else 1)]
         return Patch(row if prefetches else replace(row, ahead=None), self.x, lanes, self.strides[load], near)
 
-    def _bins(self, combine: Combine, operands: Sequence[Val], uniform: bool, c: Val) -> Bundle:
+    def _bins(self, op: SampleBins, operands: Sequence[Val], uniform: bool, c: Val) -> Bundle:
         """Lanes that lie along the channels all walk one lattice, so it needs only one lane."""
-        batch, *lattice = (x.shuffle([0]) if uniform else x for x in operands)
-        b, everywhere = self.b, batch.builder.constant(DType.BOOL, True, batch.lanes)
-        plane = [Tap(index(batch, self.lengths[0]), 0, None, everywhere)]
-        initial = 0 if combine is Combine.SUM else batch.dtype.limits[0]
-        totals = [
-            Variable(b.constant(batch.dtype, initial, self.loops.lanes)) for _ in range(self.loops.bundle)
-        ]
+        lattice = Lattice(op.filter, [x.shuffle([0]) if uniform else x for x in operands], self.lengths)
+        dtype = operands[0].dtype
+
+        def variables(initial: float) -> list[Variable]:
+            return [
+                Variable(self.b.constant(dtype, initial, self.loops.lanes)) for _ in range(self.loops.bundle)
+            ]
 
         def for_lanes(x: Val) -> Val:
             return x.lane(0) if uniform else x
 
-        for rows, y_counted in self._lattice(self.lengths[1], *lattice[:3]):
-            for columns, x_counted in self._lattice(self.lengths[2], *lattice[3:]):
-                counted, inside = for_lanes(y_counted & x_counted), for_lanes(_counts([rows[0], columns[0]]))
-                corners = self._corners([plane, rows, columns], uniform)
-                terms = [
-                    [x * for_lanes(_product(tap.weight for tap in taps)) for x in read(c)]
-                    for taps, read in corners
-                ]
-                for total, *weighed in zip(totals, *terms, strict=True):
-                    merge = add if combine is Combine.SUM else maximum
-                    sample = inside.select(reduce(merge, weighed), 0)
-                    total.value = counted.select(merge(total.value, sample), total.value)
-        return [for_lanes((lattice[2] >= 1) & (lattice[5] >= 1)).select(total.value, 0) for total in totals]
-
-    def _lattice(self, length: Val, start: Val, step: Val, number: Val) -> Iterator[tuple[list[Tap], Val]]:
-        """Iterating emits the loop over one axis's samples, as `SampleBins` bounds it."""
-        b, n, moves = self.b, length.to(start.dtype), step > 0
-        first = moves.select(b.math("floor", (-start - 2) / step) - 1, 0)
-        first = (first > 0).select(first.at_most(number - 1), 0)
-        count = (number - first).at_most(moves.select((n + 4) / step + 4, MOST_BIN_SAMPLES))
-        most = b.math("ceil", clipped(count, b.constant(start.dtype, MOST_BIN_SAMPLES)))
-        for bit in range((start.lanes or 1).bit_length() - 1):
-            most = most.at_least(most.swapped(1 << bit))
-        with b.loop(0, most.lane(0).to(b.index), name="sample") as k:
-            x = start + (first + (k.to(start.dtype) + 0.5)) * step
-            inside, x = (x >= -1) & (x <= n), clipped(x, n - 1)
-            low = b.math("floor", x)
-            weights = tap_weights(Filter.LINEAR, x - low, 0)
-            taps = [Tap(index(low + tap, length), 0, weight, inside) for tap, weight in enumerate(weights)]
-            yield taps, count > k.to(start.dtype)
+        if op.filter is Filter.NEAREST:
+            totals, places = variables(LOWEST_F32), variables(-1)
+        else:
+            totals = variables(0 if op.combine is Combine.SUM else dtype.limits[0])
+        for axes, counts in lattice.samples():
+            (row, *_), (column, *_), corners = *axes[1:], self._corners(axes, uniform)
+            counted, inside = for_lanes(counts), for_lanes(_counts([row, column]))
+            if op.filter is Filter.NEAREST:
+                here = for_lanes((row.position * self.lengths[2] + column.position).to(dtype))
+                for total, place, pixel in zip(totals, places, next(corners)[1](c), strict=True):
+                    wins = (pixel > total.value) & (counted & inside)
+                    total.value, place.value = wins.select(pixel, total.value), wins.select(here, place.value)
+                continue
+            terms = [
+                [x * for_lanes(_product(tap.weight for tap in taps)) for x in read(c)]
+                for taps, read in corners
+            ]
+            for total, *weighed in zip(totals, *terms, strict=True):
+                merge = add if op.combine is Combine.SUM else maximum
+                sample = inside.select(reduce(merge, weighed), 0)
+                total.value = counted.select(merge(total.value, sample), total.value)
+        if op.combine is Combine.ARGMAX:
+            return [for_lanes(lattice.has_samples()).select(place.value, -1) for place in places]
+        return [for_lanes(lattice.has_samples()).select(total.value, 0) for total in totals]
 
 
 def _counts(taps: Iterable[Tap]) -> Val:

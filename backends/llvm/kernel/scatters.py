@@ -10,9 +10,9 @@ from resample_ir.backends.llvm.core.builder import Pointer, Val
 from resample_ir.backends.llvm.kernel.arguments import Arguments
 from resample_ir.backends.llvm.kernel.programs import Evaluator
 from resample_ir.backends.llvm.kernel.rows import Position, Row
-from resample_ir.backends.llvm.kernel.sample_taps import Coordinate, Tap, indexed
+from resample_ir.backends.llvm.kernel.sample_taps import Coordinate, Lattice, Tap, indexed
 from resample_ir.ir.loops.program import Scattered
-from resample_ir.ir.ops.sample import Sample
+from resample_ir.ir.ops.sample import Sample, SampleBins
 
 _MOST_UNROLLED_TAPS = 8
 
@@ -31,7 +31,24 @@ def emit_scatter(args: Arguments, output: Row, x: Position, values: Evaluator) -
     coordinates = [values.result(b.integer(0), operand)[0] for operand in step.operands[1:]]
     # A vector that steps back must not add its overlap twice.
     fresh = b.constants(b.index, range(lanes)) >= x.nominal - x.actual
-    corners = _corners(args, action, coordinates, fresh)
+    lengths = [args("scatter", "length", n).to(action.offsets) for n in range(len(action.windows))]
+    if isinstance(action.sampler, SampleBins):
+        lattice = Lattice(action.sampler.filter, coordinates, lengths)
+        for axes, counted in lattice.samples():
+            _scatter(
+                action,
+                output,
+                x,
+                values,
+                _corners(args, action, axes, fresh & counted & lattice.has_samples()),
+            )
+    else:
+        axes = [_taps(action, n, *pair) for n, pair in enumerate(zip(coordinates, lengths, strict=True))]
+        _scatter(action, output, x, values, _corners(args, action, axes, fresh))
+
+
+def _scatter(action: Scattered, output: Row, x: Position, values: Evaluator, corners: list[_Corner]) -> None:
+    b, lanes, step = output.loops.b, output.loops.lanes, values.program[-1]
     with (
         b.when(reduce(Val.__or__, (corner.counts for corner in corners)).any()),
         output.loops.channels() as c,
@@ -48,8 +65,7 @@ def emit_scatter(args: Arguments, output: Row, x: Position, values: Evaluator) -
                 _store(action, origin + corner.shift + offset, term.lane(lane), corner.counts.lane(lane))
 
 
-def _corners(args: Arguments, action: Scattered, coordinates: Sequence[Val], fresh: Val) -> list[_Corner]:
-    axes = [_taps(args, action, number, x) for number, x in enumerate(coordinates)]
+def _corners(args: Arguments, action: Scattered, axes: Sequence[list[Tap]], fresh: Val) -> list[_Corner]:
     strides = [args("scatter", "stride", number) for number in range(len(axes))]
     corners = []
     for taps in product(*axes):
@@ -65,8 +81,8 @@ def _corners(args: Arguments, action: Scattered, coordinates: Sequence[Val], fre
     return corners
 
 
-def _taps(args: Arguments, action: Scattered, number: int, x: Val) -> list[Tap]:
-    op, length = action.sampler, args("scatter", "length", number).to(action.offsets)
+def _taps(action: Scattered, number: int, x: Val, length: Val) -> list[Tap]:
+    op = action.sampler
     if not isinstance(op, Sample):
         return indexed(x, length)
     coordinate = Coordinate(op.axes[number], x, length, op.cubic_a)

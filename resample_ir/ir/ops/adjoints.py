@@ -8,7 +8,7 @@ import numpy as np
 from resample_ir.ir.expr import Expr
 from resample_ir.ir.graph import TensorOp
 from resample_ir.ir.ops.pointwise import FLOATS, check_dtypes
-from resample_ir.ir.ops.sample import Gather, Sample, Sampler
+from resample_ir.ir.ops.sample import SampleBins, Sampler
 from resample_ir.ir.ops.separable import Separable
 from resample_ir.ir.tables.recipes import Combine
 from resample_ir.ir.tables.taps import TapTable
@@ -75,14 +75,15 @@ class Splat(TensorOp):
     shape: Shape
 
     def infer(self, *operands: TensorType) -> TensorType:
-        if not (operands and isinstance(self.of, Sample | Gather)):
-            raise ResampleError("it transposes a sample or a gather, and takes values and their coordinates")
+        if not operands or (isinstance(self.of, SampleBins) and self.of.combine is not Combine.SUM):
+            raise ResampleError(
+                "it transposes a sample, a gather or bins that sum, and takes values and their coordinates"
+            )
         result = TensorType(check_dtypes((DType.F32, DType.F64), operands[0]), self.shape)
         _check_fits(operands[0], self.of.infer(result, *operands[1:]))
         return result
 
     def evaluate(self, values: Array, *coordinates: Array) -> Array:
-        assert isinstance(self.of, Sample | Gather)
         total = np.zeros(tuple(map(fixed, self.shape)))
         for tap in self.of.taps(total.shape, coordinates):
             index = [np.broadcast_to(at, values.shape) for at in self.of.index(total.shape, tap.positions)]

@@ -19,6 +19,7 @@ from resample_ir.support.errors import ResampleError
 from resample_ir.support.records import record
 
 _LONGEST_IN_F32 = 2**24
+_BIN_COMBINES = {Filter.LINEAR: (Combine.SUM, Combine.MAX), Filter.NEAREST: (Combine.MAX, Combine.ARGMAX)}
 
 
 class Sampler(TensorOp):
@@ -39,6 +40,10 @@ class Sampler(TensorOp):
     @abstractmethod
     def most_taps(self) -> int:
         """The pixels that one sample reads."""
+
+    @abstractmethod
+    def taps(self, shape: tuple[int, ...], coordinates: Sequence[Array]) -> "Iterator[Corner]":
+        """What it reads of an image of `shape`."""
 
     def windows(self, lengths: Sequence[int]) -> tuple[int, ...]:
         """For each sampled axis, the length of its window of taps, or 0 for none."""
@@ -261,12 +266,16 @@ class SampleBins(Sampler):
     After the image come the batch position, and then `start`, `step` and `count` for axis 2 and for
     axis 3. Sample `i` lies at `start + (i + 1/2) step`. It is zero if that is outside [-1, n], and is
     otherwise moved into [0, n - 1]. `max` takes the largest of the samples' four weighted pixels.
+
+    With the `nearest` filter a sample is the pixel that it lies in. `max` then passes over NaN and starts
+    from the lowest finite f32, and `argmax` gives the first maximum's position in its plane, or -1.
     """
 
     name = "sample_bins"
     arity = 8
 
     combine: Combine
+    filter: Filter = Filter.LINEAR
 
     @property
     def sampled_axes(self) -> tuple[int, ...]:
@@ -274,24 +283,57 @@ class SampleBins(Sampler):
 
     @property
     def most_taps(self) -> int:
-        return 4
+        return 4 if self.filter is Filter.LINEAR else 1
 
     def infer(self, image: TensorType, *operands: TensorType) -> TensorType:
-        if image.rank != 4 or self.combine is Combine.ARGMAX:
-            raise ResampleError("it takes the sum or max over an image of rank 4")
+        if image.rank != 4 or self.combine not in _BIN_COMBINES.get(self.filter, ()):
+            raise ResampleError(
+                "it takes the sum or max over an image of rank 4, or with filter nearest the max or argmax"
+            )
+        is_narrow_argmax = self.combine is Combine.ARGMAX and image.dtype is DType.F32
+        if is_narrow_argmax and image.is_fixed and math.prod(image.sizes[2:]) > _LONGEST_IN_F32:
+            raise ResampleError(f"f32 cannot hold every position in a plane of {image}")
         return self.result_type(image, operands, weighted=True)
 
-    def evaluate(self, image: Array, batch: Array, *lattice: Array) -> Array:
-        types = (TensorType(DType.of(x.dtype), x.shape) for x in (image, batch, *lattice))
-        total = np.full(self.infer(*types).sizes, 0.0 if self.combine is Combine.SUM else -np.inf)
-        axes = _Lattice(image.shape[2], *lattice[:3]), _Lattice(image.shape[3], *lattice[3:])
-        for (rows, y_counted), (columns, x_counted) in product(*(axis.samples() for axis in axes)):
+    def _samples(
+        self, shape: tuple[int, ...], coordinates: Sequence[Array]
+    ) -> Iterator[tuple[Corner, Array]]:
+        """Each tap, and where its sample is one of the bin's."""
+        batch, *lattice = coordinates
+        axes = _Lattice(shape[2], *lattice[:3]), _Lattice(shape[3], *lattice[3:])
+        for (rows, y_counted), (columns, x_counted) in product(*(x.samples(self.filter) for x in axes)):
             for y, x in product(rows, columns):
-                term = y.weight * x.weight * self.pixels(image, [batch, y.position, x.position])
-                term = np.where(y.inside & x.inside, term, 0)
-                combined = total + term if self.combine is Combine.SUM else np.maximum(total, term)
-                total = np.where(y_counted & x_counted, combined, total)
-        return np.where((lattice[2] >= 1) & (lattice[5] >= 1), total, 0).astype(image.dtype)
+                corner = Corner([batch, y.position, x.position], y.weight * x.weight, y.inside & x.inside)
+                yield corner, y_counted & x_counted
+
+    def taps(self, shape: tuple[int, ...], coordinates: Sequence[Array]) -> Iterator[Corner]:
+        for corner, counted in self._samples(shape, coordinates):
+            yield corner._replace(inside=corner.inside & counted & _has_samples(coordinates))
+
+    def evaluate(self, image: Array, *coordinates: Array) -> Array:
+        shape = self.infer(*(TensorType(DType.of(x.dtype), x.shape) for x in (image, *coordinates))).sizes
+        if self.filter is Filter.NEAREST:
+            return self._largest(image, coordinates, shape)
+        total = np.full(shape, 0.0 if self.combine is Combine.SUM else -np.inf)
+        for (positions, weight, inside), counted in self._samples(image.shape, coordinates):
+            term = np.where(inside, weight * self.pixels(image, positions), 0)
+            combined = total + term if self.combine is Combine.SUM else np.maximum(total, term)
+            total = np.where(counted, combined, total)
+        return np.where(_has_samples(coordinates), total, 0).astype(image.dtype)
+
+    def _largest(self, image: Array, coordinates: Sequence[Array], shape: tuple[int, ...]) -> Array:
+        largest, place = np.full(shape, LOWEST_F32, image.dtype), np.full(shape, -1.0)
+        for positions, _, inside in self.taps(image.shape, coordinates):
+            pixels = self.pixels(image, positions)
+            wins = inside & (pixels > largest)
+            largest = np.where(wins, pixels, largest)
+            place = np.where(wins, positions[1] * image.shape[3] + positions[2], place)
+        result = place if self.combine is Combine.ARGMAX else np.where(_has_samples(coordinates), largest, 0)
+        return result.astype(image.dtype)
+
+
+def _has_samples(coordinates: Sequence[Array]) -> Array:
+    return (coordinates[3] >= 1) & (coordinates[6] >= 1)
 
 
 class _Lattice(NamedTuple):
@@ -300,8 +342,8 @@ class _Lattice(NamedTuple):
     step: Array
     number: Array
 
-    def samples(self) -> list[tuple[list[_Tap], Array]]:
-        """Each sample's two taps, and where it is one of the `number`."""
+    def samples(self, filter: Filter) -> list[tuple[list[_Tap], Array]]:
+        """Each sample's taps, and where it is one of the `number`."""
         # Far from the image every sample is zero, and one of those on each side stands for them all.
         moves = self.step > 0
         first = np.where(moves, np.floor((-2 - self.start) / self.step) - 1, 0)
@@ -312,8 +354,10 @@ class _Lattice(NamedTuple):
             x = self.start + (first + (k + 0.5)) * self.step
             inside, x = (x >= -1) & (x <= self.length), _clipped(x, self.length - 1)
             low = np.floor(x)
-            samples.append(([_Tap(low, 1 - (x - low), inside), _Tap(low + 1, x - low, inside)], k < count))
+            weights = [1] if filter is Filter.NEAREST else [1 - (x - low), x - low]
+            samples.append(([_Tap(low + n, weight, inside) for n, weight in enumerate(weights)], k < count))
         return samples
 
 
+LOWEST_F32 = float(np.finfo(np.float32).min)
 MOST_BIN_SAMPLES = 2**16  # along one axis of one bin

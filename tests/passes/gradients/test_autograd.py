@@ -296,7 +296,10 @@ def test_the_back_end_then_leaves_the_graph_to_pytorch():
 @pytest.mark.parametrize(
     ("body", "message"),
     [
-        ("[roi] y = RoiAlign (x, boxes, batch)", r'node "roi" \(sample_bins\): it has no gradient'),
+        (
+            '[roi] y = RoiAlign <mode = "max"> (x, boxes, batch)',
+            r'node "roi" \(sample_bins\): .* no gradient',
+        ),
         ("[erf] y = Erf (x)", 'node "erf" .*Erf" is not compiled, and has no gradient'),
     ],
 )
