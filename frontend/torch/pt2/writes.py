@@ -1,21 +1,28 @@
 """Taking the in-place operators out of a saved program, which torch has not done for it.
 
-A write becomes its out-of-place form where no one can tell: its tensor is an intermediate, and neither that
-nor any view of it is read again but through the write's result.
+A write becomes its out-of-place form. Its result is carried back to the tensor that owns the memory, and
+each other view of that is taken again when it is next read:
+
+    row = select(y, 0, 1)              row = select(y, 0, 1)
+    fill_(row, 0)              =>      new_y = select_scatter(y, fill(row, 0), 0, 1)
+    return y, column                   return new_y, select(new_y, 1, 2)
 """
 
 import json
 import re
 import shlex
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from resample_ir.frontend.torch.aten import converters, table  # noqa: F401  # they fill the table
 from resample_ir.frontend.torch.aten.promotion import result_dtype
 from resample_ir.frontend.torch.description import (
     DROPOUTS,
     DTYPES,
+    WRITE_MEETS_NO_GRAD,
     Call,
     Example,
     Option,
@@ -24,33 +31,13 @@ from resample_ir.frontend.torch.description import (
     Source,
     references,
 )
+from resample_ir.frontend.torch.pt2.aliases import GETITEM, VIEWS, Alias, aten_call, aten_name
 from resample_ir.ir.graph import Value
 from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import TensorType
+from resample_ir.ir.verifier import check_node_count
 from resample_ir.support.errors import ResampleError
 
-# The operators whose results may share memory with an operand. The schemas of the first kind do not say so.
-_COVERT_VIEWS = DROPOUTS | {
-    *("_unsafe_view", "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_tensors", "cartesian_prod"),
-    *("conj_physical", "data", "einsum", "meshgrid", "sum_to_size", "type_as", "unsafe_chunk"),
-    *("unsafe_split", "unsafe_split_with_sizes"),
-}
-VIEWS = _COVERT_VIEWS | {
-    *(
-        "_autocast_to_full_precision",
-        "_autocast_to_reduced_precision",
-        "_conj",
-        "_neg_view",
-        "_reshape_alias",
-    ),
-    *("adjoint", "alias", "as_strided", "broadcast_to", "chunk", "conj", "contiguous", "detach", "diagonal"),
-    *("dsplit", "expand", "expand_as", "flatten", "hsplit", "imag", "lift_fresh", "linalg_diagonal", "mH"),
-    *("mT", "matrix_H", "moveaxis", "movedim", "narrow", "numpy_T", "permute", "pin_memory", "positive"),
-    *("ravel", "real", "reshape", "reshape_as", "resolve_conj", "resolve_neg", "select", "slice"),
-    *("slice_inverse", "split", "split_with_sizes", "squeeze", "swapaxes", "swapdims", "t", "tensor_split"),
-    *("to", "transpose", "unbind", "unflatten", "unfold", "unsqueeze", "view", "view_as", "view_as_complex"),
-    *("view_as_real", "vsplit"),
-}
 _READS_NO_VALUES = re.compile(r"sym_\w+|_assert_tensor_metadata|new_\w+|\w+_like")
 # Any other tensor that is passed by keyword is an `out=`.
 READ_KEYWORDS = {
@@ -68,26 +55,26 @@ _OUT_OF_PLACE = {
 _ONLY_IN_PLACE = re.compile(
     r"_.*|(bernoulli|fill_diagonal|float_power|normal|polygamma|resize\w*|set|shallow_copy_data)_"
 )
+# The name of one of these does not tell which overload takes the same arguments.
+_OUT_IS_OTHER_FORM = re.compile(r"(all|any|max|mean|min|\w+_like)\.out|arange\.start_out")
 _GIVES_BOOLS = re.compile(r"eq|ne|[lg][te]|not_equal|(less|greater)(_equal)?|logical_\w+")
 _KEEPS_ITS_TYPE = re.compile(r"copy|fill|put|(index|masked|scatter)\w*")
 
 
-def _name(call: Call) -> str:
-    return call.target.split(".")[1] if call.target.startswith("aten.") else ""
-
-
 def out_of_place(target: str) -> str | None:
-    """The operator that returns what the in-place `target` stores in its first argument."""
+    """The operator that returns what `target` stores in its first argument, or else in its `out`."""
     _, name, overload = target.split(".")
+    if not _is_in_place(name):
+        forms = ["Tensor", "default"] if overload == "out" else [overload.removesuffix("_out")]
+        targets = (
+            f"aten.{name}.{form}" for form in forms if not _OUT_IS_OTHER_FORM.fullmatch(f"{name}.{overload}")
+        )
+        return next((x for x in targets if x != target and table.is_supported(x)), None)
     if found := re.fullmatch(r"__i(and|or|xor|lshift|rshift)__", name):
         return f"aten.__{found[1]}__.{overload}"
     if _ONLY_IN_PLACE.fullmatch(name):
         return None
     return "aten." + _OUT_OF_PLACE.get(f"{name}.{overload}", f"{name[:-1]}.{overload}")
-
-
-def _examples(program: Program) -> dict[str, Any]:
-    return {x.name: x.example for x in program.sources} | {x.name: x.example for x in program.calls}
 
 
 def _is_in_place(name: str) -> bool:
@@ -98,77 +85,33 @@ def writes_outside(calls: Sequence[Call]) -> bool:
     """Whether one of `calls` writes to memory that none of them has made."""
     own: set[str] = set()
     for call in calls:
-        name = _name(call)
+        name = aten_name(call)
         is_own = own.issuperset(references(call.positional[:1]))
         if _is_in_place(name) and not (is_own or _is_idle(call)):
             return True
-        if is_own or not (name in VIEWS or call.target == "_operator.getitem"):
+        if is_own or not (name in VIEWS or call.target == GETITEM):
             own.add(call.name)
     return False
 
 
 def _is_idle(call: Call) -> bool:
     """An in-place operator that changes no value and no shape."""
-    name = _name(call)
+    name = aten_name(call)
     is_dropout = name.endswith("_") and name[:-1] in DROPOUTS
     return name in ("detach_", "requires_grad_") or (is_dropout and not all(call.positional[1:3]))
 
 
-class _Memory:
-    """Follows which values may share memory, and until when each piece of memory is read."""
-
-    def __init__(self, program: Program) -> None:
-        self.calls = {call.name: call for call in program.calls}
-        self.examples = _examples(program)
-        self.last_read = {
-            operand: position
-            for position, call in enumerate(program.calls)
-            if not _READS_NO_VALUES.fullmatch(_name(call))
-            for operand in call.operands
-        } | dict.fromkeys(references(program.outputs), len(program.calls))
-        self.owners: dict[str, str] = {}  # for a view, the value that first had its memory
-        self.read_until: dict[str, int] = {}  # by owner, through the values that are defined so far
-        self.covertly_read_until: dict[str, int] = {}  # through those from before its last covert view
-
-    def owner(self, name: str) -> str:
-        return self.owners.get(name, name)
-
-    def define(self, call: Call) -> None:
-        viewed = self._viewed(call)
-        owner = self.owners[call.name] = call.name if viewed is None else self.owner(viewed)
-        maker = self.calls[call.positional[0].name] if call.target == "_operator.getitem" else call
-        if _name(maker) in _COVERT_VIEWS:
-            self.covertly_read_until[owner] = self.read_until.get(owner, 0)
-        self.read_until[owner] = max(self.read_until.get(owner, 0), self.last_read.get(call.name, 0))
-
-    def _viewed(self, call: Call) -> str | None:
-        match call.target, call.positional:
-            case "_operator.getitem", [Ref(whole), int(index)]:
-                match _name(self.calls[whole]), self.calls[whole].positional:
-                    case name, [[*operands], *_] if name in VIEWS:  # such as meshgrid: a view of each
-                        return next(references(operands[index]))
-                    case name, _:
-                        return whole if name in VIEWS else None
-        name, first = _name(call), next(iter(call.operands), None)
-        if name == "einsum" and len(call.operands) > 1:
-            return None
-        if name in ("to", "type_as", "contiguous") and first is not None:
-            before, after = self.examples[first], call.example
-            if call.by_key.get("copy") or (before.dtype, before.strides) != (after.dtype, after.strides):
-                return None
-        return first if name in VIEWS or _is_in_place(name) else None
-
-    def destinations(self, call: Call) -> list[str]:
-        name, arguments = _name(call), call.by_key
-        if not name or _is_idle(call):
-            return []
-        written = [x for key, x in call.named.items() if key not in READ_KEYWORDS]
-        if _is_in_place(name):
-            written.append(call.positional[0])
-        # The schemas of the norms do not all admit that they update their statistics.
-        if arguments.get("training") or arguments.get("use_input_stats") or name.endswith("_with_update"):
-            written += [arguments.get(key) for key in ("running_mean", "running_var", "noise")]
-        return [x for x in references(written) if isinstance(self.examples[x], Example)]
+def _destinations(call: Call, examples: Mapping[str, Any]) -> list[str]:
+    name, arguments = aten_name(call), call.by_key
+    if not name or _is_idle(call):
+        return []
+    written = [x for key, x in call.named.items() if key not in READ_KEYWORDS]
+    if _is_in_place(name):
+        written.append(call.positional[0])
+    # The schemas of the norms do not all admit that they update their statistics.
+    if arguments.get("training") or arguments.get("use_input_stats") or name.endswith("_with_update"):
+        written += [arguments.get(key) for key in ("running_mean", "running_var", "noise")]
+    return [x for x in references(written) if isinstance(examples[x], Example)]
 
 
 class _Obstacle(NamedTuple):
@@ -177,38 +120,137 @@ class _Obstacle(NamedTuple):
     torch_removes_it: bool = True
 
 
-def _audit(program: Program) -> tuple[list[Source], list[_Obstacle]]:
-    """The sources that are written, and the other writes that cannot be replaced."""
-    memory, sources = _Memory(program), {source.name: source for source in program.sources}
-    written, obstacles = {source.name: source for source in program.written}, []
-    for position, call in enumerate(program.calls):
-        owners = dict.fromkeys(map(memory.owner, memory.destinations(call)))
-        for owner in owners:
-            shared = f"it writes to the memory of {quote(owner)}, which is read later"
-            if owner in sources:
-                written[owner] = sources[owner]
-            elif memory.covertly_read_until.get(owner, 0) > position:
-                obstacles.append(_Obstacle(call, f"{shared}; clone the tensor before the write", False))
-            elif len(owners) > 1 or not (_is_in_place(_name(call)) and out_of_place(call.target)):
-                obstacles.append(_Obstacle(call, "it writes in place, and has no other form"))
-            elif memory.read_until[owner] > position:
-                obstacles.append(_Obstacle(call, shared))
+class _Rewriter:
+    """Follows the program's values through the writes to the memory that they share."""
+
+    def __init__(self, program: Program) -> None:
+        self.calls: list[Call] = []
+        self.written = {source.name: source for source in program.written}
+        self.obstacles: list[_Obstacle] = []
+        self.obstacles_if_read: dict[str, _Obstacle] = {}  # by the new name of a value that is not known
+        self.through_detach: set[str] = set()  # the new values that a write to a detached view has made
+        self._sources = {source.name: source for source in program.sources}
+        self._originals = {call.name: call for call in program.calls}
+        self._examples = {x.name: x.example for x in (*program.sources, *program.calls)}
+        self._aliases: dict[str, Alias] = {}
+        self._same: dict[str, str] = {}  # for the result of a write, the tensor that it wrote to
+        self._owners: dict[str, str] = {}  # for a view, the value that first had its memory
+        self._last_writes: dict[str, Call] = {}  # by owner
+        self._latest: dict[str, tuple[Ref, Call | None]] = {}  # each value, and the write that it has seen
+        self._origin, self._made = "", Counter[str]()
+        for call in program.calls:
+            self._origin = call.name
+            self._rewrite(call)
+        self.outputs = self._current(list(program.outputs))
+
+    def _rewrite(self, call: Call) -> None:
         if call.target == "higher_order.wrap_with_autocast":
-            obstacles.append(_Obstacle(call, "the casts of an autocast block are not in the file"))
-        memory.define(call)
-    return list(written.values()), obstacles
+            self.obstacles.append(_Obstacle(call, "the casts of an autocast block are not in the file"))
+        destinations = _destinations(call, self._examples)
+        owners = [self._owner(name) for name in destinations]
+        self.written |= {name: self._sources[name] for name in owners if name in self._sources}
+        if _is_idle(call):
+            view = "detach.default" if aten_name(call) == "detach_" else "alias.default"
+            call = replace(aten_call(view, call.example, self=call.positional[0]), name=call.name)
+        elif destinations:
+            is_only_operand = _is_in_place(aten_name(call)) or call.named.get("out") == Ref(destinations[0])
+            if len(destinations) > 1 or not (is_only_operand and (target := out_of_place(call.target))):
+                self.obstacles.append(_Obstacle(call, "it writes in place, and has no other form"))
+            elif aten_name(call)[:-1] in VIEWS - DROPOUTS:  # such as unsqueeze_, which changes no value
+                call = replace(call, target=target)
+            else:
+                self._write(call, destinations[0], target)
+                return
+        self._keep(call)
+
+    def _keep(self, call: Call) -> None:
+        self.calls.append(call if _READS_NO_VALUES.fullmatch(aten_name(call)) else self._up_to_date(call))
+        if alias := Alias.of(call, self._originals, self._examples):
+            self._aliases[call.name], self._owners[call.name] = alias, self._owner(alias.base)
+            # A piece of a split is as old as the split.
+            seen = (
+                self._latest[alias.call.name][1] if alias.piece is not None else self._last_write(call.name)
+            )
+            self._latest[call.name] = Ref(call.name), seen
+        elif aten_name(call) in VIEWS and isinstance(call.example, list):
+            is_of_one = not isinstance(call.positional[0], list)
+            self._latest[call.name] = (
+                Ref(call.name),
+                self._last_write(call.operands[0]) if is_of_one else None,
+            )
+
+    def _write(self, call: Call, destination: str, target: str) -> None:
+        self.calls += _without_write(self._up_to_date(call), target, self._examples)
+        name = self._same[call.name] = self._same.get(destination, destination)
+        value, updated = Ref(call.name), {}
+        while alias := self._aliases.get(name):
+            updated[name], name = value, self._same.get(alias.base, alias.base)
+            if alias.is_obscure:
+                value = self._unknown(name, call)
+            else:
+                value = alias.written(self._add, self._value(name), value)
+                self.through_detach.update(
+                    [value.name] if aten_name(alias.call) in ("detach", "data") else []
+                )
+        self._last_writes[name] = call
+        self._latest |= {key: (x, call) for key, x in (updated | {name: value}).items()}
+
+    def _value(self, name: str) -> Ref:
+        """As it is after the writes so far."""
+        name = self._same.get(name, name)
+        (value, seen), write = self._latest.get(name, (Ref(name), None)), self._last_write(name)
+        if write is not None and seen is not write:
+            alias = self._aliases[name]
+            if alias.is_obscure:
+                value = self._unknown(name, write)
+            else:
+                value = alias.taken(self._add, self._value(alias.base), alias.example.dtype)
+            self._latest[name] = value, write
+        return value
+
+    def _unknown(self, name: str, write: Call) -> Ref:
+        value = self._add(aten_call("alias.default", self._examples[name], self=Ref(name)))
+        cause = f"it may write to {quote(name)}, which is read later; clone the tensor before the write"
+        self.obstacles_if_read[value.name] = _Obstacle(write, cause, torch_removes_it=False)
+        return value
+
+    def _owner(self, name: str) -> str:
+        name = self._same.get(name, name)
+        return self._owners.get(name, name)
+
+    def _last_write(self, name: str) -> Call | None:
+        return self._last_writes.get(self._owner(name))
+
+    def _current(self, argument: Any) -> Any:
+        if isinstance(argument, list):
+            return list(map(self._current, argument))
+        return self._value(argument.name) if isinstance(argument, Ref) else argument
+
+    def _up_to_date(self, call: Call) -> Call:
+        named = {key: self._current(x) for key, x in call.named.items()}
+        return replace(call, positional=self._current(list(call.positional)), named=named)
+
+    def _add(self, call: Call) -> Ref:
+        check_node_count(len(self.calls))
+        self._made[self._origin] += 1
+        name = f"{self._origin} step {self._made[self._origin]}"
+        self.calls.append(replace(call, name=name))
+        self._examples[name] = call.example
+        return Ref(name)
 
 
 def written_sources(program: Program) -> list[Source]:
-    return _audit(program)[0]
+    return list(_Rewriter(program).written.values())
 
 
 def functional(program: Program, path: Path) -> Program:
     """`program`, which is from the file at `path`, with no write and no call whose result is unused."""
-    written, obstacles = _audit(program)
-    if written:  # exporting again would not help, and the importer says what would
-        return replace(program, calls=[], written=written)
-    if obstacles:
+    rewriter = _Rewriter(program)
+    if rewriter.written:  # exporting again would not help, and the importer says what would
+        return replace(program, calls=[], written=list(rewriter.written.values()))
+    calls = _needed(rewriter.calls, rewriter.outputs)
+    names = [call.name for call in calls]
+    if obstacles := [*rewriter.obstacles, *filter(None, map(rewriter.obstacles_if_read.get, names))]:
         lines = [f"node {quote(call.name)} ({call.target}): {cause}" for call, cause, _ in obstacles]
         if all(obstacle.torch_removes_it for obstacle in obstacles):
             lines.append(
@@ -216,9 +258,8 @@ def functional(program: Program, path: Path) -> Program:
             )
             lines.append(f"  {_export_command(path, bool(program.guards))}")
         raise ResampleError("\n".join(lines))
-    examples = _examples(program)
-    calls = [step for call in program.calls for step in _without_write(call, examples)]
-    return replace(program, calls=_needed(calls, program.outputs))
+    refusal = program.gradient_refusal if rewriter.through_detach.isdisjoint(names) else WRITE_MEETS_NO_GRAD
+    return replace(program, calls=calls, outputs=rewriter.outputs, gradient_refusal=refusal)
 
 
 def _export_command(path: Path, has_guards: bool) -> str:
@@ -232,14 +273,9 @@ def _export_command(path: Path, has_guards: bool) -> str:
     return shlex.join(["python", "-c", "; ".join(steps)])
 
 
-def _without_write(call: Call, examples: Mapping[str, Any]) -> list[Call]:
-    if _is_idle(call):
-        view = "aten.detach.default" if _name(call) == "detach_" else "aten.alias.default"
-        return [Call(call.name, view, call.positional[:1], {}, call.example, ["self"])]
-    if not _is_in_place(_name(call)) or (target := out_of_place(call.target)) is None:
-        return [call]
-    keys = ["input", *call.keys[1:]] if _name(call)[:-1] in DROPOUTS else call.keys
-    call = replace(call, target=target, keys=keys)
+def _without_write(call: Call, target: str, examples: Mapping[str, Any]) -> list[Call]:
+    keys = ["input", *call.keys[1:]] if aten_name(call)[:-1] in DROPOUTS else call.keys
+    call = replace(call, target=target, keys=keys, named={k: x for k, x in call.named.items() if k != "out"})
     if (dtype := _natural_dtype(call, examples)) == call.example.dtype:
         return [call]
     wide = replace(call, name=f"{call.name} before its cast", example=replace(call.example, dtype=dtype))
@@ -249,10 +285,10 @@ def _without_write(call: Call, examples: Mapping[str, Any]) -> list[Call]:
 
 def _natural_dtype(call: Call, examples: Mapping[str, Any]) -> str:
     """Of the out-of-place result. A write keeps the type of its destination: `half += single` is half."""
-    if _GIVES_BOOLS.fullmatch(_name(call)):
+    if _GIVES_BOOLS.fullmatch(aten_name(call)):
         return "bool"
     tensors = [x for name in call.operands if isinstance(x := examples[name], Example)]
-    if _KEEPS_ITS_TYPE.fullmatch(_name(call)) or not all(x.dtype in DTYPES for x in tensors):
+    if _KEEPS_ITS_TYPE.fullmatch(aten_name(call)) or not all(x.dtype in DTYPES for x in tensors):
         return str(call.example.dtype)
     return result_dtype(*(Value(TensorType(DTYPES[x.dtype], (1,) * len(x.shape))) for x in tensors)).long_name
 

@@ -3,15 +3,17 @@
 import shlex
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
 from torch.export import Dim
+from torchvision.transforms.v2.functional import InterpolationMode, rotate
 
 import resample_ir as rir
-from resample_ir.frontend.torch.pt2 import writes
+from resample_ir.frontend.torch.pt2 import aliases, writes
 from resample_ir.frontend.torch.pt2.replay import replay
 from resample_ir.ir.ops.extern import has_externs
 from tests.frontend.torch.archives import refusal, saved
@@ -91,32 +93,8 @@ def into_out(x):
 
 def under_autocast(x):
     with torch.autocast("cpu"):
-        return x @ x.t()
-
-
-SEEN = [
-    (
-        through_a_view,
-        r'node "fill_" (aten.fill_.Tensor): it writes to the memory of "add", which is read later',
-    ),
-    (under_a_view, 'node "relu_"'),
-    (through_a_piece, 'node "zero_"'),
-    (in_a_block, 'node "mul_"'),
-    (into_out, "(aten.add.out): it writes in place"),
-    (under_autocast, "the casts of an autocast block"),
-]
-
-
-@pytest.mark.parametrize(("model", "message"), SEEN, ids=[model.__name__ for model, _ in SEEN])
-@pytest.mark.filterwarnings("ignore::FutureWarning")
-def test_a_write_that_is_seen_is_refused_with_a_line_that_mends_it(tmp_path, model, message):
-    x = noise(4, 3)
-    text = refusal(saved(tmp_path, model, x))
-    assert message in text
-    *python, code = shlex.split(text.splitlines()[-1])
-    assert python == ["python", "-c"]
-    exec(code, {})
-    assert_runs_give({"compiled": rir.compile(rir.load(tmp_path / "model.functional.pt2"))}, [x], model(x))
+        y = x @ x.t()
+    return y if x.shape[0] > x.shape[1] else -y
 
 
 def through_a_dropout(x):
@@ -125,18 +103,82 @@ def through_a_dropout(x):
     return y
 
 
-@pytest.mark.parametrize("model", [through_a_grid, through_a_dropout])
-def test_no_line_is_offered_where_pytorch_would_lose_the_write(tmp_path, model):
+def through_chains_of_views(x):
+    y = x + 1
+    column, pieces, diagonal = y[:, 1], y.split(2), y.diagonal()
+    y.t()[1:].unsqueeze(0).permute(2, 0, 1)[::2] *= 3
+    before = column + 0
+    y.view(-1)[5:9].neg_().add_(column)
+    diagonal.mul_(2)
+    y.narrow(0, 1, 2).unsqueeze_(0).sub_(pieces[0].sum())
+    return y, before, column, pieces[1], diagonal
+
+
+def through_reshapes_that_copy_or_not(x):
+    y = x + 1
+    copy = y.t().reshape(-1).add_(1)
+    y.reshape(-1)[0] = 7
+    return y, copy
+
+
+def into_a_part(x):
+    y = torch.zeros(2, 4, 3, dtype=torch.float64)
+    torch.mul(x, x, out=y[1])
+    return y
+
+
+def rotated(x):
+    return rotate(x[None], 17.0, InterpolationMode.BILINEAR)
+
+
+SEEN = [
+    *(through_a_view, under_a_view, through_a_piece, through_a_grid, in_a_block, into_out, through_a_dropout),
+    *(through_chains_of_views, through_reshapes_that_copy_or_not, into_a_part, rotated),
+]
+
+
+@pytest.mark.parametrize("model", SEEN)
+def test_a_write_that_is_seen_reaches_every_view(tmp_path, model):
+    x = noise(4, 3)
+    graph = rir.load(saved(tmp_path, model, x))
+    assert_runs_give({"interpreter": partial(rir.evaluate, graph)}, [x], model(x), relative=True)
+
+
+@pytest.mark.parametrize("model", [through_a_view, through_a_piece])
+def test_a_write_that_is_seen_at_any_size(tmp_path, model):
+    path = saved(tmp_path, model, noise(6, 3), dynamic_shapes=(({0: Dim.AUTO, 1: Dim.DYNAMIC},),))
+    x = noise(8, 5)
+    assert_runs_give({"compiled": rir.compile(rir.load(path), strict=True)}, [x], model(x))
+
+
+def test_a_write_to_a_detached_view_has_no_gradient(tmp_path):
+    def model(x):
+        y = x + 1
+        y.detach().mul_(2)
+        return y
+
+    result = rir.compile(rir.load(saved(tmp_path, model, noise(4, 3))))(noise(4, 3).requires_grad_())
+    with pytest.raises(rir.ResampleError, match="writes in place where detach"):
+        result.sum().backward()
+
+
+def test_a_write_through_strides_is_refused(tmp_path):
+    def model(x):
+        y = x + 1
+        y.as_strided((2,), (5,)).zero_()
+        return y
+
     assert refusal(saved(tmp_path, model, noise(4, 3))).endswith("clone the tensor before the write")
 
 
-def test_the_line_works_in_a_shell_and_keeps_the_guards(tmp_path):
+def test_autocast_is_refused_with_a_line_that_mends_it_and_keeps_the_guards(tmp_path):
     shapes = (({0: Dim.DYNAMIC, 1: Dim.DYNAMIC},),)
-    path = saved(tmp_path, through_a_view, noise(4, 3), name="""it's "$m" é.pt2""", dynamic_shapes=shapes)
-    line = refusal(path).splitlines()[-1].replace("python", shlex.quote(sys.executable), 1)
-    subprocess.run(line, shell=True, check=True)
+    path = saved(tmp_path, under_autocast, noise(4, 3), name="""it's "$m" é.pt2""", dynamic_shapes=shapes)
+    *causes, line = refusal(path).splitlines()
+    assert "the casts of an autocast block" in causes[0]
+    subprocess.run(line.replace("python", shlex.quote(sys.executable), 1), shell=True, check=True)
     graph, x = rir.load(path.with_suffix(".functional.pt2")), noise(7, 5)
-    assert torch.equal(rir.evaluate(graph, x), through_a_view(x))
+    assert_runs_give({"interpreter": partial(rir.evaluate, graph)}, [x], under_autocast(x), relative=True)
     with pytest.raises(rir.ResampleError, match="traced for sizes with"):
         rir.evaluate(graph, x.t())
 
@@ -187,6 +229,9 @@ def test_the_lists_of_operators_agree_with_pytorchs_schemas():
         in_place = name.endswith("_") and "dropout" not in name and name != "requires_grad_"
         if in_place and (other := writes.out_of_place(target)) is not None:
             assert [x.name for x in known[other].arguments] == [x.name for x in schema.arguments], target
+        if outs == {"out"} and (other := writes.out_of_place(target)) is not None:
+            names = [x.name for x in schema.arguments if not x.is_out]
+            assert [x.name for x in known[other].arguments][: len(names)] == names, target
     assert keywords <= writes.READ_KEYWORDS
     of_sparse_tensors = {"ccol_indices", "coalesce", "col_indices", "crow_indices", "indices", "row_indices"}
-    assert views - writes.VIEWS == {*of_sparse_tensors, "values"}
+    assert views - aliases.VIEWS == {*of_sparse_tensors, "values"}
