@@ -9,8 +9,8 @@ import torch
 from torch.fx import GraphModule, Node
 
 from resample_ir.api import graphs as api
-from resample_ir.frontend.common.regions import is_resampling
-from resample_ir.frontend.torch.capture.dynamo_graphs import Aliases, refuse_lasting_effects
+from resample_ir.frontend.common.payoff import is_resampling
+from resample_ir.frontend.torch.capture.dynamo_graphs import Aliases, may_resample, refuse_lasting_effects
 from resample_ir.frontend.torch.capture.example import copied, subclass_of
 from resample_ir.frontend.torch.capture.export import export_function
 from resample_ir.frontend.torch.capture.live import describe
@@ -24,9 +24,9 @@ from resample_ir.runtime.arguments import as_tuple
 from resample_ir.runtime.module import Module
 from resample_ir.runtime.tracers import operator  # noqa: F401  # a saved trace may name it
 from resample_ir.support.errors import ResampleError
-from resample_ir.support.recent import Recent
 
-_MOST_IMPORTS = 32
+_MOST_IMPORTS = 32  # of one graph. PyTorch runs the calls that none of them serves
+_ANY_LENGTH = None  # stands for a whole number that is passed as the length of an empty tensor
 
 
 def backend(
@@ -40,11 +40,13 @@ def backend(
         raise ResampleError(f'the resample_ir backend has no mode "{mode}"; give options')
     if unknown := set(options or ()) - {"arch", "threads", "strict"}:
         raise ResampleError(f"there is no option {', '.join(sorted(unknown))}; use arch, threads or strict")
-    return _Frame(traced, options or {})
+    options = options or {}
+    # A detector falls into dozens of graphs, most of which are not worth even the time to import them.
+    return _Frame(traced, options) if options.get("strict") or may_resample(traced.graph) else traced.forward
 
 
 class _Import(NamedTuple):
-    module: Module | None  # None if PyTorch runs the graph, as it does one in which nothing resamples
+    module: Module | None  # None if PyTorch runs the graph, as it does one in which no resampling pays
     written: Sequence[int] = ()  # the tensors that the graph changes, as a batch norm does in training
     aliases: Aliases | None = None
 
@@ -74,7 +76,7 @@ class _Frame:
             if isinstance(example, torch.SymInt) and str(example) in axes
         }
         self._numbers = [n for n in range(len(examples)) if n not in self._tensors and n not in self._lengths]
-        self._imports: Recent[list[_Import]] = Recent(_MOST_IMPORTS)  # by the numbers among the arguments
+        self._imports: dict[tuple[Any, ...], list[_Import]] = {}  # by the numbers among the arguments
 
     def __call__(self, *arguments: Any) -> Any:
         tensors = [arguments[number] for number in self._tensors]
@@ -82,19 +84,24 @@ class _Frame:
         if not all(isinstance(number, int | float) for number in numbers):
             self._give_up(ResampleError("it takes an argument that is neither a tensor nor a number"))
             return self._traced(*arguments)
-        imports = self._imports.get(numbers) or self._imports.add(numbers, [])
-        for known in imports:
+        # Export takes a length to be at least 2.
+        key = tuple(_ANY_LENGTH if type(x) is int and x > 1 else x for x in numbers)
+        carriers = (n for n, kept in zip(numbers, key, strict=True) if kept is _ANY_LENGTH)
+        tensors += [torch.empty((0, n), dtype=torch.bool) for n in carriers]
+        for known in self._imports.get(key, ()):
             try:
                 return self._run(known, arguments, tensors)
             except ResampleError:  # export may have fixed a size that Dynamo left open
                 continue
-        new = self._import(tensors, dict(zip(self._numbers, numbers, strict=True)))
+        if sum(map(len, self._imports.values())) >= _MOST_IMPORTS and not self._options.get("strict"):
+            return self._traced(*arguments)
+        new = self._import(tensors, dict(zip(self._numbers, key, strict=True)))
         try:
             results = self._run(new, arguments, tensors)
         except ResampleError as error:  # it is these values or this memory, so PyTorch may not object
             self._give_up(error)
             return self._traced(*arguments)
-        imports[:] = [new, *imports[: _MOST_IMPORTS - 1]]
+        self._imports[key] = [new, *self._imports.get(key, [])[: _MOST_IMPORTS - 1]]
         return results
 
     def _run(self, imported: _Import, arguments: Sequence[Any], tensors: list[Any]) -> Any:
@@ -151,7 +158,9 @@ class _Frame:
 
         def frame(inputs: list[Any]) -> Any:
             inputs = [x.clone() if k in written else x for k, x in enumerate(inputs)]
-            given = dict(zip(self._tensors, inputs, strict=True)) | numbers
+            carriers = iter(inputs[len(self._tensors) :])
+            given = dict(zip(self._tensors, inputs, strict=False))
+            given |= {k: next(carriers).shape[1] if x is _ANY_LENGTH else x for k, x in numbers.items()}
             given |= {number: inputs[k].shape[axis] for number, (k, axis) in self._lengths.items()}
             results = function(*(given[number] for number in range(len(placeholders))))
             return *(inputs[k] for k in written), *results
@@ -159,7 +168,8 @@ class _Frame:
         def exported() -> Program:
             # Copies, so that the graph does not depend on which of them share memory in this call.
             arguments = ([copied(x.detach()) for x in tensors],)
-            return describe(export_function(frame, (arguments, {}), (self._dynamic,), modes))
+            dynamic = self._dynamic + [{1: torch.export.Dim.AUTO}] * (len(tensors) - len(self._tensors))
+            return describe(export_function(frame, (arguments, {}), (dynamic,), modes))
 
         modes = Modes.current()._replace(grad=True, inference=False)
         with modes.set_aside():

@@ -2,6 +2,7 @@ import os
 import shutil
 import tempfile
 
+import pytest
 from hypothesis import HealthCheck, settings
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -34,3 +35,18 @@ def pytest_configure(config):
     if not hasattr(config, "workerinput"):
         folder = os.environ["RESAMPLE_IR_CACHE_DIR"] = tempfile.mkdtemp(prefix="resample_ir-")
         config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
+
+
+@pytest.fixture(autouse=True, scope="session")
+def free_borders():
+    """Tests are too small for a split to pay, and would leave all their resampling to the framework."""
+    from resample_ir.frontend.common.payoff import Payoff
+
+    estimate, Payoff.pays = Payoff.pays, lambda *_: True
+    return estimate
+
+
+@pytest.fixture
+def real_borders(free_borders, monkeypatch):
+    """Models are split as they are for a user."""
+    monkeypatch.setattr("resample_ir.frontend.common.payoff.Payoff.pays", free_borders)

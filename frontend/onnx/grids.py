@@ -1,9 +1,9 @@
-"""Ops that sample an image where another tensor says: GridSample, its AffineGrid, and RoiAlign."""
+"""Ops that sample an image where another tensor says: GridSample, its AffineGrid, RoiAlign and MaxRoiPool."""
 
 import math
 
 from resample_ir.frontend.common.blending import blending_type, stored
-from resample_ir.frontend.common.rois import Rois, roi_align
+from resample_ir.frontend.common.rois import Rois, roi_align, roi_pool
 from resample_ir.frontend.common.sampling import affine_grid, grid_coordinates
 from resample_ir.frontend.onnx.node import Converter, NotCompiledError, OnnxNode, require_shape, spatial_axes
 from resample_ir.ir.emitter import Emitter
@@ -79,8 +79,20 @@ def _roi_align(emit: Emitter, node: OnnxNode) -> Value:
     return emit.cast(roi_align(emit, regions, (height, width), samples, half_pixel, combine), x.dtype)
 
 
+def _max_roi_pool(emit: Emitter, node: OnnxNode) -> Value:
+    size, scale = node.attribute("pooled_shape"), node.attribute("spatial_scale")
+    if len(size) != 2 or min(size) < 1:
+        raise ResampleError(f"pooled_shape must be a height and a width of at least 1, not {list(size)}")
+    x, boxes = node.operands()
+    require_shape(emit, "X", x, [None] * 4)
+    require_shape(emit, "rois", boxes, (None, 5))
+    regions = Rois.of(emit, x, emit.select(boxes, 1, 0), emit.slice(boxes, 1, 1, 5), scale)
+    return emit.cast(roi_pool(emit, regions, (size[0], size[1]), Combine.MAX), x.dtype)
+
+
 CONVERTERS: dict[str, Converter] = {
     "AffineGrid": _affine_grid,
     "GridSample": _grid_sample,
+    "MaxRoiPool": _max_roi_pool,
     "RoiAlign": _roi_align,
 }

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from onnx import NodeProto
 
 from resample_ir.frontend.common.elements import Elements
+from resample_ir.frontend.common.payoff import ONNXRUNTIME
 from resample_ir.frontend.common.pruning import without_dead_nodes
 from resample_ir.frontend.common.regions import data_values, hosted
 from resample_ir.frontend.onnx import quantization
@@ -16,8 +17,10 @@ from resample_ir.frontend.onnx.presets import OWN_OPS
 from resample_ir.frontend.onnx.table import CONVERTERS
 from resample_ir.ir.graph import Graph, Node, Value
 from resample_ir.ir.ops.extern import Extern, found_lengths, needed_symbols
+from resample_ir.ir.ops.interpolate import Interpolate
 from resample_ir.ir.ops.sources import Constant, Param, Require
 from resample_ir.ir.ops.views import Contiguous
+from resample_ir.ir.tables.recipes import Edge
 from resample_ir.ir.types import DType
 
 # For the other types, onnxruntime lacks many of the ops that we have.
@@ -59,6 +62,16 @@ class Conversion:
         )
 
     @property
+    def is_common(self) -> bool:
+        """Whether it resamples in a form that onnxruntime is known to run, and by the specification."""
+        return (
+            self.can_be_hosted
+            and self.operands[0].dtype is DType.F32
+            and self.operands[0].rank == 4
+            and all(_is_plain_resize(x.op) for x in self.nodes if isinstance(x.op, Interpolate))
+        )
+
+    @property
     def is_extern(self) -> bool:
         return any(isinstance(node.op, Extern) for node in self.nodes)
 
@@ -66,8 +79,8 @@ class Conversion:
     def is_glue(self) -> bool:
         return self.can_be_hosted and not self.resamples
 
-    def as_extern(self, opsets: Opsets) -> Node:
-        op = as_extern(self.proto, opsets, [result.type for result in self.results])
+    def as_extern(self, opsets: Opsets, cause: str) -> Node:
+        op = as_extern(self.proto, opsets, [result.type for result in self.results], cause)
         return Node(op, self.operands, self.results, self.nodes[0].origin)
 
 
@@ -82,7 +95,8 @@ def with_glue_hosted(
     converted = {
         x: [node for part in unit for node in part.nodes if node in live] for x, unit in units.items()
     }
-    heads = (x for x in hosted(needed, converted, resampling) if x.can_be_hosted or x.is_extern)
+    causes = hosted(needed, converted, ONNXRUNTIME, resampling, {x for x in resampling if not x.is_common})
+    heads = (x for x in causes if x.can_be_hosted or x.is_extern)
     glue = {part for x in heads for part in units[x] if part.can_be_hosted}
     data, late = data_values(graph), _late(graph)
     read = {x for node in live if isinstance(node.op, Extern) for x in node.operands}
@@ -97,9 +111,13 @@ def with_glue_hosted(
             replacements |= {
                 node: [] for node in conversion.nodes if node in late or not isinstance(node.op, Require)
             }
-            replacements[conversion.nodes[-1]] = [conversion.as_extern(opsets)]
+            replacements[conversion.nodes[-1]] = [conversion.as_extern(opsets, causes.get(conversion, ""))]
     nodes = [new for node in graph.nodes for new in replacements.get(node, [node])]
     return replace(graph, nodes=tuple(nodes))
+
+
+def _is_plain_resize(op: Interpolate) -> bool:
+    return not op.antialias and op.edge is Edge.CLAMP and all(x.axis > 1 and not x.roi for x in op.axes)
 
 
 def _units(conversions: Sequence[Conversion]) -> dict[Conversion, list[Conversion]]:

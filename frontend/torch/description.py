@@ -27,7 +27,7 @@ class Size:
 
     text: str
     hint: int | None = None
-    is_whole: bool = True
+    kind: type = int  # or float, or bool
 
 
 @dataclass(frozen=True)
@@ -91,6 +91,7 @@ class Call:
     named: Mapping[str, Any]
     example: Any  # an `Example`, a `Size`, a number, a list of these, or None where there is no result
     keys: Sequence[str] = ()  # the schema's names for the positional arguments
+    live: Callable[..., Any] | None = None  # the operator itself, while the model is at hand
 
     @property
     def by_key(self) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """An exported program's symbolic sizes, and the conditions on them under which its trace is valid."""
 
 import re
+from itertools import chain, count
 from typing import Any, NamedTuple
 
 from resample_ir.frontend.torch.description import Example, Program, Role, Size
@@ -42,6 +43,7 @@ class Dimensions:
         self.derived: dict[_Linear, Symbol] = {}
         self.translated: dict[str, Any] = {}
         self.names: set[str] = set(RESERVED_NAMES)
+        self._found_names = chain(["length"], (f"length_{number}" for number in count(2)))
         arguments = [source for source in program.sources if source.role is Role.INPUT]
         inputs = [source for source in arguments if isinstance(source.example, Example)]
         axes = [
@@ -81,9 +83,24 @@ class Dimensions:
     def _knows(self, text: str) -> bool:
         return text in self.translated or all(symbol in self.meanings for symbol in symbols_in(text))
 
-    def knows(self, example: Example) -> bool:
-        """False for a shape that depends on the values in a tensor."""
-        return all(self._knows(size.text) for size in example.shape if isinstance(size, Size))
+    def known(self, size: Size) -> Any:
+        """None if it depends on the values in a tensor, and nothing has told of those yet."""
+        return self._translate(size.text) if size.kind is int and self._knows(size.text) else None
+
+    def learn(self, size: Size, meaning: Dim) -> None:
+        """Take note of what a size that depends on the values in a tensor has turned out to be."""
+        self.translated[size.text] = meaning
+        if isinstance(symbol := parse_size(size.text, Symbol), Symbol):
+            self.meanings[symbol.name] = meaning
+
+    def found(self, length: int | Size) -> Dim:
+        """A length of an extern's result. What nothing else determines is a new symbol, which it binds."""
+        if isinstance(length, int):
+            return length
+        if not self._knows(length.text):
+            self.learn(length, self._symbol(next(self._found_names)))
+        dim: Dim = self._translate(length.text)
+        return dim
 
     def _translate(self, text: str) -> Any:
         if text not in self.translated:

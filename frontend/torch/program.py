@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
+from resample_ir.frontend.common.payoff import PYTORCH, PYTORCH_CHANNELS_LAST
 from resample_ir.frontend.common.pruning import without_dead_nodes
 from resample_ir.frontend.common.regions import hosted
 from resample_ir.frontend.torch import externs, interface
@@ -26,41 +27,61 @@ from resample_ir.frontend.torch.description import (
     supported_dtype,
 )
 from resample_ir.frontend.torch.dimensions import Dimensions
+from resample_ir.frontend.torch.externs import COMPLEX_PARTS, Foreign
+from resample_ir.frontend.torch.operators import is_on_numbers
 from resample_ir.frontend.torch.size_text import check_tractable, symbols_in
 from resample_ir.ir.attributes import check_types, expressions
 from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.expr import Expr, Symbol
 from resample_ir.ir.graph import Graph, Node, Value
+from resample_ir.ir.ops.extern import NOT_SUPPORTED, found_lengths, has_externs
 from resample_ir.ir.ops.sources import Param
 from resample_ir.ir.ops.views import Detach
-from resample_ir.ir.specialize import specialize
+from resample_ir.ir.specialize import shape_elements, specialize
 from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import DType, Tensor, TensorType, format_shape
 from resample_ir.ir.verifier import verify
 from resample_ir.support.errors import ResampleError, located
 
+_GETITEM = "_operator.getitem"
+_ITEMS = ("aten.item.default", "aten._local_scalar_dense.default")
+_CHANNELS_IN_A_VECTOR = 16
+
 
 def import_program(program: Program) -> Graph:
     """`program` holds no in-place operators."""
-    importer = _Importer(program, glue=set())
+    importer = _Importer(program, handed_back={})
     graph = importer.run()
-    resampling = {call.name for call in program.calls if externs.is_resampling(call.target)}
-    if glue := hosted(graph, importer.converted, resampling):
-        graph = _Importer(program, glue).run()
+    if has_externs(graph) and shape_elements(graph):  # only a length can pass from one region to the next
+        importer = _Importer(program, {call.name: "" for call in program.calls if call.target in _ITEMS})
+        graph = importer.run()
+    resampling = [call for call in program.calls if externs.is_resampling(call.target)]
+    rates = PYTORCH_CHANNELS_LAST if any(map(_is_channels_last, resampling)) else PYTORCH
+    pinned = {call.name for call in program.calls if externs.obstacle(call)}
+    if causes := hosted(graph, importer.converted, rates, {call.name for call in resampling}, pinned):
+        graph = _Importer(program, {**importer.handed_back, **causes}).run()
     graph = without_dead_nodes(graph)
     verify(graph)
-    if all(value.type.is_fixed for value in graph.inputs):
+    if all(x.type.is_fixed for x in graph.inputs) and not (shape_elements(graph) or found_lengths(graph)):
         specialize(graph, {})  # refuses now what every call would refuse
     return graph
+
+
+def _is_channels_last(call: Call) -> bool:
+    """For a few channels, PyTorch's kernels are slow in either layout."""
+    if not (isinstance(result := call.example, Example) and interface.memory_order(result) == (0, 2, 3, 1)):
+        return False
+    return not isinstance(result.shape[1], int) or result.shape[1] >= _CHANNELS_IN_A_VECTOR
 
 
 class _Importer:
     """After a refusal it goes on, so that one error lists everything that a model needs changed."""
 
-    def __init__(self, program: Program, glue: set[str]) -> None:
-        """The calls named in `glue` are left to PyTorch even where they could be converted."""
-        self.program, self.glue = program, glue
-        self.converted: dict[str, Sequence[Node]] = {}
+    def __init__(self, program: Program, handed_back: Mapping[str, str]) -> None:
+        """What is `handed_back`, by name and with a cause, goes to PyTorch though it could be converted."""
+        self.program, self.handed_back = program, handed_back
+        self.examples = {call.name: call.example for call in program.calls}
+        self.converted: dict[str, list[Node]] = {}
         self.emit = Emitter()
         self.values: dict[str, Any] = {}  # a name is missing if it was refused and has no stand-in
         self.params: dict[str, Value] = {}
@@ -114,39 +135,74 @@ class _Importer:
         return self.emit.input(name, type, sizes, interface.memory_order(example))
 
     def _call(self, call: Call) -> None:
-        first, self.emit.origin = len(self.emit.nodes), call.name
+        self.emit.origin = call.name
+        self._make_lengths_of_numbers(call)
+        first = len(self.emit.nodes)
         with self._refusing(f"node {quote(call.name)} ({call.target})"):
-            if not externs.can_host(call.target):
-                table.check_supported(call.target)
+            if not table.is_supported(call.target) and (obstacle := externs.obstacle(call)):
+                raise ResampleError(f"{NOT_SUPPORTED}, and PyTorch cannot run it: {obstacle}")
             if all(operand in self.values for operand in call.operands):
                 result = self._converted_or_hosted(call)
                 if self.program.is_from_file:
                     _check_attributes(self.emit.nodes[first:])
                 self.values[call.name] = result
-        self.converted[call.name] = self.emit.nodes[first:]
+        # The pieces of a split are made as they are taken, but only the split can be left to PyTorch.
+        maker = call.operands[0] if call.target == _GETITEM and call.operands else call.name
+        self.converted.setdefault(maker, []).extend(self.emit.nodes[first:])
         if call.name not in self.values and (stand_in := _stand_in(call.example)) is not None:
             self.values[call.name] = stand_in
 
     def _converted_or_hosted(self, call: Call) -> Any:
-        first, cause = len(self.emit.nodes), ""
+        first, obstacle = len(self.emit.nodes), externs.obstacle(call)
         arguments, named = self._plain(call.positional), {k: self._plain(x) for k, x in call.named.items()}
-        by_key = dict(zip(call.keys, arguments, strict=False)) | named
-        device = by_key.get("device")
-        types = self._result_types(call.example) if externs.can_host(call.target) else None
+        foreign = next(_foreign([arguments, list(named.values())]), None) if call.target != _GETITEM else None
+        if (
+            foreign
+            and isinstance(call.example, Size)
+            and (size := self.dimensions.known(call.example)) is not None
+        ):
+            return size
         try:
+            if foreign:
+                raise ResampleError(f"it takes {foreign.what}")
             with kernels_of_device(isinstance(call.example, Example) and call.example.on_gpu):
                 result = self._converted(call, arguments, named)
             check_tractable(result)
             _check_type(result, call.example)
-            if types is None or call.name not in self.glue:
+            if obstacle or call.name not in self.handed_back:
+                self._learn_lengths(result, call.example)
                 return result
+            cause = self.handed_back[call.name]
         except ResampleError as error:
-            if types is None or not (device is None or str(device).startswith(("cpu", "cuda"))):
+            is_on_sizes = is_on_numbers(call.target) and not foreign
+            if obstacle or is_on_sizes or isinstance(error, table.InvalidCallError):
                 raise
             cause = str(error)
         del self.emit.nodes[first:]
-        results = externs.emit_extern(self.emit, call.target, by_key, types, cause)
-        return results[0] if isinstance(call.example, Example) else list(results)
+        keys = call.keys or [str(position) for position in range(len(arguments))]
+        by_key = dict(zip(keys, arguments, strict=False)) | named
+        return externs.emit_extern(self.emit, self.dimensions, call, by_key, cause)
+
+    def _make_lengths_of_numbers(self, call: Call) -> None:
+        """A number that PyTorch has computed becomes a symbol, if it is a length of this call's result."""
+        for name in call.operands if isinstance(call.example, Example) else ():
+            number, size = self.values.get(name), self.examples.get(name)
+            if isinstance(number, Foreign) and isinstance(size, Size) and size in call.example.shape:
+                is_new = self.dimensions.known(size) is None
+                self.values[name] = self.dimensions.found(size)
+                if is_new:
+                    externs.as_length(self.emit, number, self.values[name])
+                    self.converted[name].append(self.emit.nodes[-1])
+
+    def _learn_lengths(self, result: Any, example: Any) -> None:
+        """Export gives up on a size that depends on a tensor's values, where a converter may not have."""
+        pairs = [(result, example)]
+        if isinstance(result, Value) and isinstance(example, Example):
+            pairs = list(zip(result.shape, example.shape, strict=True))
+        for ours, theirs in pairs:
+            is_size = isinstance(ours, int | Expr) and isinstance(theirs, Size) and theirs.kind is int
+            if is_size and theirs.hint is None and self.dimensions.known(theirs) is None:
+                self.dimensions.learn(theirs, ours)
 
     def _converted(self, call: Call, arguments: Sequence[Any], named: Mapping[str, Any]) -> Any:
         """A crop about the centre has a fixed length, which only export's algebra shows."""
@@ -162,15 +218,8 @@ class _Importer:
         return table.convert(self.emit, call.target, arguments, named)
 
     def _counts_from_start(self, bound: Ref) -> bool:
-        example = next(call.example for call in self.program.calls if call.name == bound.name)
+        example = self.examples[bound.name]
         return isinstance(example, Size) and example.hint is not None and example.hint >= 0
-
-    def _result_types(self, example: Any) -> list[TensorType] | None:
-        """Of an operator that gives only tensors, whose shapes follow from those of the model's inputs."""
-        tensors = example if isinstance(example, list) else [example]
-        if all(isinstance(x, Example) and x.dtype in DTYPES and self.dimensions.knows(x) for x in tensors):
-            return [TensorType(DTYPES[x.dtype], self.dimensions.shape(x)) for x in tensors]
-        return None
 
     def _plain(self, argument: Any) -> Any:
         """An argument as converters take it."""
@@ -179,10 +228,12 @@ class _Importer:
                 return self.values[name]
             case list():
                 return [self._plain(item) for item in argument]
+            case Option("dtype", name) if name in COMPLEX_PARTS:
+                return Foreign(f"the type torch.{name}", name)
             case Option(kind, name):
                 return supported_dtype(name) if kind == "dtype" else name
             case complex():
-                raise ResampleError("complex numbers are not supported")
+                return Foreign("a complex number", f"{argument.real!r}{argument.imag:+}j")
             case Opaque(what):
                 raise ResampleError(f"{what} is not supported as an argument")
         return argument
@@ -195,6 +246,10 @@ class _Importer:
         return self.emit.finish(self.program.name, outputs, [names[k] for k in kept] if names else ())
 
     def _output(self, result: Any) -> Value:
+        if isinstance(result, Foreign):
+            if not (result.is_number and result.value):
+                raise ResampleError(f"the model returns {result.what}; return real tensors and numbers")
+            return result.value
         if isinstance(result, Value):
             refusal = self.program.gradient_refusal
             return self.emit.add(Detach(refusal), result) if refusal and result.dtype.is_float else result
@@ -202,6 +257,14 @@ class _Importer:
             raise ResampleError(f"the model returns a {type(result).__name__}; return tensors and numbers")
         dtype = number_dtype(result)
         return self.emit.scalar(result, DType.F64 if dtype.is_float else dtype)
+
+
+def _foreign(argument: Any) -> Iterator[Foreign]:
+    if isinstance(argument, Foreign):
+        yield argument
+    elif isinstance(argument, list):
+        for item in argument:
+            yield from _foreign(item)
 
 
 def _check_attributes(nodes: Sequence[Node]) -> None:
@@ -242,7 +305,7 @@ def _stand_in(example: Any) -> Any:
     match example:
         case int():
             return example
-        case Size(text, is_whole=True):
+        case Size(text) if example.kind is int:
             return Symbol("_".join(symbols_in(text)))
         case Example(dtype, shape) if dtype in DTYPES:
             return Value(TensorType(DTYPES[dtype], tuple(map(_stand_in, shape))))

@@ -12,7 +12,7 @@ from typing import Any
 
 from resample_ir.frontend.presets.library import Extent
 from resample_ir.frontend.torch.aten.promotion import check_kernel_exists
-from resample_ir.frontend.torch.aten.table import converts
+from resample_ir.frontend.torch.aten.table import InvalidCallError, convert, converts, registers
 from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.expr import Condition, Dim, Expr, Scalar, apply, equal, floor, select
 from resample_ir.ir.graph import Value
@@ -44,7 +44,7 @@ def _scaled(length: Dim, factor: Scalar) -> Any:
     if isinstance(factor, float) and factor.is_integer():
         return length * int(factor)
     if isinstance(factor, float) and not math.isfinite(factor):
-        raise ResampleError(f"a scale must be finite, not {factor}")
+        raise InvalidCallError(f"a scale must be finite, not {factor}")
     return floor(length * factor)
 
 
@@ -167,6 +167,15 @@ def _area(count: int, emit: Emitter, x: Value, sizes: Sequence[Dim]) -> Value:
     axes = [Axis(e.axis, e.size, e.scale, Coord.HALF_PIXEL) for e in _extents(emit, x, count, sizes, None)]
     y = _interpolate(emit, x, Recipe(Filter.AREA), axes)
     return y if count == 2 else emit.add(Contiguous(), y)  # only the 2-D kernel keeps channels last
+
+
+@registers("resample_ir.upsample_by.default")
+def upsample_by(
+    emit: Emitter, x: Value, name: str, sizes: Sequence[Dim], corners: bool | None, *factors: Scalar | None
+) -> Any:
+    """aten's operator of this `name`, with factors that are computed from sizes."""
+    options = [] if corners is None else [corners]
+    return convert(emit, f"aten.{name}.vec", [x, sizes, *options, factors], {})
 
 
 _antialiased = partial(Recipe, antialias=True, edge=Edge.RENORMALIZE)

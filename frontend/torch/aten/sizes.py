@@ -4,9 +4,10 @@ from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
 
+from resample_ir.frontend.common.elements import Elements
 from resample_ir.frontend.torch.aten.table import converts, registers
 from resample_ir.ir.emitter import Emitter
-from resample_ir.ir.expr import Condition, Dim, Scalar, apply, equal, negation, ratio, select
+from resample_ir.ir.expr import Call, Condition, Dim, Scalar, apply, equal, negation, ratio, select
 from resample_ir.ir.graph import Value
 from resample_ir.ir.ops.views import element_count
 from resample_ir.support.errors import ResampleError
@@ -88,6 +89,17 @@ def sym_size(emit: Emitter, x: Value, dim: int) -> Dim:
 @converts("sym_numel")
 def sym_numel(emit: Emitter, x: Value) -> Dim:
     return element_count(x.shape)
+
+
+@converts("item", "_local_scalar_dense")
+def item(emit: Emitter, x: Value) -> Any:
+    """Of short arithmetic on small inputs. Each value gets a plan, so a computed float is not worth it."""
+    elements = Elements(emit)
+    known = elements.of(x)
+    number = None if known is None or elements.params_read else known.item()
+    if number is None or (x.dtype.is_float and isinstance(number, Call)):
+        raise ResampleError("it reads a value that is not known until the model runs")
+    return number
 
 
 @converts("_assert_scalar")

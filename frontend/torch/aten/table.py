@@ -10,11 +10,16 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from resample_ir.ir.emitter import Emitter
+from resample_ir.ir.ops.extern import NOT_SUPPORTED
 from resample_ir.support.errors import ResampleError
 
 Converter = TypeVar("Converter", bound=Callable[..., Any])
 
 _CONVERTERS: dict[str, Callable[..., Any]] = {}
+
+
+class InvalidCallError(ResampleError):
+    """PyTorch could not run the call either, so it is not left to PyTorch."""
 
 
 def registers(*targets: str) -> Callable[[Converter], Converter]:
@@ -34,14 +39,14 @@ def converts(*names: str) -> Callable[[Converter], Converter]:
     return registers(*(f"aten.{name}" if "." in name else f"aten.{name}.default" for name in names))
 
 
-def check_supported(target: str) -> None:
-    if target not in _CONVERTERS:
-        raise ResampleError("this operator is not supported")
+def is_supported(target: str) -> bool:
+    return target in _CONVERTERS
 
 
 def convert(emit: Emitter, target: str, arguments: Sequence[Any], named: Mapping[str, Any]) -> Any:
     """Emit one operator. An argument that its converter does not name is refused, never dropped."""
-    check_supported(target)
+    if not is_supported(target):
+        raise ResampleError(NOT_SUPPORTED)
     converter = _CONVERTERS[target]
     try:
         inspect.signature(converter).bind(emit, *arguments, **named)

@@ -22,6 +22,8 @@ class _Birth(NamedTuple):
 class Accesses(TorchDispatchMode):
     """It follows each storage over several calls. What it did not see made belongs to the model."""
 
+    supports_higher_order_operators = True
+
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._births: WeakKeyDictionary[torch.UntypedStorage, _Birth] = WeakKeyDictionary()
@@ -41,6 +43,8 @@ class Accesses(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         with calls_seen_by(None):  # the Python behind an operator is no part of the model
+            if isinstance(func, torch._ops.HigherOrderOperator):  # of a trace, which writes to no operand
+                return func(*args, **(kwargs or {}))
             return self._run(func, args, kwargs or {})
 
     def _run(self, func: Any, args: Any, kwargs: Any) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch.fx import Graph, GraphModule, Node
 
+from resample_ir.frontend.torch.externs import is_resampling
 from resample_ir.support.errors import ResampleError
 
 # These change what a tensor is, and not what it holds.
@@ -21,6 +22,19 @@ _CHANGING_IN_PLACE = {
 }
 _RESHAPING_IN_PLACE = {"squeeze_", "unsqueeze_", "t_", "transpose_", "swapaxes_", "swapdims_", "as_strided_"}
 _SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
+
+
+def may_resample(graph: Graph) -> bool:
+    """To judge by the names of its calls. A convolution is a blur if its filter is made of constants."""
+    given: set[Node] = set()
+    for node in graph.nodes:
+        if node.op == "placeholder" or not given.isdisjoint(node.all_input_nodes):
+            given.add(node)
+        name = _name(node)
+        is_blur = name.startswith("conv") and not given.issuperset(node.all_input_nodes[1:2])
+        if is_blur or is_resampling(name) or "resample_ir" in str(node.target) or node.op == "call_module":
+            return True
+    return False
 
 
 def refuse_lasting_effects(graph: Graph) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import fields
 from functools import lru_cache
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import sympy
 import torch
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, InputSpec, OutputKind
-from torch.fx import Node
+from torch.fx import Node, map_arg
 from torch.utils import _pytree as pytree
 
 from resample_ir.frontend.torch import interface
@@ -19,7 +20,6 @@ from resample_ir.frontend.torch.capture.roundings import Rounded, spelled_out
 from resample_ir.frontend.torch.description import (
     Call,
     Example,
-    Opaque,
     Option,
     Program,
     Range,
@@ -127,12 +127,31 @@ def _source(exported: Exported, spec: InputSpec, names: dict[str, str], value: A
 
 def _call(node: Node) -> Call:
     operator: Any = node.target
+    example, named = _example(node.meta.get("val")), {key: _argument(x) for key, x in node.kwargs.items()}
     if isinstance(operator, torch._ops.OpOverload):
-        target, keys = str(operator), [argument.name for argument in operator._schema.arguments]
-    else:
-        target, keys = f"{operator.__module__}.{operator.__name__}", []
-    named = {key: _argument(value) for key, value in node.kwargs.items()}
-    return Call(node.name, target, _argument(node.args), named, _example(node.meta.get("val")), keys)
+        keys = [argument.name for argument in operator._schema.arguments]
+        return Call(node.name, str(operator), _argument(node.args), named, example, keys, operator)
+    if isinstance(operator, torch._ops.HigherOrderOperator):
+        return _higher_order_call(node, example)
+    return Call(node.name, f"{operator.__module__}.{operator.__name__}", _argument(node.args), named, example)
+
+
+def _higher_order_call(node: Node, example: Any) -> Call:
+    """Such as `torch.cond`. Only its operands are arguments: the function keeps the rest, bodies included."""
+    operator: Any = node.target
+    operands = [x for x in node.all_input_nodes if x.op != "get_attr"]
+    bodies = {
+        x: attrgetter(str(x.target))(node.graph.owning_module)
+        for x in node.all_input_nodes
+        if x not in operands
+    }
+
+    def run(*values: Any) -> Any:
+        known = bodies | dict(zip(operands, values, strict=True))
+        positional, named = map_arg((node.args, node.kwargs), known.__getitem__)
+        return operator(*positional, **named)
+
+    return Call(node.name, f"higher_order.{operator.__name__}", _argument(operands), {}, example, live=run)
 
 
 def _name(option: Any) -> str:
@@ -142,7 +161,7 @@ def _name(option: Any) -> str:
 def _argument(argument: Any) -> Any:
     match argument:
         case Node():
-            return Opaque("a subgraph") if argument.op == "get_attr" else Ref(argument.name)
+            return Ref(argument.name)
         case list() | tuple():
             return [_argument(item) for item in argument]
         case torch.dtype() | torch.device() | torch.layout() | torch.memory_format():
@@ -159,7 +178,7 @@ def _example(value: Any) -> Any:
         case torch.SymInt():
             return Size(_size_text(value.node), None if value.node.hint is None else int(value.node.hint))
         case torch.SymFloat() | torch.SymBool():
-            return Size(_size_text(value.node), is_whole=False)
+            return Size(_size_text(value.node), kind=value.node.pytype)
         case list() | tuple():
             return [_example(item) for item in value]
     return value

@@ -16,6 +16,7 @@ import torch
 from torch import _meta_registrations
 from torch._C import DispatchKey
 from torch._decomp import decomposition_table
+from torch._library.fake_impl import FakeImplCtx
 
 from resample_ir.frontend.torch.capture import shape_rules
 
@@ -66,6 +67,10 @@ def symbolic_shape_rules() -> Iterator[None]:
             torch.ops.aten.max_pool1d.default, DispatchKey.CompositeImplicitAutograd, shape_rules.max_pool1d
         )
         override(vars(_meta_registrations), "pooling_output_shape_pad_lr", shape_rules.pooled_length)
+        # This takes a length to be at least 2, and export would assert that of torchvision's `nms`.
+        restore.enter_context(
+            attribute_replaced(FakeImplCtx, "create_unbacked_symint", FakeImplCtx.new_dynamic_size)
+        )
         yield
 
 

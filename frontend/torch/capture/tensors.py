@@ -1,8 +1,8 @@
 """Which of the tensors that a model reads are params of its graph, and which are folded into it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterator
-from operator import attrgetter
+from collections.abc import Callable, Container, Iterator, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -69,7 +69,19 @@ def _own(function: Callable[..., Any]) -> Iterator[LiveTensor]:
             *owner.named_buffers(remove_duplicate=False),
         ):
             if not torch.nn.parameter.is_lazy(tensor):  # the rehearsal refuses one that is used
-                yield LiveTensor(key, tensor, _refusing(key, attrgetter(key), owner))
+                *layers, name = key.split(".")
+                yield LiveTensor(key, tensor, _refusing(key, _registered, owner, layers, name))
+
+
+def _registered(owner: Any, layers: Sequence[str], name: str) -> Any:
+    """`Module.__getattr__` would take a tenth of a small network's time: each call reads every weight."""
+    try:
+        module = owner
+        for layer in layers:
+            module = module._modules[layer]
+        return module._parameters[name] if name in module._parameters else module._buffers[name]
+    except (AttributeError, KeyError):
+        return reduce(getattr, (*layers, name), owner)
 
 
 def _large_weights(layer: torch.nn.Module) -> Iterator[torch.Tensor]:

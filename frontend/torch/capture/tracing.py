@@ -40,6 +40,8 @@ class Watcher(TorchFunctionMode):
             raise ResampleError(
                 "the model assigns to a tensor's .data, which tracing cannot see; assign the tensor"
             )
+        if func is torch._C.TensorBase.tolist:  # a stand-in has a method of its own
+            return args[0].tolist()
         if func is torch.Tensor.contiguous and self.records_contiguous:
             # On an example that has the format already, the call would leave no node.
             self.recorded = True

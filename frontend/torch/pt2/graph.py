@@ -218,7 +218,7 @@ class Scope:
             return tensor_example(self.graph["tensor_values"][results])
         if results in self.graph["sym_int_values"]:
             return _number(self.graph["sym_int_values"][results])
-        return Size(results, is_whole=False)
+        return Size(results, kind=bool if results in self.graph["sym_bool_values"] else float)
 
     def argument(self, argument: Any) -> Any:
         match variant(argument):

@@ -1,10 +1,8 @@
 """Running a `.pt2` file's own graph in PyTorch, one operator after another, as a reference and a rival.
 
-Only aten operators and arithmetic on sizes are looked up, so the file still cannot run code.
+Only operators that are known to be pure are looked up, so the file still cannot run code.
 """
 
-import builtins
-import math
 import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -14,7 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from resample_ir.frontend.files import read_model_bytes
-from resample_ir.frontend.torch.aten.sizes import SIZE_FUNCTIONS
 from resample_ir.frontend.torch.description import (
     Call,
     Example,
@@ -27,10 +24,10 @@ from resample_ir.frontend.torch.description import (
     references,
     refusing_malformed,
 )
+from resample_ir.frontend.torch.operators import pure_operator
 from resample_ir.frontend.torch.pt2.archive import Archive
 from resample_ir.frontend.torch.pt2.program import describe
 from resample_ir.frontend.torch.pt2.writes import written_sources
-from resample_ir.ir.ops.extern import ATEN_BEYOND_TENSORS
 from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import Array
 from resample_ir.support.errors import ResampleError, located
@@ -40,8 +37,6 @@ try:
     import torch
 except ImportError:
     raise ResampleError("running a .pt2 file in PyTorch needs it; install the torch extra") from None
-
-_MODULES = {"_operator": operator, "builtins": builtins, "math": math, "torch": torch}
 
 
 @dataclass(frozen=True)
@@ -103,19 +98,9 @@ def _step(call: Call, last_use: Mapping[str, str]) -> _Step:
     place = f"node {quote(call.name)} ({call.target})"
     dying = [name for name in dict.fromkeys(call.operands) if last_use[name] == call.name]
     with located(place):
-        function, named = _function(call.target), {key: _decoded(x) for key, x in call.named.items()}
+        function = operator.getitem if call.target == "_operator.getitem" else pure_operator(call.target)
+        named = {key: _decoded(x) for key, x in call.named.items()}
         return _Step(call.name, place, function, _decoded(call.positional), named, dying)
-
-
-def _function(target: str) -> Any:
-    match target.split("."):
-        case ["aten", name, overload] if name not in ATEN_BEYOND_TENSORS:
-            found = getattr(getattr(torch.ops.aten, name, None), overload, None)
-            if isinstance(found, torch._ops.OpOverload):
-                return found
-        case [module, name] if target in SIZE_FUNCTIONS or target == "_operator.getitem":
-            return getattr(_MODULES[module], name)
-    raise ResampleError("only aten operators on tensors, and arithmetic on sizes, can be run")
 
 
 def _decoded(argument: Any) -> Any:

@@ -1,5 +1,9 @@
 """An operator that belongs to the host framework."""
 
+from collections.abc import Callable
+from dataclasses import field, replace
+from typing import Any
+
 from resample_ir.ir.attributes import expressions
 from resample_ir.ir.expr import Symbol, variables
 from resample_ir.ir.graph import Graph, Node, Op, Value
@@ -8,9 +12,9 @@ from resample_ir.ir.types import Array, TensorType
 from resample_ir.support.errors import ResampleError
 from resample_ir.support.records import record
 
-# A model file must not be able to reach beyond its tensors.
-ATEN_BEYOND_TENSORS = frozenset({"from_file", "save", "_print"})
-NO_CONVERTER = "it has no converter"  # the cause that goes without saying
+# The causes that go without saying, in ONNX and in PyTorch.
+NO_CONVERTER, NOT_SUPPORTED = "it has no converter", "this operator is not supported"
+NO_GAIN = "it would gain less than its borders cost"
 
 
 @record()
@@ -35,12 +39,17 @@ class Extern(Op):
     arguments: tuple[Argument, ...] = ()
     cause: str = ""  # why it is not compiled. Glue has none: it only stays with its neighbours
     inline: bool = False  # whether each region that reads it has a copy, which the framework folds or fuses
+    # A live model's operator that a file could not name. No text holds it, so no text can ask for it.
+    live: Callable[..., Any] | None = field(default=None, compare=False, repr=False)
 
     def result_types(self, *operands: TensorType) -> tuple[TensorType, ...]:
         return self.types
 
     def results(self, *operands: Array) -> tuple[Array, ...]:
         raise ResampleError(f"{self} has no meaning outside its framework")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(replace(self, live=None))
 
     def __str__(self) -> str:
         return quote(f"{self.dialect}.{self.operator}")
@@ -79,7 +88,7 @@ def symbols(attribute: object) -> set[Symbol]:
 def refuse_externs(graph: Graph, reason: str) -> None:
     """List the externs that a user would have to change."""
     externs = [(node, node.op) for node in graph.nodes if isinstance(node.op, Extern)]
-    culprits = [(node, op) for node, op in externs if op.cause] or externs
+    culprits = [(node, op) for node, op in externs if op.cause not in ("", NO_GAIN)] or externs
     lines = [f"input {quote(x.name)}: {x.type} is not compiled" for x in graph.inputs if x.is_opaque]
     lines += [f"{x.place}: {op} is not compiled{op.cause and f': {op.cause}'}" for x, op in culprits]
     if lines:

@@ -103,8 +103,10 @@ class _Syntax(Transformer[Token, Any]):
         types, origin, body = rest
         return _Statement(results, op, operands or (), attributes or {}, types, origin or "", body)
 
-    def bare_node(self, op: Token, attributes: dict[str, Any], origin: str | None) -> _Statement:
-        return _Statement((), op, (), attributes, (), origin or "", None)
+    def bare_node(
+        self, op: Token, operands: Any, attributes: dict[str, Any], origin: str | None
+    ) -> _Statement:
+        return _Statement((), op, operands or (), attributes, (), origin or "", None)
 
     def origin(self, name: str) -> str:
         return name

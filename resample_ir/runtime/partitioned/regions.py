@@ -10,7 +10,7 @@ import numpy as np
 
 from resample_ir.ir.expr import Bindings, Symbol
 from resample_ir.ir.graph import Graph, Value
-from resample_ir.ir.ops.extern import NO_CONVERTER, Extern, found_lengths
+from resample_ir.ir.ops.extern import NO_CONVERTER, NOT_SUPPORTED, Extern, found_lengths
 from resample_ir.ir.ops.sources import Param
 from resample_ir.ir.ops.views import Detach
 from resample_ir.ir.specialize import bind, shape_elements, specialize
@@ -69,7 +69,7 @@ class Regions:
         sizing = {element.input for element in self._elements}
         self._shape_inputs = [n for n, x in enumerate(graph.inputs) if x.name in sizing]
         self._tensor_inputs = [n for n, x in enumerate(graph.inputs) if not x.is_opaque]
-        self.regions, self._threads = [region for region in split(graph) if region.results], threads
+        self.regions, self._threads = [x for x in split(graph) if x.results or _asserts(x)], threads
         self._steps = [_Step(region, native, self._host) for region in self.regions]
         last_use = {x: step for step in self._steps for x in (*step.region.results, *step.region.operands)}
         for value, step in last_use.items():
@@ -130,6 +130,10 @@ class Regions:
         return self._sizes.add(key, _Sizes(bindings))
 
 
+def _asserts(region: Region) -> bool:
+    return any(isinstance(node.op, Extern) and not node.results for node in region.graph.nodes)
+
+
 def trains_by_regions(graph: Graph) -> bool:
     ops = [node.op for node in graph.nodes]
     refused = any(isinstance(op, Detach) and op.refusal for op in ops)
@@ -147,7 +151,9 @@ def summary(regions: Sequence[Region]) -> list[str]:
         causes = dict.fromkeys(
             f" [{op.operator}: {op.cause.splitlines()[0]}]"
             for op in ops
-            if isinstance(op, Extern) and op.cause not in ("", NO_CONVERTER) and not _LAYER.match(op.operator)
+            if isinstance(op, Extern)
+            and op.cause not in ("", NO_CONVERTER, NOT_SUPPORTED)
+            and not _LAYER.match(op.operator)
         )
         lines.append(f"{runner}: {', '.join(counts)}{''.join(causes)}")
     return lines

@@ -58,7 +58,7 @@ COORD = "coordinate_transformation_mode"
         (19, "MatMul (x, x)", "Incompatible dimensions"),
         (19, "Erf (any, any)", "it has 2 inputs"),
         (19, "Softplus (any)", "it is not valid for i64[k]"),
-        (19, "MaxRoiPool <pooled_shape = [1, 1]> (x, x)", "must have at least 4 dimensions"),
+        (19, "MaxRoiPool <pooled_shape = [1, 1]> (x, x)", "X must have shape [any, any, any, any]"),
         (19, "resize (x)", "ONNX has no such op; did you mean Resize?"),
         (19, "com.example.Resize (x)", "nor an op that is known to be pure"),
     ],

@@ -6,7 +6,6 @@ from importlib.metadata import EntryPoint
 import pytest
 import torch
 import torch.nn.functional as F
-from torchvision.transforms import Normalize
 
 import resample_ir as rir
 from resample_ir.api import graphs as api
@@ -55,6 +54,16 @@ def test_numbers_among_the_arguments_and_results(modules):
         x = noise(2, 3, *size)
         torch.testing.assert_close(compiled(x, scale, side), function(x, scale, side))
     assert modules
+
+
+def test_whole_numbers_that_keep_changing_share_an_import(modules):
+    def function(x, height, width):
+        return F.interpolate(x, (height, width), mode="bilinear")
+
+    compiled, x = torch.compile(function, backend=backend, dynamic=True), noise(2, 3, 8, 9)
+    for size in [(5, 12), (7, 4), (30, 11), (4, 4)]:
+        torch.testing.assert_close(compiled(x, *size), function(x, *size))
+    assert len(modules) == 1
 
 
 def test_a_graph_break_and_a_part_without_resampling(modules):
@@ -147,10 +156,7 @@ def turns_autograd_on(x):
 
 
 BEYOND_US = {
-    "complex numbers": lambda x: torch.fft.irfft2(torch.fft.rfft2(up(x))),
-    "an assertion on values": lambda x: up(Normalize([0.5] * 3, [0.2] * 3)(x)),
-    "a resampling that is not supported": lambda x: F.fractional_max_pool2d(x, 1, output_size=x.shape[2:]),
-    "a branch on values": lambda x: torch.cond(x.sum() > 0, up, lambda x: -up(x), (x,)),
+    "an assertion on values": lambda x: (torch._assert_async(x.sum() < 1e3), up(x))[1],
     "another type": lambda x: up(x).to(torch.float8_e4m3fn).float(),
     "vmap": lambda x: torch.vmap(torch.sin)(up(x)),
     "grad mode": turns_autograd_on,

@@ -27,7 +27,7 @@ MEMBERS = {
     ),
     "a symbolic number": (lambda: SymNode, " ".join(ROUNDING_METHODS)),
     "a shape environment": (ShapeEnv, "_get_sloc produce_guards_verbose var_to_range_sloc var_to_sources"),
-    "an operator": (lambda: torch.ops.aten.add.Tensor, "_dispatch_cache _opname _schema py_kernels"),
+    "an operator": (lambda: torch.ops.aten.add.Tensor, "_dispatch_cache _op _opname _schema py_kernels"),
     "a tensor": (lambda: torch.zeros(1), "_version"),
     "a layer": (
         torch.nn.Module,

@@ -27,10 +27,10 @@ def test_everything_unsupported_is_listed_once():
 
 def test_everything_that_pytorch_cannot_run_either_is_listed_once():
     def model(x):
-        return torch.fft.fft(F.fractional_max_pool2d(x, 2, output_size=3)).abs().sin()
+        return x.to_sparse().to_dense().sin(), x.to(torch.float8_e5m2).float()
 
     lines = refusal(model, noise(1, 3, 8, 8)).splitlines()
-    assert [line.split(" (")[0] for line in lines] == ['node "fractional_max_pool2d"', 'node "fft_fft"']
+    assert [line.split(" (")[0] for line in lines] == ['node "to_sparse"', 'node "_to_copy"']
 
 
 @pytest.mark.parametrize(
@@ -65,7 +65,7 @@ def _assign_rows(x):
     [
         (lambda image: image.mul_(2), 'input "image": the model writes to it in place'),
         (lambda x: x[0].zero_() + 1, 'input "x": the model writes to it in place'),
-        (lambda x: x.to(torch.complex64), "complex64 is not supported"),
+        (lambda x: x.to(torch.complex64), "the model returns a complex tensor"),
         (lambda x: x.to("meta"), "device=meta is not supported"),
         (
             lambda x: x.round(decimals=1),
@@ -74,7 +74,7 @@ def _assign_rows(x):
         (lambda x: x.double() // 0.1, "f64 has no exact remainder"),
         (lambda x: x.int() ** x.int(), "a power of integers needs a constant exponent"),
         (lambda x: x.byte().clamp(0, 300), "300 does not fit u8"),
-        (lambda x: x[x > 0] + 1, r'\Anode "index" \(aten.index.Tensor\): [^\n]*\Z'),
+        (lambda x: x[x > 0] + 1, r'\Anode "index" .* a mask picks[^\n]*\nwithout strict'),
         (_assign_rows, "through one bool mask"),
         (lambda x: x + x[:, :2], "torch.export cannot trace the model: .*broadcast"),
         (lambda x: None, "returns nothing"),

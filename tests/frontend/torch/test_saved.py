@@ -256,6 +256,7 @@ for command in [
 """
 
 
+@pytest.mark.usefixtures("real_borders")
 def test_the_cli_needs_no_torch(tmp_path, pytestconfig, monkeypatch):
     def model(x):
         return F.interpolate(x, scale_factor=1.5, mode="bicubic").mul_(torch.tensor([0.5]))

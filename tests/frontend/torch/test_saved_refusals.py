@@ -157,7 +157,7 @@ def test_an_argument_that_no_attribute_can_hold(tmp_path, operator, position, ar
 
 @pytest.mark.parametrize("target", ["os.system", "torch.load", "torch.ops.aten.from_file.default"])
 def test_replay_resolves_only_operators_on_tensors(good, tmp_path, target):
-    with pytest.raises(rir.ResampleError, match="only aten operators"):
+    with pytest.raises(rir.ResampleError, match="only a live model may use it"):
         replay(edited(good, tmp_path, lambda d: nodes(d)[-1].update(target=target)))
 
 

@@ -120,11 +120,6 @@ def test_arguments_of_every_kind():
     assert_matches_eager(model, noise(2, 4, 3), split=True)
 
 
-def test_resampling_is_never_left_to_pytorch():
-    with pytest.raises(rir.ResampleError, match=r"fractional_max_pool2d.*not supported"):
-        rir.from_torch(lambda x: F.fractional_max_pool2d(x, 2, output_size=3), X)
-
-
 @pytest.mark.parametrize(
     ("attributes", "message"),
     [
