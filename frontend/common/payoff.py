@@ -38,7 +38,7 @@ class Rates:
 
 PYTORCH = Rates(call=100_000, pool=2, resize=1.5, shuffle=1.5)
 PYTORCH_CHANNELS_LAST = Rates(call=100_000, pool=0.25, resize=0.15, shuffle=0)
-ONNXRUNTIME = Rates(call=150_000, pool=0.1, resize=1, shuffle=1.5, relayout=1.2)
+ONNXRUNTIME = Rates(call=150_000, pool=0.25, resize=1, shuffle=1.5, relayout=1.2)
 
 
 class Payoff:
@@ -81,7 +81,7 @@ class Payoff:
             return 0
         if isinstance(op, Pool):
             taps = math.prod(self._length(x.taps or 1) for x in op.axes)
-            return rates.pool * max(taps * results, sources)
+            return 0 if self._stays_blocked(node) else rates.pool * max(taps * results, sources)
         skips_pixels = isinstance(op, Interpolate) and not op.antialias and op.filter != "area"
         return rates.resize * (results if skips_pixels else max(results, sources))
 
