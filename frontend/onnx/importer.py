@@ -12,57 +12,36 @@ from onnx import (
     TensorProto,
     ValueInfoProto,
     defs,
-    helper,
 )
 
-from resample_ir.frontend.common.elements import Elements
-from resample_ir.frontend.onnx.contrib import ADOPTED
-from resample_ir.frontend.onnx.externs import as_extern, as_node
 from resample_ir.frontend.onnx.functions import without_functions
 from resample_ir.frontend.onnx.hosting import (
-    Conversion,
     with_contiguous_borders,
-    with_glue_hosted,
     with_inline_externs,
 )
-from resample_ir.frontend.onnx.inference import ResultTypes, known_numbers
+from resample_ir.frontend.onnx.inference import known_numbers
 from resample_ir.frontend.onnx.interface import InputTypes
-from resample_ir.frontend.onnx.legacy import upgraded
 from resample_ir.frontend.onnx.literals import default_type, operand_type
-from resample_ir.frontend.onnx.node import BlockedError, Converter, NotCompiledError, OnnxNode
-from resample_ir.frontend.onnx.opaque import as_opaque, description
+from resample_ir.frontend.onnx.node import BlockedError
 from resample_ir.frontend.onnx.operators import (
-    RESAMPLING,
     Opsets,
     check_opset,
     full_name,
     read_opsets,
-    schema_of,
     standard_name,
-    version_of,
 )
-from resample_ir.frontend.onnx.ordering import execution_order, upstream_of
-from resample_ir.frontend.onnx.presets import OWN_OPS
-from resample_ir.frontend.onnx.same_padding import padded_beforehand
-from resample_ir.frontend.onnx.schemas import OLDEST_OPSET, find_schema, schema_problems
-from resample_ir.frontend.onnx.settling import Settler
+from resample_ir.frontend.onnx.ordering import execution_order
+from resample_ir.frontend.onnx.schemas import OLDEST_OPSET
 from resample_ir.frontend.onnx.subgraphs import captured, nested_graphs, rename
-from resample_ir.frontend.onnx.table import CONVERTERS
 from resample_ir.frontend.onnx.tensors import TYPE_CODES, converted, to_array, type_name
 from resample_ir.frontend.onnx.tidying import tidied
-from resample_ir.ir.emitter import Emitter
-from resample_ir.ir.expr import terms
-from resample_ir.ir.graph import Graph, Node, Op, Value
-from resample_ir.ir.ops.extern import NO_CONVERTER
+from resample_ir.frontend.onnx.translation import Translator
+from resample_ir.ir.graph import Graph, Value
 from resample_ir.ir.ops.sources import Param
-from resample_ir.ir.ops.views import View
 from resample_ir.ir.text.names import is_identifier, quote
-from resample_ir.ir.types import Array, Opaque, Tensor, TensorType
+from resample_ir.ir.types import Array, Tensor
 from resample_ir.ir.verifier import check_node_count, verify
 from resample_ir.support.errors import ResampleError, located
-
-_MOST_GLUE_TERMS = 64  # in a length. Glue with a longer one is left to onnxruntime, and gets a symbol
-_MOST_TERMS = 400  # the same for any node, even at the price of splitting the model
 
 
 def import_model(
@@ -100,49 +79,20 @@ def _names(graph: GraphProto) -> Iterator[str | bytes]:
         yield from (attribute.name for attribute in node.attribute)
 
 
-def _check_node(node: NodeProto, schema: defs.OpSchema, opset: int) -> None:
-    if problems := list(schema_problems(node, schema, opset)):
-        raise ResampleError("\n".join(problems))
-
-
-class _InvalidNodeError(ResampleError):
-    """No runtime could run the node."""
-
-
-class _Emitter(Emitter):
-    def add_node(self, op: Op, *operands: Value) -> Node:
-        """A view takes any type and size, so what it refuses is invalid. ONNX's inference misses some."""
-        try:
-            return super().add_node(op, *operands)
-        except ResampleError as error:
-            if isinstance(op, View):
-                raise _InvalidNodeError(str(error)) from None
-            raise
-
-
 class _Importer:
     def __init__(
         self, graph: GraphProto, opsets: Opsets, literals: Mapping[str, Array], names_bind: bool
     ) -> None:
-        self.graph, self.literals, self.stated_opset = graph, literals, opsets[""]
-        self.opsets = {**opsets, "": max(self.stated_opset, OLDEST_OPSET)}
-        self.emit = _Emitter()
-        self.elements = Elements(self.emit)
+        self.graph, self.literals = graph, literals
         self.values: dict[str, Value | None] = dict.fromkeys(literals)  # None: refused, or yet to be typed
         self.computed = {name for node in graph.node for name in node.output}
         self.problems: list[str] = []
-        self.conversions: list[Conversion] = []
         self.dequantizers: dict[str, tuple[NodeProto, str]] = {}  # with its origin, by its result
-        self.is_split = False
         initialized = {x.name for x in (*graph.initializer, *(x.values for x in graph.sparse_initializer))}
         self.inputs = [value for value in graph.input if value.name not in initialized]
         self.input_types = InputTypes(self.inputs, names_bind)
-        self.declared = {value.name: value.type for value in (*graph.value_info, *graph.output)}
-        self.before_resampling = upstream_of(graph.node, lambda node: standard_name(node) in RESAMPLING)
-        # onnxruntime does not hold a model to its declarations, so they are relied on only where it pays.
-        trusted = {name: type for name, type in self.declared.items() if name in self.before_resampling}
-        self.result_types = ResultTypes(self.opsets, self.elements, trusted, self.input_types.symbol)
-        self.settler = Settler(self.emit, self.elements, self.add_helper, self.result_types.new_length)
+        self.translator = Translator(graph, opsets, self.input_types.symbol)
+        self.emit, self.elements = self.translator.emit, self.translator.elements
 
     def run(self) -> Graph:
         self.add_inputs()
@@ -154,9 +104,7 @@ class _Importer:
         if self.problems:
             raise ResampleError("\n".join(self.problems))
         names = [output.name for output in self.graph.output]
-        graph = self.emit.finish(self.graph.name or "model", outputs, names)
-        if self.is_split:
-            graph = with_glue_hosted(graph, self.conversions, self.elements, self.opsets)
+        graph = self.translator.with_glue_hosted(self.emit.finish(self.graph.name or "model", outputs, names))
         return with_inline_externs(tidied(with_contiguous_borders(graph), self.elements))
 
     @contextmanager
@@ -204,21 +152,11 @@ class _Importer:
             with self.reporting(f"initializer {quote(name)}"):
                 self.declare(name)
                 if isinstance(tensor, SparseTensorProto) or tensor.data_type not in TYPE_CODES.values():
-                    self.values[name] = self.foreign_constant(tensor)
+                    self.values[name] = self.translator.foreign_constant(tensor)
                 elif name in replaceable:
                     self.values[name] = self.emit.add(Param(name, Tensor.of(to_array(tensor))))
                 else:
                     self.values[name] = self.emit.constant(to_array(tensor))
-
-    def foreign_constant(self, tensor: TensorProto | SparseTensorProto) -> Value:
-        """One that only onnxruntime can read."""
-        if isinstance(tensor, TensorProto):
-            node = helper.make_node("Constant", [], ["y"], value=tensor)
-            type = as_opaque(helper.make_tensor_type_proto(tensor.data_type, tensor.dims))
-            return self.add_helper(node, [], type, f"it has {description(type)}")
-        node = helper.make_node("Constant", [], ["y"], sparse_value=tensor)
-        _check_node(node, find_schema("Constant", self.opsets[""]), self.opsets[""])
-        return self.add_helper(node, [], self.result_types.of(node, [])[0], "it is a sparse tensor")
 
     def add_node(self, node: NodeProto, index: int) -> None:
         self.emit.origin = origin = node.name or next(filter(None, node.output), "")
@@ -246,114 +184,12 @@ class _Importer:
             node, self.emit.origin = self.dequantizers[name]
             (self.values[name],) = self.convert(node)
 
-    def convert(self, proto: NodeProto) -> Sequence[Value]:
-        converter, schema, opset = self.definition(proto)
-        if schema:
-            _check_node(proto, schema, opset)
-        inputs = self.operands(proto, schema)
-        if schema and not schema.domain and opset < OLDEST_OPSET and proto.op_type not in OWN_OPS:
-            proto, inputs = upgraded(self.emit, proto, schema, inputs)
-            schema, opset = find_schema(proto.op_type, OLDEST_OPSET), OLDEST_OPSET
-            _check_node(proto, schema, opset)
-        if full_name(proto) == "If" and (branch := self.chosen_branch(proto, inputs[0])):
-            return self.inlined(proto, branch)
-        inputs = self.settler.operands(proto, inputs) if schema else inputs
-        first, outer = len(self.emit.nodes), captured(proto)
-        results, cause = tuple[Value, ...](), NO_CONVERTER
-        if converter and schema:
-            results, cause = self.converted(
-                OnnxNode(proto, schema, opset, inputs, self.elements), converter, inputs
-            )
-        operands = tuple(filter(None, (*inputs, *map(self.values.get, outer))))
-        if len(operands) < len(list(filter(None, proto.input))) + len(outer):
-            raise BlockedError
-        conversion = Conversion(proto, operands, results, self.emit.nodes[first:])
-        cause = cause or self.open_rank(conversion)
-        if not (cause or self.has_overgrown(conversion)):
-            self.conversions.append(conversion)
-            return results
-        del self.emit.nodes[first:]
-        proto, operands = padded_beforehand(self.emit, proto, operands)
-        if cause:
-            return self.add_extern(proto, operands, self.extern_types(proto, operands, cause), cause)
-        types = [self.result_types.shortened(result.type) for result in results]
-        is_glue = self.is_split and not conversion.resamples
-        return self.add_extern(proto, operands, types, "" if is_glue else "its lengths have too many terms")
-
-    def definition(self, node: NodeProto) -> tuple[Converter | None, defs.OpSchema | None, int]:
-        """The converter and the schema that the op has, and the opset to read them in."""
-        name = full_name(node)
-        if name in OWN_OPS:
-            return *OWN_OPS[name], self.stated_opset
-        if name in ADOPTED:
-            return CONVERTERS.get(node.op_type), find_schema(node.op_type, ADOPTED[name]), ADOPTED[name]
-        opsets = {**self.opsets, "": self.stated_opset}
-        schema = schema_of(node, opsets)
-        return CONVERTERS.get(name), schema, version_of(schema.domain if schema else "", opsets)
-
-    def converted(
-        self, node: OnnxNode, converter: Converter, inputs: Sequence[Value | None]
-    ) -> tuple[tuple[Value, ...], str]:
-        """The results, or why onnxruntime must run this form of the op. An invalid node is refused."""
-        results: Value | Sequence[Value] = ()
-        cause = ""
-        try:
-            if opaque := [x.type for x in inputs if x and isinstance(x.type, Opaque)]:
-                raise NotCompiledError(f"it has an operand of {description(opaque[0])}")
-            results = converter(self.emit, node)
-            if unread := node.unread():
-                raise NotCompiledError("\n".join(f"{name} is not supported" for name in unread))
-        except _InvalidNodeError:
-            raise
-        except ResampleError as error:
-            # The converters of resampling take all valid forms but a few, so they word what is invalid best.
-            is_invalid = node.op_type in RESAMPLING and not isinstance(error, NotCompiledError)
-            if is_invalid or node.problems or node.op_type in OWN_OPS:
-                node.problems.append(str(error))
-            results, cause = (), str(error)
-        except BlockedError:
-            if not node.problems:
-                raise
-        if node.problems:
-            raise ResampleError("\n".join(node.problems))
-        return (results,) if isinstance(results, Value) else tuple(results), cause
-
-    def open_rank(self, conversion: Conversion) -> str:
-        """Why a Squeeze without axes cannot count on the lengths that vary never being 1, if it cannot."""
-        proto = conversion.proto
-        if proto.op_type != "Squeeze" or proto.attribute or len(conversion.operands) > 1:
-            return ""
-        (result,), name = conversion.results, proto.output[0]
-        declared = self.declared[name].tensor_type.shape.dim if name in self.declared else ()
-        is_settled = name in self.before_resampling or (not self.is_split and len(declared) == result.rank)
-        return "" if is_settled or result.type.is_fixed else "its rank depends on the sizes; give axes"
-
-    def has_overgrown(self, conversion: Conversion) -> bool:
-        most = _MOST_GLUE_TERMS if self.is_split and not conversion.resamples else _MOST_TERMS
-        inherited = {dim for operand in conversion.operands for dim in operand.shape}
-        lengths = {dim for result in conversion.results for dim in result.shape} - inherited
-        return any(terms(dim) > most for dim in lengths) and conversion.can_be_hosted
-
-    def extern_types(self, proto: NodeProto, operands: Sequence[Value], cause: str) -> list[TensorType]:
-        try:
-            return self.result_types.of(proto, operands)
-        except ResampleError as error:
-            if cause == NO_CONVERTER:
-                raise
-            raise ResampleError(f"{cause}; nor can onnxruntime run it: {error}") from None
-
-    def add_extern(
-        self, proto: NodeProto, operands: Sequence[Value], types: Sequence[TensorType], cause: str
-    ) -> tuple[Value, ...]:
-        node = self.emit.add_node(as_extern(proto, self.opsets, types, cause), *operands)
-        self.conversions.append(Conversion(proto, node.operands, node.results, [node]))
-        self.is_split = True
-        return node.results
-
-    def add_helper(self, proto: NodeProto, operands: Sequence[Value], type: TensorType, cause: str) -> Value:
-        """An extern for a node that the model does not have."""
-        as_node(as_extern(proto, self.opsets, ()), proto.input, proto.output)  # which checks it
-        return self.add_extern(proto, operands, [type], cause)[0]
+    def convert(self, node: NodeProto) -> Sequence[Value]:
+        definition = self.translator.definition(node)
+        inputs = self.operands(node, definition.schema)
+        if full_name(node) == "If" and (branch := self.chosen_branch(node, inputs[0])):
+            return self.inlined(node, branch)
+        return self.translator.results(node, definition, inputs, list(map(self.values.get, captured(node))))
 
     def chosen_branch(self, node: NodeProto, condition: Value | None) -> GraphProto | None:
         """That of an If whose condition is the same in every call, as an exporter's test of a rank is."""
