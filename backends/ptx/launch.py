@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 
-from resample_ir.backends.llvm.kernel.variant import Neighbours, SampledForm
+from resample_ir.backends.llvm.kernel.variant import Neighbours, SampledForm, Taps
 from resample_ir.backends.llvm.plan.images import describe_images
 from resample_ir.backends.llvm.plan.packing import Description, Packer, Place, Role
-from resample_ir.backends.llvm.plan.tables import tables_of
+from resample_ir.backends.llvm.plan.tables import NativeTable, tables_of
 from resample_ir.backends.llvm.plan.taps import MOST_UNROLLED_TAPS, pack_taps, tap_form
 from resample_ir.backends.ptx.teams import SLOT_BYTES, exchange_bytes
 from resample_ir.backends.ptx.threads import reciprocal
 from resample_ir.backends.ptx.variant import GpuSeparableForm, GpuVariant, Pass, TeamForm
-from resample_ir.ir.late.maths import largest, least, most
+from resample_ir.ir.late.maths import largest, least, most, surely
 from resample_ir.ir.late.numbers import gcd
 from resample_ir.ir.late.recorder import Recorder
 from resample_ir.ir.loops import grid
@@ -38,6 +38,7 @@ class _Describer:
     def __init__(self, recorder: Recorder, nest: Nest, schedule: Schedule, places: Sequence[Place]) -> None:
         self.nest, self.schedule, self.blocks = nest, schedule, grid.block_count(nest, schedule)
         self.blocked = schedule.channels is Channels.BLOCKED
+        self.shares_taps = schedule.team is not None and nest.reduces is None
         outer = [*schedule.outer, *[schedule.channel] * self.blocked]
         self.packer = Packer(recorder, nest, places, outer, schedule.row, schedule.channel)
         self.roles = {axis: role for role, axis in self.packer.axes.items() if role != "c"}
@@ -117,38 +118,45 @@ class _Describer:
 
     def _passes(self, resampling: SeparableSource) -> tuple[Pass, ...]:
         schedule, passes = self.schedule, list[Pass]()
-        shares_taps = schedule.team is not None and self.nest.reduces is None
-        order, wanted_bits = grid.pass_order(self.nest, schedule), grid.share_bits(self.nest, schedule)
-        rank_bits = free_bits = (
-            (schedule.team or 1) * (1 if schedule.parts is None else schedule.parts)
-        ).bit_length() - 1
-        for axis in order:
-            inside = () if axis == schedule.staged_axis else passes
+        for axis in grid.pass_order(self.nest, schedule):
+            inside, table = () if axis == schedule.staged_axis else passes, tables_of(resampling)[axis]
             room = MOST_UNROLLED_TAPS // math.prod(x.taps.count or x.taps.group for x in inside)
-            table = tables_of(resampling)[axis]
-            form = tap_form(table, resampling.combine, 0 if shares_taps else room)
-            if not form.count and room >= grid.TAP_GROUP and not table.selects:
-                form = replace(form, group=grid.TAP_GROUP)
-            passes.append(along := Pass(self.roles[axis], form))
-            arguments = pack_taps(table, form, resampling.dtype, self.index)
+            passes.append(along := Pass(self.roles[axis], self._tap_form(resampling, table, room)))
+            arguments = pack_taps(table, along.taps, resampling.dtype, self.index)
             self.packer.set(along.name, **arguments)
-            if shares_taps:  # each pass has a field of the bits of a member's rank
-                bits = free_bits if axis == order[-1] else least(free_bits, wanted_bits.get(axis, 0))
-                self.packer.set(along.name, rank_shift=rank_bits - free_bits, sharers=1 << bits)
-                free_bits -= bits
-            outputs = (
-                {schedule.row: schedule.tile, schedule.outer[-1]: schedule.strip} if schedule.order else {}
-            )
-            if axis in outputs and not form.count:
-                entries, index = outputs[axis] * arguments["taps"], self.index.itemsize
+            if schedule.order and axis in (schedule.row, schedule.outer[-1]) and not along.taps.count:
+                outputs = schedule.tile if axis == schedule.row else schedule.strip
+                entries, reserve = outputs * arguments["taps"], self.packer.reserve
                 self.packer.set(
                     along.name,
                     "shared",
-                    indices=self.packer.reserve(entries * index),
-                    weights=self.packer.reserve(entries * resampling.dtype.itemsize),
-                    counts=self.packer.reserve(outputs[axis] * index),
+                    indices=reserve(entries * self.index.itemsize),
+                    weights=reserve(entries * resampling.dtype.itemsize),
+                    counts=reserve(outputs * self.index.itemsize),
                 )
+        if self.shares_taps:
+            self._add_shares(passes)
         return tuple(passes)
+
+    def _tap_form(self, resampling: SeparableSource, table: NativeTable, room: int) -> Taps:
+        """Its code may be repeated `room` times."""
+        form = tap_form(table, resampling.combine, 0 if self.shares_taps else room)
+        if form.count and table.resizes and not table.selects:
+            # All resized axes get one form, since each form that a stream of photos meets is compiled.
+            taps = largest(x.taps for x in resampling.tables.values() if x.resizes)
+            counts = (n for n in (2, grid.TAP_GROUP) if n <= room and surely(taps <= n))
+            form = replace(form, count=next(counts, None))
+        is_grouped = not (form.count or table.selects) and room >= grid.TAP_GROUP
+        return replace(form, group=grid.TAP_GROUP) if is_grouped else form
+
+    def _add_shares(self, passes: Sequence[Pass]) -> None:
+        """Each pass has a field of the bits of a member's rank, and the last has all that are left."""
+        wanted = {self.roles[axis]: bits for axis, bits in grid.share_bits(self.nest, self.schedule).items()}
+        total, shift = grid.team_members(self.schedule).bit_length() - 1, 0
+        for along in passes:
+            bits = total - shift if along is passes[-1] else least(total - shift, wanted.get(along.role, 0))
+            self.packer.set(along.name, rank_shift=shift, sharers=1 << bits)
+            shift += bits
 
     def _add_stage(self, resampling: SeparableSource) -> None:
         """It comes first in shared memory."""

@@ -13,15 +13,16 @@ from resample_ir.ir.loops.nest import MOST_UNROLLED_CHANNELS, Nest
 from resample_ir.ir.loops.program import Scattered, reads_own_position
 from resample_ir.ir.loops.schedule import Channels, Order, Schedule
 from resample_ir.ir.loops.target import WIDEST_GPU_ACCESS, Target
-from resample_ir.passes.schedule.gpu_costs import FULL_CARD, cycles, shared_bytes, taps_of
+from resample_ir.passes.schedule.gpu_costs import FULL_CARD, MULTIPROCESSORS, cycles, shared_bytes, taps_of
 from resample_ir.support.errors import ResampleError
 
 _MOST_SHARED_BYTES = 47 << 10  # a block has 48 KiB, and each part of that is rounded up
 _MOST_LOADS = 128  # unrolled in a thread: more would leave too few registers for other threads
 _MOST_VALUES = 16  # that a thread of a staged block blends at once
 _FEWEST_SHARED_TERMS = 64
-_ROW_FIRST_STRIPS = (8, 16, 32, 64)
-_ROW_LAST_TILES = ((16, 8), (32, 4), (32, 8), (64, 4), (32, 16), (64, 16))  # threads along the row, and rows
+_ENOUGH_OUTPUTS = MULTIPROCESSORS * BLOCK_THREADS * MOST_UNROLLED_CHANNELS  # to need no teams
+_ROW_FIRST_STRIPS = (8, 16, 32)
+_ROW_LAST_TILES = ((16, 8), (32, 4), (32, 8), (32, 16))  # threads along the row, and rows
 
 
 def choose(nest: Nest, target: Target, threads: int) -> Callable[[], Schedule]:
@@ -63,11 +64,11 @@ def _shortlist(nest: Nest) -> Iterator[tuple[Schedule, Flag]]:
         yield _scatter(nest), True
         return
     for row in _rows(nest):
-        for lanes in _lane_counts(nest):
+        for lanes in _lane_counts(nest, row):
             fits = lanes * nest.bundle(row) * taps_of(nest) <= _MOST_LOADS
             yield row.but(lanes=lanes, tile=lanes), lanes == 1 or _divides_row(nest, row, lanes) & fits
         yield from _teams(nest, row)
-        for staged, is_whole in _staged(nest, row):
+        for staged, is_whole in () if nest.extents[row.row] <= MOST_UNROLLED_CHANNELS else _staged(nest, row):
             yield staged, is_whole & (shared_bytes(nest, staged) <= _MOST_SHARED_BYTES)
 
 
@@ -97,7 +98,15 @@ def _spare_axis(nest: Nest, channel: int | None) -> int:
     return next(axis for axis, extent in enumerate(nest.extents) if axis != channel and extent == 1)
 
 
-def _lane_counts(nest: Nest) -> list[int]:
+def _shrinks(nest: Nest, axis: int) -> bool:
+    table = nest.tables.get(axis)
+    return table is not None and table.resizes and surely(table.extent > table.size)
+
+
+def _lane_counts(nest: Nest, schedule: Schedule) -> list[int]:
+    """In a row that shrinks, more than one would only spread a warp's loads over more cache lines."""
+    if _shrinks(nest, schedule.row):
+        return [1]
     widest = max(store.dtype.itemsize for store in nest.stores)
     return [n for n in (1, 2, 4, 8, 16) if n * widest <= WIDEST_GPU_ACCESS]
 
@@ -120,7 +129,8 @@ def _teams(nest: Nest, schedule: Schedule) -> Iterator[tuple[Schedule, Flag]]:
         terms, sharers = taps_of(nest), 1 << sum(grid.share_bits(nest, schedule).values())
     else:
         return
-    if not surely(terms >= _FEWEST_SHARED_TERMS):
+    is_few = nest.reduces is not None or math.prod(nest.extents) < _ENOUGH_OUTPUTS
+    if not surely(is_few & (terms >= _FEWEST_SHARED_TERMS)):
         return
     for size in TEAM_ACROSS_WARPS, WARP, BLOCK_THREADS:
         team = schedule.but(team=size)
@@ -139,11 +149,12 @@ def _staged(nest: Nest, schedule: Schedule) -> Iterator[tuple[Schedule, Flag]]:
     if all(table.selects for table in nest.tables.values()):
         return
     values = grid.blended_values(nest, schedule)
-    widths = [n for n in _lane_counts(nest) if n == 1 or n * values <= _MOST_VALUES]
-    for axis in source.ordered_passes[-1:] or nest.tables:
+    widest = max(n for n in _lane_counts(nest, schedule) if n == 1 or n * values <= _MOST_VALUES)
+    # Where rows shrink, the pass that can load whole vectors goes first and leaves less for the other.
+    for axis in source.ordered_passes[-1:] or [schedule.row] * _shrinks(nest, schedule.row) or nest.tables:
         # A block's rows lie along a resampled axis, since those share their source.
         tiled = schedule.but(outer=tuple(sorted(schedule.outer, key=lambda x: (x == axis, x in nest.tables))))
-        for lanes in dict.fromkeys([1, widths[-1]]):
+        for lanes in dict.fromkeys([1, widest]):
             vectors, is_whole = tiled.but(lanes=lanes), _divides_row(nest, schedule, lanes)
             if axis != schedule.row:
                 for strip in _ROW_FIRST_STRIPS:

@@ -76,7 +76,8 @@ def shared_bytes(nest: Nest, schedule: Schedule) -> Int:
 
 def _padded_taps(nest: Nest, axis: int, group: int | None = None) -> Int:
     taps = nest.tables[axis].taps
-    return rounded_up(taps, group) if group else pick(taps <= TAP_GROUP, taps, rounded_up(taps, TAP_GROUP))
+    unpadded = 2 if nest.tables[axis].resizes else TAP_GROUP
+    return rounded_up(taps, group) if group else pick(taps <= unpadded, taps, rounded_up(taps, TAP_GROUP))
 
 
 def _pace(nest: Nest, axis: int) -> float:
@@ -153,7 +154,7 @@ def _alone(nest: Nest, schedule: Schedule) -> _Work:
 
 def _team(nest: Nest, schedule: Schedule) -> _Work:
     assert schedule.team
-    members, row = schedule.team * (1 if schedule.parts is None else schedule.parts), schedule.row
+    members, row = grid.team_members(schedule), schedule.row
     are_neighbours = schedule.team != TEAM_ACROSS_WARPS
     merging = _SETUP + _EXCHANGE * schedule.team.bit_length()
     if nest.reduces is not None:

@@ -38,6 +38,11 @@ def block_count(nest: Nest, schedule: Schedule) -> Int:
     return blocks if schedule.parts is None else blocks * schedule.parts
 
 
+def team_members(schedule: Schedule) -> Int:
+    """In all its blocks. It is a power of two."""
+    return (schedule.team or 1) * (1 if schedule.parts is None else schedule.parts)
+
+
 def phase_count(nest: Nest, schedule: Schedule) -> int:
     """The launches of one nest. Blocks that share a sum leave their parts of it for the next."""
     if schedule.parts is None:

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Container, Hashable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,13 +14,21 @@ from resample_ir.runtime.cuda.queue import Queue
 from resample_ir.runtime.memory import address
 
 
-def likeness(values: Sequence[Any], shape_inputs: Container[int]) -> tuple[Hashable, list[int]] | None:
-    """All that a plan depends on, and each tensor's buffer. It is for CUDA tensors and NumPy arrays."""
+class Likeness(NamedTuple):
+    key: Hashable  # all that a plan depends on
+    buffers: list[int]  # the aligned address of each tensor
+
+
+def likeness(values: Sequence[Any], shape_inputs: Container[int]) -> Likeness | None:
+    """None unless all are CUDA tensors or NumPy arrays."""
     if (torch := sys.modules.get("torch")) is None:
         return None
     key: list[Any] = []
     buffers = []
     for number, x in enumerate(values):
+        if x is None:  # a param that every plan holds
+            buffers.append(0)
+            continue
         if type(x) is np.ndarray:
             content = x.tobytes() if number in shape_inputs else None
             key += x.dtype, x.shape, x.strides, content, address(x) % ALIGNMENT
@@ -36,7 +44,7 @@ def likeness(values: Sequence[Any], shape_inputs: Container[int]) -> tuple[Hasha
         if not start:
             return None
         buffers.append(start - start % ALIGNMENT)
-    return tuple(key), buffers
+    return Likeness(tuple(key), buffers)
 
 
 class FamiliarCall:

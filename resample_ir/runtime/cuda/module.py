@@ -61,13 +61,10 @@ class CudaModule(Module):
         elif values := signature.tracked(inputs, named_inputs):
             return returned(self._tracked(values), torch=False)
         elif not named_inputs and len(inputs) == signature.required:
-            values = signature.values_with_params(inputs, named_inputs) if signature.params else list(inputs)
+            values = [*inputs, *[param.live and param.live() for param in signature.params.values()]]
             like = likeness(values, self._shape_inputs)
-            if (
-                like
-                and (familiar := self._familiar.get(like[0]))
-                and (results := familiar.run(values, like[1]))
-            ):
+            familiar = self._familiar.get(like.key) if like else None
+            if like and familiar and (results := familiar.run(values, like.buffers)):
                 return returned(results, torch=False)
         outs = listed_outs(out, len(self._graph.outputs))
         arguments = Arguments(signature, inputs, named_inputs, outs)
@@ -75,10 +72,11 @@ class CudaModule(Module):
             placed = _Placed(self._cuda_executable(arguments, queue), arguments, queue)
             placed.executable.run(placed.buffers, queue)
             placed.download(queue)
-        # A host array that had to be copied has other strides in the plan.
-        if like and arguments.result_library and all(x is values[n] for n, x in arguments.on_host.items()):
-            uploads = [number for number in arguments.on_host if number in placed.executable.used]
-            self._familiar.add(like[0], FamiliarCall(placed.executable, uploads))
+        if like and arguments.result_library:
+            uploads = sorted(arguments.on_host.keys() & placed.executable.used)
+            # A host array that had to be copied has other strides in the plan.
+            if all(arguments.on_host[number] is values[number] for number in uploads):
+                self._familiar.add(like.key, FamiliarCall(placed.executable, uploads))
         return placed.returned(outs, (*inputs, *named_inputs.values()))
 
     def _own_item(self, params: Mapping[str, Any], inputs: Sequence[Any]) -> Item:
