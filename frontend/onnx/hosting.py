@@ -18,6 +18,7 @@ from resample_ir.frontend.onnx.table import CONVERTERS
 from resample_ir.ir.graph import Graph, Node, Value
 from resample_ir.ir.ops.extern import Extern, found_lengths, needed_symbols
 from resample_ir.ir.ops.interpolate import Interpolate
+from resample_ir.ir.ops.pool import Pool, Window
 from resample_ir.ir.ops.sources import Constant, Param, Require
 from resample_ir.ir.ops.views import Contiguous
 from resample_ir.ir.tables.recipes import Edge
@@ -68,7 +69,7 @@ class Conversion:
             self.can_be_hosted
             and self.operands[0].dtype is DType.F32
             and self.operands[0].rank == 4
-            and all(_is_plain_resize(x.op) for x in self.nodes if isinstance(x.op, Interpolate))
+            and all(map(_is_plain, self.nodes))
         )
 
     @property
@@ -116,8 +117,27 @@ def with_glue_hosted(
     return replace(graph, nodes=tuple(nodes))
 
 
-def _is_plain_resize(op: Interpolate) -> bool:
-    return not op.antialias and op.edge is Edge.CLAMP and all(x.axis > 1 and not x.roi for x in op.axes)
+def _is_plain(node: Node) -> bool:
+    match op := node.op:
+        case Interpolate():
+            # onnxruntime copies an image whose size stays, whatever the scale.
+            grows_or_shrinks = node.result.shape != node.operands[0].shape
+            is_spatial = all(x.axis > 1 and not x.roi for x in op.axes)
+            return grows_or_shrinks and is_spatial and not op.antialias and op.edge is Edge.CLAMP
+        case Pool():
+            return all(map(_is_plain_window, op.axes))
+    return True
+
+
+def _is_plain_window(window: Window) -> bool:
+    """onnxruntime pads a dilated one otherwise, and refuses a pad that is negative or as long as it."""
+    if (taps := window.taps) is None:
+        return True
+    # A pad that varies is SAME padding, which is negative only if the windows leave gaps.
+    pads = (window.before, window.after)
+    return window.dilation == 1 and all(
+        0 <= x < taps if isinstance(x, int) else window.stride <= taps for x in pads
+    )
 
 
 def _units(conversions: Sequence[Conversion]) -> dict[Conversion, list[Conversion]]:

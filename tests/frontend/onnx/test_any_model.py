@@ -137,6 +137,22 @@ def test_resampling_that_only_onnxruntime_defines_is_compiled(opset, body):
     assert not has_externs(agreeing(body, opset=opset))
 
 
+@pytest.mark.parametrize(
+    "node",
+    [
+        'MaxPool <kernel_shape = [3, 3], dilations = [2, 2], auto_pad = "SAME_UPPER"> (a)',
+        'MaxPool <kernel_shape = [1, 1], strides = [4, 4], auto_pad = "SAME_UPPER"> (a)',
+        "MaxPool <kernel_shape = [2, 2], pads = [2, 2, 2, 2]> (a)",
+        f"{GROW} (a, , slightly)",
+    ],
+)
+def test_a_form_that_onnxruntime_has_wrong_is_compiled_even_where_it_does_not_pay(node):
+    body = f"a = Conv (x, weights)  b = {node}  y = Conv (b, weights)"
+    constants = {"weights": noise(2, 2, 1, 1), "slightly": f32(1, 1, 1.05, 1.05)}
+    graph = rir.from_onnx(text_model("float[1, 2, 10, 10] x", body, **constants))
+    assert op_names(graph).count("extern") == 2
+
+
 def test_a_detector_that_finds_nothing_gathers_from_nothing():
     calls = [{"x": noise(n, 5), "i": np.zeros(n, np.int64)} for n in (0, 2)]
     graph = agreeing("y = Gather (x, i)", *calls, inputs="float[n, 5] x, int64[k] i")
