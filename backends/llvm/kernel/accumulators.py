@@ -91,6 +91,10 @@ class _TruncatedSum(Accumulator):
         for total, vector in zip(self.state, bundle, strict=True):
             total.value += multiply_high(vector.to(DType.I16), weight.to(DType.I16).splat(vector.lanes))
 
+    def merge(self, other: Sequence[Val]) -> None:
+        for total, part in zip(self.state, other, strict=True):
+            total.value += part
+
     def result(self) -> Bundle:
         return [saturated(rounded_shift(x, TRUNCATED_BITS), DType.U8).to(DType.I32) for x in super().result()]
 
