@@ -31,7 +31,7 @@ def _prepared(photo: Tensor) -> Any:
 def _repeated_calls() -> dict[str, tuple[Call, Call]]:
     """Ours, and eager's for the same result."""
     x, large = torch.rand(1, 3, 8, 8, device="cuda"), torch.rand(4, 64, 112, 112, device="cuda")
-    graph, shift = rir.from_torch(_doubled, [x]), np.float32([[1, 0, 0.5], [0, 1, 0]])
+    graph, shift = rir.from_torch(_doubled, [x]), np.array([[1, 0, 0.5], [0, 1, 0]], np.float32)
     theta = torch.tensor([[[1, 0, 1 / 8], [0, 1, 0]]], device="cuda")
 
     def warped() -> Tensor:

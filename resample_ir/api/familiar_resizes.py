@@ -1,6 +1,6 @@
 """A short cut for a resize whose options have been checked. Its plan checks each size, scale or box."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,9 +16,10 @@ _LISTS, _WITH_ALPHA = (tuple, list), [(count,) for count in ALPHA_CHANNELS]
 _REALS = frozenset({int, np.int32, np.int64, np.float32, np.float64})  # that a box is often made of
 
 
-def form_of(x: Any, options: tuple[Any, ...], size: Any, scale: Any, box: Any) -> Hashable:
+def form_of(x: Any, options: tuple[Any, ...], size: Any, scale: Any, box: Any) -> tuple[Any, ...] | None:
     """All that decides which module a call gets. None if the default axes have to be checked."""
-    shape, given = x.shape, size if scale is None else scale
+    shape = x.shape
+    given: Any = size if scale is None else scale
     if options[0] is None and (looks_channels_last(shape, True) or looks_channels_last(shape, False)):
         return None
     numbers = size is None, scale is None, box is None, type(given) in _LISTS and len(given)

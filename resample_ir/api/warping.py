@@ -142,7 +142,7 @@ def warp(
         return module(with_leading_axes(x, added), *inputs, out=out)
 
 
-def _cuda_form(x: Any, transforms: tuple[Any, Any, Any], options: bytes | None) -> tuple[Hashable, Any]:
+def _cuda_form(x: Any, transforms: tuple[Any, Any, Any], options: bytes | None) -> tuple[Any, Any]:
     """All that decides which module a call gets, if its transform is a usual one. And that transform."""
     match [(number, given) for number, given in enumerate(transforms) if given is not None]:
         case [(number, given)] if (number == 0 and type(given) is np.ndarray) or is_plain_cuda_tensor(given):

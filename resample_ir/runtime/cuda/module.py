@@ -1,8 +1,7 @@
 """A module whose kernels run on an NVIDIA GPU."""
 
 import re
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Hashable, Mapping, Sequence
 from functools import partial
 from typing import Any, cast
 
@@ -11,22 +10,21 @@ from resample_ir.ir.graph import Graph
 from resample_ir.ir.loops.target import Target
 from resample_ir.ir.ops.extern import has_externs, refuse_externs
 from resample_ir.ir.types import Array
-from resample_ir.runtime.arguments import note_written, returned
+from resample_ir.runtime.arguments import returned
 from resample_ir.runtime.batches import Item, places
 from resample_ir.runtime.cuda.arguments import Arguments, listed_outs
-from resample_ir.runtime.cuda.arrays import ALIGNMENT, AnyArray, DeviceArray, start_of
+from resample_ir.runtime.cuda.arrays import ALIGNMENT, DeviceArray, start_of
 from resample_ir.runtime.cuda.batches import BatchLauncher, Call, can_join_batch
 from resample_ir.runtime.cuda.device import Device, find_device
 from resample_ir.runtime.cuda.executable import CudaExecutable
 from resample_ir.runtime.cuda.familiar import FamiliarCall, likeness
+from resample_ir.runtime.cuda.placing import PlacedCall, queue_for
 from resample_ir.runtime.cuda.queue import Queue
 from resample_ir.runtime.cuda.tables import SharedConstants
-from resample_ir.runtime.memory import new_array
 from resample_ir.runtime.module import STRICT_ADVICE, Module
 from resample_ir.runtime.planning.backends import running_backend
 from resample_ir.runtime.planning.writer import Backend
 from resample_ir.support.errors import ResampleError, located
-from resample_ir.support.hosts import is_torch
 from resample_ir.support.recent import Recent
 
 _OLDEST = "sm_75"
@@ -68,8 +66,8 @@ class CudaModule(Module):
                 return returned(results, torch=False)
         outs = listed_outs(out, len(self._graph.outputs))
         arguments = Arguments(signature, inputs, named_inputs, outs)
-        with _queue_for(arguments) as queue:
-            placed = _Placed(self._cuda_executable(arguments, queue), arguments, queue)
+        with queue_for(arguments) as queue:
+            placed = PlacedCall(self._cuda_executable(arguments, queue), arguments, queue)
             placed.executable.run(placed.buffers, queue)
             placed.download(queue)
         if like and arguments.result_library:
@@ -93,8 +91,8 @@ class CudaModule(Module):
                     outs,
                 )
                 prepared[number][0].refuse_overlap(batches or ())
-        first, placed = next(iter(prepared.values()))[0], dict[int, _Placed]()
-        with _queue_for(first) as queue:
+        first, placed = next(iter(prepared.values()))[0], dict[int, PlacedCall]()
+        with queue_for(first) as queue:
             for number, (arguments, _) in prepared.items():
                 if (arguments.device, arguments.library) == (
                     first.device,
@@ -103,7 +101,7 @@ class CudaModule(Module):
                     with located(f"item {number}"):
                         queue.follow(arguments.on_device)
                         if can_join_batch(executable := self._cuda_executable(arguments, queue)):
-                            placed[number] = _Placed(executable, arguments, queue)
+                            placed[number] = PlacedCall(executable, arguments, queue)
             if placed:
                 self._launcher.run([Call(x.executable, x.buffers) for x in placed.values()], queue)
             for each in placed.values():
@@ -183,67 +181,3 @@ def _shape_values(arguments: Arguments, number: int, queue: Queue) -> Array:
     cause = f"{arguments.place(number)}: its values set shapes and must be read back"
     queue.refuse_capture(cause, "keep it on the host")
     return queue.read_array(array)
-
-
-def _prepare_capture(executable: CudaExecutable, arguments: Arguments, queue: Queue) -> None:
-    for number, array in enumerate((*arguments.arrays, *arguments.outs)):
-        if number in executable.used and not isinstance(array, DeviceArray):
-            cause = f"{arguments.place(number)}: it is on the host and must be copied"
-            queue.refuse_capture(cause, f"move it to {arguments.device}")
-    if executable.refusal:
-        queue.refuse_capture(
-            "the graph checks indices and waits for the answer", "call it outside the capture"
-        )
-    arguments.device.captured[id(executable)] = executable
-
-
-@contextmanager
-def _queue_for(arguments: Arguments) -> Iterator[Queue]:
-    with arguments.device:
-        queue = Queue(arguments.device, arguments.library)
-        try:
-            queue.follow(arguments.on_device)
-            yield queue
-        finally:
-            queue.finish()
-
-
-class _Placed:
-    """A call whose arguments and results all have their place on the device."""
-
-    def __init__(self, executable: CudaExecutable, arguments: Arguments, queue: Queue) -> None:
-        if queue.capturing:
-            _prepare_capture(executable, arguments, queue)
-        self.executable, self._library = executable, arguments.result_library
-        starts = [x.address if isinstance(x, DeviceArray) else 0 for x in arguments.arrays]
-        for number in arguments.on_host.keys() & executable.used:
-            starts[number] = queue.upload(arguments.on_host[number])
-        self._results: list[Any] = []
-        self._downloads: list[tuple[int, Array]] = []
-        for number, ((type, strides), size) in enumerate(
-            zip(executable.results, executable.result_bytes, strict=True)
-        ):
-            given: AnyArray | None = arguments.outs[number] if arguments.outs else None
-            if self._library:
-                result, start = self._library.empty(
-                    arguments.device.ordinal, type.dtype, type.sizes, strides, size
-                )
-            elif isinstance(given, DeviceArray):
-                result, start = given.owner, given.address
-            else:
-                result, start = new_array(type, strides) if given is None else given, queue.allocate(size)
-                self._downloads.append((start, result))
-            self._results.append(result)
-            starts.append(start)
-        self.buffers = [start - start % ALIGNMENT for start in starts]
-
-    def download(self, queue: Queue) -> None:
-        for start, result in self._downloads:
-            queue.download(start, result)
-
-    def returned(self, outs: Sequence[Any], given: Sequence[Any]) -> Any:
-        """Once the queue has finished."""
-        if outs:
-            note_written(outs)
-            return returned(outs, torch=False)
-        return returned(self._results, torch=not self._library and any(map(is_torch, given)))
