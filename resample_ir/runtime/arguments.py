@@ -1,7 +1,7 @@
 """What the interpreter and compiled modules share: how a call's arguments and results are passed."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from resample_ir.support.hosts import (
     in_forward_mode,
     in_native_order,
     is_differentiated,
+    is_plain_tensor,
     is_torch,
     requires_grad,
     to_torch,
@@ -46,9 +47,13 @@ class Signature:
         self.names = [value.name for value in self.inputs]
 
     def arrays(
-        self, positional: Sequence[Any], named: Mapping[str, Any], with_params: bool = True
+        self,
+        positional: Sequence[Any],
+        named: Mapping[str, Any],
+        with_params: bool = True,
+        may_be_tensors: Container[int] = (),
     ) -> tuple[list[Array], bool]:
-        """An array for each of `inputs`, and whether the caller works in torch."""
+        """An array for each of `inputs` but any that `may_be_tensors`, and whether the caller uses torch."""
         if named or len(positional) != self.required:
             positional = self._ordered(positional, named)
         arrays, torch = list(positional), False
@@ -56,7 +61,8 @@ class Signature:
             if type(value) is np.ndarray and value.dtype.isnative:
                 continue
             torch = torch or is_torch(value)
-            arrays[number] = self._array(self.names[number], value)
+            if not (number in may_be_tensors and is_plain_tensor(value)):
+                arrays[number] = self._array(self.names[number], value)
         for key, param in self.params.items() if with_params else ():
             arrays.append(self._array(key, named[key]) if key in named else param.evaluate())
         return arrays, torch

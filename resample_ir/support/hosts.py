@@ -62,6 +62,14 @@ def to_numpy(value: Any) -> _Array:
     return host_view(value.detach().cpu() if is_torch(value) and value.is_cuda else value)
 
 
+def is_plain_tensor(value: Any) -> bool:
+    """Whether it is a dense tensor or a parameter on the CPU, of no subclass."""
+    torch = sys.modules.get("torch")
+    if torch is None or type(value) not in (torch.Tensor, torch.nn.Parameter):
+        return False
+    return bool(value.is_cpu and value.layout is torch.strided)
+
+
 def untracked_view(value: Any) -> _Array | None:
     """A short cut to `host_view`, for a plain CPU tensor that autograd does not follow. Otherwise None."""
     torch = sys.modules.get("torch")

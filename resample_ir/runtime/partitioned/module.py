@@ -44,7 +44,10 @@ class SplitModule(Module):
         return Module(region, self._arch, self._given_threads)
 
     def _call(self, inputs: Sequence[Any], named_inputs: Mapping[str, Any], out: Any) -> Any:
-        arrays, torch = self._signature.arrays(inputs, named_inputs, with_params=False)
+        as_given = self._regions.read_only_by_pytorch if out is None else ()
+        arrays, torch = self._signature.arrays(
+            inputs, named_inputs, with_params=False, may_be_tensors=as_given
+        )
         params = self._signature.replaced_params(named_inputs)
         if out is None:
             if values := self._signature.tracked(inputs, named_inputs):

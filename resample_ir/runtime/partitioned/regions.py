@@ -19,6 +19,7 @@ from resample_ir.passes.partition.split import Region, checks, split
 from resample_ir.runtime.arguments import as_tuple
 from resample_ir.runtime.partitioned.frameworks import FRAMEWORKS, Host, RegionCall, host_for
 from resample_ir.support.caching import cached_property
+from resample_ir.support.hosts import host_view, is_torch
 from resample_ir.support.recent import Recent
 
 _MOST_SIZES = 128
@@ -71,6 +72,12 @@ class Regions:
         self._tensor_inputs = [n for n, x in enumerate(graph.inputs) if not x.is_opaque]
         self.regions, self._threads = [x for x in split(graph) if x.results or _asserts(x)], threads
         self._steps = [_Step(region, native, self._host) for region in self.regions]
+        # `torch.compile` passes every weight as an input, and making arrays of hundreds would take long.
+        needed = {x for region in self.regions if region.dialect != "aten" for x in region.operands}
+        needed.update(graph.outputs, (graph.inputs[n] for n in self._shape_inputs))
+        self.read_only_by_pytorch = {
+            n for n, x in enumerate(graph.inputs) if x not in needed and not x.is_opaque
+        }
         last_use = {x: step for step in self._steps for x in (*step.region.results, *step.region.operands)}
         for value, step in last_use.items():
             if value not in graph.outputs:
@@ -111,7 +118,9 @@ class Regions:
             *((arrays[number].dtype, arrays[number].shape) for number in self._tensor_inputs),
             *(arrays[number].tobytes() for number in self._shape_inputs),
         )
-        sizes = self._sizes.get(key) or self._checked(key, bind(self._graph.inputs, self._elements, arrays))
+        if (sizes := self._sizes.get(key)) is None:
+            arrays = [host_view(x) if is_torch(x) else x for x in arrays]
+            sizes = self._checked(key, bind(self._graph.inputs, self._elements, arrays))
         values: dict[Value, Any] = dict(zip(self._graph.inputs, inputs, strict=True))
         for step in self._steps:
             call = sizes.calls.get(step) or sizes.calls.setdefault(step, step.prepare(sizes.bindings))

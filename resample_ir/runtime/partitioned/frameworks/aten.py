@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from resample_ir.ir.attributes import expressions, substituted
 from resample_ir.ir.expr import Bindings
 from resample_ir.ir.graph import Graph, Node, Value
@@ -11,7 +13,7 @@ from resample_ir.ir.ops.extern import Extern
 from resample_ir.ir.ops.sources import Param
 from resample_ir.ir.types import Array
 from resample_ir.runtime.partitioned.frameworks import RegionCall
-from resample_ir.runtime.partitioned.frameworks.aten_reuse import overwriting_operators
+from resample_ir.runtime.partitioned.frameworks.aten_reuse import overwriting_operators, possibly_viewed
 from resample_ir.support.errors import ResampleError, located
 from resample_ir.support.hosts import as_tensor, host_view, in_forward_mode
 
@@ -39,12 +41,7 @@ class AtenHost:
         made = [node for node in region.nodes if not (isinstance(node.op, Param) and node.op.live)]
         self._sized = {node for node in made if _depends_on_sizes(node)}
         self._unsized = {node: self._prepared(node, {}) for node in made if node not in self._sized}
-        # A view is of its first operand. These are the params and constants that the outputs may be views of.
-        bases = {x.result: x.result for x in region.nodes if not isinstance(x.op, Extern)}
-        for node in region.nodes:
-            if node.operands and node.operands[0] in bases:
-                bases.update(dict.fromkeys(node.results, bases[node.operands[0]]))
-        self._bases = {output: bases[output] for output in region.outputs if output in bases}
+        self._viewed = possibly_viewed(region)
 
     def _prepared(self, node: Node, bindings: Bindings) -> Any:
         """The step of an extern, or the tensor of a source."""
@@ -67,19 +64,23 @@ class AtenHost:
         region, (sources, steps) = self._region, self._steps(bindings)
 
         def call(arrays: Sequence[Array], params: Mapping[str, Array]) -> Sequence[Array]:
-            values = sources | dict(zip(region.inputs, map(as_tensor, arrays), strict=True))
+            tensors = (x if isinstance(x, torch.Tensor) else as_tensor(x) for x in arrays)
+            values = sources | dict(zip(region.inputs, tensors, strict=True))
             for value, param in self._params.items():
                 if param.key in params:
                     values[value] = as_tensor(params[param.key])
                 elif param.live:
                     values[value] = param.live()
-            kept = {output: values[base].untyped_storage().data_ptr() for output, base in self._bases.items()}
+            # `Regions` finds the results that share memory with an array, but not with a tensor.
+            given = dict[Value, Any](zip(region.inputs, arrays, strict=True))
+            unseen = (x for x in self._viewed if not isinstance(given.get(x), np.ndarray))
+            kept = {values[x].untyped_storage().data_ptr() for x in unseen}
             with torch.no_grad(), _without_autocast(self._device):
                 _run(steps, values)
-                for output, address in kept.items():
-                    if values[output].untyped_storage().data_ptr() == address:
-                        values[output] = values[output].clone()
-            return [host_view(values[output]) for output in region.outputs]
+                results = [values[output] for output in region.outputs]
+                return [
+                    host_view(x.clone() if x.untyped_storage().data_ptr() in kept else x) for x in results
+                ]
 
         return call
 

@@ -1,4 +1,4 @@
-"""Which externs may write over their first operand.
+"""Which of a region's tensors may share memory, and so which externs may write over their first operand.
 
 Importing takes a model's writes out, so `ReLU(inplace=True)` would cost a new tensor that eager never makes.
 """
@@ -42,12 +42,26 @@ _ALLOCATING = {operator.partition(".")[0] for operator in OVERWRITING} | {
 }
 
 
+def _allocates(op: Extern) -> bool:
+    return op.operator.partition(".")[0] in _ALLOCATING and not op.live
+
+
+def possibly_viewed(region: Graph) -> set[Value]:
+    """The inputs, params and constants that an output may be a view of."""
+    viewed = set(region.outputs)
+    for node in reversed(region.nodes):
+        if isinstance(node.op, Extern) and not viewed.isdisjoint(node.results):
+            viewed.difference_update(node.results)
+            viewed.update(() if _allocates(node.op) else node.operands)
+    return viewed
+
+
 def overwriting_operators(region: Graph) -> dict[Node, str]:
     """For each extern that is the last to read a tensor which nothing else shares, its in-place form."""
     externs = [(node, node.op) for node in region.nodes if isinstance(node.op, Extern)]
     unshared: set[Value] = set()
     for node, op in externs:
-        if op.operator.partition(".")[0] in _ALLOCATING and not op.live:
+        if _allocates(op):
             unshared.update(node.results)
         else:
             unshared.difference_update(node.operands)

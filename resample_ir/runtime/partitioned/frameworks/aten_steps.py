@@ -45,6 +45,8 @@ class Step:
         self._fixed: dict[str, Any] = {}
         self._varying: list[tuple[str, Any]] = []
         kinds = _kinds(operator)
+        self._call: Callable[..., Any]
+        self._call_in_place: Callable[..., Any]
         if kinds is None:
             self._call = self._call_in_place = lambda **arguments: operator(*arguments.values())
         else:
