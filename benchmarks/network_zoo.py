@@ -48,18 +48,31 @@ def _probabilities(scores: Tensor, photo: Tensor) -> Tensor:
     return scores.softmax(1)
 
 
+def scores_of_pixels(scores: Tensor, photo: Tensor) -> Tensor:
+    return F.interpolate(scores, photo.shape[1:3], mode="bilinear")
+
+
 def _labels(scores: Tensor, photo: Tensor) -> Tensor:
-    return F.interpolate(scores, photo.shape[1:3], mode="bilinear").argmax(1)
+    return scores_of_pixels(scores, photo).argmax(1)
 
 
 def _unchanged(result: Tensor, photo: Tensor) -> Tensor:
     return result
 
 
-def _classifier(name: str, side: int, **options: Any) -> nn.Module:
+def _by_name(name: str, side: int, **options: Any) -> nn.Module:
     from torchvision.models import get_model
 
     return _settled(get_model(name, **options), side)
+
+
+def _segmenter(side: int, is_tiny: bool) -> nn.Module:
+    from torchvision.models import _utils, mobilenet_v3_small, segmentation
+
+    if not is_tiny:
+        return _by_name("lraspp_mobilenet_v3_large", side, weights_backbone=None)
+    backbone = _utils.IntermediateLayerGetter(mobilenet_v3_small().features, {"1": "low", "2": "high"})
+    return _settled(segmentation.LRASPP(backbone, 16, 24, num_classes=21, inter_channels=8), side)
 
 
 def _pyramid(side: int, width: int) -> nn.Module:
@@ -88,13 +101,13 @@ def _settled(network: nn.Module, side: int) -> nn.Module:
     return network.eval()
 
 
-def zoo(side: int = 224, width: int = 64) -> dict[str, Builder]:
-    """`width` is that of the pyramids. Each framework's own tool quantizes the "_int8" ones."""
-    lraspp = partial(_classifier, "lraspp_mobilenet_v3_large", side, weights_backbone=None)
-    googlenet = partial(_classifier, "googlenet", side, aux_logits=False, init_weights=False)
+def zoo(side: int = 224, is_tiny: bool = False) -> dict[str, Builder]:
+    """Tests ask for tiny backbones. Each framework's own tool quantizes the "_int8" ones."""
+    lraspp, width = partial(_segmenter, side, is_tiny), 8 if is_tiny else 64
+    googlenet = partial(_by_name, "googlenet", side, aux_logits=False, init_weights=False)
     networks: dict[str, tuple[Callable[[], nn.Module], Finish]] = {
-        "efficientnet_b0": (partial(_classifier, "efficientnet_b0", side), _probabilities),
-        "mobilenet_v3": (partial(_classifier, "mobilenet_v3_small", side), _probabilities),
+        "efficientnet_b0": (partial(_by_name, "efficientnet_b0", side), _probabilities),
+        "mobilenet_v3": (partial(_by_name, "mobilenet_v3_small", side), _probabilities),
         "googlenet": (googlenet, _probabilities),
         "lraspp": (lraspp, _labels),
         "lraspp_int8": (lraspp, _labels),

@@ -14,7 +14,7 @@ from benchmarks import network_routes as routes
 from benchmarks import report
 from benchmarks.library_models import library_calls
 from benchmarks.network_models import Segmenter, networks
-from benchmarks.network_zoo import roi_align, zoo
+from benchmarks.network_zoo import roi_align, scores_of_pixels, zoo
 from benchmarks.options import chosen, positive
 from benchmarks.runners import Job, Way, start_job
 from benchmarks.timing import CAREFUL, time_ways
@@ -26,7 +26,6 @@ from resample_ir.tools.compare import (
     Report,
     compare,
     compare_argmax,
-    flipped_by_chance,
     whole_model_tolerance,
 )
 
@@ -59,20 +58,24 @@ def departures(name: str, rivals: routes.Rivals) -> list[Report]:
         elif wanted.dtype.kind == "f":
             level = np.diff(np.unique(wanted)).min() if name.endswith("_int8") else 0
             reports.append(compare(x, wanted, whole_model_tolerance(wanted) + level))
-        elif x.shape != wanted.shape or np.count_nonzero(x != wanted) > _free_labels(name, wanted):
+        elif name.startswith("photo_lraspp"):
+            reports += _departures_of_labels(name, x, wanted)
+        else:
             reports.append(compare(x, wanted))
     return [x for x in reports if not x]
 
 
-def _free_labels(name: str, labels: Array) -> int:
-    """A quantized network's scores tie often, and one rounding in its input changes many.
-
-    So its labels need only be far closer to the framework's than those of the float network are.
-    """
-    if not name.endswith("_int8"):
-        return flipped_by_chance(labels)
+def _departures_of_labels(name: str, labels: Array, wanted: Array) -> list[Report]:
+    """A near tie may go either way, which only the float network's scores can show."""
     job = start_job(zoo()[name], torch.get_num_threads())
-    return int(np.count_nonzero(_arrays(job.model(*job.inputs))[0] != labels)) // 2
+    vars(job.model)["finish"] = scores_of_pixels
+    (scores,) = _arrays(job.model(*job.inputs))
+    if not name.endswith("_int8"):
+        return [compare_argmax(labels, scores, 1, whole_model_tolerance(scores))]
+    # Quantized scores tie often, and one rounding of the input changes many. So the labels need only be
+    # twice as close to the framework's as those of the float network are.
+    is_close = 2 * np.count_nonzero(labels != wanted) <= np.count_nonzero(scores.argmax(1) != wanted)
+    return [] if is_close else [compare(labels, wanted)]
 
 
 def _arrays(results: Any) -> list[Array]:
@@ -131,16 +134,18 @@ def main(arguments: Sequence[str], pace: Pace = _PACE) -> int:
 
     print(f"{report.processor()}, {report.thread_count(options.threads)}. Milliseconds.\n")
     print(report.table_heading("Model", "Framework", "resample_ir", "Framework alone", "Speed-up"))
+    status = 0
     for name in names:
         for framework in (x for x in frameworks_of(name) if options.framework in (None, x)):
             rivals, problems = _contest(name, framework, models, options.threads)
             if problems:
                 print(f"{name} differs with {framework}: {problems[0]}")
-                return 1
+                status = 1
+                continue
             times = time_ways([Way(rivals.ours), Way(rivals.theirs)], pace.on(options.threads))
             ratio = f"{times[1] / times[0]:.2f}x"
             print(report.cells(name, framework, *map(report.milliseconds, times), ratio), flush=True)
-    return 0
+    return status
 
 
 if __name__ == "__main__":

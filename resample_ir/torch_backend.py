@@ -86,7 +86,7 @@ class _Frame:
             return self._traced(*arguments)
         # Export takes a length to be at least 2.
         key = tuple(_ANY_LENGTH if type(x) is int and x > 1 else x for x in numbers)
-        carriers = (n for n, kept in zip(numbers, key, strict=True) if kept is _ANY_LENGTH)
+        carriers = (int(n) for n, kept in zip(numbers, key, strict=True) if kept is _ANY_LENGTH)
         tensors += [torch.empty((0, n), dtype=torch.bool) for n in carriers]
         for known in self._imports.get(key, ()):
             try:

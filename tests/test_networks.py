@@ -10,8 +10,10 @@ from torch.export import Dim
 
 import resample_ir as rir
 from benchmarks.network_models import networks
-from benchmarks.networks import disagreements
+from benchmarks.network_zoo import zoo
+from benchmarks.networks import departures, disagreements, rivals_in
 from benchmarks.runners import start_job
+from resample_ir.api import graphs as api
 from tests.frontend.onnx.models import runtime
 
 NETWORKS = networks(side=64)
@@ -79,3 +81,21 @@ def test_an_exported_network_is_split_and_agrees(name, dynamo, dynamic, tmp_path
     assert [word for word in ("Conv", "Resize", "Pool", "Grid") if word in hosted] == ["Conv"]
     with pytest.raises(rir.ResampleError, match=r"Conv.* is not compiled"):
         rir.compile(module.graph, strict=True)
+
+
+@pytest.mark.parametrize("framework", ["torch.compile", "onnxruntime"])
+@pytest.mark.parametrize("name", ["resnet_fpn", "lraspp", "lraspp_int8", "mask_rcnn"])
+@pytest.mark.filterwarnings("error:PyTorch runs this graph")
+@torch.no_grad()
+def test_torchvisions_networks_agree_with_their_framework(name, framework, request, monkeypatch):
+    is_int8, modules, compile = name.endswith("_int8"), [], api.compile
+    if is_int8:  # a rounding in the middle of a quantized network would grow on its way out
+        request.getfixturevalue("real_borders")
+    monkeypatch.setattr(api, "compile", lambda *x, **y: modules.append(compile(*x, **y)) or modules[-1])
+    rivals = rivals_in(framework, name, zoo(side=128 if is_int8 else 64, is_tiny=True)[name], threads=1)
+    assert departures(name, rivals) == []
+    assert all(len(result) for result in rivals.theirs())  # a detector has found something
+    if (framework, is_int8) != ("torch.compile", True):  # Dynamo leaves quantized tensors to PyTorch
+        summaries = " ".join([rivals.summary, *(module.dump("import") for module in modules)])
+        assert "interpolate" in summaries
+        assert ("sample_bins" in summaries) == (name == "mask_rcnn")

@@ -5,7 +5,7 @@ nanoseconds on one core, from timing each kind of op between two convolutions, t
 """
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from resample_ir.ir.expr import Dim, Expr, substitute, variables
@@ -13,7 +13,6 @@ from resample_ir.ir.graph import Graph, Node, Op, Value
 from resample_ir.ir.ops.extern import Extern
 from resample_ir.ir.ops.interpolate import Interpolate
 from resample_ir.ir.ops.pool import Pool
-from resample_ir.ir.ops.reductions import Reduction
 from resample_ir.ir.ops.sample import Gather, Sampler
 from resample_ir.ir.ops.separable import Separable
 from resample_ir.ir.ops.views import Transpose, View
@@ -32,7 +31,7 @@ class Rates:
     resize: float  # for each result, or when it shrinks with every pixel, each source pixel
     shuffle: float  # for each element that resampling only moves
     sample: float = 4  # for each result
-    glue: float = 0.25  # for each element of a pass over memory that fusion saves
+    glue: float = 0.3  # for each element of an intermediate that fusion does not store
     relayout: float = 0  # for each element that must leave the layout of its convolutions, or enter it
 
 
@@ -47,29 +46,25 @@ class Payoff:
         self._batches = {x.shape[0] for x in graph.inputs if not x.is_opaque and x.rank > 2}
         self._blocked = _in_blocked_layout(graph) if rates.relayout else set()
 
-    def pays(self, parts: Iterable[tuple[Sequence[Node], bool]], crossing: Collection[Value]) -> bool:
+    def pays(self, parts: Sequence[tuple[Sequence[Node], bool]], crossing: Collection[Value]) -> bool:
         """Each of `parts` has the nodes for one of the model's, and says whether that resamples.
 
         The `crossing` values pass between them and the framework.
         """
-        parts = list(parts)
-        gain = sum(self._gain(nodes, resamples) for nodes, resamples in parts)
+        gain = sum(self._gain(nodes, resamples, crossing) for nodes, resamples in parts)
         cost = self._rates.call
         # The framework leaves its layout anyway around an op that it has no blocked kernel for.
         if all(any(map(self._stays_blocked, nodes)) for nodes, resamples in parts if resamples):
             cost += self._rates.relayout * sum(self._count(x) for x in crossing if x in self._blocked)
         return gain > cost
 
-    def _gain(self, nodes: Sequence[Node], resamples: bool) -> float:
-        if gains := [self._resampling_gain(node) for node in nodes if is_resampling(node.op)]:
-            return sum(gains)
-        working = [node for node in nodes if node.operands and (resamples or not isinstance(node.op, View))]
-        touched = (
-            x for node in working for x in (node.operands if isinstance(node.op, Reduction) else node.results)
-        )
-        return max(map(self._count, touched), default=0) * (
-            self._rates.shuffle if resamples else self._rates.glue
-        )
+    def _gain(self, nodes: Sequence[Node], resamples: bool, crossing: Collection[Value]) -> float:
+        made = {x for node in nodes for x in node.results}
+        gain = sum(self._resampling_gain(node) for node in nodes if is_resampling(node.op))
+        if resamples and not any(is_resampling(node.op) for node in nodes):
+            gain = self._rates.shuffle * max(map(self._count, made))
+        read = {x for node in nodes if not isinstance(node.op, View) for x in node.operands}
+        return gain + self._rates.glue * max(map(self._count, read.difference(made, crossing)), default=0)
 
     def _resampling_gain(self, node: Node) -> float:
         op, rates, results = node.op, self._rates, self._count(node.result)

@@ -233,9 +233,9 @@ def _results(program: ExportedProgram, example: Example, telling: bool = False) 
 def _explained(failure: EagerError, graph: Graph, example: Example, operator: str) -> EagerError:
     """With the node at which the model stopped, if a converter or the interpreter objects to it too."""
     externs = ((node, node.op) for node in graph.nodes if isinstance(node.op, Extern))
-    causes = [
-        f"{x.place}: {op.cause}" for x, op in externs if op.cause and op.operator.startswith(f"{operator}.")
-    ]
+    # Eager may have stopped in a kernel with a longer name, as max_pool2d does in max_pool2d_with_indices.
+    stopped = ((node, op) for node, op in externs if operator.startswith(op.operator.split(".")[-2]))
+    causes = [f"{node.place}: {op.cause}" for node, op in stopped if op.cause]
     if not has_externs(graph):
         try:
             arrays = [to_numpy(plain(x)) for x in example.tensors]

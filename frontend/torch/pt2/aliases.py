@@ -1,8 +1,8 @@
 """Which of a saved program's calls give a view of an operand, and how a write to the view reaches that."""
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 from typing import Any
 
 from resample_ir.frontend.torch.description import DROPOUTS, Call, Example, Option, Ref, Size, references
@@ -155,7 +155,7 @@ class Alias:
     def _scattered(self, add: Add, base: Ref, view: Ref) -> Ref:
         """The same view of the numbers of the base's elements says where each value goes."""
         whole = self.base_example
-        count = reduce(_product, whole.shape, 1)
+        count = _count(whole.shape)
         flat = replace(whole, shape=(count,), strides=(1,))
         end = add(aten_call("sym_numel.default", count, self=base))
         arange = aten_call("arange.default", replace(flat, dtype="int64"), end=end)
@@ -183,7 +183,7 @@ def _copies(call: Call, base: Example, result: Example) -> bool:
     return (name == "einsum" and len(call.operands) > 1) or (name in DROPOUTS and all(call.positional[1:3]))
 
 
-def _product(a: int | Size, b: int | Size) -> int | Size:
-    if isinstance(a, int) and isinstance(b, int):
-        return a * b
-    return Size("*".join(f"({x.text if isinstance(x, Size) else x})" for x in (a, b)))
+def _count(shape: Sequence[int | Size]) -> int | Size:
+    fixed = math.prod(x for x in shape if isinstance(x, int))
+    varying = [f"({x.text})" for x in shape if isinstance(x, Size)]
+    return Size("*".join([str(fixed), *varying])) if varying else fixed

@@ -131,7 +131,8 @@ class _Rewriter:
         self.through_detach: set[str] = set()  # the new values that a write to a detached view has made
         self._sources = {source.name: source for source in program.sources}
         self._originals = {call.name: call for call in program.calls}
-        self._examples = {x.name: x.example for x in (*program.sources, *program.calls)}
+        self._examples = {x.name: x.example for x in program.sources}
+        self._examples |= {x.name: x.example for x in program.calls}
         self._aliases: dict[str, Alias] = {}
         self._same: dict[str, str] = {}  # for the result of a write, the tensor that it wrote to
         self._owners: dict[str, str] = {}  # for a view, the value that first had its memory

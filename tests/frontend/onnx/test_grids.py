@@ -183,6 +183,15 @@ def test_empty_regions(rois, sampling_ratio):
     check_regions(feeds, {"opset": 16, "output_width": 2, "sampling_ratio": sampling_ratio})
 
 
+def test_max_roi_pool():
+    rois = f32([0, 1.5, 2, 14, 11], [1, -6, -3, 9, 35], [1, 60, 70, 80, 90], [0, 5, 5, 5, 5])
+    feeds = {"x": noise(2, 3, 10, 11) - 1, "rois": rois}
+    model = node_model("MaxRoiPool", feeds, 19, pooled_shape=[3, 2], spatial_scale=0.5)
+    graph = rir.from_onnx(model)
+    assert len(rir.compile(graph, strict=True).kernels) == 1
+    check_graph(graph, [(feeds, runtime(model, feeds))])
+
+
 def test_a_region_that_is_not_finite_gives_zero():
     rois = f32([0, 0, np.inf, np.inf], [np.nan, 0, 2, 2], [-np.inf, -np.inf, 2, 2])
     feeds = {"x": noise(1, 1, 4, 4), "rois": rois, "batch": i64(0, 0, 0)}

@@ -119,17 +119,22 @@ def test_a_branch_on_sizes_refuses_the_other_side(saved):
     assert_refuses_size(graph, wide.mT, "traced for sizes with x_2 < x_3")
 
 
-@pytest.mark.parametrize(
-    "model",
-    [
-        lambda x: F.interpolate(x, size=(4, len(range(x.shape[3])) + 3)),
-        lambda x: F.interpolate(x, scale_factor=12 / x.shape[3]),
-    ],
-    ids=["size", "scale"],
-)
-def test_a_size_that_tracing_fixed_is_not_applied_to_other_inputs(model):
+def test_a_size_that_tracing_fixed_is_not_applied_to_other_inputs():
+    def model(x):
+        return F.interpolate(x, size=(4, len(range(x.shape[3])) + 3))
+
     graph = rir.from_torch(model, noise(1, 1, 4, 6), ({3: Dim.AUTO},))
     assert_refuses_size(graph, noise(1, 1, 4, 8), "traced for sizes with|expected f32")
+
+
+@pytest.mark.parametrize("mode", ["nearest", "bilinear"])
+def test_a_computed_scale_keeps_the_rules_for_lengths_that_are_kept_or_doubled(mode):
+    def model(x):
+        return F.interpolate(x, scale_factor=12.5 / x.shape[3], mode=mode)
+
+    runs = runners(rir.from_torch(model, noise(1, 1, 9, 7), ({3: Dim.DYNAMIC},)))
+    for x in (noise(1, 1, 9, width) for width in (6, 12, 17)):
+        assert_runs_give(runs, [x], model(x))
 
 
 def test_a_length_that_a_crop_fixed_is_not_applied_to_smaller_inputs():

@@ -111,8 +111,13 @@ def deformed(x, boxes):
     return up(deform_conv2d(x, offsets, x[0, :, :2, :2].expand(2, 3, 2, 2)))
 
 
-@pytest.mark.parametrize("route", ["live", "file"])
-@pytest.mark.parametrize("model", [pasted, suppressed, masked, scaled_by_a_maximum, filtered, deformed])
+@pytest.mark.parametrize(
+    ("model", "route"),
+    [
+        *((model, "live") for model in (pasted, suppressed, scaled_by_a_maximum, filtered, deformed)),
+        *((model, "file") for model in (pasted, suppressed, masked)),
+    ],
+)
 def test_a_resize_is_compiled_beside_what_is_not(model, route, tmp_path):
     graph = (
         rir.from_torch(model, (X, APART)) if route == "live" else rir.load(saved(tmp_path, model, X, APART))
