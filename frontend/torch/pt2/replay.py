@@ -24,7 +24,6 @@ from resample_ir.frontend.torch.description import (
     references,
     refusing_malformed,
 )
-from resample_ir.frontend.torch.operators import pure_operator
 from resample_ir.frontend.torch.pt2.archive import Archive
 from resample_ir.frontend.torch.pt2.program import describe
 from resample_ir.frontend.torch.pt2.writes import written_sources
@@ -35,6 +34,8 @@ from resample_ir.support.hosts import as_tensor, host_view
 
 try:
     import torch
+
+    from resample_ir.frontend.torch.lookup import pure_operator
 except ImportError:
     raise ResampleError("running a .pt2 file in PyTorch needs it; install the torch extra") from None
 

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import torch
 
 from resample_ir.frontend.torch.externs import COMPLEX_PARTS
-from resample_ir.frontend.torch.operators import is_on_numbers, pure_operator
+from resample_ir.frontend.torch.lookup import pure_operator
+from resample_ir.frontend.torch.operators import is_on_numbers
 from resample_ir.ir.graph import Node, Value
 from resample_ir.ir.ops.extern import Argument, Extern
 from resample_ir.ir.text.names import quote
