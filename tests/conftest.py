@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import tempfile
@@ -6,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["OMP_WAIT_POLICY"] = "passive"  # a pool that spins would take the core of another worker
 
 # The libraries that give the expected values are held back along with our kernels. Each reads its own
 # variable once, so this must come before any of them is imported.
@@ -28,6 +30,13 @@ settings.register_profile(
 )
 settings.register_profile("long", settings.get_profile("default"), derandomize=False, max_examples=2000)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "default"))
+
+
+def pytest_collection_finish():
+    """Tracing makes millions of objects, and each full collection would walk the libraries too."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def pytest_configure(config):
