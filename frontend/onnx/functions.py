@@ -8,9 +8,9 @@ from copy import deepcopy
 from itertools import count
 from typing import TypeAlias
 
-from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, defs, helper
+from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, helper
 
-from resample_ir.frontend.onnx.operators import domain_of, read_opsets
+from resample_ir.frontend.onnx.operators import read_opsets
 from resample_ir.frontend.onnx.subgraphs import bodies, nested_graphs, nested_nodes, rename
 from resample_ir.ir.text.names import quote
 from resample_ir.ir.verifier import check_node_count
@@ -24,21 +24,24 @@ _FREE_BYTES = 256 << 20  # each call gets a copy of its function's tensors
 
 
 def without_functions(model: ModelProto, opsets: dict[str, int]) -> GraphProto:
-    """The model's graph. `opsets` gains the domains that only its functions import."""
+    """The model's graph. `opsets` gains the domains that only its functions import.
+
+    As in onnxruntime, a function's nodes are read in the model's opset, whichever the function imports.
+    """
     if not model.functions:
         return model.graph
     for function in model.functions:
         opsets |= read_opsets(function.opset_import) | opsets
-    graph, inliner = deepcopy(model.graph), _Inliner(model.functions, opsets)
+    graph, inliner = deepcopy(model.graph), _Inliner(model.functions)
     check_node_count(inliner.size(graph.node, ()))
     inliner.expand(graph, 0)
     return graph
 
 
 class _Inliner:
-    def __init__(self, functions: Iterable[FunctionProto], opsets: Mapping[str, int]) -> None:
+    def __init__(self, functions: Iterable[FunctionProto]) -> None:
         self._functions = {(x.domain, x.name, x.overload): x for x in functions}
-        self._opsets, self._calls, self._sizes = opsets, count(), dict[_Key, int]()
+        self._calls, self._sizes = count(), dict[_Key, int]()
         self._allowance = limits.Allowance(sum(x.ByteSize() for x in self._functions.values()), _FREE_BYTES)
 
     def size(self, nodes: Iterable[NodeProto], callers: tuple[_Key, ...]) -> int:
@@ -47,10 +50,8 @@ class _Inliner:
         keys = list(map(_key, nested_nodes(nodes)))
         for key in (key for key in keys if key in self._functions and key not in self._sizes):
             function = self._functions[key]
-            with located(f"function {quote(function.name)}"):
-                if key in callers:
-                    raise ResampleError("it calls itself")
-                self._check_versions(function)
+            if key in callers:
+                raise ResampleError(f"function {quote(function.name)}: it calls itself")
             self._sizes[key] = 1 + self.size(function.node, (*callers, key))
         return sum(self._sizes.get(key, 1) for key in keys)
 
@@ -71,16 +72,6 @@ class _Inliner:
         self.expand(body, depth + 1)
         return list(body.node)
 
-    def _check_versions(self, function: FunctionProto) -> None:
-        """ONNX lets a function import another opset only if its ops are the same in the model's."""
-        own = read_opsets(function.opset_import)
-        for node in nested_nodes(function.node):
-            domain = domain_of(node)
-            versions = {x[domain] for x in (own, self._opsets) if 0 < x.get(domain, 0) < 2**31}
-            known = (version for version in versions if defs.has(node.op_type, version, domain))
-            if len({defs.get_schema(node.op_type, version, domain).since_version for version in known}) > 1:
-                raise ResampleError(f"{node.op_type} differs between its opset {own[domain]} and the model's")
-
 
 def _key(call: NodeProto) -> _Key:
     return call.domain, call.op_type, call.overload
@@ -99,8 +90,6 @@ def _instance(function: FunctionProto, call: NodeProto, prefix: str) -> GraphPro
             f"but is called with {len(call.input)} and {len(call.output)}"
         )
     attributes = {x.name: x for x in (*function.attribute_proto, *call.attribute)}
-    if unknown := attributes.keys() - {*function.attribute, *(x.name for x in function.attribute_proto)}:
-        raise ResampleError(f"it has no attribute {quote(min(unknown))}")
     names = dict.fromkeys(function.input, "") | dict(zip(function.input, call.input, strict=False))
     results = [
         (formal, actual) for formal, actual in zip(function.output, call.output, strict=False) if actual

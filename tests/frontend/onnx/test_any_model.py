@@ -330,16 +330,22 @@ def test_functions_are_compiled_with_their_attributes_and_defaults():
     ("body", "message"),
     [
         ("y = local.Again (x)", 'function "Again": it calls itself'),
-        ("y = local.Grow <why = 1> (x)", 'function "Grow": it has no attribute "why"'),
         (
             "y = local.Grow (x, x)",
             'function "Grow": it has 1 inputs and 1 outputs, but is called with 2 and 1',
         ),
-        ("y = local.Old (x)", 'function "Old": Softmax differs between its opset 11 and the model\'s'),
     ],
 )
 def test_a_bad_call_of_a_function_is_refused(body, message):
     assert refusal(rir.from_onnx, calling(body)) == message
+
+
+@pytest.mark.parametrize("body", ["y = local.Old (x)", 'y = local.Grow <how = "linear", why = 1> (x)'])
+def test_a_function_may_have_another_opset_and_ignore_an_attribute(body):
+    model = calling(body)
+    model.opset_import[0].version = 20
+    del model.functions[2], model.functions[0]
+    assert not has_externs(check_model(model, runtime, *CALLS, tolerance=2e-5))
 
 
 def test_functions_that_multiply_meet_the_limit_on_nodes():
