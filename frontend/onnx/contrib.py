@@ -92,6 +92,13 @@ PURE_OPS: dict[tuple[str, str], Rule | None] = {
         Sampling SparseAttention Tokenizer TransposeMatMul UnfoldTensor Unique WhisperBeamSearch
         WordConvEmbedding""",
     ),
+    **_rows(
+        "com.microsoft",
+        None,
+        """BranchwiseRMSNorm EngramGate GatedAdd GatedDeltaNet GatedRMSNorm GatherPacked
+        HyperConnectionPostMix HyperConnectionPreMix LinearAttentionGate MRotaryEmbedding MoEGroupRouter
+        NGramHashMapping ScaledSiLU VarlenCausalConvWithState VarlenNGramHashMapping""",
+    ),
     # onnxruntime writes these into the models that it has optimized.
     **_rows(
         "com.microsoft.nchwc",

@@ -79,6 +79,15 @@ def _names(graph: GraphProto) -> Iterator[str | bytes]:
         yield from (attribute.name for attribute in node.attribute)
 
 
+def _without_hints(node: NodeProto) -> NodeProto:
+    """ONNX lets a tool leave its notes on any node, in attributes whose names start with two underscores."""
+    hints = [index for index, attribute in enumerate(node.attribute) if attribute.name.startswith("__")]
+    node = deepcopy(node) if hints else node
+    for index in reversed(hints):
+        del node.attribute[index]
+    return node
+
+
 class _Importer:
     def __init__(
         self, graph: GraphProto, opsets: Opsets, literals: Mapping[str, Array], names_bind: bool
@@ -159,6 +168,7 @@ class _Importer:
                     self.values[name] = self.emit.constant(to_array(tensor))
 
     def add_node(self, node: NodeProto, index: int) -> None:
+        node = _without_hints(node)
         self.emit.origin = origin = node.name or next(filter(None, node.output), "")
         op_type = node.op_type if is_identifier(node.op_type) else quote(node.op_type)
         place = f"node {quote(origin) if origin else index} ({op_type})"

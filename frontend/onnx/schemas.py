@@ -33,7 +33,8 @@ def find_schema(op_type: str, opset: int, domain: str = "") -> defs.OpSchema:
     if not defs.has(op_type, opset, domain):
         raise ResampleError(f"it is not in opset {opset}; it needs a later one")
     schema = defs.get_schema(op_type, opset, domain)
-    if schema.deprecated:
+    # onnxruntime still runs a form that was withdrawn only to be corrected, as GroupNormalization 18 was.
+    if schema.deprecated and defs.get_schema(op_type, domain).deprecated:
         successor = "; use Resize" if op_type == "Upsample" else ""
         raise ResampleError(f"ONNX removed it in opset {schema.since_version}{successor}")
     return schema

@@ -292,6 +292,14 @@ def test_the_rank_of_a_result_may_depend_on_the_call():
     agreeing("y = Reshape (x, shape)", *calls, inputs=f"{IMAGE}, int64[k] shape", outputs="float[n] y")
 
 
+def test_a_form_that_onnx_has_since_corrected_runs():
+    agreeing("y = GroupNormalization <num_groups = 1> (x, one, one)", opset=18, one=f32(1.5))
+
+
+def test_a_tools_notes_on_a_node_are_ignored():
+    assert not has_externs(agreeing("y = MaxPool <kernel_shape = [2, 2], __placed = 1> (x)"))
+
+
 def test_one_name_may_stand_for_several_lengths():
     body = "a = AveragePool <kernel_shape = [2, 2], strides = [2, 2]> (x)  y = Add (a, state)"
     calls = [{"x": noise(2, 2, 8, 12), "state": noise(*shape)} for shape in [(2, 2, 4, 6), (1, 2, 1, 1)]]
