@@ -3,11 +3,16 @@
 import math
 from functools import partial, reduce
 
+import numpy as np
+
+from resample_ir.frontend.common.elements import MOST_ELEMENTS, is_symbolic
 from resample_ir.frontend.onnx.node import Converter, OnnxNode
 from resample_ir.frontend.onnx.tensors import element_type
 from resample_ir.ir.emitter import Emitter
+from resample_ir.ir.expr import apply
 from resample_ir.ir.graph import Op, Value
 from resample_ir.ir.ops import pointwise as ops
+from resample_ir.ir.ops.sources import Symbolic
 from resample_ir.ir.types import DType
 from resample_ir.support.errors import ResampleError
 
@@ -57,12 +62,27 @@ def _mod(emit: Emitter, node: OnnxNode) -> Value:
     if a.dtype.is_float:
         raise ResampleError(f"only integers are supported, not {a.dtype}")
     remainder = emit.add(ops.Sub(), a, emit.add(ops.Mul(), emit.add(ops.Div(), a, b), b))
+    if not sign_of_dividend and (short := _remainder_of_lengths(emit, node, remainder)):
+        return short
     if sign_of_dividend or not a.dtype.is_signed:
         return remainder
     zero = emit.scalar(0, a.dtype)
     signs_differ = emit.add(ops.Xor(), emit.add(ops.Less(), remainder, zero), emit.add(ops.Less(), b, zero))
     overshot = emit.add(ops.And(), signs_differ, emit.add(ops.NotEqual(), remainder, zero))
     return emit.add(ops.Add(), remainder, emit.add(ops.Where(), overshot, b, zero))
+
+
+def _remainder_of_lengths(emit: Emitter, node: OnnxNode, like: Value) -> Value | None:
+    """The general form mentions its dividend six times, which is too long for `(8 - h % 8) % 8` as a size."""
+    if like.dtype not in (DType.I64, DType.I32) or not like.type.is_fixed:
+        return None
+    if not 0 < math.prod(like.type.sizes) <= MOST_ELEMENTS:
+        return None
+    a, b = node.lengths(emit, "A"), node.lengths(emit, "B")
+    if a is None or b is None or not is_symbolic(a) or is_symbolic(b) or not b.all():
+        return None
+    remainders = np.asarray(np.frompyfunc(partial(apply, "%"), 2, 1)(a, b.astype(object)), object)
+    return emit.reshape(emit.add(Symbolic(tuple(remainders.flat), like.dtype)), like.shape)
 
 
 def _clip(emit: Emitter, node: OnnxNode) -> Value:

@@ -10,6 +10,7 @@ from resample_ir.frontend.onnx.schemas import attribute_field
 from resample_ir.ir.emitter import Emitter, normalize_axis
 from resample_ir.ir.expr import Dim, Expr, equal, format_scalar
 from resample_ir.ir.graph import Value
+from resample_ir.ir.ops.sources import Constant, Symbolic
 from resample_ir.ir.text.names import either, quote
 from resample_ir.ir.types import Array
 from resample_ir.support.errors import ResampleError
@@ -132,6 +133,21 @@ class OnnxNode:
             f"{name} is not known before the graph runs; make it a constant, an input of at most "
             f"{MOST_ELEMENTS} elements, or short arithmetic on those and on shapes"
         )
+
+    def lengths(self, emit: Emitter, name: str) -> Array | None:
+        """The elements of an input that is made of shapes and constants alone.
+
+        Evaluating any other would make a param a constant, or an input's values a part of the call's sizes.
+        """
+        pending, seen = [self.operand(name)], set[Value]()
+        while pending:
+            if (value := pending.pop()) not in seen:
+                seen.add(value)
+                node = emit.producers.get(value)
+                if node is None or not (node.operands or isinstance(node.op, Constant | Symbolic)):
+                    return None
+                pending += node.operands
+        return self._elements.of(self.operand(name))
 
     def literal(self, name: str) -> Array | None:
         """An input's value, if the model spells it out."""

@@ -57,6 +57,14 @@ def test_a_size_from_the_shorter_or_longer_side_is_compiled(extreme):
     assert not has_externs(agreeing(body))
 
 
+@pytest.mark.parametrize("rounding", ["over = Mod (hw, five)  lack = Sub (five, over)", "lack = Neg (hw)"])
+def test_padding_to_a_multiple_is_compiled(rounding):
+    body = f"""hw = Shape <start = 2> (x)  {rounding}  ends = Mod (lack, five)
+        pads = Concat <axis = 0> (none, ends)  padded = Pad (x, pads)  y = {GROW} (padded, , twice)"""
+    graph = agreeing(body, five=np.int64(5), none=np.zeros(6, np.int64))
+    assert not has_externs(graph) and "% 5" in str(graph)
+
+
 def test_a_pipeline_of_onnxruntime_extensions_is_one_kernel():
     """The nodes are those that its steps write: scale, resize the shorter side, crop and normalize."""
     body = f"""f = Cast <to = 1> (x)  unit = Div (f, white)
