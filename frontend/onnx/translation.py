@@ -41,13 +41,15 @@ from resample_ir.frontend.onnx.table import CONVERTERS
 from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.expr import Symbol, terms
 from resample_ir.ir.graph import Graph, Node, Op, Value
-from resample_ir.ir.ops.extern import NO_CONVERTER
+from resample_ir.ir.ops.extern import NO_CONVERTER, symbols
+from resample_ir.ir.ops.reductions import Reduction
 from resample_ir.ir.ops.views import View
 from resample_ir.ir.types import Opaque, TensorType
 from resample_ir.support.errors import ResampleError
 
 _MOST_GLUE_TERMS = 64  # in a length. Glue with a longer one is left to onnxruntime, and gets a symbol
 _MOST_TERMS = 400  # the same for any node, even at the price of splitting the model
+_NEED_AN_ELEMENT = ("ReduceMax", "ReduceMean", "ReduceMin", "Softmax")
 
 
 def _check_node(node: NodeProto, schema: defs.OpSchema, opset: int) -> None:
@@ -131,7 +133,7 @@ class Translator:
         if len(operands) < len(list(filter(None, proto.input))) + len(outer):
             raise BlockedError
         conversion = Conversion(proto, operands, results, self.emit.nodes[first:])
-        cause = cause or self.open_rank(conversion)
+        cause = cause or self.open_rank(conversion) or self.empty_reduction(conversion)
         if not (cause or self.has_overgrown(conversion)):
             self.conversions.append(conversion)
             return results
@@ -195,6 +197,14 @@ class Translator:
         declared = self.declared[name].tensor_type.shape.dim if name in self.declared else ()
         is_settled = name in self.before_resampling or (not self.is_split and len(declared) == result.rank)
         return "" if is_settled or result.type.is_fixed else "its rank depends on the sizes; give axes"
+
+    def empty_reduction(self, conversion: Conversion) -> str:
+        """A detector may find no box. A kernel needs an element to reduce, and onnxruntime does not."""
+        if conversion.proto.op_type not in _NEED_AN_ELEMENT or not conversion.can_be_hosted:
+            return ""
+        reduced = (x.operands[0].shape[x.op.axis] for x in conversion.nodes if isinstance(x.op, Reduction))
+        found = symbols(tuple(reduced)) - symbols(tuple(x.type for x in self.emit.inputs))
+        return "it reduces an axis whose length is data, and may be 0" if found else ""
 
     def has_overgrown(self, conversion: Conversion) -> bool:
         most = _MOST_GLUE_TERMS if self.is_split and not conversion.resamples else _MOST_TERMS

@@ -300,6 +300,17 @@ def test_the_rank_of_a_result_may_depend_on_the_call():
     agreeing("y = Reshape (x, shape)", *calls, inputs=f"{IMAGE}, int64[k] shape", outputs="float[n] y")
 
 
+@pytest.mark.parametrize("node", ["ReduceMax (big)", "ReduceMean (big)", "Softmax <axis = 0> (big)"])
+def test_a_reduction_over_what_a_model_has_chosen_may_have_no_element(node):
+    body = f"chosen = Compress <axis = 0> (x, keep)  big = {GROW} (chosen, , twice)  y = {node}"
+    model = text_model("float[n, 2, h, w] x, bool[n] keep", body, **CONSTANTS)
+    module = rir.compile(rir.from_onnx(model))
+    assert module.kernels and "may be 0" in str(module)
+    for keep in (True, False):
+        feeds = {"x": noise(2, 2, 3, 4), "keep": np.array([keep, False])}
+        assert_same(as_list(module(**feeds)), runtime(model, feeds))
+
+
 def test_a_form_that_onnx_has_since_corrected_runs():
     agreeing("y = GroupNormalization <num_groups = 1> (x, one, one)", opset=18, one=f32(1.5))
 
