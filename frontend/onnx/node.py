@@ -16,6 +16,7 @@ from resample_ir.ir.types import Array
 from resample_ir.support.errors import ResampleError
 
 Choice = TypeVar("Choice")
+_MOST_SIZE_NODES = 1000  # so that a long chain is not walked again for each of its nodes
 
 
 class BlockedError(Exception):
@@ -145,6 +146,8 @@ class OnnxNode:
                 seen.add(value)
                 node = emit.producers.get(value)
                 if node is None or not (node.operands or isinstance(node.op, Constant | Symbolic)):
+                    return None
+                if len(seen) > _MOST_SIZE_NODES:
                     return None
                 pending += node.operands
         return self._elements.of(self.operand(name))
