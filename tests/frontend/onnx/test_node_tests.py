@@ -16,7 +16,7 @@ from tests.frontend.onnx.models import as_list
 from tests.support.checks import runners
 
 RESAMPLING_OPS = [
-    *("Resize", "Upsample", "GridSample", "AffineGrid", "RoiAlign"),
+    *("Resize", "Upsample", "GridSample", "AffineGrid", "RoiAlign", "MaxRoiPool"),
     *("MaxPool", "AveragePool", "LpPool", "GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool", "MaxUnpool"),
     *("DepthToSpace", "SpaceToDepth", "CenterCropPad"),
 ]
