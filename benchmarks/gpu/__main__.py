@@ -1,4 +1,4 @@
-"""Test and time the compiler on an NVIDIA GPU, and write one report. Each part takes under ten minutes.
+"""Test and time the compiler on an NVIDIA GPU, and write one report. It runs in parts.
 
 The exit status is 1 if a test fails or one of our answers is wrong, and 2 if there is no GPU.
 """
@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import time
+import traceback
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -23,7 +24,7 @@ from resample_ir.support.cores import default_threads
 
 _BATCH = 16
 _MOST_WORKERS = 12  # each holds a context on the card
-_LAST_LINES = 25
+_MOST_SECONDS = 540  # for one run of pytest
 # They are named, since other tests import packages that a machine with a card may lack.
 _TESTS = ("tests/gpu", "tests/passes/gradients/test_kernels.py")
 _SANITIZED = {
@@ -35,26 +36,17 @@ Say = Callable[[str], None]
 
 
 def _pytest(arguments: Sequence[str], say: Say, under: Sequence[str] = ()) -> bool:
+    """Its lines are reported as they come, so that a run that is cut short leaves them."""
     workers = str(min(default_threads(), _MOST_WORKERS))
-    command = [
-        *under,
-        sys.executable,
-        "-m",
-        "pytest",
-        "-q",
-        "--tb=short",
-        "-m",
-        "gpu",
-        "-n",
-        workers,
-        *arguments,
-    ]
-    root = Path(__file__).parents[2]
-    run = subprocess.run(
-        command, cwd=root, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False
-    )
-    lines = run.stdout.splitlines()
-    say("\n".join(["```", *(lines if run.returncode else lines[-_LAST_LINES:]), "```"]))
+    pytest = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-m", "gpu", "-n", workers, *arguments]
+    command, root = ["timeout", str(_MOST_SECONDS), *under, *pytest], Path(__file__).parents[2]
+    say("```")
+    with subprocess.Popen(
+        command, cwd=root, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    ) as run:
+        for line in run.stdout or ():
+            say(line.rstrip())
+    say("```")
     return run.returncode == 0
 
 
@@ -62,11 +54,10 @@ def _sanitize(tool: str, say: Say) -> bool:
     if not (sanitizer := shutil.which("compute-sanitizer")):
         say("compute-sanitizer, from the CUDA toolkit, is not on the PATH.")
         return False
-    return _pytest(
-        _SANITIZED[tool],
-        say,
-        [sanitizer, "--tool", tool, "--target-processes", "all", "--error-exitcode", "1"],
-    )
+    # PyTorch's pool would hide an overrun, and libraries probe the driver with calls that fail.
+    environment = "env", "PYTORCH_NO_CUDA_MEMORY_CACHING=1"
+    options = "--target-processes=all", "--error-exitcode=1", "--report-api-errors=no", "--launch-timeout=0"
+    return _pytest(_SANITIZED[tool], say, [*environment, sanitizer, f"--tool={tool}", *options])
 
 
 def _parts(names: Sequence[str]) -> dict[str, Callable[[Say], bool]]:
@@ -116,7 +107,11 @@ def main(arguments: Sequence[str]) -> int:
     for name in names:
         say(f"\n## {name}\n")
         start = time.monotonic()
-        verdicts.append(parts[name](say))
+        try:
+            verdicts.append(parts[name](say))
+        except Exception:  # time on a card is scarce, so the other parts still run
+            say(f"```\n{traceback.format_exc()}```")
+            verdicts.append(False)
         say(f"\n{'Passed' if verdicts[-1] else 'FAILED'} in {time.monotonic() - start:.0f} s.")
     return int(not all(verdicts))
 

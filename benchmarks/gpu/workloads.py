@@ -73,7 +73,7 @@ def _ours(job: Job, inputs: Sequence[Tensor]) -> rir.Module:
     )
 
 
-_PEERS = {"eager": _eager, "torch.compile": _inductor}
+_PEERS: dict[str, Callable[[Job], Callable[..., Tensor]]] = {"eager": _eager, "torch.compile": _inductor}
 
 
 @dataclass(frozen=True)
@@ -99,21 +99,17 @@ def entries(name: str, job: Job) -> tuple[dict[str, Call], list[str]]:
     inputs = [x.cuda() for x in job.inputs]
     notes = [f"The peers do {name} in float32, between two casts"] if _needs_floats(job) else []
     calls: dict[str, Call] = {}
-    ours = partial(_ours(job, inputs), *inputs)
-    if verdict := check(name, job, ours().cpu(), torch_arithmetic=True):
-        calls[OURS.name] = ours
-    else:
-        notes.append(f"{OURS.name} is WRONG on {name}: {verdict}")
-    for peer, prepare in _PEERS.items():
+    for runner, prepare in {OURS.name: partial(_ours, inputs=inputs), **_PEERS}.items():
         try:
             call = partial(prepare(job), *inputs)
             answer = call().cpu()
-        except Exception as error:  # each peer fails in its own way, and the race goes on
-            notes.append(f"{peer} fails on {name}: {' '.join(str(error).split())[:300]}")
+        except Exception as error:  # each runner fails in its own way, and the race goes on
+            notes.append(f"{runner} fails on {name}: {' '.join(str(error).split())[:300]}")
             continue
-        calls[peer] = call
-        if not (verdict := check(name, job, answer, torch_arithmetic=False)):
-            notes.append(f"{peer} differs on {name}: {verdict}")
+        if not (verdict := check(name, job, answer, torch_arithmetic=runner == OURS.name)):
+            notes.append(f"{runner} {'differs' if runner in _PEERS else 'is WRONG'} on {name}: {verdict}")
+        if verdict or runner in _PEERS:
+            calls[runner] = call
     return calls, notes
 
 

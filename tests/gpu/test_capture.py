@@ -50,6 +50,13 @@ def test_a_captured_workspace_never_returns_to_cupys_pool(libraries, stand_in, m
     assert [array() is not None for array in made] == [False, False, False, True]  # results and workspaces
 
 
+def test_sizes_that_only_map_has_run_are_refused(imitation):
+    module, x = cuda(UP), imitation.put(X)
+    module.map([x, x])
+    with capturing(imitation), pytest.raises(rir.ResampleError, match="only map has run these sizes"):
+        module(x)
+
+
 def test_what_a_graph_cannot_replay_is_refused(imitation):
     x, index, scale = imitation.put(X), imitation.put(np.int64([0, 1])), imitation.put(np.float32([2]))
     for graph, inputs, warmed, message in [

@@ -170,6 +170,7 @@ def test_map_is_one_launch_for_images_of_any_sizes(arrays, calls):
             assert np.array_equal(arrays.get(result), arrays.get(module(on_its_own)))
     made = calls(lambda: module.map(on_device[::-1]))
     assert (made.count("cuLaunchKernel"), made.count("cuMemcpyHtoDAsync")) == (1, 1)
+    assert calls(lambda: module.map([X, *on_device])).count("cuLaunchKernel") == 2
     assert "cuModuleLoadDataEx" not in calls(lambda: module.map(on_device[1:3]))
 
 

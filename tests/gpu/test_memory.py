@@ -77,6 +77,7 @@ def test_each_failure_is_reported_and_leaks_nothing(stand_in):
 
 def test_a_new_size_is_one_upload_and_no_wait(arrays, calls, monkeypatch):
     monkeypatch.setattr(devices, "SLAB_BYTES", 1 << 20)
+    devices.find_device(0)._slab = None  # or an earlier test may have all but filled it
     gain = noise(400)  # a constant that is too large to travel with every plan
     graph = build(
         lambda e, x: e.add(Mul(), resize(e, x, {0: 12, 1: 400}), e.constant(gain)),

@@ -86,6 +86,10 @@ class CudaExecutable:
             for _, nests, refusal in self.kernels
         ]
 
+    @property
+    def is_loaded(self) -> bool:
+        return "_launches" in vars(self)
+
     def prepare(self, queue: Queue) -> None:
         """What has to come before its kernels."""
         if self._atomic:

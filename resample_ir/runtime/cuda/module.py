@@ -1,6 +1,7 @@
 """A module whose kernels run on an NVIDIA GPU."""
 
 import re
+from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from functools import partial
 from typing import Any, cast
@@ -81,32 +82,32 @@ class CudaModule(Module):
         return Item(self._result_ranks, self._run_batch, (inputs, params))
 
     def _run_batch(self, items: Mapping[int, Item], batches: Sequence[Any] | None) -> dict[int, Any]:
-        """The results of the items that can share their launches with the first."""
-        prepared: dict[int, tuple[Arguments, Sequence[Any]]] = {}
-        for number, item in items.items():
+        """The results of the items that can share their launches."""
+        streams = defaultdict[Hashable, dict[int, Arguments]](dict)
+        outs: dict[int, Sequence[Any]] = {}
+        for number, (ranks, _, (inputs, params), *_) in items.items():
             with located(f"item {number}"):
-                outs = places(batches, item.ranks, number) if batches else ()
-                prepared[number] = (
-                    Arguments(self._signature, item.arguments[0], item.arguments[1], outs),
-                    outs,
-                )
-                prepared[number][0].refuse_overlap(batches or ())
-        first, placed = next(iter(prepared.values()))[0], dict[int, PlacedCall]()
-        with queue_for(first) as queue:
-            for number, (arguments, _) in prepared.items():
-                if (arguments.device, arguments.library) == (
-                    first.device,
-                    first.library,
-                ) and not queue.capturing:
-                    with located(f"item {number}"):
-                        queue.follow(arguments.on_device)
-                        if can_join_batch(executable := self._cuda_executable(arguments, queue)):
-                            placed[number] = PlacedCall(executable, arguments, queue)
+                outs[number] = places(batches, ranks, number) if batches else ()
+                arguments = Arguments(self._signature, inputs, params, outs[number])
+                arguments.refuse_overlap(batches or ())
+            streams[arguments.device, arguments.library][number] = arguments
+        placed = (pair for calls in streams.values() for pair in self._run_together(calls).items())
+        return {number: call.returned(outs[number], items[number].arguments[0]) for number, call in placed}
+
+    def _run_together(self, calls: Mapping[int, Arguments]) -> dict[int, PlacedCall]:
+        """A graph could not replay the upload of their arguments, so none is run during a capture."""
+        placed: dict[int, PlacedCall] = {}
+        with queue_for(next(iter(calls.values()))) as queue:
+            for number, arguments in () if queue.capturing else calls.items():
+                with located(f"item {number}"):
+                    queue.follow(arguments.on_device)
+                    if can_join_batch(executable := self._cuda_executable(arguments, queue)):
+                        placed[number] = PlacedCall(executable, arguments, queue)
             if placed:
                 self._launcher.run([Call(x.executable, x.buffers) for x in placed.values()], queue)
-            for each in placed.values():
-                each.download(queue)
-        return {n: x.returned(prepared[n][1], items[n].arguments[0]) for n, x in placed.items()}
+            for call in placed.values():
+                call.download(queue)
+        return placed
 
     def _preview_target(self) -> Target:
         if self._arch is not None:

@@ -71,6 +71,8 @@ def _prepare_capture(executable: CudaExecutable, arguments: Arguments, queue: Qu
         if number in executable.used and not isinstance(array, DeviceArray):
             cause = f"{arguments.place(number)}: it is on the host and must be copied"
             queue.refuse_capture(cause, f"move it to {arguments.device}")
+    if not executable.is_loaded:
+        queue.refuse_capture("only map has run these sizes, so code must be loaded", "make such a call first")
     if executable.refusal:
         queue.refuse_capture(
             "the graph checks indices and waits for the answer", "call it outside the capture"
