@@ -34,7 +34,7 @@ from resample_ir.ir.attributes import check_types, expressions
 from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.expr import Expr, Symbol
 from resample_ir.ir.graph import Graph, Node, Value
-from resample_ir.ir.ops.extern import NOT_SUPPORTED, found_lengths, has_externs
+from resample_ir.ir.ops.extern import NOT_SUPPORTED, has_externs
 from resample_ir.ir.ops.sources import Param
 from resample_ir.ir.ops.views import Detach
 from resample_ir.ir.specialize import shape_elements, specialize
@@ -62,7 +62,7 @@ def import_program(program: Program) -> Graph:
         graph = _Importer(program, {**importer.handed_back, **causes}).run()
     graph = without_dead_nodes(graph)
     verify(graph)
-    if all(x.type.is_fixed for x in graph.inputs) and not (shape_elements(graph) or found_lengths(graph)):
+    if all(value.type.is_fixed for value in graph.inputs):
         specialize(graph, {})  # refuses now what every call would refuse
     return graph
 

@@ -85,5 +85,7 @@ def _with_lengths(message: str, bindings: Bindings) -> str:
 
 def _check_size(type: TensorType) -> None:
     """An empty tensor still has strides, so its other axes count."""
+    if not type.is_fixed:  # a length depends on values that the caller has not bound
+        return
     if math.prod(most(length, 1) for length in type.sizes) * type.dtype.itemsize > limits.TENSOR_BYTES.value:
         raise limits.TENSOR_BYTES.exceeded(f"its result, {type}, is too large, counted in bytes")

@@ -33,6 +33,7 @@ class Accesses(TorchDispatchMode):
         self.written: list[torch.Tensor] = []  # the model's own. Those writes went to copies
         self.remembered: list[torch.Tensor] = []  # what one call made of its inputs and a later one read
         self.is_random, self.last_operator = False, ""
+        self.reads_numbers = False  # whether it makes a Python number of a value that depends on the inputs
 
     def begin_call(self, inputs: Sequence[torch.Tensor]) -> None:
         self._call += 1
@@ -52,6 +53,7 @@ class Accesses(TorchDispatchMode):
         if func is aten.lift_fresh.default:  # how a tensor that is made of Python's numbers comes in
             self._note_made(operands, from_inputs=False)
         self.is_random |= torch.Tag.nondeterministic_seeded in func.tags
+        self.reads_numbers |= func is aten._local_scalar_dense.default and self.depends_on_inputs(args[0])
         targets = list(written_by(func, args, kwargs))
         if own := [x for x in targets if self._birth(x) is None]:
             self.written += own

@@ -10,12 +10,20 @@ from resample_ir.frontend.tracing.stand_ins import module_stand_in, type_stand_i
 _EXAMPLES = {torch.SymInt: 0, torch.SymFloat: 0.0}
 
 
+def _may_vary(x: Any) -> bool:
+    return type(x) in _EXAMPLES or isinstance(x, torch.Tensor)
+
+
+def _number(x: Any) -> Any:
+    return x.item() if isinstance(x, torch.Tensor) else x
+
+
 def _as_int(x: Any) -> Any:
-    return torch.sym_int(x) if type(x) in _EXAMPLES else NotImplemented
+    return torch.sym_int(_number(x)) if _may_vary(x) else NotImplemented
 
 
 def _as_float(x: Any) -> Any:
-    return torch.sym_float(x) if type(x) in _EXAMPLES else NotImplemented
+    return torch.sym_float(_number(x)) if _may_vary(x) else NotImplemented
 
 
 def _is_instance(x: Any, kinds: Any) -> bool:

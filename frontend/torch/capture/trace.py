@@ -155,7 +155,7 @@ class _Capture:
             with rehearsal.undone(), _memos_kept_real(rehearsal.reach.memoized):
                 return export_function(self._function, arguments, dynamic_shapes, modes, live, caller)
 
-        modules = rehearsal.reach.modules_run if dynamic_shapes else set()
+        modules = rehearsal.reach.modules_run if dynamic_shapes or rehearsal.accesses.reads_numbers else set()
         exported = export_symbolically(export, example, heeds_grad, modules)
         if any(map(_has_backward_hooks, rehearsal.reach.layers_run)):
             return replace(exported, gradient_refusal=_HOOKED_LAYER)

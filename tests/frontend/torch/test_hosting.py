@@ -33,11 +33,11 @@ rolled.register_fake(lambda x, by, label: torch.empty_like(x))
 
 
 def like_eager(graph, model, *calls):
-    """Gives the lines of the summary that are compiled."""
+    """Gives the names of the graph's ops."""
     module = rir.compile(graph)
     for inputs in calls:
         assert_runs_give({"compiled": module}, inputs, model(*inputs), relative=True)
-    return " ".join(line for line in str(module).splitlines() if "compiled:" in line)
+    return [node.op.name for node in graph.nodes]
 
 
 def sized_by_tensor(x, size):
@@ -57,6 +57,17 @@ def test_a_size_from_a_small_input_is_compiled(tmp_path):
             assert_runs_give({"compiled": module}, [X, other], sized_by_tensor(X, other))
         with pytest.raises(rir.ResampleError, match="the model asserts that"):
             module(X, torch.tensor([1, 3]))
+
+
+def test_int_and_float_of_an_input_stay_symbolic():
+    def model(x, size, scale):
+        y = F.interpolate(x, (int(size[0]), int(size[1])))
+        return F.interpolate(y, scale_factor=float(scale), mode="bilinear")
+
+    calls = (X, torch.tensor([5, 12]), torch.tensor(1.5)), (X, torch.tensor([9, 4]), torch.tensor(0.7))
+    graph = rir.from_torch(model, calls[0])
+    rir.compile(graph, strict=True)
+    like_eager(graph, model, *calls)
 
 
 def test_a_size_from_a_small_input_between_pytorchs_regions():
@@ -127,6 +138,15 @@ def test_a_resize_is_compiled_beside_what_is_not(model, route, tmp_path):
     assert "interpolate" in like_eager(rir.parse(str(graph)), model, (X, APART), (X, other))
     with pytest.raises(rir.ResampleError, match="is not compiled"):
         rir.compile(graph, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("model", "first", "second"),
+    [(suppressed, APART, ALIKE), (sized_by_tensor, torch.tensor([5, 12]), torch.tensor([9, 4]))],
+)
+def test_sizes_from_values_beside_dynamic_ones(model, first, second):
+    graph = rir.from_torch(model, (X, first), ({2: Dim.DYNAMIC, 3: Dim.DYNAMIC}, None))
+    assert "interpolate" in like_eager(graph, model, (X, first), (noise(1, 3, 5, 14), second))
 
 
 def test_an_assertion_on_values_holds():

@@ -108,16 +108,15 @@ def test_warps(check, library):
     check(warps, floats, atol=lambda size: TOLERANCE[torch.float32] + 2**-22 * sum(size) * 2)
 
 
-def test_a_rotation_that_expands_has_eagers_size_or_is_refused():
+def test_a_rotation_that_expands_has_eagers_size():
     def turned(x):
         return v2.functional.rotate(x, 30.0, expand=True)
 
     x = image(40, 60)
     assert rir.from_torch(turned, (x,)).outputs[0].shape == turned(x).shape
-    with pytest.raises(
-        rir.ResampleError, match=r"test_preprocessing.py.*a Python number of a tensor's value"
-    ):
-        rir.from_torch(turned, (x,), ({1: Dim.DYNAMIC, 2: Dim.DYNAMIC},))
+    module = rir.compile(rir.from_torch(turned, (x,), ({1: Dim.DYNAMIC, 2: Dim.DYNAMIC},)))
+    for other in (x, image(33, 21)):
+        assert module(other).shape == turned(other).shape
 
 
 def test_quarter_turns(check):
