@@ -11,6 +11,7 @@ from resample_ir.ir.ops.sources import Param
 from resample_ir.ir.specialize import bind
 from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import Array
+from resample_ir.support.caching import cached_property
 from resample_ir.support.errors import ResampleError
 from resample_ir.support.hosts import (
     has_tangent,
@@ -45,6 +46,11 @@ class Signature:
         self._has_live_params = any(param.live for param in self.params.values())
         self._opaque = {value.name for value in graph.inputs if value.is_opaque}
         self.names = [value.name for value in self.inputs]
+
+    @cached_property
+    def stored(self) -> dict[str, Array]:
+        """The params that cannot change. Each is the same object in every call."""
+        return {key: param.value.array for key, param in self.params.items() if not param.live}
 
     def arrays(
         self,
@@ -88,7 +94,7 @@ class Signature:
         return list(positional) if complete else self._ordered(positional, named)
 
     def values_with_params(self, positional: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
-        defaults = (x.live() if x.live else x.value.array for x in self.params.values())
+        defaults = (x.live() if x.live else self.stored[key] for key, x in self.params.items())
         return [*self.values(positional, named), *map(named.get, self.params, defaults)]
 
     def tracked(self, positional: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:

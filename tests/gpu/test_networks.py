@@ -74,6 +74,15 @@ def test_host_arrays_and_out(tensors):
         module(IMAGE, out=np.zeros_like(IMAGE))
 
 
+def test_stored_weights_go_to_the_card_once(tensors, monkeypatch):
+    convolution = torch.nn.Conv2d(3, 2, 1)
+    module, x = cuda(rir.parse(str(rir.from_torch(convolution, torch.from_numpy(IMAGE))))), tensors.put(IMAGE)
+    tensors.run_networks()
+    module(x)
+    monkeypatch.delattr("resample_ir.runtime.partitioned.tensors.to_torch")
+    assert_agrees(tensors.get(module(x)), convolution(torch.from_numpy(IMAGE)).detach().numpy(), 2e-3)  # TF32
+
+
 def test_onnxruntime_gets_copies(tensors):
     onnxruntime = pytest.importorskip("onnxruntime")
     model = onnx.parser.parse_model("""<ir_version: 8, opset_import: ["" : 18]>

@@ -41,8 +41,8 @@ class TensorRegions(Regions):
     def run_on_tensors(self, signature: Signature, given: Sequence[Any]) -> list[Any]:
         """`given` has a value for each input and param."""
         inputs, params = given[: signature.required], {}
-        for (key, param), value in zip(signature.params.items(), given[signature.required :], strict=True):
-            if not param.live and value is param.value.array:
+        for key, value in zip(signature.params, given[signature.required :], strict=True):
+            if value is signature.stored.get(key):
                 if key not in self._stored:
                     self._stored[key] = self._tensor(value)
                 value = self._stored[key]
