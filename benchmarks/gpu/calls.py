@@ -16,10 +16,10 @@ from benchmarks import report
 from benchmarks.gpu.stopwatch import Stopwatch
 from benchmarks.runners import OURS, Call
 
-_PHOTOS, _ROUNDS = 64, 5
+PHOTOS, _ROUNDS = 64, 5
 
 
-def _doubled(x: Tensor) -> Any:
+def doubled(x: Tensor) -> Any:
     return F.interpolate(x, scale_factor=2.0, mode="bilinear")
 
 
@@ -31,7 +31,7 @@ def _prepared(photo: Tensor) -> Any:
 def _repeated_calls() -> dict[str, tuple[Call, Call]]:
     """Ours, and eager's for the same result."""
     x, large = torch.rand(1, 3, 8, 8, device="cuda"), torch.rand(4, 64, 112, 112, device="cuda")
-    graph, shift = rir.from_torch(_doubled, [x]), np.array([[1, 0, 0.5], [0, 1, 0]], np.float32)
+    graph, shift = rir.from_torch(doubled, [x]), np.array([[1, 0, 0.5], [0, 1, 0]], np.float32)
     theta = torch.tensor([[[1, 0, 1 / 8], [0, 1, 0]]], device="cuda")
 
     def warped() -> Tensor:
@@ -44,7 +44,7 @@ def _repeated_calls() -> dict[str, tuple[Call, Call]]:
         with torch.enable_grad():
             return torch.autograd.grad(pool(leaf := large.detach().requires_grad_()), leaf, cotangent)[0]
 
-    cotangent, eager = torch.rand_like(pool(large)), partial(_doubled, x)
+    cotangent, eager = torch.rand_like(pool(large)), partial(doubled, x)
     backward = rir.compile(rir.vjp(rir.from_torch(pool, [large])), "cuda")
     return {
         "A module": (partial(rir.compile(rir.parse(str(graph)), "cuda"), x), eager),
@@ -56,9 +56,17 @@ def _repeated_calls() -> dict[str, tuple[Call, Call]]:
     }
 
 
+def photo_sizes(seed: int) -> Any:
+    return np.random.default_rng(seed).integers(300, 1500, (PHOTOS, 2)).tolist()
+
+
+def photo_module(example: Tensor) -> rir.Module:
+    free = dict.fromkeys((0, 1), torch.export.Dim.DYNAMIC)
+    return rir.compile(rir.from_torch(_prepared, [example], dynamic_shapes=[free]), "cuda")
+
+
 def _photos(seed: int) -> list[Tensor]:
-    sizes = np.random.default_rng(seed).integers(300, 1500, (_PHOTOS, 2)).tolist()
-    return [torch.randint(0, 256, (*size, 3), dtype=torch.uint8, device="cuda") for size in sizes]
+    return [torch.randint(0, 256, (*size, 3), dtype=torch.uint8, device="cuda") for size in photo_sizes(seed)]
 
 
 def _seconds_for_each(run: Callable[[Sequence[Tensor]], Any], first_seed: int) -> float:
@@ -70,7 +78,7 @@ def _seconds_for_each(run: Callable[[Sequence[Tensor]], Any], first_seed: int) -
         start = time.perf_counter()
         run(photos)
         torch.cuda.synchronize()
-        times.append((time.perf_counter() - start) / _PHOTOS)
+        times.append((time.perf_counter() - start) / PHOTOS)
     return statistics.median(times[_ROUNDS:])
 
 
@@ -89,8 +97,8 @@ def run(say: Callable[[str], None]) -> bool:
         times = stopwatch.time_in_turns(calls)
         say(report.cells(name, *(f"{1e6 * t:.1f}" for x in times for t in (x.host, x.device))))
 
-    photos, free = _photos(0), torch.export.Dim.DYNAMIC
-    module = rir.compile(rir.from_torch(_prepared, photos[:1], dynamic_shapes=[{0: free, 1: free}]), "cuda")
+    photos = _photos(0)
+    module = photo_module(photos[0])
     ways: dict[str, Callable[[Sequence[Tensor]], Any]] = {
         "A call for each": lambda photos: list(map(module, photos)),
         "map": module.map,
@@ -98,7 +106,7 @@ def run(say: Callable[[str], None]) -> bool:
     }
     *ours, expected = (torch.stack(way(photos)) for way in ways.values())
     agreements += [torch.allclose(x, expected, atol=1e-3) for x in ours]
-    say(f"\nBatches of {_PHOTOS} photos of new sizes, 300 to 1500 a side, to normalized 224x224 floats.\n")
+    say(f"\nBatches of {PHOTOS} photos of new sizes, 300 to 1500 a side, to normalized 224x224 floats.\n")
     say(report.table_heading("Way", "Wall microseconds for a photo"))
     for number, (name, way) in enumerate(ways.items(), 1):
         say(report.cells(name, f"{1e6 * _seconds_for_each(way, 100 * number):.1f}"))
