@@ -10,11 +10,14 @@ from resample_ir.frontend.torch.interface import example_sizes
 from resample_ir.ir.loops.strides import reshaped_strides
 
 GETITEM = "_operator.getitem"
+# These give their operand itself, unless they have to change its type or its layout.
+_CONVERSIONS = {"contiguous", "dequantize", "to", "to_dense", "type_as"}
+_FLATTENED_LISTS = {"flatten_dense_tensors", "unflatten_dense_tensors"}
 # The operators whose results may share memory with an operand. The schemas of the first kind do not say so.
 _COVERT_VIEWS = DROPOUTS | {
     *("_unsafe_view", "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_tensors", "cartesian_prod"),
     *("conj_physical", "data", "einsum", "meshgrid", "sum_to_size", "type_as", "unsafe_chunk"),
-    *("unsafe_split", "unsafe_split_with_sizes"),
+    *("unsafe_split", "unsafe_split_with_sizes", "dequantize", "lift", "to_dense", *_FLATTENED_LISTS),
 }
 VIEWS = _COVERT_VIEWS | {
     *(
@@ -42,22 +45,22 @@ _OBSCURE = {
         "_reshape_alias",
     ),
     *("as_strided", "cartesian_prod", "conj", "conj_physical", "einsum", "imag", "pin_memory", "real"),
-    *("slice_inverse", "sum_to_size", "view_as_complex", "view_as_real"),
+    *("slice_inverse", "sum_to_size", "view_as_complex", "view_as_real", *_FLATTENED_LISTS),
 }
 _MAY_COPY = {"flatten", "ravel", "reshape", "reshape_as"}
 _IN_ORDER = {  # these keep every element, in row-major order
-    *(_MAY_COPY | DROPOUTS),
+    *(_MAY_COPY | _CONVERSIONS | DROPOUTS),
     *(
         "_unsafe_view",
         "alias",
         "atleast_1d",
         "atleast_2d",
         "atleast_3d",
-        "contiguous",
+        "lift",
         "lift_fresh",
         "positive",
     ),
-    *("resolve_conj", "resolve_neg", "squeeze", "to", "type_as", "unflatten", "unsqueeze", "view", "view_as"),
+    *("resolve_conj", "resolve_neg", "squeeze", "unflatten", "unsqueeze", "view", "view_as"),
 }
 _OWN_INVERSE = {
     "adjoint",
@@ -174,7 +177,7 @@ class Alias:
 def _copies(call: Call, base: Example, result: Example) -> bool:
     """Whether an operator that may give a view has not, to judge by the strides that export recorded."""
     name = aten_name(call)
-    if name in ("to", "type_as", "contiguous"):
+    if name in _CONVERSIONS:
         return bool(call.by_key.get("copy")) or (base.dtype, base.strides) != (result.dtype, result.strides)
     if name in _MAY_COPY:
         shape, strides, wanted = map(example_sizes, (base.shape, base.strides, result.shape))

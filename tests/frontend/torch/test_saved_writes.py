@@ -103,6 +103,13 @@ def through_a_dropout(x):
     return y
 
 
+def through_conversions_that_change_nothing(x):
+    y = x + 1
+    y.to_dense()[0].zero_()
+    y[1:].dequantize().mul_(3)
+    return y
+
+
 def through_chains_of_views(x):
     y = x + 1
     column, pieces, diagonal = y[:, 1], y.split(2), y.diagonal()
@@ -132,6 +139,7 @@ def rotated(x):
 
 
 SEEN = [
+    through_conversions_that_change_nothing,
     *(through_a_view, under_a_view, through_a_piece, through_a_grid, in_a_block, into_out, through_a_dropout),
     *(through_chains_of_views, through_reshapes_that_copy_or_not, into_a_part, rotated),
 ]
