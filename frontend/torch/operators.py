@@ -5,7 +5,11 @@ A file runs no code of its own and touches no other file, so it may name only wh
 
 from resample_ir.frontend.torch.aten.sizes import SIZE_FUNCTIONS
 
-_ATEN_BEYOND_TENSORS = {"from_file", "save", "_print"}
+# These reach a file, the terminal, the gradients of the caller's tensors, or a setting of the process.
+_ATEN_BEYOND_TENSORS = {
+    *("from_file", "save", "_print", "warn", "backward", "_backward", "dist_backward"),
+    *("manual_seed", "set_grad_enabled", "_cufft_clear_plan_cache", "_cufft_set_plan_cache_max_size"),
+}
 # By namespace, the module that defines them and their names.
 PURE_BEYOND_ATEN = {
     "torchvision": (
@@ -28,6 +32,8 @@ def is_on_numbers(target: str) -> bool:
 def is_pure(target: str) -> bool:
     """Writing to an operand does not count, since that reaches no further than the graph."""
     match target.split("."):
+        case ["aten", "higher_order", _]:  # an extern's name leaves out "aten", so `torch.cond` reads as this
+            return False
         case ["aten", name, _]:
             return name not in _ATEN_BEYOND_TENSORS
         case [namespace, name, _]:

@@ -124,6 +124,9 @@ def test_arguments_of_every_kind():
     ("attributes", "message"),
     [
         ('dialect = "aten", operator = "from_file.default"', "has side effects"),
+        ('dialect = "aten", operator = "manual_seed.default"', "has side effects"),
+        ('dialect = "aten", operator = "backward.default"', "has side effects"),
+        ('dialect = "aten", operator = "higher_order.cond"', "only a live model may use it"),
         ('dialect = "aten", operator = "relu_.default"', "has side effects"),
         ('dialect = "aten", operator = "relu.__class__"', "has no operator"),
         (
