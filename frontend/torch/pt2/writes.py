@@ -58,6 +58,7 @@ _ONLY_IN_PLACE = re.compile(
 # The name of one of these does not tell which overload takes the same arguments.
 _OUT_IS_OTHER_FORM = re.compile(r"(all|any|max|mean|min|\w+_like)\.out|arange\.start_out")
 _GIVES_BOOLS = re.compile(r"eq|ne|[lg][te]|not_equal|(less|greater)(_equal)?|logical_\w+")
+_UPDATES_STATISTICS = re.compile(r"\w+_with_update|batch_norm_(update|gather)_stats\w*")
 _KEEPS_ITS_TYPE = re.compile(r"copy|fill|put|(index|masked|scatter)\w*")
 
 
@@ -109,7 +110,7 @@ def _destinations(call: Call, examples: Mapping[str, Any]) -> list[str]:
     if _is_in_place(name):
         written.append(call.positional[0])
     # The schemas of the norms do not all admit that they update their statistics.
-    if arguments.get("training") or arguments.get("use_input_stats") or name.endswith("_with_update"):
+    if arguments.get("training") or arguments.get("use_input_stats") or _UPDATES_STATISTICS.fullmatch(name):
         written += [arguments.get(key) for key in ("running_mean", "running_var", "noise")]
     return [x for x in references(written) if isinstance(examples[x], Example)]
 

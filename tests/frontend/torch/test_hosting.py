@@ -245,6 +245,19 @@ def test_an_activation_overwrites_only_what_nothing_else_sees():
     assert torch.equal(inputs[0], X)
 
 
+def test_a_norm_in_a_file_leaves_the_callers_statistics_alone():
+    def model(x, mean, variance):
+        return torch.instance_norm(x, None, None, mean, variance, False, 0.1, 1e-5, False)
+
+    inputs = X, torch.zeros(3), torch.ones(3)
+    text = str(rir.from_torch(model, inputs))
+    edited = text.replace('"use_input_stats", value = false', '"use_input_stats", value = true')
+    assert edited != text
+    torch.testing.assert_close(rir.compile(rir.parse(edited))(*inputs), F.instance_norm(X))
+    assert inputs[1].eq(0).all()
+    assert inputs[2].eq(1).all()
+
+
 def test_each_overwriting_form_takes_the_same_arguments():
     for name, overload in (operator.split(".") for operator in OVERWRITING):
         schemas = (getattr(getattr(torch.ops.aten, x), overload)._schema for x in (name, f"{name}_"))

@@ -31,7 +31,7 @@ _UNPACKINGS = {"item": torch.Tensor.item, "complex": torch.view_as_complex}
 
 
 class _Packed(NamedTuple):
-    """An operand that stands for a number, or for a complex tensor."""
+    """An operand that stands for a number, for a complex tensor, or for a copy of itself."""
 
     value: Value
     unpack: Callable[[Any], Any]
@@ -52,11 +52,14 @@ class Step:
             self._call = self._call_in_place = lambda **arguments: operator(*arguments.values())
         else:
             self._call = self._call_in_place = operator._op
+        updated = _updated_statistics(node.op)
         for argument in arguments:
             if kinds is not None and argument.key not in kinds:
                 raise ResampleError(f"{node.op} has no argument {quote(argument.key)}")
             with located(argument.key):
                 value = self._decoded(argument.value, kinds[argument.key] if kinds else "Tensor")
+            if argument.key in updated and isinstance(value, Value):
+                value = _Packed(value, torch.clone)
             self._fixed[argument.key] = value
             if _varies(value):
                 self._varying.append((argument.key, value))
@@ -113,6 +116,13 @@ def _operator(op: Extern) -> Any:
     if isinstance(operator, torch._ops.OpOverload) and operator._schema.is_mutable:
         raise ResampleError(f"{op} has side effects, which a graph may not have")
     return operator
+
+
+def _updated_statistics(op: Extern) -> tuple[str, ...]:
+    """The arguments that a norm writes to, although its schema may not say so."""
+    trains = any(x.key in ("training", "use_input_stats") and x.value for x in op.arguments)
+    updates = op.operator.startswith("batch_norm_") and "_stats" in op.operator
+    return ("running_mean", "running_var") if (trains or updates) and not op.live else ()
 
 
 def _kinds(operator: Any) -> dict[str, str] | None:
