@@ -15,7 +15,10 @@ def _may_vary(x: Any) -> bool:
 
 
 def _number(x: Any) -> Any:
-    return x.item() if isinstance(x, torch.Tensor) else x
+    if not isinstance(x, torch.Tensor):
+        return x
+    # A symbolic bool cannot become a number without its value being known.
+    return (x.long() if x.dtype is torch.bool else x).item()
 
 
 def _as_int(x: Any) -> Any:

@@ -222,6 +222,14 @@ def test_a_custom_operator_that_writes_in_place():
     assert "interpolate" in like_eager(rir.from_torch(model, X), model, [X])
 
 
+def test_a_number_that_is_made_of_a_comparison():
+    def model(x, level):
+        return up(x) * int(level > 0) + float(level < 1)
+
+    calls = [(X, torch.tensor(level)) for level in (0.5, -0.5, 2.0)]
+    like_eager(rir.from_torch(model, calls[0]), model, *calls)
+
+
 def test_an_exported_branch_on_values():
     def model(x):
         return up(torch.cond(x.sum() > 0, torch.sin, torch.cos, [x]))
