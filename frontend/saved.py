@@ -44,6 +44,9 @@ class Saved:
 def write_saved(saved: Saved) -> bytes:
     """The same bytes for the same graph, weights and options. Live params are read now."""
     _check_stage(saved.graph, "save a module that was compiled from the model or from its import text")
+    for node in saved.graph.walk():
+        if isinstance(node.op, Extern) and node.op.live:
+            raise ResampleError(f"{node.place}: {node.op} is not known to be pure, so a file may not name it")
     manifest = {"format": _FORMAT, "version": VERSION} | {key: getattr(saved, key) for key in _OPTIONS}
     graph, weights = _without_weights(saved.graph)
     texts = {_MANIFEST: json.dumps(manifest, indent=2) + "\n", _GRAPH: str(graph)}

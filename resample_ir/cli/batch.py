@@ -22,7 +22,7 @@ from resample_ir.support.errors import ResampleError, located
 from resample_ir.support.files import write_atomically
 from resample_ir.tools.images.origin import origins_of
 from resample_ir.tools.images.saturation import Saturation
-from resample_ir.tools.models import Model
+from resample_ir.tools.models import Model, checked_tensors
 
 _MOST_WORKERS = 8  # each holds a decoded image and its result
 _Encoded: TypeAlias = dict[Path, bytes]
@@ -98,7 +98,7 @@ class _Worker:
                     f"{path}: {'cannot list it' if path.is_dir() else 'it is not a regular file'}"
                 )
         given = read_inputs(job.sources, self._batch.shared, self._graph)
-        results = as_tuple(self._call(*given.arrays.values()))
+        results = checked_tensors(self._graph, as_tuple(self._call(*given.arrays.values())))
         encoded = {}
         shares = [results] if len(job.outputs) == 1 else [(result,) for result in results]
         for number, (path, share) in enumerate(zip(job.outputs, shares, strict=True)):

@@ -20,7 +20,7 @@ from resample_ir.support.files import write_atomically
 from resample_ir.tools.images.given import Given
 from resample_ir.tools.images.origin import origins_of
 from resample_ir.tools.images.saturation import Saturation
-from resample_ir.tools.models import Model
+from resample_ir.tools.models import Model, checked_tensors
 
 _FORMATS = [suffix[1:] for suffix in SUFFIXES]
 
@@ -107,7 +107,7 @@ def _run_once(model: Model, sources: Sequence[Source], known: Given, output: Pat
     given = read_inputs(sources, known, model.graph)
     with located(str(model.path)):
         module = model.compile()
-        results = as_tuple(module(*given.arrays.values()))
+        results = checked_tensors(model.graph, as_tuple(module(*given.arrays.values())))
     origins = origins_of(model.graph.outputs[0], model.graph, given.origins)
     saturation = Saturation.of(module, model.graph, given, 0, clip)
     with located(str(output)):

@@ -12,7 +12,7 @@ from resample_ir.support.errors import ResampleError
 from resample_ir.tools.images.formats import FORMATS
 from resample_ir.tools.images.origin import Origin
 from resample_ir.tools.images.saturation import Saturation
-from resample_ir.tools.models import checked_tensors, output_names
+from resample_ir.tools.models import output_names
 from resample_ir.tools.numpy_files import encode_npy, encode_npz
 
 SUFFIXES = (".npy", ".npz", *FORMATS)
@@ -29,9 +29,7 @@ def encode_outputs(
 ) -> bytes:
     """`origins` and `saturation` are those of the first result, for when it becomes an image."""
     # NumPy's format has no bf16, and f32 holds it exactly.
-    results = [
-        x.astype(np.float32) if x.dtype == DType.BF16.numpy else x for x in checked_tensors(graph, results)
-    ]
+    results = [x.astype(np.float32) if x.dtype == DType.BF16.numpy else x for x in results]
     match path.suffix.lower():
         case ".npy":
             return encode_npy(results[0])

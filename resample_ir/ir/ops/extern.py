@@ -51,6 +51,10 @@ class Extern(Op):
     def __getstate__(self) -> dict[str, Any]:
         return vars(replace(self, live=None))
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Extern":
+        """It never changes, and only a pickle has to drop what is live."""
+        return self
+
     def __str__(self) -> str:
         return quote(f"{self.dialect}.{self.operator}")
 

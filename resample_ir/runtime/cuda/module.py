@@ -83,7 +83,7 @@ class CudaModule(Module):
 
     def _run_batch(self, items: Mapping[int, Item], batches: Sequence[Any] | None) -> dict[int, Any]:
         """The results of the items that can share their launches."""
-        streams = defaultdict[Hashable, dict[int, Arguments]](dict)
+        streams = defaultdict[object, dict[int, Arguments]](dict)
         outs: dict[int, Sequence[Any]] = {}
         for number, (ranks, _, (inputs, params), *_) in items.items():
             with located(f"item {number}"):

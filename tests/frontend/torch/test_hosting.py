@@ -1,6 +1,7 @@
 """What stays with PyTorch: other libraries' operators, and what depends on a tensor's values."""
 
 import pickle
+from copy import deepcopy
 
 import pytest
 import torch
@@ -209,6 +210,9 @@ def test_only_a_live_model_may_use_an_operator_that_is_not_known_to_be_pure(tmp_
     for copy in (rir.parse(str(graph)), pickle.loads(pickle.dumps(graph))):
         with pytest.raises(rir.ResampleError, match=r"rolled.*only a live model may use it"):
             rir.compile(copy)(X)
+    with pytest.raises(rir.ResampleError, match=r"rolled.*a file may not name it"):
+        rir.compile(graph).save(tmp_path / "m.rirm")
+    like_eager(deepcopy(rir.from_torch(torch.export.export(Function(model), (X,)))), model, [X])
     with pytest.raises(rir.ResampleError, match='unknown attribute "live"'):
         rir.parse(str(graph).replace("dialect =", "live = true, dialect ="))
 
