@@ -99,7 +99,8 @@ def entries(name: str, job: Job) -> tuple[dict[str, Call], list[str]]:
     inputs = [x.cuda() for x in job.inputs]
     notes = [f"The peers do {name} in float32, between two casts"] if _needs_floats(job) else []
     calls: dict[str, Call] = {}
-    for runner, prepare in {OURS.name: partial(_ours, inputs=inputs), **_PEERS}.items():
+    runners: dict[str, Callable[[Job], Any]] = {OURS.name: partial(_ours, inputs=inputs), **_PEERS}
+    for runner, prepare in runners.items():
         try:
             call = partial(prepare(job), *inputs)
             answer = call().cpu()
