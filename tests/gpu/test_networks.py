@@ -74,9 +74,16 @@ def test_host_arrays_and_out(tensors):
         module(IMAGE, out=np.zeros_like(IMAGE))
 
 
-def test_stored_weights_go_to_the_card_once(tensors, monkeypatch):
+@pytest.fixture(scope="module")
+def stored():
+    """Export does not work once an imitation has changed torch, so this must come first."""
     convolution = torch.nn.Conv2d(3, 2, 1)
-    module, x = cuda(rir.parse(str(rir.from_torch(convolution, torch.from_numpy(IMAGE))))), tensors.put(IMAGE)
+    return convolution, rir.parse(str(rir.from_torch(convolution, torch.from_numpy(IMAGE))))
+
+
+def test_stored_weights_go_to_the_card_once(stored, tensors, monkeypatch):
+    convolution, graph = stored
+    module, x = cuda(graph), tensors.put(IMAGE)
     tensors.run_networks()
     module(x)
     monkeypatch.delattr("resample_ir.runtime.partitioned.tensors.to_torch")
