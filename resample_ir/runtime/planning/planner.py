@@ -113,12 +113,6 @@ class Planner:
             pass  # plain numbers will word the error, or have room for the arithmetic
         return self.pinned_frame(arrays, outs, backend, offsets)
 
-    def plan(
-        self, arrays: Sequence[Array], outs: Sequence[Array], backend: Backend, offsets: tuple[int, ...] = ()
-    ) -> Plan:
-        """The same, read out, for a `backend` without code."""
-        return self._read(self.frame(arrays, outs, backend, offsets), backend)
-
     def pinned_frame(
         self, arrays: Sequence[Array], outs: Sequence[Array], backend: Backend, offsets: tuple[int, ...] = ()
     ) -> Frame:
@@ -130,14 +124,11 @@ class Planner:
     def preview(self, arrays: Sequence[Array], bindings: Bindings, backend: Backend) -> Preview:
         graph = self._laid_out(arrays, (), bindings, backend)
         frame = self._pinned(graph, arrays, backend, ())
-        plan, tiled = self._read(frame, backend), scheduled_nodes(frame)
+        with within_memory(_TABLES):
+            plan, tiled = Plan(frame, self.fused.outputs, backend.target), scheduled_nodes(frame)
         plan.pieces = [replace(piece, node=tiled[piece.node]) for piece in plan.pieces]
         graph = replace(graph, nodes=tuple(tiled.get(node, node) for node in graph.nodes))
         return Preview(dumps.pinned(graph, bindings), plan)
-
-    def _read(self, frame: Frame, backend: Backend) -> Plan:
-        with within_memory(_TABLES):
-            return Plan(frame, self.fused.outputs, backend.target)
 
     def _pinned(
         self, graph: Graph, arrays: Sequence[Array], backend: Backend, offsets: tuple[int, ...]
