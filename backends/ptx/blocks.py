@@ -12,7 +12,7 @@ from resample_ir.backends.llvm.kernel.rows import Position, RowLoops
 from resample_ir.backends.ptx.separable import Resampler, position
 from resample_ir.backends.ptx.staged import StagedBlock
 from resample_ir.backends.ptx.teams import Team, TeamLoops
-from resample_ir.backends.ptx.threads import special, steps_of
+from resample_ir.backends.ptx.threads import item_steps, special
 from resample_ir.backends.ptx.variant import GpuVariant
 from resample_ir.ir.loops.grid import BLOCK_THREADS
 from resample_ir.ir.loops.schedule import Channels
@@ -54,7 +54,7 @@ def _emit_team(args: Arguments, loops: RowLoops, variant: GpuVariant, team: Team
 
 
 def _emit_item(args: Arguments, loops: RowLoops, variant: GpuVariant, item: Val, team: Team | None) -> None:
-    outer, vector = steps_of(args, variant, item)
+    outer, vector = item_steps(args, variant, item)
     x, resampled = vector * variant.lanes, None
     if variant.source:
         resampled = partial(Resampler(loops.b, args, variant.source, team).read, loops, position(outer, x))

@@ -20,7 +20,7 @@ from resample_ir.backends.llvm.kernel.programs import Reader
 from resample_ir.backends.llvm.kernel.rows import Bundle, RowLoops
 from resample_ir.backends.llvm.plan.packing import Role
 from resample_ir.backends.ptx.separable import At, Resampler, outer_of, position
-from resample_ir.backends.ptx.threads import aligned, barrier, divided_out, shared_memory, special, steps_of
+from resample_ir.backends.ptx.threads import barrier, divided_out, item_steps, shared_memory, special
 from resample_ir.backends.ptx.variant import GpuVariant
 from resample_ir.ir.loops.grid import BLOCK_THREADS
 from resample_ir.ir.loops.target import WIDEST_GPU_ACCESS
@@ -33,7 +33,7 @@ class StagedBlock:
         self._args, self._loops, self._source, self._y = args, loops, variant.source, variant.strip_axis
         self._resampler, self._last = Resampler(b, args, variant.source, None), variant.source.passes[-1]
         self._filling = replace(loops, lanes=variant.source.staged_lanes)
-        steps, y = position(*steps_of(args, variant, block)), self._y
+        steps, y = position(*item_steps(args, variant, block)), self._y
         sizes: dict[Role, Val] = {y: args("strip"), "x": args("tile")}
         self._corner = steps | {role: steps[role] * size for role, size in sizes.items()}
         self._ends = {
@@ -41,7 +41,7 @@ class StagedBlock:
         }
         size = b.index.itemsize
         window = args.table("stage", "windows") + steps[self._last.role] * (2 * size)
-        start, self._stop = ((aligned(window, 2 * size) + n * size).load(b.index) for n in (0, 1))
+        start, self._stop = ((replace(window, alignment=2 * size) + n * size).load(b.index) for n in (0, 1))
         # What the stage's first cell holds.
         self._origin = self._corner | {
             self._last.role: start & -self._filling.lanes if self._is_row_last else start
@@ -111,9 +111,9 @@ class StagedBlock:
         row, column = (at[role] - self._origin[role] for role in (self._y, "x"))
         offset, alignment = (row * args("stage", "columns") + column) * size, loops.lanes * size
         return [
-            aligned(
+            replace(
                 shared_memory(self._b) + (args("stage", "plane_bytes") * plane + offset),
-                min(alignment, WIDEST_GPU_ACCESS),
+                alignment=min(alignment, WIDEST_GPU_ACCESS),
             )
             for plane in range(loops.bundle * (1 + self._source.tracks_positions))
         ]

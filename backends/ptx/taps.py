@@ -8,7 +8,7 @@ from typing import NamedTuple
 from resample_ir.backends.llvm.core.builder import Builder, Pointer, Val
 from resample_ir.backends.llvm.kernel.arguments import Arguments
 from resample_ir.backends.llvm.kernel.variant import Taps
-from resample_ir.backends.ptx.threads import aligned, shared_memory, special
+from resample_ir.backends.ptx.threads import shared_memory, special
 from resample_ir.backends.ptx.variant import Pass
 from resample_ir.ir.loops.grid import BLOCK_THREADS
 from resample_ir.ir.loops.target import WIDEST_GPU_ACCESS
@@ -59,9 +59,8 @@ class PassTable:
             own = special(self.b, "tid.x") * group
             with self.b.loop(own, outputs * width, BLOCK_THREADS * group, "copy") as entry:
                 offset, alignment = entry * dtype.itemsize, min(group * dtype.itemsize, WIDEST_GPU_ACCESS)
-                aligned(copy + offset, alignment).store(
-                    aligned(source + offset, alignment).load(dtype, group)
-                )
+                destination, entries = (replace(x + offset, alignment=alignment) for x in (copy, source))
+                destination.store(entries.load(dtype, group))
             return copy
 
         assert self.counts
@@ -96,5 +95,5 @@ class PassTable:
 
 def _run(table: Pointer, dtype: DType, first: Val, count: int) -> list[Val]:
     """LLVM merges the loads. It would take a vector apart first, and forget that its memory is constant."""
-    start = aligned(table + first * dtype.itemsize, gcd(count * dtype.itemsize, WIDEST_GPU_ACCESS))
+    start = replace(table + first * dtype.itemsize, alignment=gcd(count * dtype.itemsize, WIDEST_GPU_ACCESS))
     return [(start + n * dtype.itemsize).load(dtype) for n in range(count)]

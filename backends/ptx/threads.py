@@ -37,10 +37,6 @@ def shared_memory(b: Builder) -> Pointer:
     return Pointer(b, b.ir.addrspacecast(module.globals["shared"], POINTER))
 
 
-def aligned(pointer: Pointer, alignment: int) -> Pointer:
-    return Pointer(pointer.builder, pointer.raw, pointer.constant, alignment)
-
-
 def reciprocal(divisor: int) -> tuple[int, int]:
     """A multiplier below 2**32 and a shift, which divide any number below 2**31 exactly."""
     divisor = least(divisor, 2**31)  # a kernel with larger counts divides in 64 bits
@@ -62,7 +58,7 @@ def divided_out(args: Arguments, number: Val, roles: Sequence[Role]) -> list[Val
     return [number, *reversed(digits)]
 
 
-def steps_of(args: Arguments, variant: GpuVariant, item: Val) -> tuple[list[Val], Val]:
+def item_steps(args: Arguments, variant: GpuVariant, item: Val) -> tuple[list[Val], Val]:
     """Which step along each outer axis, and along the row, an item is. Channels come as a position."""
     axes = list(range(variant.outer_axes))
     if not variant.blocked:

@@ -116,16 +116,12 @@ def _divides_row(nest: Nest, schedule: Schedule, lanes: int) -> Flag:
     return lanes == 1 or nest.extents[schedule.row] % lanes == 0
 
 
-def _loops_over_channels(schedule: Schedule) -> bool:
-    return schedule.channel is not None and schedule.channels is Channels.LOOP
-
-
 def _teams(nest: Nest, schedule: Schedule) -> Iterator[tuple[Schedule, Flag]]:
     """They share a reduction or, without one, each output's taps."""
-    if nest.reduces is not None and _loops_over_channels(schedule):
+    if nest.reduces is not None and grid.loops_over_channels(schedule):
         terms: Int = nest.extents[nest.reduces]
         sharers = terms // TAP_GROUP
-    elif nest.reduces is None and nest.tables and not _loops_over_channels(schedule):
+    elif nest.reduces is None and nest.tables and not grid.loops_over_channels(schedule):
         terms, sharers = taps_of(nest), 1 << sum(grid.share_bits(nest, schedule).values())
     else:
         return
@@ -144,7 +140,7 @@ def _staged(nest: Nest, schedule: Schedule) -> Iterator[tuple[Schedule, Flag]]:
     source = nest.resampling
     if source is None or len(nest.tables) < 2 or nest.reduces is not None:
         return
-    if _loops_over_channels(schedule) or reads_own_position(source.program):
+    if grid.loops_over_channels(schedule) or reads_own_position(source.program):
         return
     if all(table.selects for table in nest.tables.values()):
         return

@@ -13,7 +13,7 @@ from resample_ir.ir.loops import grid
 from resample_ir.ir.loops.grid import BLOCK_THREADS, TAP_GROUP, TEAM_ACROSS_WARPS, WARP
 from resample_ir.ir.loops.nest import MOST_PACKED_STEP, Access, Nest
 from resample_ir.ir.loops.program import ReadSampled
-from resample_ir.ir.loops.schedule import Channels, Order, Schedule
+from resample_ir.ir.loops.schedule import Order, Schedule
 from resample_ir.ir.loops.target import WIDEST_GPU_ACCESS
 
 MULTIPROCESSORS, _RESIDENT_BLOCKS, _SHARED_MEMORY = 132, 8, 228 << 10  # an H100's
@@ -65,7 +65,7 @@ def shared_bytes(nest: Nest, schedule: Schedule) -> Int:
         {schedule.row: schedule.tile, schedule.outer[-1]: schedule.strip},
     )
     tables = (
-        n * _padded_taps(nest, x, TAP_GROUP) * (8 + size) + 8 * n
+        n * rounded_up(nest.tables[x].taps, TAP_GROUP) * (8 + size) + 8 * n
         for x, n in outputs.items()
         if x in nest.tables
     )
@@ -74,10 +74,10 @@ def shared_bytes(nest: Nest, schedule: Schedule) -> Int:
     )
 
 
-def _padded_taps(nest: Nest, axis: int, group: int | None = None) -> Int:
+def _padded_taps(nest: Nest, axis: int) -> Int:
     taps = nest.tables[axis].taps
     unpadded = 2 if nest.tables[axis].resizes else TAP_GROUP
-    return rounded_up(taps, group) if group else pick(taps <= unpadded, taps, rounded_up(taps, TAP_GROUP))
+    return pick(taps <= unpadded, taps, rounded_up(taps, TAP_GROUP))
 
 
 def _pace(nest: Nest, axis: int) -> float:
@@ -137,8 +137,10 @@ def _blending(nest: Nest, schedule: Schedule, axes: list[int], lanes: int, gap_o
 
 
 def _depth(nest: Nest, schedule: Schedule) -> float:
-    loops = schedule.channel is not None and schedule.channels is Channels.LOOP
-    return to_float(nest.extents[schedule.channel]) if loops and schedule.channel is not None else 1.0
+    if schedule.channel is None or not grid.loops_over_channels(schedule):
+        return 1.0
+    depth: float = to_float(nest.extents[schedule.channel])
+    return depth
 
 
 def _alone(nest: Nest, schedule: Schedule) -> _Work:

@@ -121,8 +121,6 @@ class Module:
 
     def _own_item(self, params: Mapping[str, Any], inputs: Sequence[Any]) -> Item:
         """The same, for the graph that was compiled."""
-        if type(self) is not Module:
-            return Item(self._result_ranks)
         arrays, torch = self._signature.arrays(inputs, params)
         return Item(self._result_ranks, self._batch_runner, tuple(arrays), torch)
 

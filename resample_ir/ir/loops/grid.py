@@ -13,6 +13,10 @@ TEAM_ACROSS_WARPS = BLOCK_THREADS // WARP  # it has one thread of each warp. Lar
 TAP_GROUP = 4  # a loop takes so many taps at a time, so that their loads are in flight together
 
 
+def loops_over_channels(schedule: Schedule) -> bool:
+    return schedule.channel is not None and schedule.channels is Channels.LOOP
+
+
 def step_counts(nest: Nest, schedule: Schedule) -> dict[int, Int]:
     """By loop axis: how many threads or teams lie along it or, with a stage, blocks."""
     steps = dict.fromkeys(schedule.outer, 1)

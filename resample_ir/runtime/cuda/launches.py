@@ -47,14 +47,11 @@ class Launch:
     def __init__(self, nests: Sequence[BoundNest], device: Device) -> None:
         self._kernel = loaded_kernel(emit_kernel, tuple([nest.code for nest in nests]), device)
         self._pointing: list[tuple[int, int, int]] = []
-        self._blocks = self._shared_bytes = 0
+        self._blocks = sum(nest.blocks for nest in nests)
+        self._shared_bytes = max(nest.shared_bytes for nest in nests)
         words: list[int] = []
         for nest in nests:
             self._pointing += [(len(words) + word, buffer, offset) for word, buffer, offset in nest.pointing]
-            self._blocks, self._shared_bytes = (
-                self._blocks + nest.blocks,
-                max(self._shared_bytes, nest.shared_bytes),
-            )
             words += nest.words
         self._parameters, self._lock = Parameters(words), threading.Lock()
         self._phase, self._phases = nests[0].code.phase, range(nests[0].phases)

@@ -8,7 +8,6 @@ from resample_ir.ir.graph import Graph
 from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import DType, TensorType
 from resample_ir.runtime.arguments import note_written, returned
-from resample_ir.runtime.batches import Item
 from resample_ir.runtime.cuda.arguments import Arguments, listed_outs
 from resample_ir.runtime.cuda.arrays import DeviceArray, described
 from resample_ir.runtime.cuda.libraries import TORCH
@@ -24,7 +23,7 @@ if TYPE_CHECKING:
     from resample_ir.runtime.partitioned.tensors import TensorRegions
 
 
-class SplitCudaModule(CudaModule, SplitModule):
+class SplitCudaModule(SplitModule, CudaModule):
     def __init__(self, graph: Graph, arch: str | None) -> None:
         super().__init__(graph, arch)
         self._on_cards: dict[int, TensorRegions] = {}
@@ -60,9 +59,6 @@ class SplitCudaModule(CudaModule, SplitModule):
             return returned(results, torch=False)
         in_torch = any(map(is_torch, (*inputs, *named_inputs.values())))
         return returned([x.cpu() if in_torch else to_numpy(x) for x in results], torch=False)
-
-    def _own_item(self, params: Mapping[str, Any], inputs: Sequence[Any]) -> Item:
-        return Item(self._result_ranks)
 
     def _regions_on(self, ordinal: int) -> "TensorRegions":
         """Cut from the graph as it was imported, which is the stage that can be differentiated."""

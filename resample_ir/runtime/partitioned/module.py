@@ -12,6 +12,7 @@ from resample_ir.ir.ops.extern import Extern, found_lengths
 from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import Array, DType, TensorType
 from resample_ir.runtime.arguments import note_written, returned
+from resample_ir.runtime.batches import Item
 from resample_ir.runtime.module import Module
 from resample_ir.runtime.partitioned.regions import Regions, summary, trains_by_regions
 from resample_ir.runtime.results import check_result, given_results
@@ -66,6 +67,10 @@ class SplitModule(Module):
             np.copyto(target, result)
         note_written(outs)
         return returned(outs, torch=False)
+
+    def _own_item(self, params: Mapping[str, Any], inputs: Sequence[Any]) -> Item:
+        """A framework takes one item at a time."""
+        return Item(self._result_ranks)
 
     def _tracked(self, values: Sequence[Any]) -> Sequence[Any]:
         """PyTorch differentiates its own regions. onnxruntime cannot, so backward refuses those by name."""
