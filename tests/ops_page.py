@@ -1,4 +1,4 @@
-"""Writes docs/ops.md from the converter tables. Run it as `python -m tests.ops_page`."""
+"""Writes docs/reference/ops.md from the converter tables. Run it as `python -m tests.ops_page`."""
 
 from collections import defaultdict
 
@@ -10,7 +10,7 @@ from resample_ir.frontend.onnx.table import CONVERTERS
 from resample_ir.frontend.torch.aten import converters, table  # noqa: F401  # they fill the table
 from tests.support.checks import ROOT
 
-PAGE = ROOT / "docs" / "ops.md"
+PAGE = ROOT / "docs" / "reference" / "ops.md"
 TEMPLATE = """\
 # Supported ops
 

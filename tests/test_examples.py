@@ -96,7 +96,7 @@ def test_the_python_in_the_readme(capsys):
     assert "kernel" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/cli.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/reference/cli.md"])
 def test_the_commands_in_the_docs(page):
     commands = re.findall(r"resample-ir (\w+ examples/[^\n|#]*)", (ROOT / page).read_text())
     assert commands

@@ -1,4 +1,4 @@
-"""The limits of docs/limits.md: what lies beyond them is refused early, and below them work is linear."""
+"""What lies beyond docs/reference/limits.md is refused early, and below those limits work is linear."""
 
 import cProfile
 import gc
@@ -66,7 +66,9 @@ def run(text):
 
 
 def test_the_manual_gives_every_default():
-    rows = re.findall(r"\| `(RESAMPLE_IR_MAX_\w+)` \| ([\d,]+)", (ROOT / "docs/limits.md").read_text())
+    rows = re.findall(
+        r"\| `(RESAMPLE_IR_MAX_\w+)` \| ([\d,]+)", (ROOT / "docs/reference/limits.md").read_text()
+    )
     assert {name: int(x.replace(",", "")) for name, x in rows} == {k: x.default for k, x in LIMITS.items()}
 
 

@@ -1,4 +1,4 @@
-"""The JSON form that a person writes, as docs/json.md defines it.
+"""The JSON form that a person writes, as docs/reference/json.md defines it.
 
 This is a stored format: a file that opens today must open, with the same meaning, in every later
 release. So spellings may be added here, but none removed, and no default may change.

@@ -198,7 +198,8 @@ class TracedArray(Traced, NDArrayOperatorsMixin):
         if (real := self.constant()) is None:
             raise NeedsValues(
                 "this needs the array's values, which a trace does not have; look them up with np.take, "
-                "write only to arrays that the function makes, and use the operations that docs/jit.md lists"
+                "write only to arrays that the function makes, "
+                "and use the operations that docs/reference/jit.md lists"
             )
         return np.array(real, dtype, copy=copy or None)
 

@@ -1,4 +1,4 @@
-"""The preset of Pillow's `Image.resize`. docs/frameworks.md gives its rules in words."""
+"""The preset of Pillow's `Image.resize`. docs/reference/frameworks.md gives its rules in words."""
 
 import operator
 from collections.abc import Sequence

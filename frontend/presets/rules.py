@@ -1,4 +1,4 @@
-"""The presets of ONNX, OpenCV and MXNet. docs/frameworks.md gives their rules in words."""
+"""The presets of ONNX, OpenCV and MXNet. docs/reference/frameworks.md gives their rules in words."""
 
 import operator
 from collections.abc import Sequence

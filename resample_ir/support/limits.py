@@ -1,4 +1,4 @@
-"""How large a model or an image may be. An environment variable sets each limit; see docs/limits.md."""
+"""How large a model or an image may be. docs/reference/limits.md lists the variables that set it."""
 
 import os
 import re

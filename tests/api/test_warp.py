@@ -478,7 +478,7 @@ def test_refusals(arguments, message):
 
 def test_the_example_in_the_docs():
     names = {}
-    exec(code_blocks("docs/warp.md", "python")[0], names)
+    exec(code_blocks("docs/reference/warp.md", "python")[0], names)
     assert np.array_equal(names["turned"], np.rot90(names["image"]))
     assert np.array_equal(names["shifted"], np.roll(names["image"], -3, axis=1))
     assert names["crops"].shape == (8, 16, 16, 3)

@@ -1,4 +1,4 @@
-"""The rules of docs/images.md, through a model that returns its input."""
+"""The rules of docs/reference/images.md, through a model that returns its input."""
 
 import numpy as np
 import pytest

@@ -77,5 +77,5 @@ def test_help_has_an_example_and_the_docs_have_every_flag(command):
     text = COLOUR.sub("", succeed(f"{command} --help"))
     assert f"Example: resample-ir {command} " in text
     assert set(re.findall(r"--[a-z]+", text)) <= set(
-        re.findall(r"--[a-z]+", (ROOT / "docs/cli.md").read_text())
+        re.findall(r"--[a-z]+", (ROOT / "docs/reference/cli.md").read_text())
     )

@@ -252,6 +252,6 @@ def test_the_python_in_the_manual(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("examples").symlink_to(ROOT / "examples")
     names = {}
-    exec("".join(code_blocks("docs/deploy.md", "python")), names)
+    exec("".join(code_blocks("docs/reference/deploy.md", "python")), names)
     assert names["tensor"].shape == (1, 3, 224, 224)
     assert rir.load("preprocess.rirm") == rir.load("examples/preprocess.json")

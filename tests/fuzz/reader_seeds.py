@@ -82,7 +82,7 @@ def _read(document):
 
 
 def _hand_written():
-    return [*_NODES, *map(json.loads, code_blocks("docs/json.md", "json"))]
+    return [*_NODES, *map(json.loads, code_blocks("docs/reference/json.md", "json"))]
 
 
 @cache
@@ -96,7 +96,7 @@ def json_documents():
 @cache
 def _graphs():
     drawn = [RandomGraph(random.Random(seed), exact=seed % 2).graph for seed in range(30)]
-    return [*map(_read, _hand_written()), *map(rir.parse, code_blocks("docs/ir.md", "rir")), *drawn]
+    return [*map(_read, _hand_written()), *map(rir.parse, code_blocks("docs/reference/ir.md", "rir")), *drawn]
 
 
 def _in_one_kernel(graph):

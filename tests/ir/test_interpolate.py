@@ -1,4 +1,4 @@
-"""`interpolate` and its tap tables, against the formulas of docs/ir.md in exact arithmetic."""
+"""`interpolate` and its tap tables, against the formulas of docs/reference/ir.md in exact arithmetic."""
 
 import math
 import re

@@ -1,4 +1,4 @@
-"""docs/ir.md covers the whole IR."""
+"""docs/reference/ir.md covers the whole IR."""
 
 import re
 
@@ -15,8 +15,8 @@ from resample_ir.ir.tables import recipes
 from resample_ir.ir.types import DType
 from tests.support.checks import ROOT, code_blocks
 
-PAGE = (ROOT / "docs/ir.md").read_text(encoding="utf-8")
-EXAMPLES = code_blocks("docs/ir.md", "rir")
+PAGE = (ROOT / "docs/reference/ir.md").read_text(encoding="utf-8")
+EXAMPLES = code_blocks("docs/reference/ir.md", "rir")
 OPS, INTERPOLATE = PAGE.split("## Ops\n")[1].split("## `interpolate`\n")
 OP_ROWS = [row for table in OPS.split("\n\n") if table.startswith("| Op |") for row in table.splitlines()]
 

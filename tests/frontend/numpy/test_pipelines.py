@@ -140,7 +140,7 @@ def test_a_frame_is_converted_resized_and_normalized_in_one_kernel(size):
 
 
 def test_the_python_in_the_manual():
-    exec("".join(code_blocks("docs/jit.md", "python")), names := {})
+    exec("".join(code_blocks("docs/reference/jit.md", "python")), names := {})
     assert (names["batch"].shape, names["tensor"].shape) == ((3, 3, 224, 224), (360, 640, 3))
 
 

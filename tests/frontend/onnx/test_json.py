@@ -165,7 +165,7 @@ def test_a_mistake_gets_one_line_with_its_place(load, old, new, message):
 
 
 def test_the_examples_in_the_manual_open(load):
-    types = [str(load(example).outputs[0].type) for example in code_blocks("docs/json.md", "json")]
+    types = [str(load(example).outputs[0].type) for example in code_blocks("docs/reference/json.md", "json")]
     assert types == ["f32[1, 3, 256, 256]", "f32[224, 224, 3]"]
 
 

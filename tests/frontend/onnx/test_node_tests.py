@@ -46,7 +46,7 @@ def arrays(values):
 
 
 def is_within_our_limits(case):
-    """The limits that docs/onnx.md states: our types, Mod on integers, scatters that overwrite, no blocks."""
+    """As docs/reference/onnx.md states: our types, Mod on integers, scatters that overwrite, no blocks."""
     graph = case.model.graph
     types = {value.type.tensor_type.elem_type for value in (*graph.input, *graph.output)}
     if not types <= set(TYPE_CODES.values()):

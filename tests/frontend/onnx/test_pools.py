@@ -90,7 +90,7 @@ def test_matches_the_oracle(oracle, op, x, options, symbolic):
 
 @st.composite
 def pools(draw):
-    """An op, its input and its options, short of where docs/onnx.md says that onnxruntime differs."""
+    """An op, its input and its options, short of where onnxruntime differs (docs/reference/onnx.md)."""
     op, rank = draw(st.sampled_from(["MaxPool", "AveragePool", "LpPool"])), draw(st.integers(1, 3))
 
     def each_axis(low, high):

@@ -104,7 +104,7 @@ def test_warps(check, library):
             "in_perspective": functions.perspective(x, *CORNERS),
         }
 
-    # The bound of docs/pytorch.md for a computed grid, on values that range over 2.
+    # The bound of docs/reference/pytorch.md for a computed grid, on values that range over 2.
     check(warps, floats, atol=lambda size: TOLERANCE[torch.float32] + 2**-22 * sum(size) * 2)
 
 
