@@ -16,7 +16,7 @@ from resample_ir.frontend.presets.resize import LIBRARIES
 from tests.frontend.presets.cases import check, graph_of, noise
 from tests.support.checks import ROOT, runners
 
-DOCS = ROOT / "docs"
+DOCS = ROOT / "docs/reference"
 
 
 @pytest.mark.parametrize(
