@@ -35,6 +35,10 @@ class Box(NamedTuple):
     def extents(self) -> list[Int]:
         return [stop - start for start, stop in zip(self.starts, self.stops, strict=True)]
 
+    @property
+    def bounds(self) -> tuple[tuple[Int, Int], ...]:
+        return tuple(zip(self.starts, self.stops, strict=True))
+
     def part(self, loop: int, start: Int, stop: Int, decided: Mapping[Hashable, Any]) -> "Box":
         starts, stops = list(self.starts), list(self.stops)
         starts[loop], stops[loop] = start, stop

@@ -80,6 +80,7 @@ class NestBuilder:
         stores = product(enumerate(zip(roots, store_strides, strict=True), -len(roots)), indices)
         reduces = None if self.reduced_length is None else self.reduces
         return Nest(
+            box=self.box.bounds,
             extents=tuple(self.extents),
             program=tuple(program.steps),
             loads=program.accesses(),

@@ -111,7 +111,7 @@ class Lowering:
         if self.gathers and isinstance(node.op, Scatter) and node.op.windows and has_values:
             self.visit(_coalesced(self._gathering_nest(node, node.op, zero, stored)))
             return
-        self.visit(_coalesced(Nest(result.sizes, (zero,), (), (stored,))))
+        self.visit(_coalesced(Nest(_whole(result.sizes).bounds, result.sizes, (zero,), (), (stored,))))
         if has_values:
             self.visit(_scatter_nest(self.kernel, node, self.operand_strides))
 
@@ -134,9 +134,8 @@ class Lowering:
             lengths, (*source.steps, *chosen), source.accesses(lengths), tables, Combine.SUM
         )
         store = builder.access(-1, zero.dtype, stored.strides, index)
-        return Nest(
-            tuple(builder.extents), (Step(ReadSeparable(), zero.dtype),), (), (store,), resampling=resampling
-        )
+        program = (Step(ReadSeparable(), zero.dtype),)
+        return Nest(builder.box.bounds, tuple(builder.extents), program, (), (store,), resampling=resampling)
 
 
 def _stored_as(result: Value, layout: Layout | None, shape: Sequence[Int]) -> Strides | None:
@@ -177,7 +176,9 @@ def _scatter_nest(kernel: Kernel, node: Node, operand_strides: Sequence[Strides]
     planes = [1 if axis in axes else length for axis, length in enumerate(shape)]
     store = builder.access(-1, result.dtype, strides, broadcast_index(index, tuple(planes)))
     steps, scatter = (*program.steps, last), tuple((shape[axis], strides[axis]) for axis in axes)
-    return Nest(tuple(builder.extents), steps, program.accesses(), (store,), scatter=scatter)
+    return Nest(
+        builder.box.bounds, tuple(builder.extents), steps, program.accesses(), (store,), scatter=scatter
+    )
 
 
 def as_view(kernel: Kernel, operand_strides: Sequence[Strides]) -> tuple[int, Strides] | None:

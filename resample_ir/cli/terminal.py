@@ -19,7 +19,8 @@ _MOST_LINES, _LONGEST_LINE = 40, 2000  # of an error
 _LEXERS = {"llvm": "llvm", "asm": "gas", "ptx": "ptx"}
 # Each group is named after its style.
 _IR_TOKENS = re.compile(
-    r"""(?P<cyan>%(?:\w+|"(?:\\.|[^"\\])*"))
+    r"""(?P<dim>^\ *\#.*)
+      | (?P<cyan>%(?:\w+|"(?:\\.|[^"\\])*"))
       | (?P<green>(?:base64)?"(?:\\.|[^"\\])*")
       | (?P<magenta>\b(?:rir|graph|return|from|as)\b)
       | (?P<yellow>\b(?:[fiu]\d+|bf16|bool)(?=\[))

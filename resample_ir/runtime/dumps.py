@@ -7,6 +7,7 @@ from itertools import groupby
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numpy.lib.stride_tricks import as_strided
 
 from resample_ir.backends.llvm.core.jit import Code
@@ -98,14 +99,30 @@ def pinned(graph: Graph, bindings: Bindings) -> Graph:
     return replace(graph, nodes=(*(Node(pin, (), ()) for pin in pins), *kept))
 
 
+def with_nests(graph: Graph, plan: Plan) -> str:
+    """The text of a graph, with a comment before each of the plan's schedules that shows its nest."""
+    from resample_ir.ir.text.printer import format_graph
+
+    return format_graph(graph, plan.nests())
+
+
 def listing(plan: Plan, stage: str) -> str:
-    """The `llvm`, `asm` or `ptx` text of each variant that the plan runs. Each is a module of its own."""
-    comment = {"llvm": ";", "asm": "#", "ptx": "//"}[stage]
-    parts = []
-    for variant, nodes in variants(plan).items():
-        places = ", ".join(dict.fromkeys(node.place for node in nodes))
-        parts.append(f"{comment} {KERNEL_NAME} of {places}\n{code(variant, plan.target, stage)}")
-    return "\n".join(parts)
+    """The `llvm`, `asm` or `ptx` text of one module, with a function for each variant that the plan runs."""
+    target, users = plan.target, variants(plan)
+    names = [KERNEL_NAME, *(f"{KERNEL_NAME}_{number}" for number in range(2, len(users) + 1))]
+    # Each is optimized alone, as it is for a call.
+    codes = (_compiled(variant, target) for variant in users)
+    whole = next(codes, None) or Code(ir.Module(), target)
+    for name, other in zip(names[1:], codes, strict=True):
+        whole.adopt(other, KERNEL_NAME, name)
+    comment = ";" if stage == "llvm" else "#" if target.is_x86 else "//"
+    contents = "".join(
+        f"{comment} {name} runs {place}\n"
+        for name, nodes in zip(names, users.values(), strict=False)
+        for place in dict.fromkeys(node.place for node in nodes)
+    )
+    # ptxas takes only ASCII, even in a comment.
+    return contents.encode("ascii", "backslashreplace").decode() + _text(whole, stage)
 
 
 def variants(plan: Plan) -> dict[Any, list[Node]]:
@@ -124,12 +141,17 @@ def variants(plan: Plan) -> dict[Any, list[Node]]:
 
 
 def code(variant: Any, target: Target, stage: str) -> str:
+    """The module of that variant alone."""
+    return _text(_compiled(variant, target), stage)
+
+
+def _compiled(variant: Any, target: Target) -> Code:
+    if not target.is_gpu:
+        return Code(cpu_kernel.emit_kernel(variant, target)[0], target)
     from resample_ir.backends.ptx import kernel as gpu_kernel
 
-    module = (
-        gpu_kernel.emit_kernel(variant, target)
-        if target.is_gpu
-        else cpu_kernel.emit_kernel(variant, target)[0]
-    )
-    compiled = Code(module, target)
+    return Code(gpu_kernel.emit_kernel(variant, target), target)
+
+
+def _text(compiled: Code, stage: str) -> str:
     return compiled.llvm() if stage == "llvm" else compiled.assembly()

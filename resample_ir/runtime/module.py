@@ -217,7 +217,9 @@ class Module:
         if stage not in (Stage.TILE, *self._CODE_STAGES):
             return str(self._planner.stages[Stage(stage)])
         preview = self._preview({} if shapes is None else shapes)
-        return str(preview.graph) if stage == Stage.TILE else dumps.listing(preview.plan, stage)
+        if stage == Stage.TILE:
+            return dumps.with_nests(preview.graph, preview.plan)
+        return dumps.listing(preview.plan, stage)
 
     def _preview(self, shapes: Mapping[str, Any]) -> Preview:
         arrays = self._planner.stand_ins(shapes)

@@ -32,7 +32,7 @@ INTEGER = re.compile(r"(?:(?<== )|(?<=, )|(?<=\())-?\d+(?![\w.])")
 
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_each_edit_of_an_index_is_refused_or_right(name, monkeypatch):
-    text = rir.compile(build(FUNCTIONS[name], X)).dump("tile")
+    text = re.sub(r"# .*", "", rir.compile(build(FUNCTIONS[name], X)).dump("tile"))
     numbers = list(INTEGER.finditer(text))
     assert len(numbers) > 4
     for number in numbers:

@@ -18,7 +18,7 @@ def _ptxas():
 
 @cache
 def local_bytes(ptx, arch):
-    """The bytes of stack and of spills that a kernel needs. It must assemble without a warning."""
+    """The bytes of stack and of spills that its kernels need. It must assemble without a warning."""
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "kernel.ptx")
         source.write_text(ptx)
@@ -33,18 +33,18 @@ def local_bytes(ptx, arch):
         ]
         run = subprocess.run(command, capture_output=True, text=True, check=False)
     assert run.returncode == 0, run.stderr
-    counts = re.search(
+    counts = re.findall(
         r"(\d+) bytes stack frame, (\d+) bytes spill stores, (\d+) bytes spill loads", run.stderr
     )
-    return sum(map(int, counts.groups()))
+    assert len(counts) == len(re.findall(r"^\s*(?:\.visible )?\.entry ", ptx, re.MULTILINE))
+    return sum(int(count) for kernel in counts for count in kernel)
 
 
-def kernels_of(graph, arrays, arch):
+def ptx_of(graph, arrays, arch):
     shapes = {value.name: array for value, array in zip(graph.inputs, arrays, strict=True)}
-    listing = rir.compile(graph, target="cuda", arch=arch).dump("ptx", shapes)
-    return re.split(r"(?=^\.version)", listing, flags=re.MULTILINE)[1:]
+    return rir.compile(graph, target="cuda", arch=arch).dump("ptx", shapes)
 
 
 def assert_assembles(graph, arrays, *architectures):
     for arch in architectures:
-        assert [ptx for ptx in kernels_of(graph, arrays, arch) if local_bytes(ptx, arch)] == []
+        assert local_bytes(ptx_of(graph, arrays, arch), arch) == 0

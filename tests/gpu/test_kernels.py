@@ -27,7 +27,7 @@ from resample_ir.ir.types import DType, TensorType
 from resample_ir.passes.lower.nests import lower
 from resample_ir.passes.schedule.gpu import candidates
 from resample_ir.runtime.planning.inspection import inspected
-from tests.gpu.assembler import assert_assembles, kernels_of, local_bytes
+from tests.gpu.assembler import assert_assembles, local_bytes, ptx_of
 from tests.gpu.checks import checked_on_gpu, on_gpu
 from tests.passes.test_schedules import CASES, maxima_and_positions, planes, with_holes
 from tests.support.graphs import assert_agrees, build, noise, resize
@@ -169,7 +169,8 @@ def test_reciprocals_divide_exactly():
 
 
 def accesses(function, x):
-    (ptx,) = kernels_of(build(function, x), [x], "sm_90")
+    ptx = ptx_of(build(function, x), [x], "sm_90")
+    assert ptx.count(".entry") == 1
     return set(re.findall(r"\b(?:ld|st)\.(?:global|shared)\S*", ptx))
 
 

@@ -105,7 +105,7 @@ def test_siblings_merge_where_they_can_share_a_pass(function, counts):
     assert result_counts(module) == counts
     for stage in ("fuse", "tile"):
         text = module.dump(stage)
-        assert str(rir.parse(text)) == text
+        assert str(rir.parse(text)) == re.sub(r" *# .*\n", "", text)
         assert_agrees(rir.evaluate(rir.parse(text), X), rir.evaluate(module.graph, X), 0)
         assert_agrees(rir.compile(rir.parse(text))(X), module(X), 0)
 

@@ -165,6 +165,12 @@ class Code:
         self._module.verify()
         _optimize(self._module, self._machine)
 
+    def adopt(self, other: "Code", function: str, name: str) -> None:
+        """Add all of `other`, as it was optimized. Its `function` goes by `name` here."""
+        copy = llvm.parse_assembly(other.llvm(), self._context)
+        copy.get_function(function).name = name
+        self._module.link_in(copy)
+
     def llvm(self) -> str:
         return str(self._module)
 

@@ -201,6 +201,7 @@ class SeparableSource(ComputedSource):
 
 @record()
 class Nest:
+    box: tuple[tuple[int, int], ...]  # the start and stop of each loop axis of the kernel. Only dumps read it
     extents: tuple[int, ...]
     program: Program
     loads: tuple[Access, ...]

@@ -2,14 +2,17 @@
 
 import base64
 import itertools
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from resample_ir.ir.attributes import annotations, defaults, is_record
 from resample_ir.ir.expr import Symbol, format_scalar
 from resample_ir.ir.graph import Graph, Input, Node, Op, Value
+from resample_ir.ir.loops.nest import Nest
+from resample_ir.ir.loops.text import format_nest
 from resample_ir.ir.text.names import format_name, is_identifier, quote
 from resample_ir.ir.types import DType, Tensor, TensorType
 
@@ -18,9 +21,15 @@ _MOST_LISTED_ELEMENTS = 16  # a longer tensor is one base64 token, which parses 
 _INDENT = "  "
 
 
-def format_graph(graph: Graph) -> str:
+class _Commented(NamedTuple):
+    lines: Sequence[str]
+    attribute: Any
+
+
+def format_graph(graph: Graph, nests: Mapping[Value, Sequence[Nest]] | None = None) -> str:
+    """`nests` has one for each schedule of a kernel, by the kernel's first result."""
     name = graph.name if is_identifier(graph.name) else quote(graph.name)
-    printer = _Printer()
+    printer = _Printer(nests or {})
     printer.names.update({value: format_name(value.name) for value in graph.inputs})
     body = printer.body(graph, "")
     inputs = ", ".join(map(_format_input, graph.inputs))
@@ -33,7 +42,8 @@ def _format_input(value: Input) -> str:
 
 
 class _Printer:
-    def __init__(self) -> None:
+    def __init__(self, nests: Mapping[Value, Sequence[Nest]]) -> None:
+        self.nests = nests
         self.names: dict[Value, str] = {}
         self.numbers = itertools.count()
 
@@ -49,6 +59,10 @@ class _Printer:
         self.names.update({result: f"%{next(self.numbers)}" for result in node.results})
         attributes = _stated(node.op)
         body = attributes.pop("body", None)
+        if node.results and (nests := self.nests.get(node.results[0])):
+            names = [self.names[x] for x in (*node.operands, *node.results)]
+            comments = (format_nest(nest, names) for nest in nests)
+            attributes["schedules"] = tuple(map(_Commented, comments, attributes["schedules"]))
         parts = [
             node.results and ", ".join(self.names[result] for result in node.results) + " =",
             node.op.name,
@@ -84,13 +98,17 @@ def _format_attribute(value: Any, indent: str) -> str:
         return str(value)
     if isinstance(value, Tensor):
         return _format_tensor(value)
+    if isinstance(value, _Commented):
+        return "".join(f"# {line}\n{indent}" for line in value.lines) + _format_attribute(
+            value.attribute, indent
+        )
     if isinstance(value, Op):
         return _format_entries({"op": Symbol(value.name)} | _stated(value), indent)
     if is_record(value):
         return _format_entries(_stated(value), indent)
     if not isinstance(value, tuple):
         return format_scalar(value)
-    if value and is_record(value[0]):
+    if value and (is_record(value[0]) or isinstance(value[0], _Commented)):
         inner = indent + 2 * _INDENT
         return "[" + ",".join(f"\n{inner}{_format_attribute(item, inner)}" for item in value) + "]"
     return f"[{', '.join(_format_attribute(item, indent) for item in value)}]"

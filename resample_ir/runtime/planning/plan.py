@@ -11,7 +11,7 @@ import numpy as np
 from resample_ir.backends.llvm.plan.frame import ARENA, BLOCK, ArenaBlock, Launch, Word
 from resample_ir.backends.llvm.plan.packing import Description
 from resample_ir.ir.graph import Node, Value
-from resample_ir.ir.loops.nest import Strides
+from resample_ir.ir.loops.nest import Nest, Strides
 from resample_ir.ir.loops.schedule import Schedule
 from resample_ir.ir.loops.target import Target
 from resample_ir.ir.ops.kernel import Kernel
@@ -31,6 +31,7 @@ class Piece:
     """One launch of one kernel. Its tables are arrays of bytes."""
 
     node: Node
+    nest: Nest
     schedule: Schedule
     launch: Description
     threads: int  # the most that it can use
@@ -52,7 +53,15 @@ class Plan:
             values = zip(origin.keys, words_at(step + 8 * len(launch), len(origin.keys)), strict=True)
             arguments = {key: _copied(x, sizes[x]) if key in origin.tables else x for key, x in values}
             description = Description(origin.variant, arguments, launch.tasks, launch.scratch_bytes)
-            self.pieces.append(Piece(origin.node, origin.schedule, description, launch.threads))
+            assert origin.nest
+            self.pieces.append(Piece(origin.node, origin.nest, origin.schedule, description, launch.threads))
+
+    def nests(self) -> dict[Value, list[Nest]]:
+        """Those of each kernel that runs, by its first result."""
+        nests: dict[Value, list[Nest]] = {}
+        for piece in self.pieces:
+            nests.setdefault(piece.node.results[0], []).append(piece.nest)
+        return nests
 
 
 def results_of(frame: Frame, outputs: Sequence[Value]) -> list[Result]:

@@ -66,6 +66,7 @@ class LaunchOrigin:
     schedule: Schedule  # of the call that was recorded
     keys: Sequence[Key]
     tables: frozenset[Key]  # the arguments that are addresses
+    nest: Nest | None  # only in a plan that is to be read
 
     @property
     def address(self) -> int:
@@ -179,7 +180,7 @@ class PlanWriter:
         shown = schedule.but(**{name: peeked(value) for name, value in vars(schedule).items()})
         launch = Launch(
             next=0,
-            origin=recorder.link(LaunchOrigin(node, variant, shown, keys, tables)),
+            origin=recorder.link(LaunchOrigin(node, variant, shown, keys, tables, None if code else nest)),
             kernel=recorder.link(code) if code else 0,
             tasks=tasks,
             scratch_bytes=scratch_bytes,
