@@ -1,6 +1,6 @@
 """The `.rirm` format of a saved module: a zip of its options, its graph as text, and its weights as bytes.
 
-It holds neither pickle nor machine code. docs/reference/deploy.md describes it.
+It holds neither pickle nor machine code. docs/reference/limits.md describes it.
 """
 
 import json

@@ -1,6 +1,7 @@
 """Writes docs/reference/ops.md from the converter tables. Run it as `python -m tests.ops_page`."""
 
 from collections import defaultdict
+from textwrap import fill
 
 from onnx import defs
 
@@ -14,23 +15,21 @@ PAGE = ROOT / "docs" / "reference" / "ops.md"
 TEMPLATE = """\
 # Supported ops
 
-`python -m tests.ops_page` writes this page from the converter tables.
+These are compiled, and any other stays with its framework. `python -m tests.ops_page` writes this page.
 
 ## ONNX
 
-[onnx.md](onnx.md) gives their rules and limits.
+[ONNX models](onnx.md) gives their rules and limits.
 
-| Op | Opsets |
+| Opsets | Ops |
 |---|---|
 {onnx}
 
 ## PyTorch
 
-These are the `aten` operators that the importer converts. [pytorch.md](pytorch.md) gives their rules and
-limits.
+These `aten` operators are what the functions and modules export to. [PyTorch models](pytorch.md) gives their
+rules and limits.
 
-| Operator | Overloads |
-|---|---|
 {aten}
 """
 
@@ -44,23 +43,21 @@ def is_accepted(op, opset):
 
 
 def onnx_rows():
-    latest = defs.onnx_opset_version()
+    latest, ops = defs.onnx_opset_version(), defaultdict(list)
     for op in sorted(CONVERTERS):
         opsets = [opset for opset in range(1, latest + 1) if is_accepted(op, opset)]
-        yield f"| {op} | {opsets[0]} {'and later' if opsets[-1] == latest else f'to {opsets[-1]}'} |"
+        ops[opsets[0], opsets[-1]].append(op)
+    for (first, last), names in sorted(ops.items()):
+        yield f"| {f'From {first}' if last == latest else f'{first} to {last}'} | {', '.join(names)} |"
 
 
-def aten_rows():
-    overloads = defaultdict(list)
-    for target in sorted(table._CONVERTERS):
-        if target.startswith("aten."):
-            _, name, overload = target.split(".")
-            overloads[name].append(overload)
-    return (f"| `{name}` | {', '.join(overloads[name])} |" for name in sorted(overloads))
+def aten_names():
+    names = {target.split(".")[1] for target in table._CONVERTERS if target.startswith("aten.")}
+    return fill(", ".join(f"`{name}`" for name in sorted(names)), width=120)
 
 
 def page():
-    return TEMPLATE.format(onnx="\n".join(onnx_rows()), aten="\n".join(aten_rows()))
+    return TEMPLATE.format(onnx="\n".join(onnx_rows()), aten=aten_names())
 
 
 if __name__ == "__main__":

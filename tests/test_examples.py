@@ -1,10 +1,12 @@
-"""The examples, and the README's Python, run and give their framework's answer.
+"""The examples and the manual's code run, and give their framework's answer or the output that is shown.
 
 tests/deploy/ runs the C and Dask examples, and tests/passes/gradients/ the one that trains.
 """
 
+import doctest
 import re
 import runpy
+import subprocess
 import sys
 from pathlib import Path
 
@@ -19,10 +21,13 @@ from PIL import Image
 import resample_ir as rir
 from resample_ir.ir.types import DType
 from resample_ir.tools.compare import compare, tolerance
-from tests.cli.command import succeed
+from tests.cli.command import invoke, succeed
+from tests.deploy.toolchain import need
 from tests.support.checks import ROOT, code_blocks
 
 EXAMPLES = ROOT / "examples"
+GUIDE = sorted(str(page.relative_to(ROOT)) for page in ROOT.glob("docs/guide/*.md"))
+PAGES_THAT_RUN = ["README.md", "docs/reference/python.md", *GUIDE]
 
 
 @pytest.fixture(autouse=True)
@@ -91,9 +96,45 @@ def test_the_preprocessing_graph_agrees_with_pytorch(size):
     assert len(rir.compile(rir.load("examples/preprocess.json")).kernels) == 1
 
 
-def test_the_python_in_the_readme(capsys):
-    exec("".join(code_blocks("README.md", "python")), {})
-    assert "kernel" in capsys.readouterr().out
+def run_commands(block):
+    """What a shell block prints. A command succeeds, unless it has a comment such as `# exits with 3`."""
+    printed = ""
+    for line in block.replace("\\\n", "").splitlines():
+        command, _, status = line.partition("# exits with ")
+        if command.startswith("resample-ir "):
+            result = invoke(command.removeprefix("resample-ir "))
+            assert result.exit_code == int(status or 0), result.output
+            printed += result.output
+        else:
+            need(command.split()[0])
+            printed += subprocess.check_output(command, shell=True, text=True)
+    return printed
+
+
+@pytest.mark.usefixtures("real_borders")
+@pytest.mark.parametrize("page", PAGES_THAT_RUN)
+def test_a_page_runs_and_prints_what_it_shows(page, capsys):
+    """Its `python` and `sh` blocks run in order, and a `text` block is the output of the one before it.
+
+    In that output `...` stands for anything. Code that cannot run here is marked `py` or `bash`.
+    """
+    names, printed = {"__name__": "page"}, None
+    text = (ROOT / page).read_text(encoding="utf-8")
+    for language, block in re.findall(r"^```(\w*)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
+        if language == "python":
+            exec(block, names)
+            printed = capsys.readouterr().out
+        elif language == "sh":
+            printed = run_commands(block)
+        elif language == "text":
+            assert doctest.OutputChecker().check_output(block, printed, doctest.ELLIPSIS), printed
+    assert printed is not None
+
+
+def test_the_c_in_the_guide_is_from_its_example():
+    (excerpt,) = code_blocks("docs/guide/deploy.md", "c")
+    program = (EXAMPLES / "run_exported.c").read_text()
+    assert [line for line in excerpt.splitlines() if line not in program] == []
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/reference/cli.md"])

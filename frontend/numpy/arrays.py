@@ -199,7 +199,7 @@ class TracedArray(Traced, NDArrayOperatorsMixin):
             raise NeedsValues(
                 "this needs the array's values, which a trace does not have; look them up with np.take, "
                 "write only to arrays that the function makes, "
-                "and use the operations that docs/reference/jit.md lists"
+                "and use the operations that docs/reference/python.md lists"
             )
         return np.array(real, dtype, copy=copy or None)
 

@@ -43,7 +43,7 @@ def _called(
 ) -> Any:
     try:
         if converter is None:
-            raise ResampleError("it cannot be traced; docs/reference/jit.md lists what can")
+            raise ResampleError("it cannot be traced; docs/reference/python.md lists what can")
         try:
             inspect.signature(converter).bind(*arguments, **options)
         except TypeError as error:

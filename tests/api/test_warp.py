@@ -17,7 +17,6 @@ from resample_ir.api import warping
 from resample_ir.backends.llvm.core.loading import loaded
 from resample_ir.ir.types import DType
 from resample_ir.tools.compare import compare, tolerance
-from tests.support.checks import code_blocks
 
 SCIPY_MODES = {
     "constant": "grid-constant",
@@ -474,11 +473,3 @@ def test_a_new_matrix_or_size_compiles_nothing(modules):
 def test_refusals(arguments, message):
     with pytest.raises(rir.ResampleError, match=f"^warp: .*{re.escape(message)}"):
         rir.warp(**{"x": np.zeros((3, 4, 5), np.uint8), "matrix": IDENTITY} | arguments)
-
-
-def test_the_example_in_the_docs():
-    names = {}
-    exec(code_blocks("docs/reference/warp.md", "python")[0], names)
-    assert np.array_equal(names["turned"], np.rot90(names["image"]))
-    assert np.array_equal(names["shifted"], np.roll(names["image"], -3, axis=1))
-    assert names["crops"].shape == (8, 16, 16, 3)

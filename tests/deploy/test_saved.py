@@ -20,7 +20,7 @@ from resample_ir.backends.llvm.core.jit import runnable_architectures
 from resample_ir.frontend.saved import read_saved
 from resample_ir.ir.types import DType
 from tests.deploy.models import Network, Vignette, assert_close, image
-from tests.support.checks import ROOT, code_blocks
+from tests.support.checks import ROOT
 from tests.support.graphs import build, noise
 
 # Written by release 0.1.0. Never write it again: every later release must open it as it is.
@@ -246,12 +246,3 @@ def test_damage_anywhere_is_refused_or_changes_nothing(compression):
         except rir.ResampleError:
             continue
         assert saved == whole
-
-
-def test_the_python_in_the_manual(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    Path("examples").symlink_to(ROOT / "examples")
-    names = {}
-    exec("".join(code_blocks("docs/reference/deploy.md", "python")), names)
-    assert names["tensor"].shape == (1, 3, 224, 224)
-    assert rir.load("preprocess.rirm") == rir.load("examples/preprocess.json")

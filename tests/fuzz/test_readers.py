@@ -1,4 +1,4 @@
-"""The reader fuzzer's quick mode. docs/reference/limits.md gives the long one."""
+"""The reader fuzzer's quick mode. CONTRIBUTING.md gives the long one."""
 
 from collections import Counter
 

@@ -30,7 +30,7 @@ class Strategy(StrEnum):
 
     PERMUTE = "permute"  # load the run that a vector of outputs reads, and shuffle it for each tap
     QUADS = "quads"  # the same for u8 in fixed point, four taps to a shuffle
-    SHUFFLE = "shuffle"  # shuffle bytes out of a few windows of the source, for up to four taps
+    SHUFFLE = "shuffle"  # shuffle bytes out of a few windows of the source, for up to six taps
     HALVE = "halve"  # the means of pairs of pixels of u8, by constant shuffles
     BAND = "band"  # u8 in fixed point, with vectors across a band of rows, which share their taps
     PIXELS = "pixels"  # load all channels of each tap of each output at once

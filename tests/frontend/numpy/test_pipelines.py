@@ -10,7 +10,6 @@ from PIL import Image
 
 import resample_ir as rir
 from tests.frontend.numpy.oracle import assert_same, check_compiled, check_interpreted, photo
-from tests.support.checks import code_blocks
 
 MEAN, STD = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
 SIZES = [
@@ -137,11 +136,6 @@ def test_a_frame_is_converted_resized_and_normalized_in_one_kernel(size):
         prepared(*planes), normalized(cv2.resize(cv2.cvtColor(frame, cv2.COLOR_YUV2BGR_NV12), (64, 36)))
     )
     assert len(rir.compile(prepared.graph(*planes)).kernels) == 1
-
-
-def test_the_python_in_the_manual():
-    exec("".join(code_blocks("docs/reference/jit.md", "python")), names := {})
-    assert (names["batch"].shape, names["tensor"].shape) == ((3, 3, 224, 224), (360, 640, 3))
 
 
 # Each makes the next `x`, of three axes, from `x`, the arguments `n` and `flag`, and two small constants.

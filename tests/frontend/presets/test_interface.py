@@ -197,7 +197,7 @@ def test_bad_arrays_are_refused(x, message, like):
 
 
 def test_the_manual_lists_each_librarys_modes():
-    rows = [row.split("|") for row in (DOCS / "resize.md").read_text(encoding="utf-8").splitlines()]
+    rows = [row.split("|") for row in (DOCS / "python.md").read_text(encoding="utf-8").splitlines()]
     header = next(row for row in rows if row[1:2] == [" `mode` "] and " `torch` " in row)
     table = [row for row in rows if len(row) == len(header) and row != header and "`" in row[1]]
     for like, library in LIBRARIES.items():
@@ -216,7 +216,7 @@ def preset_graph(**attributes):
 
 
 def test_the_json_example_gives_pillows_pixels(tmp_path):
-    section = (DOCS / "json.md").read_text(encoding="utf-8").split("### Presets")[1]
+    section = (DOCS / "json.md").read_text(encoding="utf-8").split("## Presets")[1]
     graph = load(tmp_path, json.loads(re.search(r"```json\n(.*?)```", section, re.DOTALL)[1]))
     x = noise((300, 250, 3), np.uint8)
     expected = np.asarray(Image.fromarray(x).resize((224, 224), Image.Resampling.BICUBIC))

@@ -12,7 +12,7 @@ from tests.support.checks import skip_for_want_of
 _FLAGS = (
     "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
     "--disable-component-update --disable-sync --allow-file-access-from-files "
-    "--enable-logging=stderr --dump-dom"
+    "--enable-logging=stderr"
 )
 # The page allows no script but its own, so the questions are asked from a frame around it.
 _HARNESS = """<!DOCTYPE html><meta charset="utf-8">
@@ -29,21 +29,25 @@ onload = () => {
 </script>"""
 
 
-def ask(folder, page, script, dark=False):
-    """What `script` returns. It has `page`, `view`, `all`, `texts` and `click`."""
+def chromium(folder, dark=False):
+    """The start of a command line that keeps its profile in `folder`."""
     browser = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     if browser is None:
         skip_for_want_of("Chromium")
-    (folder / "page.html").write_bytes(page.encode())
-    (folder / "harness.html").write_bytes(_HARNESS.replace("SCRIPT", script).encode())
-    command = [
+    return [
         browser,
         *_FLAGS.split(),
         *["--no-sandbox"] * (os.geteuid() == 0),  # as root it does not start otherwise
         f"--user-data-dir={folder / 'profile'}",
         f"--blink-settings=preferredColorScheme={int(not dark)}",
-        (folder / "harness.html").as_uri(),
     ]
+
+
+def ask(folder, page, script, dark=False):
+    """What `script` returns. It has `page`, `view`, `all`, `texts` and `click`."""
+    (folder / "page.html").write_bytes(page.encode())
+    (folder / "harness.html").write_bytes(_HARNESS.replace("SCRIPT", script).encode())
+    command = [*chromium(folder, dark), "--dump-dom", (folder / "harness.html").as_uri()]
     done = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=300, check=True)
     assert "CONSOLE" not in done.stderr
     answer = json.loads(html.unescape(re.search(r"<output>(.*?)</output>", done.stdout, re.DOTALL)[1]))
