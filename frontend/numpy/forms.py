@@ -13,7 +13,7 @@ import numpy as np
 
 from resample_ir.ir.types import Array
 from resample_ir.support.errors import ResampleError
-from resample_ir.support.hosts import host_view
+from resample_ir.support.hosts import host_view, lazy_kind
 
 NUMBER_TYPES = {bool: np.dtype(np.bool_), int: np.dtype(np.int64), float: np.dtype(np.float64)}
 _COMPARED_BY_VALUE = (type(None), str, bytes, enum.Enum, np.dtype, type, range, type(...))
@@ -88,7 +88,8 @@ def argument_form(value: Any, arrays: list[Array]) -> Any:
         any(hasattr(kind, name) for name in ("__array__", "__array_interface__", "__dlpack__"))
         and kind is not type
     ):
-        raise ResampleError(f"only NumPy's arrays are traced, not a {kind.__name__}; pass np.asarray of it")
+        given = lazy_kind(value) or f"a {kind.__name__}; pass np.asarray of it"
+        raise ResampleError(f"only NumPy's arrays are traced, not {given}")
     return Fixed(value)
 
 

@@ -39,7 +39,14 @@ from resample_ir.ir.types import Array, DType, TensorType
 from resample_ir.runtime.module import Module
 from resample_ir.runtime.tracers import one_step_for_dynamo
 from resample_ir.support.errors import ResampleError, located
-from resample_ir.support.hosts import host_view, is_being_traced, is_on_device, is_torch, to_torch
+from resample_ir.support.hosts import (
+    host_view,
+    is_being_traced,
+    is_dask_array,
+    is_on_device,
+    is_torch,
+    to_torch,
+)
 from resample_ir.support.recent import Recent
 
 _MOST_MODULES = 64
@@ -79,7 +86,8 @@ def resize(
     also has `box`: the part (x0, y0, x1, y1) of the source to resize, whose ends may lie within pixels.
 
     `out` takes a dense array to write the result to, and is returned. `threads` defaults to the cores that
-    the process may use. A CUDA tensor or a CuPy array is resized on its GPU.
+    the process may use. A CUDA tensor or a CuPy array is resized on its GPU. A Dask array gives a lazy one,
+    whose tasks default to one thread.
     """
     options, form = (axes, mode, like, antialias, align_corners, size_rule, alpha, threads), None
     if out is None and (array := x if type(x) is np.ndarray else plain_array(x)) is not None:
@@ -91,6 +99,10 @@ def resize(
             from resample_ir.api.jit_calls import traced_resize
 
             return traced_resize(tracer, x, size, scale, box, options, out)
+        if is_dask_array(x):
+            from resample_ir.api.chunked.resizing import chunked_resize
+
+            return chunked_resize(x, checked_request(size, scale, box, *options[:-1]), out, threads)
         if not (is_pil_image(x) or has_foreign_type(x)):
             module, numbers = _prepared(x, size, scale, box, *options)
             check_place_of_out(out, x)
@@ -168,7 +180,7 @@ def _prepared(x: Any, size: Any, scale: Any, box: Any, *options: Any) -> tuple[R
     request = suited_to(request, dtype, array.shape, is_torch(x))
     if is_traced:
         return traced_runner(resize_graph(request, dtype, array.ndim), threads), lengths
-    request, numbers = _numbers_as_inputs(request, array.ndim)
+    request, numbers = numbers_as_inputs(request, array.ndim)
     return _module(request, dtype, array.ndim, on_device, threads), numbers
 
 
@@ -188,7 +200,7 @@ def _module(request: Request, dtype: DType, rank: int, on_device: bool, threads:
     return new_module(resize_graph(request, dtype, rank), on_device, threads)
 
 
-def _numbers_as_inputs(request: Request, rank: int) -> tuple[Request, list[Array]]:
+def numbers_as_inputs(request: Request, rank: int) -> tuple[Request, list[Array]]:
     """The request with elements of an input for its numbers, so that new ones cost only a plan.
 
     Sizes and scales that will be refused stay in the request, so that the error shows them.

@@ -59,6 +59,7 @@ from resample_ir.runtime.tracers.arguments import Lengths, constant, for_checkin
 from resample_ir.support.errors import ResampleError, located
 from resample_ir.support.hosts import (
     is_being_traced,
+    is_dask_array,
     is_differentiated,
     is_on_device,
     is_torch,
@@ -102,6 +103,7 @@ def warp(
     the process may use.
 
     A CUDA tensor or a CuPy array is warped on its GPU, by a transform that is there or on the host.
+    A Dask array takes a matrix and gives a lazy one, whose tasks default to one thread.
     """
     key: Hashable = None
     if type(x) is type(matrix) is np.ndarray and flow is grid is out is None:
@@ -119,6 +121,10 @@ def warp(
             from resample_ir.api.jit_warps import traced_warp
 
             return traced_warp(tracer, x, name, given, size, axes, mode, padding, fill, out, threads)
+        if is_dask_array(x):
+            from resample_ir.api.chunked.warping import chunked_warp
+
+            return chunked_warp(x, name, given, size, axes, mode, padding, fill, out, threads)
         with located("x"):
             needs_stand_in = is_pil_image(x) or has_foreign_type(x)
     if needs_stand_in:
@@ -133,7 +139,7 @@ def warp(
         if is_torch(fill) and (is_traced or is_differentiated(fill)):
             options = {"size": size, "axes": axes, "mode": mode, "padding": padding, "threads": threads}
             return _with_fill_as_data(x, fill, {name: given, **options}, out, is_traced)
-        module, added, inputs = _prepared(x, name, given, size, axes, mode, padding, fill, threads, is_traced)
+        module, added, inputs = prepared(x, name, given, size, axes, mode, padding, fill, threads, is_traced)
         check_place_of_out(out, x)
         if key and not added and are_plain(axes, mode, padding, fill, threads, size if is_torch(x) else None):
             familiar = (FamiliarCudaWarp if is_torch(x) else FamiliarWarp)(cast(Module, module), axes, inputs)
@@ -176,7 +182,7 @@ def _through_stand_in(x: Any, axes: Any, mode: Any, fill: Any, out: Any, others:
         return stand_in.restored(result)
 
 
-def _prepared(
+def prepared(
     x: Any,
     name: str,
     given: Any,

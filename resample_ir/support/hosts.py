@@ -10,11 +10,22 @@ from resample_ir.support.errors import ResampleError
 
 _Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 _NUMPY_TYPES = np.ndarray | np.generic
+_LAZY_ARRAYS = {
+    ("dask", "Array"): "a Dask array, which only resize and warp take, as x; use compute() or map_blocks",
+    ("zarr", "Array"): "a Zarr array; read it with x[...], or wrap it with dask.array.from_zarr",
+    ("h5py", "Dataset"): "an HDF5 dataset; read it with x[...], or wrap it with dask.array.from_array",
+    ("xarray", "DataArray"): "a DataArray, whose coordinates would no longer hold; pass its .data",
+}
 
 
 def is_torch(value: Any) -> bool:
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(value, torch.Tensor)
+
+
+def is_dask_array(value: Any) -> bool:
+    module = sys.modules.get("dask.array")
+    return module is not None and isinstance(value, module.Array)
 
 
 def requires_grad(value: Any) -> bool:
@@ -95,7 +106,8 @@ def host_view(value: Any) -> _Array:
             raise ResampleError('the array is on a GPU; compile with target="cuda", or copy it to the host')
         if hasattr(value, "__dlpack__"):
             return _dlpack_view(value)
-        raise ResampleError(f"expected a NumPy array or a torch tensor, not {type(value).__name__}")
+        given = lazy_kind(value) or type(value).__name__
+        raise ResampleError(f"expected a NumPy array or a torch tensor, not {given}")
     torch = sys.modules["torch"]
     if not value.is_cpu:
         advice = 'compile with target="cuda", or ' if value.is_cuda else ""
@@ -108,6 +120,11 @@ def host_view(value: Any) -> _Array:
         return array
     except (TypeError, RuntimeError) as error:
         raise ResampleError(f"the tensor cannot be read in place: {error}") from None
+
+
+def lazy_kind(value: Any) -> str | None:
+    """What it is and what to do, if it is an array that may be too large to be read unasked."""
+    return _LAZY_ARRAYS.get((type(value).__module__.partition(".")[0], type(value).__name__))
 
 
 def _dlpack_view(value: Any) -> _Array:

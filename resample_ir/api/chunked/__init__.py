@@ -1,0 +1,1 @@
+"""`resize` and `warp` of a Dask array. Nothing here is imported until one is given."""
