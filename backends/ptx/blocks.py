@@ -1,4 +1,10 @@
-"""What one block of threads does for one nest."""
+"""What one block of threads does for one nest. Unless it is `staged` or has `teams`, a thread has one item:
+
+item = block * BLOCK_THREADS + tid.x
+if item < items:
+    outer, x = the digits of item               x is a vector of the row
+    for c in channels:  result[outer, x, c] = program(loads, resampled values, samples)
+"""
 
 from collections.abc import Sequence
 from functools import partial

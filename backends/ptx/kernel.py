@@ -1,4 +1,13 @@
-"""The entries of GPU kernels. Each hands its blocks, and their arguments, to one or more nests."""
+"""The entries of GPU kernels. Each hands its blocks, and their arguments, to one or more nests.
+
+kernel(blocks0, words0..., blocks1, words1...):         a fill and a resize, say, in one launch
+    block = ctaid.x
+    if block < blocks0:  block0(words0, block);  return
+    block -= blocks0
+    if block < blocks1:  block1(words1, block);  return
+
+A nest with 64-bit positions has a launch to itself, and steps through its blocks by the size of the grid.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache

@@ -49,7 +49,12 @@ class _ByteFilter(RowFilter):
 
 
 class Quads(_ByteFilter):
-    """The outputs that share `run` bytes shuffle their quads out of them, and the run steps on by four."""
+    """The outputs that share `run` bytes shuffle their quads out of them, and the run steps on by four.
+
+    for k in steps:
+        quads[:] = shuffle(the `run` bytes at row[starts[group] + 4 * k] of each group, indices[block])
+        total[:] += (bytes 0 and 2 of quads[:]) . their weights + (bytes 1 and 3) . theirs
+    """
 
     def pack(self, table: NativeTable, source: SourceRow) -> Packed:
         starts, _ = table.spans(source.step, self.run // 4, firsts_only=True)
@@ -76,7 +81,10 @@ class Quads(_ByteFilter):
 
 
 class ByteDot(_ByteFilter):
-    """Each output has `run` lanes to itself, which step through its quads and are then added up."""
+    """Each output has `run` lanes to itself, which step through its quads and are then added up.
+
+    The loops are those of `Dot`, with a quad in each lane, which is weighed as in `Quads`.
+    """
 
     def pack(self, table: NativeTable, source: SourceRow) -> Packed:
         return self._weights(table, source.step, self.run) | {"offsets": first_offsets(table, source.step, 1)}

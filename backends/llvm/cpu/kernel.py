@@ -1,4 +1,14 @@
-"""The loops of a CPU kernel. With nothing to resample they are the map, reduce and scatter skeletons."""
+"""The loops of a CPU kernel. With nothing to resample they are the map, reduce and scatter skeletons.
+
+for task in first .. last:                  a position on the outer axes, a strip of rows and a tile
+    for y in its strip:
+        prepare the source rows of y        if it resamples; `separable` has the five ways
+        for x in its tile:                  in vectors; `located` makes this two loops
+            compute what no channel changes, such as the coordinates to sample at
+            for c in channels:              a loop, or unrolled, or across the lanes
+                result[y, x, c] = program(loads, resampled values, samples)
+        send the row past the caches        if it streams
+"""
 
 from dataclasses import replace
 from typing import Any

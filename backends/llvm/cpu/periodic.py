@@ -22,6 +22,10 @@ class Sliding(RowFilter):
     """Where every output has the taps of the one before, `period` further on, each tap is a shifted load.
 
     That leaves the vectors at the ends of the row, which meet padding. Another filter takes those.
+
+    if all the vector's outputs x[:] are regular:
+        for (sx, w) in the taps of the middle output:  total[:] += w * row[sx + (x[:] - middle) * period]
+    otherwise:  total[:] = at_ends(row, x)
     """
 
     def __init__(self, source: CpuSeparableForm, at_ends: RowFilter) -> None:

@@ -11,7 +11,15 @@ from resample_ir.ir.loops.program import is_whole
 
 
 class Pixels(RowFilter):
-    """Each output weighs the same number of consecutive positions, which may run on into cleared padding."""
+    """Each output weighs the same number of consecutive positions, which may run on into cleared padding.
+
+    With 8 lanes and three channels, where `r0 g0 b0 .` is one load, of tap `k` of output 0:
+
+    for k in taps:
+        totals[0] += (r0 g0 b0 . r4 g4 b4 .) * (w0 w0 w0 w0 w4 w4 w4 w4)
+        totals[1] += (r1 g1 b1 . r5 g5 b5 .) * (w1 w1 w1 w1 w5 w5 w5 w5)        and so on, up to totals[3]
+    shuffle the totals into  r0 g0 b0 r1 g1 b1 r2 g2 | b2 r3 ...
+    """
 
     def pack(self, table: NativeTable, source: SourceRow) -> Packed:
         taps = self.form.count or table.reach

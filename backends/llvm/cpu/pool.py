@@ -2,6 +2,14 @@
 
 The caller posts a ticket for each helper and starts on the tasks itself. When they run out it takes
 back the tickets that nobody has claimed, so it never waits for a thread that is still waking up.
+
+    caller                                              worker
+    post a ticket for each helper                       forever:
+    work                                                    wait for a ticket
+    for each helper:                                        work
+        take a ticket back, or wait for a `FINISHED`        post `FINISHED`
+
+    work:   while (first = atomic_add(next task, grain)) < tasks:  kernel(first, min(first + grain, tasks))
 """
 
 from typing import Any

@@ -1,4 +1,7 @@
-"""The strategies for resampling along a row. Each packs its own table and emits its reader."""
+"""The strategies for resampling along a row. Each packs its own table and emits its reader.
+
+Each class shows what it emits for one vector of outputs. A name that ends in `[:]` has a value for each lane.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -75,6 +78,11 @@ class FlatByteFilter(RowFilter):
 
 
 class Broadcast(RowFilter):
+    """The lanes are channels of one output `x`, so they share its taps.
+
+    for k in taps:  total[:] += weights[x, k] * row[indices[x, k], :]
+    """
+
     def pack(self, table: NativeTable, source: SourceRow) -> Packed:
         return pack_taps(table, self.form, self.dtype)
 
@@ -116,6 +124,12 @@ class _PerLane(RowFilter):
 
 
 class Permute(_PerLane):
+    """All the taps of a block lie in `run` elements, which are loaded once.
+
+    registers = row[starts[block] : starts[block] + run]
+    for k in taps:  total[:] += weights[block, k, :] * shuffle(registers, indices[block, k, :])
+    """
+
     def pack(self, table: NativeTable, source: SourceRow) -> Packed:
         # A source that is read in place has no padding to read into.
         starts, _ = table.spans(
@@ -144,6 +158,13 @@ class Permute(_PerLane):
 
 
 class LaneLoads(_PerLane):
+    """Strategy `gather`, which takes any table.
+
+    for k in taps:
+        for each lane:  pixels[lane] = row[offsets[block, k, lane]]
+        total[:] += weights[block, k, :] * pixels[:]
+    """
+
     def pack(self, table: NativeTable, source: SourceRow) -> Packed:
         offsets, packed = self._by_tap(table, source.step, DType.I64, source.stride, None)
         span = (
@@ -180,7 +201,12 @@ class LaneLoads(_PerLane):
 
 
 class Dot(RowFilter):
-    """Each output has `run` lanes to itself, which step through its taps and are then added up."""
+    """Each output has `run` lanes to itself, which step through its taps and are then added up.
+
+    for k in steps:
+        for each output j:  sums[j] += weights[block, k, j] * the `run` elements at row[first[j] + k * run]
+    total[j] = the sum of the lanes of sums[j]          for all j at once, by adding even lanes to odd ones
+    """
 
     def pack(self, table: NativeTable, source: SourceRow) -> Packed:
         steps = divided_up(table.reach, self.run)

@@ -1,6 +1,7 @@
 """The separable skeleton on a CPU: five ways to supply the resampled values of each row of a task.
 
-At most a few rows of a tile are ever buffered, in the thread's scratch memory.
+At most a few rows of a tile are ever buffered, in the thread's scratch memory. Each class shows its loops for
+one output row `y`, in which `(sy, wy)` are the taps of `y`, and `filter` is the `RowFilter` of the strategy.
 """
 
 from abc import ABC, abstractmethod
@@ -82,7 +83,10 @@ class Resampler(ABC):
 
 
 class _Unbuffered(Resampler):
-    """The row axis is not resampled, so each output vector blends source vectors as it needs them."""
+    """The row axis is not resampled, so each output vector blends source vectors as it needs them.
+
+    for x in the tile:  value[x] = the sum of wy * source[sy, x]
+    """
 
     def _start_row(self, outer: Sequence[Val]) -> ResampledRow:
         loops, axes = self.loops, self._outer_taps(outer)
@@ -151,6 +155,14 @@ class _Filtered(Resampler):
 
 
 class _RowLast(_Filtered):
+    """The source rows are blended into one, so the filter runs once for each output row.
+
+    for sx in the tile's window:  buffer[sx] = the sum of wy * source[sy, sx]
+    for x in the tile:            value[x] = filter(buffer, x)
+
+    A single source row that the filter can read in place skips the first loop.
+    """
+
     def _start_row(self, outer: Sequence[Val]) -> ResampledRow:
         loops, axes = self.source_loops, self._outer_taps(outer)
         # Where lanes need not know their channel, the channels are sorted once and not for every tap.
@@ -196,7 +208,10 @@ class _RowLast(_Filtered):
 
 
 class _RowInline(_Filtered):
-    """Where no two outputs share a source row, a ring would only be a detour."""
+    """Where no two outputs share a source row, a ring would only be a detour.
+
+    for x in the tile:  value[x] = the sum of wy * filter(source[sy], x)
+    """
 
     def _start_row(self, outer: Sequence[Val]) -> ResampledRow:
         axes, filter = self._outer_taps(outer), self.filter
@@ -214,7 +229,16 @@ class _RowInline(_Filtered):
 
 
 class _RowFirst(_Filtered):
-    """Resampled source rows wait in a ring, each tagged with its position on the last outer axis."""
+    """Resampled source rows wait in a ring, each tagged with its position on the last outer axis.
+
+    for sy in the taps of y:
+        slot = sy % length
+        if tags[slot] != sy:                        so rows that outputs share are filtered once in a task
+            tags[slot] = sy
+            for sx in the tile's window:  buffer[sx] = source[sy, sx]       unless it is read in place
+            for x in the tile:            ring[slot, x] = filter(buffer, x)
+    for x in the tile:  value[x] = the sum of wy * ring[sy % length, x]
+    """
 
     def __init__(self, task: Task, loops: RowLoops, source: CpuSeparableForm, scratch: Pointer) -> None:
         super().__init__(task, loops, source, scratch)
@@ -272,7 +296,12 @@ class _RowFirst(_Filtered):
 
 
 class _Banded(_RowFirst):
-    """The ring is filled a band of rows at a time. Its rows repeat nothing, so they may start early."""
+    """The ring is filled a band of rows at a time. Its rows repeat nothing, so they may start early.
+
+    if tags[sy % length] != sy:
+        rows = the `height` rows from sy - sy % height
+        tags[rows % length], ring[rows % length] = rows, Band.resample(source[rows])
+    """
 
     def __init__(self, task: Task, loops: RowLoops, source: CpuSeparableForm, scratch: Pointer) -> None:
         super().__init__(task, loops, source, scratch)

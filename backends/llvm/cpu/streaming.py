@@ -2,6 +2,12 @@
 
 Such stores must fill whole cache lines, and rows start anywhere. So a row is computed into scratch
 memory and sent on from there. The part of a line that it leaves unfilled waits for the next row.
+
+    staged      kept |  this row                                      |
+    result    | line         | line         | line         | line         |
+                streamed       streamed       streamed       kept for the next row
+
+Where no row of the task adjoins, the part of a line at that end is copied with ordinary stores.
 """
 
 from dataclasses import replace

@@ -56,7 +56,10 @@ class ShiftPositions(Routine):
 
 @record()
 class MapPositions(Routine):
-    """Any index map on the source, in place. It makes the table a listed one, if it is not yet."""
+    """Any index map on the source, in place. It makes the table a listed one, if it is not yet.
+
+    for each tap (i, w) of each row:  i = border(start + step * i);  w = 0 if that is outside the source
+    """
 
     border: Border | None
 
@@ -95,6 +98,11 @@ class TransposeRows(Routine):
     """Each position gathers from the outputs that weigh it, in their order.
 
     A position between those that are read keeps one tap of weight zero, which spares kernels a branch.
+
+    for each tap (j, i, w) of the old:  readers[i] += 1                 a counting sort
+    for each position i:                entries[i] = the sum of max(readers, 1) before it
+    for each tap (j, i, w) of the old:  append (j, w) at entries[i]
+    for each position i:                write its row, with a tap of weight zero if it has no readers
     """
 
     unweighted: bool

@@ -7,6 +7,14 @@ microseconds of that, and would cost a tenth of a second whenever a call records
     release(frame)          free it
     execute(frame, instructions, first, stop)
                             write those registers, while a recording is being made
+
+    enter(scope):
+        for each recording of the scope:
+            for each instruction n:  register[n] = its meaning      `ENTER` calls enter; a `GUARD` may fail
+            if it ran to its end:    free what it borrowed, and return PLANNED
+            if a guard failed:       drop its launches and its memory, and try the next
+            otherwise:               return why it stopped
+        return MISSED                                               Python then records one more
 """
 
 from collections.abc import Callable

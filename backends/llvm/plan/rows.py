@@ -3,6 +3,10 @@
 A row's weights are a `run` of float64, `spacing` bytes apart, from its `entry`. They weigh consecutive
 positions from its `first`, or those that a *listed* table has at the same places in a second array.
 The weights that are zero are not taps. A row with no other has a run of one, and that counts as its tap.
+
+    output      first   entry   run   taps          weights
+    0           0       0       2     2             0.75 0.25           positions 0 and 1
+    1           1       16      3     2             0.5  0    0.5       positions 1 and 3
 """
 
 from collections.abc import Iterator
