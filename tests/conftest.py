@@ -32,6 +32,12 @@ settings.register_profile("long", settings.get_profile("default"), derandomize=F
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "default"))
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--refresh", action="store_true", help="Write the expected text of tests/filetests anew."
+    )
+
+
 def pytest_collection_finish():
     """Tracing makes millions of objects, and each full collection would walk the libraries too."""
     gc.collect()

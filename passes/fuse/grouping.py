@@ -107,7 +107,7 @@ class _Site:
         return site.moved(axis, _irregular(site.index[axis])) if mirrors else site
 
 
-def fuse(graph: Graph) -> Graph:
+def group_nodes(graph: Graph) -> Graph:
     """Replace all computing nodes by kernels.
 
     %0 = cast %x                    %0 = kernel %x, %y {

@@ -10,6 +10,7 @@ from resample_ir.cli.command_compile import compile
 from resample_ir.cli.command_convert import convert
 from resample_ir.cli.command_dump import dump
 from resample_ir.cli.command_identify import identify
+from resample_ir.cli.command_opt import SeveralPasses, opt
 from resample_ir.cli.command_run import run
 from resample_ir.cli.command_verify import verify
 
@@ -24,5 +25,5 @@ def resample_ir(version: options.Version = False) -> None:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # for onnxruntime as a peer, and in a split model
 
 
-for command in (run, verify, bench, dump, convert, compile, identify):
-    app.command()(terminal.reporting_errors()(command))
+for command in (run, verify, bench, dump, opt, convert, compile, identify):
+    app.command(cls=SeveralPasses if command is opt else None)(terminal.reporting_errors()(command))

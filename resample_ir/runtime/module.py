@@ -222,9 +222,9 @@ class Module:
         return dumps.listing(preview.plan, stage)
 
     def _preview(self, shapes: Mapping[str, Any]) -> Preview:
-        arrays = self._planner.stand_ins(shapes)
+        arrays, bindings = sizes_of(self, shapes)
         backend = reading_backend(self._preview_target(), self._planner.threads)
-        return self._planner.preview(arrays, self._preview_bindings(arrays), backend)
+        return self._planner.preview(arrays, bindings, backend)
 
     def _preview_bindings(self, stand_ins: Sequence[Array]) -> Bindings:
         return self._planner.bindings(stand_ins)
@@ -261,7 +261,7 @@ def module_numbered(number: int) -> Module:
     return _by_number[number]
 
 
-# For `resize`, `warp`, `jit`, the report and the profiler. As methods they would be public.
+# For `resize`, `warp`, `jit`, the tools and the profiler. As methods they would be public.
 
 
 def executable_of(module: Module) -> Executable:
@@ -278,6 +278,12 @@ def backend_of(module: Module) -> "Backend":
 
 def planner_of(module: Module) -> Planner:
     return module._planner
+
+
+def sizes_of(module: Module, shapes: Mapping[str, Any]) -> tuple[list[Array], Bindings]:
+    """Stand-ins for its inputs and params, and the lengths that they give."""
+    arrays = module._planner.stand_ins(shapes)
+    return arrays, module._preview_bindings(arrays)
 
 
 def preview_of(module: Module, shapes: Mapping[str, Any]) -> Preview:

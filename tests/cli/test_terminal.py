@@ -72,7 +72,9 @@ def test_start_up_loads_no_framework():
     assert not loaded & {"torch", "onnx", "onnxruntime", "PIL", "imagecodecs", "tifffile"}
 
 
-@pytest.mark.parametrize("command", ["convert", "dump", "run", "verify", "bench", "compile", "identify"])
+@pytest.mark.parametrize(
+    "command", ["convert", "dump", "opt", "run", "verify", "bench", "compile", "identify"]
+)
 def test_help_has_an_example_and_the_docs_have_every_flag(command):
     text = COLOUR.sub("", succeed(f"{command} --help"))
     assert f"Example: resample-ir {command} " in text

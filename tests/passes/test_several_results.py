@@ -8,7 +8,6 @@ import pytest
 
 import resample_ir as rir
 from resample_ir.ir.expr import Symbol
-from resample_ir.ir.ops.pointwise import Abs, Add, Neg
 from resample_ir.ir.ops.pool import Pool, Window
 from resample_ir.ir.tables.recipes import Combine
 from resample_ir.ir.types import DType, TensorType
@@ -41,73 +40,9 @@ def test_a_window_of_negative_zeros_gives_one():
     assert np.signbit(values).all()
 
 
-def both(move):
-    return lambda e, x: [move(e, y) for y in maxima_and_positions(e, x)]
-
-
-def with_work_around(e, x):
-    values, positions = maxima_and_positions(e, e.add(Abs(), e.add(Neg(), x)))
-    return e.add(Add(), positions, e.constant(np.arange(3).reshape(3, 1, 1))), e.cast(values, DType.F16)
-
-
 def with_a_reader_between(e, x):
     grown = resize(e, e.add(Pool(Combine.MAX, WINDOWS), x), {2: 40})
     return grown, e.add(Pool(Combine.ARGMAX, WINDOWS), x)
-
-
-def with_one_reshape_inside(e, x):
-    values, positions = (e.reshape(y, (3, 1, 5, 18)) for y in maxima_and_positions(e, x))
-    return e.add(Neg(), values), positions
-
-
-def with_one_reading_the_other(e, x):
-    values, positions = maxima_and_positions(e, x)
-    return values, e.add(Add(), e.cast(positions, DType.F32), values)
-
-
-def with_one_reading_the_other_from_afar(e, x):
-    values, positions = maxima_and_positions(e, x)
-    column = resize(e, values, {2: 1})
-    return e.add(Add(), e.cast(positions, DType.F32), column), column
-
-
-def with_one_flipped(e, x):
-    values, positions = maxima_and_positions(e, x)
-    return values, e.flip(positions, 2)
-
-
-def of_other_operands(e, x):
-    return maxima_and_positions(e, x)[0], maxima_and_positions(e, e.add(Neg(), x))[1]
-
-
-def of_other_windows(e, x):
-    return maxima_and_positions(e, x)[0], maxima_and_positions(e, x, (Window(1, 5), Window(2, 18)))[1]
-
-
-@pytest.mark.parametrize(
-    ("function", "counts"),
-    [
-        (with_work_around, [2]),
-        (with_a_reader_between, [2, 1]),
-        (with_one_reshape_inside, [2]),
-        (both(lambda e, y: e.reshape(y, (3, 90))), [2]),
-        (both(lambda e, y: e.transpose(y, (2, 0, 1))), [2]),
-        (both(lambda e, y: resize(e, e.cast(y, DType.F32), {1: 2})), [2, 1, 1]),
-        (with_one_reading_the_other, [1, 1]),
-        (with_one_reading_the_other_from_afar, [1, 1, 1]),
-        (with_one_flipped, [1, 1]),
-        (of_other_operands, [1, 1]),
-        (of_other_windows, [1, 1]),
-    ],
-)
-def test_siblings_merge_where_they_can_share_a_pass(function, counts):
-    module = checked(build(function, X), X, tolerance=1e-4)  # positions of up to 333 are blended
-    assert result_counts(module) == counts
-    for stage in ("fuse", "tile"):
-        text = module.dump(stage)
-        assert str(rir.parse(text)) == re.sub(r" *# .*\n", "", text)
-        assert_agrees(rir.evaluate(rir.parse(text), X), rir.evaluate(module.graph, X), 0)
-        assert_agrees(rir.compile(rir.parse(text))(X), module(X), 0)
 
 
 def test_views_at_dynamic_sizes():
@@ -198,11 +133,3 @@ def test_reductions_may_be_results(x):
 def test_an_unsafe_edit_is_refused(old, new, message):
     with pytest.raises(rir.ResampleError, match=re.escape(message)):
         rir.compile(rir.parse(PLANES.replace(old, new)))(X)
-
-
-def test_two_results_cannot_share_a_slot():
-    text = rir.compile(build(both(lambda e, y: resize(e, e.cast(y, DType.F32), {1: 2})), X)).dump("tile")
-    with pytest.raises(rir.ResampleError, match="slot 0 still holds a value that is needed"):
-        rir.compile(rir.parse(text.replace("slot = [0, 1]", "slot = [0, 0]")))(X)
-    edited = rir.compile(rir.parse(text.replace("slot = [0, 1]", "slot = [none, 0]")))
-    assert "slot = [1, 0]" in edited.dump("tile")

@@ -136,7 +136,7 @@ class Planner:
         def code(recorder: Recorder) -> None:
             PlanWriter(recorder, backend).write(graph, strides, offsets, Word.HEADER_END)
 
-        strides, script = self._strides(arrays), Script(code, "", self._result_words, _memory(backend))
+        strides, script = self.strides(arrays), Script(code, "", self._result_words, _memory(backend))
         script.is_pinned = True
         try:
             with within_memory(_TABLES):
@@ -160,7 +160,7 @@ class Planner:
                 arrays[number].elements[index] = load({float: LateFloat, int: LateInt, bool: LateBool}[kind])
             given: Any = arrays[:inputs]
             graph = self._laid_out(given, arrays[inputs:], self.bindings(given), backend)
-            PlanWriter(recorder, backend).write(graph, self._strides(given), offsets, next(words))
+            PlanWriter(recorder, backend).write(graph, self.strides(given), offsets, next(words))
 
         return Script(code, letters, self._result_words, _memory(backend))
 
@@ -169,10 +169,10 @@ class Planner:
     ) -> Graph:
         graph = specialize(self.fused, bindings)
         return pipeline.laid_out(
-            _laid_out_as(graph, outs) if outs else graph, self._strides(arrays), backend.target
+            _laid_out_as(graph, outs) if outs else graph, self.strides(arrays), backend.target
         )
 
-    def _strides(self, arrays: Sequence[Any]) -> dict[str, Strides]:
+    def strides(self, arrays: Sequence[Any]) -> dict[str, Strides]:
         return {name: array.strides for name, array in zip(self.signature.names, arrays, strict=True)}
 
 
