@@ -123,7 +123,8 @@ def draw_report():
         ]
         subprocess.run([*command, page.as_uri()], capture_output=True, check=True)
         with Image.open(shot) as picture:
-            picture.convert("RGB").quantize(128).save(FOLDER / "report.png", optimize=True)
+            above_the_stages = picture.crop((0, 0, 1280, 760)).convert("RGB")
+        above_the_stages.quantize(128).save(FOLDER / "report.png", optimize=True)
 
 
 if __name__ == "__main__":

@@ -139,7 +139,7 @@ def test_the_c_in_the_guide_is_from_its_example():
 
 @pytest.mark.parametrize("page", ["README.md", "docs/reference/cli.md"])
 def test_the_commands_in_the_docs(page):
-    commands = re.findall(r"resample-ir (\w+ examples/[^\n|#]*)", (ROOT / page).read_text())
+    commands = re.findall(r"resample-ir (\w+ examples/[^\n`#]*)", (ROOT / page).read_text())
     assert commands
     for command in commands:
         assert succeed(command) or Path(re.search(r"-o (\S+)", command)[1]).exists()
