@@ -5,7 +5,7 @@ from typing import Any
 from onnx import defs
 
 from resample_ir.frontend.onnx.node import Converter, OnnxNode
-from resample_ir.frontend.presets.resize import Request, resized
+from resample_ir.frontend.presets.resize import Request, default_mode, resized
 from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.graph import Value
 
@@ -49,12 +49,13 @@ def _preset_resize(emit: Emitter, node: OnnxNode) -> Value:
     antialias, align_corners = flag("antialias"), flag("align_corners")
     # A stored file that has neither of these means independent channels, and integers that round once.
     alpha, round_once = flag("alpha") is True, flag("round_once") is not False
+    like = node.attribute("like", "torch")
     request = Request(
         per_axis("size", node.integers("size")),
         per_axis("scale", node.numbers("scale")),
         tuple(node.integers("axes")) if node.has("axes") else None,
-        node.attribute("mode", "linear"),
-        node.attribute("like", "torch"),
+        node.attribute("mode", default_mode(like)),
+        like,
         antialias,
         align_corners,
         node.attribute("size_rule"),

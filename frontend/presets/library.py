@@ -81,11 +81,16 @@ class Library:
     modes: Mapping[str, Flags]
     scaled_length: Callable[[Any, Any], Dim]
     node: Callable[[Sampling, DType, Sequence[Extent]], Interpolate]
+    default_mode: str = "linear"
+    spellings: Mapping[str, str] = field(default_factory=dict)  # its own other names of modes
+    every_axis: bool = False  # whether a lone size or scale is for all axes, and not for the last two
     images_only: bool = False  # at most two axes
     size_rules: Mapping[str, SizeRule] = field(default_factory=dict)
     channels_last: bool = False  # whether its own arrays are HWC
     weighs_alpha: bool = False
     takes_box: bool = False
+    # Its own way to take an array that it blends through floats. The function resizes them.
+    blended: Callable[[Emitter, Value, Callable[[Value], Value]], Value] | None = None
     # The types that it rounds after each axis, halves away from zero, and what holds them in between.
     rounded_types: Mapping[DType, DType] = field(default_factory=dict)
     passes: Callable[[Sequence[Extent]], Sequence[Sequence[Extent]]] = lambda extents: [extents]

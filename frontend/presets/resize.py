@@ -3,19 +3,23 @@
 import math
 import operator
 from collections.abc import Collection, Sequence
-from functools import reduce
+from dataclasses import replace
+from functools import partial, reduce
 from itertools import pairwise
 from typing import Any
 
 from resample_ir.frontend.common.alpha import ALPHA_CHANNELS, has_alpha, premultiplied, unpremultiplied
 from resample_ir.frontend.common.blending import blending_type, stored
+from resample_ir.frontend.presets.learning import JAX, TENSORFLOW
 from resample_ir.frontend.presets.library import Extent, Library, Sampling, SizeRule
 from resample_ir.frontend.presets.pillow import PILLOW
 from resample_ir.frontend.presets.rules import MXNET, ONNX, OPENCV
+from resample_ir.frontend.presets.scientific import SCIPY, SKIMAGE
 from resample_ir.frontend.presets.torch import TORCH
 from resample_ir.ir.emitter import Emitter, normalize_axis
 from resample_ir.ir.expr import Dim, Scalar, apply, equal, floor, maximum, minimum, ratio
 from resample_ir.ir.graph import Value
+from resample_ir.ir.ops.interpolate import Interpolate
 from resample_ir.ir.ops.piecewise import Pad
 from resample_ir.ir.ops.views import Slice
 from resample_ir.ir.tables.filters import radius
@@ -25,7 +29,17 @@ from resample_ir.ir.types import DType, Shape
 from resample_ir.support.errors import ResampleError
 from resample_ir.support.records import record
 
-LIBRARIES = {"torch": TORCH, "onnx": ONNX, "pillow": PILLOW, "opencv": OPENCV, "mxnet": MXNET}
+LIBRARIES = {
+    "torch": TORCH,
+    "onnx": ONNX,
+    "pillow": PILLOW,
+    "opencv": OPENCV,
+    "mxnet": MXNET,
+    "scipy": SCIPY,
+    "skimage": SKIMAGE,
+    "jax": JAX,
+    "tensorflow": TENSORFLOW,
+}
 # Other names of modes, with the number of axes that each resizes when nothing else says.
 _SPELLINGS = {
     "bilinear": ("linear", 2),
@@ -51,6 +65,11 @@ class Request:
     box: tuple[Scalar, ...] | None = None  # x0, y0, x1, y1
 
 
+def default_mode(like: str) -> str:
+    _check_choice("like", like, LIBRARIES)
+    return LIBRARIES[like].default_mode
+
+
 def weighs_alpha(request: Request, dtype: DType, shape: Shape) -> bool:
     """Whether colour is to be weighed by alpha: as the request says, or else as its library would."""
     if request.alpha is not None:
@@ -69,8 +88,13 @@ def resized(emit: Emitter, x: Value, request: Request, *, round_once: bool = Fal
     node = library.node(sampling, x.dtype, extents)
     if not node.axes:
         return x
-    if x.dtype.is_float or node.filter is Filter.NEAREST:
+    if node.filter is Filter.NEAREST:
         return emit.add(node, x)
+    wide = blending_type(x.dtype, request.mode)
+    if library.blended:
+        return library.blended(emit, x, partial(_filtered, emit, node))
+    if x.dtype.is_float:
+        return _filtered(emit, node, x)
     if channel_axis is not None:
         # Pillow copies an image that keeps its size, and so spares the colours under a low alpha.
         unchanged = reduce(operator.and_, (extent.is_unchanged for extent in extents))
@@ -82,7 +106,21 @@ def resized(emit: Emitter, x: Value, request: Request, *, round_once: bool = Fal
         return result
     if x.dtype in library.rounded_types and not round_once:
         return _rounded_after_each_pass(emit, x, library, sampling, extents)
-    return stored(emit, emit.add(node, emit.cast(x, blending_type(x.dtype, request.mode))), x.dtype)
+    return stored(emit, _filtered(emit, node, emit.cast(x, wide)), x.dtype)
+
+
+def _filtered(emit: Emitter, node: Interpolate, x: Value) -> Value:
+    """A kernel filters two axes one after the other, but takes the product of the taps on any more.
+
+    So unless there are only two on each, every further axis gets a pass of its own.
+    """
+    if len(node.axes) <= 2 or (node.filter is Filter.LINEAR and not node.antialias):
+        return emit.add(node, x)
+    *outer, rows, columns = sorted(node.axes, key=lambda axis: axis.axis)
+    y = emit.cast(x, x.dtype.computed_as)
+    for axes in [(rows, columns), *((axis,) for axis in reversed(outer))]:
+        y = emit.add(replace(node, axes=axes), y)
+    return emit.cast(y, x.dtype)
 
 
 def _rounded_after_each_pass(
@@ -137,7 +175,7 @@ def _check_choice(what: str, word: str, legal: Collection[str], owner: str = "th
 def sampling_of(request: Request) -> Sampling:
     _check_choice("like", request.like, LIBRARIES)
     library = LIBRARIES[request.like]
-    mode, _ = _SPELLINGS.get(request.mode, (request.mode, None))
+    mode, _ = _SPELLINGS.get(request.mode, (library.spellings.get(request.mode, request.mode), None))
     _check_choice("mode", mode, library.modes, f"{request.like} has")
 
     def flag(name: str) -> bool:
@@ -156,7 +194,8 @@ def sampling_of(request: Request) -> Sampling:
 def axis_count(request: Request, rank: int) -> int:
     if request.axes is not None:
         return len(request.axes)
-    _, usual = _SPELLINGS.get(request.mode, (None, 1 if rank == 1 else 2))
+    takes_all = rank == 1 or (request.like in LIBRARIES and LIBRARIES[request.like].every_axis)
+    _, usual = _SPELLINGS.get(request.mode, (None, max(rank, 1) if takes_all else 2))
     return next((len(x) for x in (request.size, request.scale) if isinstance(x, tuple)), usual)
 
 

@@ -1,23 +1,25 @@
 """The graph behind `warp`. Lengths are symbolic and the transform is data, so one graph serves many calls."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from enum import StrEnum
 from functools import partial, reduce
 from typing import NamedTuple
 
 from resample_ir.frontend.common.blending import blending_type, stored
+from resample_ir.frontend.common.splines import spline_coefficients, spline_lobes
 from resample_ir.ir.emitter import Emitter
-from resample_ir.ir.expr import Dim, Element, Symbol
+from resample_ir.ir.expr import Dim, Element, Expr, Symbol
 from resample_ir.ir.graph import Graph, Value
 from resample_ir.ir.indexing import Border
-from resample_ir.ir.ops.pointwise import Abs, Add, Div, Equal, Floor, Less, Min, Mul, NotEqual, Or, Where
+from resample_ir.ir.ops.pointwise import Abs, Add, Div, Equal, Floor, Less, Min, Mul, NotEqual, Or, Sub, Where
 from resample_ir.ir.ops.sample import Sample, SampledAxis
 from resample_ir.ir.ops.sources import Linspace
 from resample_ir.ir.ops.views import Transpose
 from resample_ir.ir.tables.recipes import Filter
 from resample_ir.ir.types import DType, TensorType
 
+_SPLINE_MARGIN = 12  # scipy repeats the edge pixels so many times before it fits a spline to them
 _FAR = 2.0**60  # beyond every image, yet finite
 FARTHEST_IN_F32 = 2**14  # up to here, f32 holds a position to a thousandth of a pixel
 
@@ -49,14 +51,16 @@ class Warp(NamedTuple):
     border: Border
     fill: float | None  # None: it is the last input
     colour_axis: int | None = None  # if given, that input has a number for each position on this axis
+    missing_axes: int = 0  # so many of the first `axes` are in neither the grid nor the result
 
 
 def coordinate_dtype(image: DType, filter: Filter, reaches: Iterable[float]) -> DType:
     """For positions up to `reaches`. It is also the type that pixels are weighed in, so it must hold them.
 
-    Under nearest, the least error in a position that lies at a tie would pick another pixel.
+    Under nearest, the least error in a position that lies at a tie would pick another pixel. A spline is
+    scipy's, which works in f64.
     """
-    if filter is Filter.NEAREST or any(reach > FARTHEST_IN_F32 for reach in reaches):
+    if filter in (Filter.NEAREST, Filter.SPLINE) or any(reach > FARTHEST_IN_F32 for reach in reaches):
         return DType.F64
     return blending_type(image, filter)
 
@@ -81,29 +85,56 @@ def warp_graph(warp: Warp) -> Graph:
     coordinates = (_from_matrix if warp.transform.is_matrix else _from_field)(emit, warp, dtype)
     if warp.transform is not Transform.AFFINE:
         coordinates = [_finite(emit, x) for x in coordinates]
-    axes = tuple(SampledAxis(axis, warp.filter, warp.border) for axis in sorted(warp.axes))
-    by_axis = dict(zip(reversed(warp.axes), coordinates, strict=True))
-    coordinates = [by_axis[axis.axis] for axis in axes]
-    if warp.filter is Filter.NEAREST:
-        coordinates = [_rounded_half_up(emit, x) for x in coordinates]
+    by_axis = dict(sorted(zip(reversed(warp.axes), coordinates, strict=True)))
+    result = (_on_spline if warp.filter is Filter.SPLINE else _sampled)(emit, warp, image, by_axis)
+    return emit.finish("warp", [emit.squeeze(result, warp.axes[: warp.missing_axes])])
+
+
+def _fill(emit: Emitter, warp: Warp, image: Value) -> Value | float | Expr:
+    """A colour, lying along its axis, or else one number."""
     if warp.colour_axis is not None:
         fill = emit.input("fill", TensorType(colour_dtype(warp), (image.shape[warp.colour_axis],)))
-        colour = emit.unsqueeze(fill, [axis for axis in range(warp.rank) if axis != warp.colour_axis])
-        return emit.finish("warp", [_over_colour(emit, axes, image, coordinates, colour)])
-    if warp.fill is None:
-        emit.input("fill", TensorType(fill_dtype(warp.dtype), (1,)))
-    sample = Sample(axes, Element("fill", 0) if warp.fill is None else warp.fill)
+        return emit.unsqueeze(fill, [axis for axis in range(warp.rank) if axis != warp.colour_axis])
+    if warp.fill is not None:
+        return warp.fill
+    emit.input("fill", TensorType(fill_dtype(warp.dtype), (1,)))
+    return Element("fill", 0)
+
+
+def _sampled(emit: Emitter, warp: Warp, image: Value, by_axis: Mapping[int, Value]) -> Value:
+    axes = tuple(SampledAxis(axis, warp.filter, warp.border) for axis in by_axis)
+    coordinates, dtype, fill = list(by_axis.values()), warp.coordinate_dtype, _fill(emit, warp, image)
     if warp.filter is Filter.NEAREST:
-        result = emit.add(sample, image, *coordinates)
-    elif warp.fill is not None and has_infinite_fill(warp.filter, dtype, warp.fill):
+        coordinates = [_rounded_half_up(emit, x) for x in coordinates]
+    if isinstance(fill, Value):
+        return _over_colour(emit, axes, image, coordinates, fill)
+    sample = Sample(axes, fill)
+    if warp.filter is Filter.NEAREST:
+        return emit.add(sample, image, *coordinates)
+    if warp.fill is not None and has_infinite_fill(warp.filter, dtype, warp.fill):
         # Some of cubic's weights are negative, and would give the other infinity.
         blend = stored(emit, emit.add(Sample(axes), emit.cast(image, dtype), *coordinates), warp.dtype)
         edges = (_weighs_the_fill(emit, x, image.shape[axis]) for axis, x in by_axis.items())
         outside = reduce(partial(emit.add, Or()), edges)
-        result = emit.add(Where(), outside, emit.scalar(warp.fill, warp.dtype), blend)
-    else:
-        result = stored(emit, emit.add(sample, emit.cast(image, dtype), *coordinates), warp.dtype)
-    return emit.finish("warp", [result])
+        return emit.add(Where(), outside, emit.scalar(warp.fill, warp.dtype), blend)
+    return stored(emit, emit.add(sample, emit.cast(image, dtype), *coordinates), warp.dtype)
+
+
+def _on_spline(emit: Emitter, warp: Warp, image: Value, by_axis: Mapping[int, Value]) -> Value:
+    """As in scipy, a constant border is not blended in. It begins at the centres of the end pixels."""
+    dtype, fill = warp.coordinate_dtype, _fill(emit, warp, image)
+    margin = _SPLINE_MARGIN if warp.border is Border.EDGE else 0
+    border = {Border.CONSTANT: Border.REFLECT, Border.EDGE: Border.SYMMETRIC}.get(warp.border, warp.border)
+    lobes = spline_lobes(warp.dtype)
+    heights = spline_coefficients(emit, emit.cast(image, dtype), warp.axes, lobes, border, margin)
+    axes = tuple(SampledAxis(axis, Filter.B_SPLINE, Border.EDGE if margin else border) for axis in by_axis)
+    shifted = (emit.add(Add(), x, emit.scalar(margin, dtype)) if margin else x for x in by_axis.values())
+    blend = emit.add(Sample(axes), heights, *shifted)
+    if warp.border is Border.CONSTANT:
+        edges = (_is_beyond(emit, x, x, image.shape[axis]) for axis, x in by_axis.items())
+        padding = fill if isinstance(fill, Value) else emit.scalar(fill, dtype)
+        blend = emit.add(Where(), reduce(partial(emit.add, Or()), edges), padding, blend)
+    return stored(emit, blend, warp.dtype, halves_away=True)
 
 
 def _over_colour(
@@ -156,8 +187,9 @@ def _from_field(emit: Emitter, warp: Warp, dtype: DType) -> list[Value]:
     """The same, from a grid or a flow."""
     count, batch = len(warp.axes), warp.batch_axes
     size = _symbols("m", count)
-    shape = (*_symbols("b", batch), *size, count)
+    shape = (*_symbols("b", batch), *size[warp.missing_axes :], count)
     field: Value = emit.input(str(warp.transform), TensorType(warp.transform_dtype, shape))
+    field = emit.unsqueeze(field, range(warp.missing_axes))
     in_image_order = (batch + warp.axes.index(axis) for axis in sorted(warp.axes))
     field = emit.add(Transpose((*range(batch), *in_image_order, batch + count)), field)
     field = emit.unsqueeze(field, [axis for axis in range(batch, warp.rank) if axis not in warp.axes])
@@ -185,8 +217,13 @@ def _finite(emit: Emitter, x: Value) -> Value:
 def _weighs_the_fill(emit: Emitter, x: Value, length: Dim) -> Value:
     """Whether a cubic tap beyond the image has any weight. On a pixel's centre, only that pixel has."""
     between = emit.cast(emit.add(NotEqual(), emit.add(Floor(), x), x), x.dtype)
-    after = emit.add(Less(), emit.scalar(length - 1, x.dtype), emit.add(Add(), x, between))
-    return emit.add(Or(), emit.add(Less(), x, between), after)
+    return _is_beyond(emit, emit.add(Sub(), x, between), emit.add(Add(), x, between), length)
+
+
+def _is_beyond(emit: Emitter, low: Value, high: Value, length: Dim) -> Value:
+    """Whether a span reaches past the centre of an end pixel."""
+    first, last = emit.scalar(0, low.dtype), emit.scalar(length - 1, low.dtype)
+    return emit.add(Or(), emit.add(Less(), low, first), emit.add(Less(), last, high))
 
 
 def _rounded_half_up(emit: Emitter, x: Value) -> Value:

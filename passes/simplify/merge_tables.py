@@ -1,11 +1,14 @@
 """Joining blurs, and joining takes, that work on different axes."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from resample_ir.ir.graph import Builder, Graph, Node, Value, rewrite
-from resample_ir.ir.ops.taps import Blur, Take
+from resample_ir.ir.ops.taps import Blur, BlurredAxis, Take
+
+_TAPS_OF_A_PASS = 8  # storing a result and loading it again costs about as much as so many
 
 
 def merge_tables(graph: Graph) -> Graph:
@@ -30,6 +33,14 @@ def merge_tables(graph: Graph) -> Graph:
         axes: Any = (*producer.op.axes, *op.axes)
         if len({axis.axis for axis in axes}) < len(axes):
             return None
+        if isinstance(op, Blur) and _repeats_work(axes):
+            return None
         return [builder.add(replace(op, axes=axes), *producer.operands)]
 
     return rewrite(graph, merge)
+
+
+def _repeats_work(axes: Sequence[BlurredAxis]) -> bool:
+    """A kernel takes every combination of the taps on the axes outside its row, which is likely the last."""
+    taps = [axis.weights.type.sizes[0] for axis in sorted(axes, key=lambda axis: axis.axis)[:-1]]
+    return math.prod(taps) > sum(taps) + _TAPS_OF_A_PASS

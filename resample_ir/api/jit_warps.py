@@ -14,6 +14,7 @@ from resample_ir.api.warp_arguments import (
     checked_border,
     checked_filter,
     matrix_kind,
+    missing_axes,
     unread_reach,
 )
 from resample_ir.frontend.common.channels_last import axes_needed, looks_channels_last
@@ -87,6 +88,7 @@ def traced_warp(
     precision, paired = near if is_near else far, tuple(axis + added for axis in axes)
     values = emit.cast(transform.value, precision) if kind.is_matrix else transform.value
     recipe = Warp(dtype, image.ndim, paired, kind, values.dtype, precision, len(batch), filter, border, None)
+    recipe = recipe._replace(missing_axes=missing_axes(kind, transform.ndim, len(axes)))
     with located("fill"):
         recipe, fills, elements = _fill_inputs(tracer, fill, recipe, image.shape)
     sizes = [emit.add(Symbolic(tuple(lengths), DType.I64))] if kind.is_matrix else []
@@ -113,15 +115,15 @@ def _matrix(tracer: Tracer, matrix: Any, size: Sequence[Dim], border: Border) ->
 def _field(
     tracer: Tracer, name: str, field: Any, size: Sequence[Dim], size_binds: bool, border: Border
 ) -> _Motion:
-    count = len(size)
-    if field.ndim <= count or tracer.pin(field.value.shape[-1], "the last length") != count:
-        check_field(field, count, None)
+    count, transform = len(size), Transform(name)
+    if not field.ndim or tracer.pin(field.value.shape[-1], "the last length") != count or field.ndim <= count:
+        check_field(transform, field, count, tuple(size) if size_binds else None)
     if size_binds:
         pairs = zip(field.value.shape[-1 - count : -1], size, strict=True)
         tracer.emit.require(
             all_of(equal(*pair) for pair in pairs), f"the {name} does not have the result's size"
         )
-    return _Motion(Transform(name), field.shape[: -1 - count], [unread_reach(field, border)])
+    return _Motion(transform, field.shape[: -1 - count], [unread_reach(field, border)])
 
 
 def _fill_inputs(

@@ -70,6 +70,11 @@ class Pixels:
 
     def restored(self, result: Array) -> Image.Image | list[Image.Image]:
         """A batch of transforms gives a list."""
+        if result.dtype != self.array.dtype:
+            raise ResampleError(
+                f"this library gives {result.dtype}, which an image of mode {self.mode} cannot hold; "
+                "pass np.asarray(x)"
+            )
         if result.ndim > self.array.ndim:
             return [self.restored(item) for item in result]  # type: ignore[misc]
         size = result.shape[1], result.shape[0]

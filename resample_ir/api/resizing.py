@@ -27,6 +27,7 @@ from resample_ir.frontend.presets.resize import (
     LIBRARIES,
     Request,
     axis_count,
+    default_mode,
     resized,
     resized_axes,
     sampling_of,
@@ -76,10 +77,13 @@ def resize(
     """Resize some axes of an array, a tensor or a PIL image, to the pixels that library `like` gives.
 
     `size` or `scale` has an entry for each of `axes`, or is one number for all. The default axes are
-    the last `len(size)`, or the last two. `like` is torch, onnx, pillow, opencv or mxnet. `mode` is
-    nearest, nearest-exact, linear, cubic, lanczos, area, box or hamming, where that library has it.
-    `antialias` and `align_corners` default as they do there. `size_rule` is one of MXNet's size modes.
-    The defaults are torch and linear, but for a PIL image pillow and cubic. Its height comes first too.
+    the last `len(size)`, or the last two; for scipy and skimage, one number is for every axis.
+
+    `like` is torch, onnx, pillow, opencv, mxnet, scipy, skimage, jax or tensorflow. `mode` is one that the
+    library has, such as nearest, linear, cubic, lanczos, area or spline. `antialias` and `align_corners`
+    default as they do there. `size_rule` is one of MXNet's size modes. The defaults are torch and linear,
+    but spline for scipy, and for a PIL image pillow and cubic. Its height comes first too.
+    Like their own, the blending modes of jax and tensorflow return float32.
 
     An array that looks channels-last needs `axes`, such as (0, 1) for HWC. With like="pillow", colour is
     weighed by alpha in uint8 images whose last axis holds 2 or 4 channels, unless `alpha` is False. Pillow
@@ -147,12 +151,13 @@ def checked_request(
 ) -> Request:
     """The arguments of `resize` that need no array to check. A size, scale or box may hold expressions."""
     chosen_axes = _numbers("axes", axes, whole=True)
+    like = "torch" if like is None else checked_word("like", like)
     return Request(
         _numbers("size", size, whole=True),
         _numbers("scale", scale, whole=False),
         (chosen_axes,) if isinstance(chosen_axes, int) else chosen_axes,
-        "linear" if mode is None else checked_word("mode", mode),
-        "torch" if like is None else checked_word("like", like),
+        default_mode(like) if mode is None else checked_word("mode", mode),
+        like,
         checked_flag("antialias", antialias),
         checked_flag("align_corners", align_corners),
         None if size_rule is None else checked_word("size_rule", size_rule),

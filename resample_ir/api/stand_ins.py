@@ -66,14 +66,15 @@ class Retyped:
         return tuple(np.array(numbers_in(fill), np.uint32).astype(self.array.dtype).tolist())
 
     def restored(self, result: Array) -> Any:
-        if self._is_u32:
+        dtype = self._dtype if result.dtype == self.array.dtype else result.dtype  # some presets give floats
+        if self._is_u32 and dtype == self._dtype:
             is_wide = result.dtype == np.int64
             result = result.clip(0, _LARGEST_U32, out=result) if is_wide else result.view(np.uint32)
         if (destination := self._destination) is None:
-            result = result.astype(self._dtype, copy=False)
+            result = result.astype(dtype, copy=False)
             return to_torch(result) if self._is_tensor else result
-        if (destination.dtype, destination.shape) != (self._dtype, result.shape):
-            expected = f"{self._dtype}{format_shape(result.shape)}"
+        if (destination.dtype, destination.shape) != (dtype, result.shape):
+            expected = f"{dtype}{format_shape(result.shape)}"
             raise ResampleError(
                 f"out: expected {expected}, got {destination.dtype}{format_shape(destination.shape)}"
             )

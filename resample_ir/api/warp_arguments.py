@@ -18,7 +18,8 @@ from resample_ir.frontend.presets.warp import (
 from resample_ir.ir.emitter import normalize_axis
 from resample_ir.ir.indexing import Border
 from resample_ir.ir.tables.recipes import Filter
-from resample_ir.ir.types import DType, format_shape
+from resample_ir.ir.text.names import either
+from resample_ir.ir.types import DType, Shape, format_shape
 from resample_ir.runtime.tracers.arguments import constant, for_checking, is_symbolic
 from resample_ir.support.bfloat16 import is_bfloat16
 from resample_ir.support.errors import ResampleError
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
 
 _Choice = TypeVar("_Choice")
 
-_FILTERS = {"nearest": Filter.NEAREST, "linear": Filter.LINEAR, "cubic": Filter.CUBIC}
+_FILTERS = {x.value: x for x in (Filter.NEAREST, Filter.LINEAR, Filter.CUBIC, Filter.SPLINE)}
 _MODES = {  # by the number of axes
     2: _FILTERS | {"bilinear": Filter.LINEAR, "bicubic": Filter.CUBIC},
     3: _FILTERS | {"trilinear": Filter.LINEAR, "tricubic": Filter.CUBIC},
@@ -142,11 +143,20 @@ def plain_matrix(matrix: AnyArray, dtype: DType) -> AnyArray:
     return np.ascontiguousarray(matrix, dtype.numpy) if isinstance(matrix, np.ndarray) else matrix
 
 
-def check_field(field: AnyArray, count: int, size: tuple[int, ...] | None) -> None:
-    if field.ndim <= count or field.shape[-1] != count:
-        expected = "[..., h, w, 2]" if count == 2 else "[..., d, h, w, 3]"
+def missing_axes(transform: Transform, rank: int, count: int) -> int:
+    """How many of the warped axes the result lacks, for a grid that is a list of points or a slice."""
+    return max(count + 1 - rank, 0) if transform is Transform.GRID and rank > 1 else 0
+
+
+def check_field(transform: Transform, field: AnyArray, count: int, size: Shape | None) -> None:
+    missing = missing_axes(transform, field.ndim, count)
+    if field.ndim + missing <= count or field.shape[-1] != count:
+        shapes = ["[..., h, w, 2]", "[n, 2]"] if count == 2 else ["[..., d, h, w, 3]", "[h, w, 3]", "[n, 3]"]
+        expected = either(shapes) if transform is Transform.GRID else shapes[0]
         raise ResampleError(f"{count} axes take shape {expected}, not {format_shape(field.shape)}")
     lengths = field.shape[-1 - count : -1]
+    if size is not None and missing:
+        raise ResampleError(f"it has fewer than {count} axes of positions, which set the shape; give no size")
     if size is not None and size != lengths:
         raise ResampleError(
             f"it covers {format_shape(lengths)} pixels, but the result is to have {format_shape(size)}; "

@@ -32,6 +32,7 @@ from resample_ir.api.warp_arguments import (
     checked_size,
     matrix_kind,
     matrix_reaches,
+    missing_axes,
     only_one,
     plain_matrix,
     transform_numbers,
@@ -93,11 +94,12 @@ def warp(
 
     A matrix is affine (2x3, or 3x4 on three axes) or perspective (3x3, 4x4). A grid holds positions, and
     a flow displacements, with shape [*size, len(axes)]. Any further axes in front are a batch: they pair
-    with the first axes of `x`, where length 1 serves all.
+    with the first axes of `x`, where length 1 serves all. A grid may also have fewer axes, as a list of
+    points or a slice through a volume has. The result then lacks the first of `axes`.
 
-    `mode` is nearest, linear or cubic. `padding` is constant (`fill`), border, reflect (about the centres
-    of the end pixels), symmetric (about their outer edges) or wrap. `fill` is one number, or a colour with
-    one for each channel. The channels are on the last axis that is not warped.
+    `mode` is nearest, linear, cubic or spline, which is scipy's order 3. `padding` is constant (`fill`),
+    border, reflect (about the centres of the end pixels), symmetric (about their outer edges) or wrap.
+    `fill` is one number, or a colour with one for each channel, which are on the last axis not warped.
 
     `out` takes a dense array to write the result to, and is returned. `threads` defaults to the cores that
     the process may use.
@@ -222,7 +224,7 @@ def prepared(
             reaches = matrix_reaches(values, lengths, border)
         else:
             transform, batch = Transform(name), values.shape[: -1 - len(axes)]
-            check_field(values, len(axes), lengths if transform is Transform.FLOW else given_size)
+            check_field(transform, values, len(axes), lengths if transform is Transform.FLOW else given_size)
             reaches = [unread_reach(values, border)]
         precision = coordinate_dtype(dtype, filter, (*reaches, *source, *lengths))
         values = plain_matrix(values, precision) if name == "matrix" else values
@@ -240,6 +242,7 @@ def prepared(
         border,
         None,
         None if channels is None else channels + added,
+        missing_axes(transform, values.ndim, len(axes)),
     )
     has_gradients = is_differentiated(x) or is_differentiated(given)
     recipe = recipe._replace(fill=_constant_fill(recipe, fill, is_traced, has_gradients))
@@ -286,8 +289,10 @@ def _with_fill_as_data(x: Any, fill: Any, arguments: dict[str, Any], out: Any, i
     share = warp(x.new_zeros(()).expand(x.shape), fill=1, **arguments)
     if fill.ndim and (count := for_checking(fill.shape[0])) != 1:
         with located("fill"):
-            axis = colour_axis(count, outline(x, is_traced).shape, checked_axes(arguments["axes"], x.ndim))
-        fill = fill.reshape(-1, *[1] * (x.ndim - 1 - axis))
+            axes = checked_axes(arguments["axes"], x.ndim)
+            axis = colour_axis(count, outline(x, is_traced).shape, axes)
+        missing = axes[: max(x.ndim - share.ndim, 0)]
+        fill = fill.reshape(-1, *[1 for later in range(axis + 1, x.ndim) if later not in missing])
     # An infinite fill must not reach the pixels that have no share of it.
     return warp(x, **arguments) + sys.modules["torch"].where(share != 0, fill.to(x), 0) * share
 

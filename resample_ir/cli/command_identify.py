@@ -19,7 +19,7 @@ def identify(
 ) -> None:
     """Find which resize made one image from another.
 
-    The modes of PyTorch, Pillow, OpenCV, ONNX and MXNet are tried, also through floats, with swapped channels
+    The modes of all the libraries that rir.resize knows are tried, also through floats, with swapped channels
     and saved as JPEG, and ranked by their mean error. Then comes the Python that reproduces AFTER. If nothing
     comes close, the exit status is 3.
 

@@ -68,6 +68,20 @@ class Border(StrEnum):
     SYMMETRIC = "symmetric"  # about their outer edges
     WRAP = "wrap"
 
+    def mapped(self, at: Array, length: int) -> Array:
+        """The position that each of `at` reads; -1 stands for the constant."""
+        match self:
+            case Border.CONSTANT:
+                return np.where((at >= 0) & (at < length), at, -1)
+            case Border.EDGE:
+                return np.asarray(at.clip(0, length - 1))
+            case Border.REFLECT:
+                period = max(2 * length - 2, 1)
+                return np.asarray(np.minimum(at % period, period - at % period))
+            case Border.SYMMETRIC:
+                return np.asarray(np.minimum(at % (2 * length), (-1 - at) % (2 * length)))
+        return at % length
+
 
 def check_countable(**numbers: Dim) -> None:
     """Tables are worked out in 64 bits, where a larger number would wrap.
@@ -107,16 +121,4 @@ class Remap:
     def positions(self, length: int) -> Array:
         """The position read for each result position; -1 stands for a constant border."""
         at = fixed(self.start) + fixed(self.step) * np.arange(fixed(self.size))
-        match self.border:
-            case Border.CONSTANT:
-                at = np.where((at >= 0) & (at < length), at, -1)
-            case Border.EDGE:
-                at = at.clip(0, length - 1)
-            case Border.REFLECT:
-                period = max(2 * length - 2, 1)
-                at = np.minimum(at % period, period - at % period)
-            case Border.SYMMETRIC:
-                at = np.minimum(at % (2 * length), (-1 - at) % (2 * length))
-            case Border.WRAP:
-                at = at % length
-        return at
+        return self.border.mapped(at, length) if self.border else at

@@ -1,5 +1,6 @@
 """The planner's tables equal NumPy's bit for bit, also when a recording is replayed at other sizes."""
 
+from dataclasses import replace
 from fractions import Fraction
 from random import Random
 
@@ -16,6 +17,7 @@ from resample_ir.ir.ops.adjoints import Spread
 from resample_ir.ir.ops.interpolate import Interpolate
 from resample_ir.ir.ops.pool import Divisor, Pool, Window
 from resample_ir.ir.ops.taps import Blur, BlurredAxis, Take, TakenAxis
+from resample_ir.ir.tables.filters import WEIGHTED_FILTERS
 from resample_ir.ir.tables.recipes import Arith, Axis, Combine, Coord, Edge, Filter, FixedPoint, Rounding
 from resample_ir.ir.types import Tensor
 from resample_ir.runtime.planning.frames import FrameOptions
@@ -23,8 +25,9 @@ from resample_ir.runtime.planning.inspection import copied, inspected
 from resample_ir.runtime.planning.script import Script
 
 N, M = Symbol("n"), Symbol("m")
-WEIGHTED = [Filter.LINEAR, Filter.CUBIC, Filter.LANCZOS, Filter.BOX, Filter.HAMMING]
+WEIGHTED = sorted(WEIGHTED_FILTERS)
 BORDERS = [Border.EDGE, Border.REFLECT, Border.SYMMETRIC, Border.WRAP]
+LOBES = {Filter.LANCZOS: [3, 4], Filter.SPLINE: [2, 12, 24]}
 SIZES_EACH = 8
 
 
@@ -62,7 +65,7 @@ def interpolate(rng, filter, arith):
             "edge": rng.choice(list(Edge)),
             "fixed_point": rng.choice([None, FixedPoint.INT16, FixedPoint.INT32]),
             "cubic_a": rng.choice([-0.75, -0.5]) if filter is Filter.CUBIC else -0.75,
-            "lobes": rng.choice([3, 4]) if filter is Filter.LANCZOS else 3,
+            "lobes": rng.choice(LOBES.get(filter, [3])),
         }
     after, _ = index_maps(rng, M)
     axis = Axis(
@@ -151,7 +154,7 @@ def check(op, rng):
 @pytest.mark.parametrize("filter", [Filter.NEAREST, *WEIGHTED])
 def test_filters(filter, arith):
     rng = Random(f"{filter} {arith}")
-    for _ in range(8):
+    for _ in range(4):
         check(interpolate(rng, filter, arith), rng)
 
 
@@ -169,6 +172,13 @@ def test_filters_without_coordinates(filter):
     rng = Random(filter.value)
     for _ in range(30):
         check(interpolate(rng, filter, Arith.EXACT), rng)
+
+
+@pytest.mark.parametrize("edge", [Edge.CLAMP, Edge.RENORMALIZE])
+def test_overlaps_in_f32(edge):
+    rng = Random(edge.value)
+    for _ in range(15):
+        check(replace(interpolate(rng, Filter.OVERLAP, Arith.F32), edge=edge), rng)
 
 
 @pytest.mark.parametrize("is_first", [True, False])

@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import cv2
+import jax
 import numpy as np
 import onnx
 import onnxruntime
@@ -14,6 +15,8 @@ import pytest
 import torch
 import torch.nn.functional as F
 from PIL import Image, ImageFilter
+from scipy import ndimage
+from skimage import transform
 
 import resample_ir as rir
 from resample_ir.backends.llvm.core.jit import runnable_architectures
@@ -149,6 +152,27 @@ def test_onnxruntime(photo):
     before = photo[..., 0] / np.float32(255)
     (after,) = onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"x": before})
     assert leaders(identified(before, after)) == ['ONNX Resize(mode="cubic", antialias=1)']
+
+
+@pytest.mark.parametrize(
+    ("source", "resize"),
+    [
+        ("scipy zoom(order=3)", lambda x: ndimage.zoom(x, np.divide(SIZE, x.shape))),
+        ("scipy zoom(order=1)", lambda x: ndimage.zoom(x, (1.3, 0.7), order=1)),
+        (
+            "scikit-image resize(anti_aliasing=True) [through float32, truncated]",
+            lambda x: np.uint8(transform.resize(x, SIZE, preserve_range=True)),
+        ),
+        (
+            'JAX image.resize(method="lanczos5", antialias=True) [through float32, rounded]',
+            lambda x: np.uint8(np.clip(np.rint(jax.image.resize(x, SIZE, "lanczos5")), 0, 255)),
+        ),
+    ],
+    ids=["spline", "linear", "skimage", "jax"],
+)
+def test_scientific_libraries(photo, source, resize):
+    before = photo[..., 0]
+    assert source in leaders(identified(before, resize(before)))
 
 
 @pytest.mark.parametrize(

@@ -67,6 +67,9 @@ class Val:
     def __rsub__(self, other: float) -> Val:
         return self.builder.constant(self.dtype, other, self.lanes) - self
 
+    def __rtruediv__(self, other: float) -> Val:
+        return self.builder.constant(self.dtype, other, self.lanes) / self
+
     def __rmul__(self, other: float) -> Val:
         return self * other
 

@@ -14,7 +14,7 @@ _FAR = 2**62
 
 
 def _bordered(at: Val, length: Val, border: Border | None) -> Val:
-    """As `Remap.positions`."""
+    """As `Border.mapped`."""
 
     def modulo(x: Val, period: Val) -> Val:
         return x - floor_divided(x, period) * period

@@ -22,9 +22,10 @@ from resample_ir.ir.ops.interpolate import Interpolate
 from resample_ir.ir.ops.pool import Divisor, Pool
 from resample_ir.ir.ops.separable import Separable
 from resample_ir.ir.ops.taps import Blur, BlurredAxis, Take, TakenAxis
+from resample_ir.ir.tables.cells import most_overlaps
 from resample_ir.ir.tables.coordinates import Coordinates
 from resample_ir.ir.tables.filters import radius
-from resample_ir.ir.tables.recipes import Arith, Axis, Filter, FixedPoint, Narrowing, Recipe
+from resample_ir.ir.tables.recipes import Arith, Axis, Edge, Filter, FixedPoint, Narrowing, Recipe
 from resample_ir.ir.tables.taps import check_taps
 from resample_ir.ir.types import DType
 from resample_ir.support.errors import ResampleError
@@ -153,10 +154,11 @@ class TableBuilder:
     narrowing: Narrowing
     is_fixed: bool = True  # whether the table is the same in every call
 
-    @property
-    def merges(self) -> bool:
-        """Whether the taps beyond an edge become one. Two truncated products lose more than one would."""
-        return self.narrowing is not Narrowing.TRUNCATE
+    def _listed_border(self, recipe: Recipe) -> Border | None:
+        """Where the taps beyond an edge go, if they stay apart. Otherwise they become one, or are dropped."""
+        if self.narrowing is Narrowing.TRUNCATE:  # two truncated products lose more than one would
+            return Border.EDGE
+        return Border.REFLECT if recipe.edge is Edge.MIRROR else None
 
     def depending_on(self, *numbers: Any) -> TableBuilder:
         return replace(self, is_fixed=False) if any(isinstance(x, Late) for x in numbers) else self
@@ -188,18 +190,18 @@ class TableBuilder:
     def _resampled(self, recipe: Recipe, axis: Any, length: Int) -> _Draft:
         size = axis.size
         check_taps(size, 1)
-        common: dict[str, Any] = {"fixed_point": recipe.fixed_point, "copies": axis.copy}
+        border = self._listed_border(recipe)
+        common: dict[str, Any] = {"fixed_point": recipe.fixed_point, "copies": axis.copy, "border": border}
         if axis.copy is True:
             return self._weighed(size, 1, length, weights.Windows, (None,), length, 1, 1, 0, 0, **common)
         if recipe.filter is Filter.AREA:
             return self._adaptive(size, length, True, **common)
         if recipe.filter in (Filter.OVERLAP, Filter.OVERLAP_PAIR):
             scale = to_float(axis.scale)
-            width = least(math.ceil(1 / scale) + 1, length) if recipe.filter is Filter.OVERLAP else 2
+            width = most_overlaps(axis.arith, 1 / scale, length) if recipe.filter is Filter.OVERLAP else 2
             check_taps(size, width)
-            return self._weighed(
-                size, width, length, weights.Overlaps, (recipe.filter, self.merges), length, scale, **common
-            )
+            rules = recipe.filter, axis.arith, recipe.edge, not border
+            return self._weighed(size, width, length, weights.Overlaps, rules, length, scale, **common)
         line = Coordinates.of(axis, length)
         common |= {"has_fill": recipe.fill is not None, "line": line}
         if recipe.filter is Filter.NEAREST:
@@ -208,7 +210,7 @@ class TableBuilder:
             )
         stretch = line.stretch if recipe.antialias else 1.0
         check_taps(size, width := 2 * math.ceil(radius(recipe) * stretch))
-        options = replace(recipe, fill=None, fixed_point=None), axis.arith, self.merges
+        options = replace(recipe, fill=None, fixed_point=None), axis.arith, not border
         return self._weighed(size, width, length, weights.FilterWeights, options, length, stretch, **common)
 
     def _adaptive(self, size: Int, length: Int, divides: bool, **common: Any) -> _Draft:
@@ -245,7 +247,7 @@ class TableBuilder:
     def _weighed(
         self, size: Int, width: Int, length: Int, weigher: Any, options: tuple[Any, ...], *arguments: Any,
         line: Coordinates | None = None, dilation: Int = 1, copies: Flag = False,
-        fixed_point: FixedPoint | None = None, has_fill: bool = False,
+        fixed_point: FixedPoint | None = None, has_fill: bool = False, border: Border | None = None,
     ) -> _Draft:  # fmt: skip
         """Call the routine `weigher(lanes, *options)` with `arguments`, and trim what it makes."""
         if width > _LONGEST_RUN:
@@ -259,12 +261,12 @@ class TableBuilder:
         if line is not None:
             self._place(rows, line)
         weigher(lanes, *options).call(recorder, rows, width, *arguments)
-        weights.Trim(lanes, fixed_point, has_fill, self.merges).call(
+        weights.Trim(lanes, fixed_point, has_fill, not border).call(
             recorder, rows, width, length, dilation, copies, found
         )
         draft = _Draft(rows, bytes, *(self.known(recorder.load(found, n)) for n in (0, 1) if fixed_point))
-        if not self.merges:
-            return self._listed(draft, Remap(length, border=Border.EDGE), length)
+        if border:
+            return self._listed(draft, Remap(length, border=border), length)
         return draft if surely(dilation == 1) else self._listed(draft, Remap(length), length, dilation)
 
     def _fields(self, size: Int) -> Any:

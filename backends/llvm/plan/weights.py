@@ -14,9 +14,9 @@ from resample_ir.backends.llvm.plan.positions import outputs_from, to_f32
 from resample_ir.backends.llvm.plan.routines import RealVal, Routine
 from resample_ir.backends.llvm.plan.rows import TableRow, TableRows
 from resample_ir.ir.ops.pool import Divisor
+from resample_ir.ir.tables.cells import Cells
 from resample_ir.ir.tables.coordinates import nearest_pixel, window_bounds
 from resample_ir.ir.tables.filters import (
-    SLIVER,
     Maths,
     is_normalized,
     most_fraction_bits,
@@ -72,7 +72,18 @@ def _where(condition: Val, a: Any, b: Any) -> Val:
     return condition.select(a if isinstance(a, Val) else condition.builder.constant(_F64, a), b)
 
 
-_MATHS = Maths(_where, Val.eq, _lane_by_lane("sin"), _lane_by_lane("cos"))
+def _whole_vector(function: str) -> Any:
+    return lambda x: x.builder.math(function, x)
+
+
+_MATHS = Maths(
+    _where,
+    Val.eq,
+    _whole_vector("fabs"),
+    _whole_vector("floor"),
+    to_f32,
+    *map(_lane_by_lane, ("sin", "cos", "exp")),
+)
 
 
 def _floor(x: Val, arith: Arith) -> Val:
@@ -106,7 +117,7 @@ class FilterWeights(Weigher):
     merges: bool  # whether the taps beyond a clamped edge become one
 
     def emit(self, b: Builder, rows: TableRows, width: Val, length: RealVal, stretch: RealVal) -> None:
-        recipe, support, shrink = self.recipe, (width >> 1).to(_F64), b.constant(_F64, 1) / stretch
+        recipe, support = self.recipe, (width >> 1).to(_F64)
         for vector in self.vectors(rows, width):
             x = vector.first.load(_F64, self.lanes)
             vector.mark_beyond(x, length)
@@ -116,8 +127,7 @@ class FilterWeights(Weigher):
             bounds = self._bounds(x, stretch * radius(recipe), length)
             for k, place in vector.taps():
                 at = first + k.to(_F64)
-                offset = (at - x) * shrink
-                weight = weights_at(offset, b.math("fabs", offset), recipe, _MATHS)
+                weight = weights_at(at - x, stretch.splat(self.lanes), recipe, _MATHS)
                 for begin, end in bounds:
                     weight = ((at >= begin) & (at < end)).select(weight, 0)
                 place.store(weight)
@@ -132,7 +142,7 @@ class FilterWeights(Weigher):
         """The runs of positions that a tap must lie in."""
         bounds: list[tuple[Any, Any]] = [(0, length)] * (self.recipe.edge is Edge.RENORMALIZE)
         if self.recipe.antialias and self.arith.rounds_windows:
-            bounds.append(window_bounds(self.arith, x, reach, to_f32, lambda v: v.builder.math("floor", v)))
+            bounds.append(window_bounds(self.arith, x, reach, to_f32, _MATHS.floor))
         return bounds
 
 
@@ -218,21 +228,21 @@ class AdaptiveWindows(Weigher):
 @record()
 class Overlaps(Weigher):
     filter: Filter
+    arith: Arith
+    edge: Edge
     merges: bool
 
     def emit(self, b: Builder, rows: TableRows, width: Val, length: RealVal, scale: RealVal) -> None:
-        step = b.constant(_F64, 1) / scale
+        step = 1 / scale
         for vector in self.vectors(rows, width):
             weigh = self._cells if self.filter is Filter.OVERLAP else self._pairs
             vector.first.store(weigh(vector, vector.outputs.to(_F64), length, scale, step).to(_I64))
 
     def _cells(self, vector: _Vector, j: Val, length: Val, scale: Val, step: Val) -> Val:
-        begin = (j * step < length - SLIVER).select(j * step, length - 1)
-        end, first = (begin + step).at_most(length), j.builder.math("floor", begin)
+        cells = Cells.of(j, step, length, self.arith, self.edge, _MATHS)
+        first = j.builder.math("floor", cells.begin)
         for k, place in vector.taps():
-            at = first + k.to(_F64)
-            overlap = (at + 1).at_most(end) - at.at_least(begin)
-            place.store((overlap > SLIVER).select(overlap, 0) / (end - begin))
+            place.store(cells.weights_at(first + k.to(_F64)))
         return first
 
     def _pairs(self, vector: _Vector, j: Val, length: Val, scale: Val, step: Val) -> Val:

@@ -7,6 +7,7 @@ from typing import Any
 from resample_ir.ir.expr import Condition, Dim, Expr, format_scalar
 from resample_ir.ir.indexing import Border, Remap, check_countable
 from resample_ir.ir.ops.separable import Separable
+from resample_ir.ir.tables.filters import MOST_SPLINE_LOBES, WEIGHTED_FILTERS
 from resample_ir.ir.tables.recipes import (
     Arith,
     Axis,
@@ -25,18 +26,18 @@ from resample_ir.support.records import record
 
 _LARGEST_FACTOR = 2**64  # far beyond use, and keeps every coordinate and weight finite in f32
 # The attributes, of the node or of an axis, that only some filters read.
-_WEIGHTED = {Filter.LINEAR, Filter.CUBIC, Filter.LANCZOS, Filter.BOX, Filter.HAMMING}
 _OF_TWO_TAPS = {Filter.LINEAR, Filter.OVERLAP_PAIR}
+_OVERLAP_RULES = [(Arith.EXACT, Edge.CLAMP), (Arith.F32, Edge.CLAMP), (Arith.F32, Edge.RENORMALIZE)]
 _READ_BY = {
-    "antialias": _WEIGHTED,
-    "edge": _WEIGHTED,
-    "fixed_point": _WEIGHTED | _OF_TWO_TAPS,
+    "antialias": WEIGHTED_FILTERS,
+    "edge": WEIGHTED_FILTERS | {Filter.OVERLAP},
+    "fixed_point": WEIGHTED_FILTERS | _OF_TWO_TAPS,
     "cubic_a": {Filter.CUBIC},
-    "lobes": {Filter.LANCZOS},
+    "lobes": {Filter.LANCZOS, Filter.SPLINE},
     "rounding": {Filter.NEAREST},
-    "fill": _WEIGHTED | {Filter.NEAREST},
-    "arith": _WEIGHTED | {Filter.NEAREST},
-    "span": _WEIGHTED | {Filter.NEAREST},
+    "fill": WEIGHTED_FILTERS | {Filter.NEAREST},
+    "arith": WEIGHTED_FILTERS | {Filter.NEAREST, Filter.OVERLAP},
+    "span": WEIGHTED_FILTERS | {Filter.NEAREST},
 }
 
 
@@ -74,6 +75,8 @@ class Interpolate(Recipe, Separable):
             raise ResampleError(f"the {self.filter} filter does not take {dtype}; cast to a float type")
         if not (abs(self.cubic_a) <= _LARGEST_FACTOR and 1 <= self.lobes <= _LARGEST_FACTOR):
             raise ResampleError("cubic_a must be finite and lobes at least 1, both within 2**64")
+        if self.filter is Filter.SPLINE and self.lobes > MOST_SPLINE_LOBES:
+            raise ResampleError(f"a spline has at most {MOST_SPLINE_LOBES} lobes, not {self.lobes}")
         if self.fill is not None:
             dtype.scalar(self.fill)
 
@@ -97,6 +100,8 @@ class Interpolate(Recipe, Separable):
             raise ResampleError("roi = [begin, end] and coord = roi go together")
         if not all(isinstance(end, Expr) or -_LARGEST_FACTOR <= end <= _LARGEST_FACTOR for end in axis.roi):
             raise ResampleError("the roi must be finite, and within 2**64")
+        if self.filter is Filter.OVERLAP and (axis.arith, self.edge) not in _OVERLAP_RULES:
+            raise ResampleError("overlap takes arith f32 with edge clamp or renormalize, or else neither")
         if axis.span:
             _check_span(axis)
         if not (isinstance(axis.size, Expr) or isinstance(length, Expr)):

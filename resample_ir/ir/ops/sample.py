@@ -19,6 +19,7 @@ from resample_ir.support.errors import ResampleError
 from resample_ir.support.records import record
 
 _LONGEST_IN_F32 = 2**24
+_OF_FOUR_TAPS = (Filter.CUBIC, Filter.B_SPLINE)
 _BIN_COMBINES = {Filter.LINEAR: (Combine.SUM, Combine.MAX), Filter.NEAREST: (Combine.MAX, Combine.ARGMAX)}
 
 
@@ -128,7 +129,7 @@ class SampledAxis:
     @property
     def folds_taps(self) -> bool:
         """Whether the border maps each tap's position, and not the coordinate."""
-        return self.filter is Filter.CUBIC or self.border is Border.WRAP
+        return self.filter in _OF_FOUR_TAPS or self.border is Border.WRAP
 
     @property
     def tap_count(self) -> int:
@@ -160,6 +161,8 @@ def tap_weights(filter: Filter, t: Any, a: float) -> list[Any]:
     s = -t + 1
     if filter is Filter.LINEAR:
         return [s, t]
+    if filter is Filter.B_SPLINE:
+        return [s * s * s * (1 / 6), *((d * 0.5 - 1) * d * d + 2 / 3 for d in (t, s)), t * t * t * (1 / 6)]
     near = [(d * (a + 2) - (a + 3)) * d * d + 1 for d in (t, s)]
     return [t * s * s * a, *near, s * t * t * a]
 
@@ -168,6 +171,8 @@ def _tap_slopes(filter: Filter, t: Any, a: float) -> list[Any]:
     if filter is Filter.LINEAR:
         return [t * 0 - 1, t * 0 + 1]  # NaN where `t` is
     s = -t + 1
+    if filter is Filter.B_SPLINE:
+        return [s * s * -0.5, (t * 1.5 - 2) * t, (s * -1.5 + 2) * s, t * t * 0.5]
     near = [(d * (3 * (a + 2)) - 2 * (a + 3)) * d for d in (t, s)]
     return [(s - t * 2) * s * a, near[0], -near[1], (s * 2 - t) * t * a]
 
@@ -224,8 +229,8 @@ class Sample(Sampler):
         if not self.axes or len(operands) != len(self.axes) + 1:
             raise ResampleError("it takes an image, and a coordinate for each of one or more axes")
         filters = {axis.filter for axis in self.axes}
-        if not filters <= {Filter.NEAREST, Filter.LINEAR, Filter.CUBIC}:
-            raise ResampleError("it samples with nearest, linear or cubic")
+        if not filters <= {Filter.NEAREST, Filter.LINEAR, *_OF_FOUR_TAPS}:
+            raise ResampleError("it samples with nearest, linear, cubic or b_spline")
         if self.cubic_a != Sample.cubic_a and (
             Filter.CUBIC not in filters or not math.isfinite(self.cubic_a)
         ):
@@ -233,7 +238,7 @@ class Sample(Sampler):
         if all(axis.border is not Border.CONSTANT for axis in self.axes) and self.fill != 0:
             raise ResampleError("a fill needs a constant border")
         if any(axis.slope and (self.fill != 0 or axis.filter is Filter.NEAREST) for axis in self.axes):
-            raise ResampleError("a slope needs the linear or cubic filter, and no fill")
+            raise ResampleError("a slope needs a filter other than nearest, and no fill")
         if not isinstance(self.fill, Expr):
             operands[0].dtype.checked(self.fill)
         return self.result_type(operands[0], operands[1:], self.weighted)

@@ -13,6 +13,7 @@ from resample_ir.ir.types import Array, fixed
 from resample_ir.support.records import record
 
 _HALF = Fraction(1, 2)
+_STEPPER = 1.5 * 2**42  # an f64 of this size has ten fraction bits
 _Rounder = Callable[[Any], Any]
 
 
@@ -69,9 +70,8 @@ class Coordinates:
         """How much an antialiasing filter is widened."""
         by_step = self.axis.span or self.axis.coord is Coord.HALF_PIXEL_CORNER_SCALE
         step = to_float(self.step if by_step else quotient(1, self.axis.scale))
-        return maths.most(
-            1.0, maths.to_f32(step) if self.axis.arith in (Arith.F32, Arith.F32_FUSED) else step
-        )
+        arith: Any = self.axis.arith
+        return maths.most(1.0, maths.to_f32(step) if arith.rounds_step else step)
 
     def in_integers(self) -> tuple[Any, Any, Any]:
         """The slope, intercept and denominator of the line in `j`."""
@@ -113,8 +113,10 @@ def rounded_line(arith: Arith, step: Any, j: Any, start: Any, offset: Any, to_f3
     match arith:
         case Arith.F64_ROUNDED:
             return to_f32(step * j + offset)
-        case Arith.F32:
+        case Arith.F32 | Arith.F32_CLOSED:
             return to_f32(to_f32(step) * j) + offset
+        case Arith.F32_STEPPED:
+            return to_f32(to_f32(step) * j) + offset + _STEPPER - _STEPPER
         case Arith.F32_FUSED:
             return to_f32(to_f32(step) * j + offset)  # the product is exact in f64
     return step * j + start + offset
@@ -125,9 +127,11 @@ def window_bounds(arith: Arith, x: Any, reach: Any, to_f32: _Rounder, floor: _Ro
 
     The rounding can leave out an end tap: one on the rim of a box, or of nearly no weight.
     """
-    rounded = to_f32 if arith is Arith.F32 else lambda x: x
+    rounded = to_f32 if arith.rounds_step else lambda x: x
     centre, radius = x + 0.5, rounded(reach)
-    return floor(rounded(centre - radius) + 0.5), floor(rounded(centre + radius) + 0.5)
+    low = rounded(centre - radius)
+    first = -floor(0.5 - low) if arith is Arith.F32_CLOSED else floor(low + 0.5)
+    return first, floor(rounded(centre + radius) + 0.5)
 
 
 def nearest_pixel(rounding: Any, x: Any, floor: _Rounder) -> Any:

@@ -22,6 +22,11 @@ class Filter(StrEnum):
     LANCZOS = "lanczos"
     BOX = "box"
     HAMMING = "hamming"
+    MITCHELL = "mitchell"  # Mitchell and Netravali's cubic, with B = C = 1/3
+    GAUSSIAN = "gaussian"  # sigma is half a pixel, and it ends at three sigmas
+    B_SPLINE = "b_spline"  # the cubic B-spline, which smooths
+    SPLINE = "spline"  # the cubic spline through the pixels, cut off after `lobes` of them on each side
+    BLURRED_LINEAR = "blurred_linear"  # linear, after a Gaussian blur with sigma = (1 / s - 1) / 2
     # The rest have no coordinates.
     AREA = "area"  # equal weights on [floor(j n / m), ceil((j + 1) n / m))
     OVERLAP = "overlap"  # each pixel by how much of it lies in [j / s, (j + 1) / s)
@@ -50,6 +55,12 @@ class Arith(StrEnum):
     F64_SUMMED = "f64_summed"  # each coordinate is the one before plus 1 / s
     F32 = "f32"  # 1 / s and its product with j are rounded
     F32_FUSED = "f32_fused"  # 1 / s is rounded, then one fused multiply-add
+    F32_CLOSED = "f32_closed"  # f32, and a tap on the lower rim of a window counts too
+    F32_STEPPED = "f32_stepped"  # f32, and the result is rounded to 1/1024 of a pixel
+
+    @property
+    def rounds_step(self) -> bool:
+        return self in (Arith.F32, Arith.F32_FUSED, Arith.F32_CLOSED, Arith.F32_STEPPED)
 
     @property
     def narrows_before_floor(self) -> bool:
@@ -58,7 +69,7 @@ class Arith(StrEnum):
     @property
     def rounds_windows(self) -> bool:
         """Whether an antialiasing filter's first and last taps are found in this arithmetic too."""
-        return self in (Arith.F32, Arith.F64)
+        return self in (Arith.F32, Arith.F32_CLOSED, Arith.F64)
 
 
 class Rounding(StrEnum):
@@ -73,6 +84,7 @@ class Rounding(StrEnum):
 class Edge(StrEnum):
     CLAMP = "clamp"  # a tap outside the source reads the edge pixel
     RENORMALIZE = "renormalize"  # it is dropped, and the others are divided by their sum
+    MIRROR = "mirror"  # it reads its reflection about the centre of the edge pixel
 
 
 class FixedPoint(StrEnum):
@@ -125,6 +137,6 @@ class Recipe:
     antialias: bool = False  # widen the filter by 1 / scale when shrinking
     edge: Edge = Edge.CLAMP
     cubic_a: float = -0.75
-    lobes: int = 3  # of the Lanczos filter
+    lobes: int = 3  # of the Lanczos filter, or of the spline
     fixed_point: FixedPoint | None = None
     fill: float | None = None  # the result where a coordinate is outside [0, n - 1]

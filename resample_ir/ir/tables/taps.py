@@ -13,10 +13,11 @@ from typing import Any
 
 import numpy as np
 
+from resample_ir.ir.indexing import Border
 from resample_ir.ir.late.maths import most
+from resample_ir.ir.tables.cells import Cells, most_overlaps
 from resample_ir.ir.tables.coordinates import Coordinates, nearest_pixel, to_f32, window_bounds
 from resample_ir.ir.tables.filters import (
-    SLIVER,
     Maths,
     is_normalized,
     most_fraction_bits,
@@ -71,7 +72,9 @@ class TapTable:
         return TapTable(indices, weights, counts, outside, self.shift, self.narrowing)
 
 
-_MATHS = Maths(np.where, np.equal, np.sin, np.cos)
+# NumPy's own exponential differs from libm's in the last bit, on some processors.
+_exp = np.vectorize(math.exp, [np.float64])
+_MATHS = Maths(np.where, np.equal, np.abs, np.floor, to_f32, np.sin, np.cos, _exp)
 
 
 def check_taps(size: int, taps: int) -> None:
@@ -86,8 +89,7 @@ def _filtered(recipe: Recipe, coordinates: Coordinates, x: Array, length: int) -
     centre = coordinates.floor(x)
     x = np.maximum(x, centre)  # a narrowed floor can lie just above x
     indices = centre.astype(np.int64)[:, None] + np.arange(1 - support, support + 1)
-    offset = (indices - x[:, None]) * (1 / stretch)
-    weights = weights_at(offset, np.abs(offset), recipe, _MATHS)
+    weights = weights_at(indices - x[:, None], stretch, recipe, _MATHS)
     arith: Any = coordinates.axis.arith
     if recipe.antialias and arith.rounds_windows:
         begin, end = window_bounds(arith, x[:, None], radius(recipe) * stretch, to_f32, np.floor)
@@ -118,17 +120,11 @@ def adaptive_windows(size: int, length: int) -> tuple[Array, Array]:
     return np.minimum(indices, length - 1), indices < end
 
 
-def _overlaps(size: int, scale: float, length: int) -> tuple[Array, Array]:
-    """Each output's pixels, by their share of the part of its cell that lies in the source."""
-    step = 1 / scale
-    taps = min(math.ceil(step) + 1, length)
-    check_taps(size, taps)
-    begin = np.arange(size)[:, None] * step
-    begin = np.where(begin < length - SLIVER, begin, length - 1)  # a cell past the end reads the last pixel
-    end = np.minimum(begin + step, length)
-    indices = begin.astype(np.int64) + np.arange(taps)
-    overlap = np.minimum(indices + 1, end) - np.maximum(indices, begin)
-    return np.minimum(indices, length - 1), np.where(overlap > SLIVER, overlap, 0) / (end - begin)
+def _overlaps(recipe: Recipe, arith: Any, size: int, scale: float, length: int) -> tuple[Array, Array]:
+    check_taps(size, taps := most_overlaps(arith, 1 / scale, length))
+    cells = Cells.of(np.arange(size)[:, None], 1 / scale, length, arith, recipe.edge, _MATHS)
+    indices = cells.begin.astype(np.int64) + np.arange(taps)
+    return np.minimum(indices, length - 1), cells.weights_at(indices)
 
 
 def _overlap_pairs(size: int, scale: float, length: int) -> tuple[Array, Array]:
@@ -170,7 +166,7 @@ def _resampled(recipe: Recipe, axis: Axis, narrowing: Narrowing, length: int) ->
         weights = inside / inside.sum(axis=1, keepdims=True)
     elif recipe.filter in (Filter.OVERLAP, Filter.OVERLAP_PAIR):
         scale: Any = axis.scale
-        taps = _overlaps if recipe.filter is Filter.OVERLAP else _overlap_pairs
+        taps = partial(_overlaps, recipe, axis.arith) if recipe.filter is Filter.OVERLAP else _overlap_pairs
         indices, weights = taps(size, float(scale), length)
     else:
         coordinates = Coordinates.of(axis, length)
@@ -187,6 +183,8 @@ def _resampled(recipe: Recipe, axis: Axis, narrowing: Narrowing, length: int) ->
             indices, weights = _filtered(recipe, coordinates, x, length)
     if narrowing is Narrowing.TRUNCATE:  # two products on the edge pixel lose more than one would
         indices = indices.clip(0, length - 1)
+    elif recipe.edge is Edge.MIRROR:
+        indices = Border.REFLECT.mapped(indices, length)
     elif recipe.filter not in (Filter.NEAREST, Filter.AREA, Filter.OVERLAP):
         indices, weights = _clamped(indices, weights, length)
     if recipe.fixed_point:

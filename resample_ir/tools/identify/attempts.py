@@ -39,7 +39,10 @@ class Attempt:
         """The same, from the float64 resize of the image as it was given."""
         route, dtype = self.route, self.route.resized_as
         if dtype.kind == "u":  # through float32, so that the last bits of float64 decide no half
-            ideal = ideal.astype(np.float32).round().clip(0, route.top)
+            ideal = ideal.astype(np.float32)
+            ideal = (np.floor(ideal + 0.5) if self.preset.like == "scipy" else ideal.round()).clip(
+                0, route.top
+            )
         return self.finish((ideal / route.top if route.normalized else ideal).astype(dtype))
 
     def saved(self, pixels: Array) -> Array:

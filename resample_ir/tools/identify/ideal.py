@@ -67,4 +67,5 @@ def _filtered(x: Array, table: TapTable) -> Array:
         slots = np.arange(len(indices))[:, None], indices - first
         np.add.at(matrix, slots, table.weights[block] / 2**table.shift)
         result[block] = np.tensordot(matrix, x[first:stop].astype(np.float64, copy=False), 1)
+    result[table.outside] = 0  # the one fill that a preset has
     return result

@@ -5,11 +5,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import product
-from typing import TypeAlias
+from typing import Any, TypeAlias
+
+import numpy as np
 
 from resample_ir.frontend.common.alpha import has_alpha
-from resample_ir.frontend.presets.resize import LIBRARIES, Request
-from resample_ir.ir.types import Array, DType
+from resample_ir.frontend.presets.resize import LIBRARIES, Request, resized
+from resample_ir.ir.emitter import Emitter
+from resample_ir.ir.types import Array, DType, TensorType
+from resample_ir.support.errors import ResampleError
 
 Size: TypeAlias = tuple[int, int]
 Scale: TypeAlias = tuple[Fraction, Fraction]
@@ -21,7 +25,10 @@ _SPELLINGS = {
     "torch": {"linear": "bilinear", "cubic": "bicubic"},
     "pillow": {"linear": "bilinear", "cubic": "bicubic", "nearest-exact": "nearest"},
     "opencv": {"lanczos": "lanczos4", "nearest-exact": "nearest_exact"},
+    "scipy": {"nearest": "0", "linear": "1", "spline": "3"},
+    "tensorflow": {"linear": "bilinear", "cubic": "bicubic", "mitchell": "mitchellcubic"},
 }
+_NO_FILTER_TO_WIDEN = ("nearest", "area")  # some libraries take `antialias` with these, to no effect
 _NOT_IN_TORCH = ("box", "hamming")
 _DENOMINATORS = (*range(1, 11), 16, 20, 100, 1000)  # of the scales that people type
 _MOST_TYPED_SCALES = 4
@@ -41,6 +48,14 @@ class Preset:
         factors = None if scale is None else tuple(map(float, scale))
         return Request(None if factors else size, factors, axes=(0, 1), size_rule=None, **vars(self))
 
+    def keeps(self, dtype: np.dtype[Any]) -> bool:
+        """Whether it takes images of this type, and returns them in it."""
+        emit, image = Emitter(), TensorType(DType.of(dtype), (3, 3, 4))
+        try:
+            return resized(emit, emit.input("x", image), self.request((2, 2), None)).dtype is image.dtype
+        except ResampleError:
+            return False
+
     @property
     def flags(self) -> list[str]:
         flags = {"antialias": self.antialias, "align_corners": self.align_corners, "alpha": self.alpha}
@@ -56,6 +71,14 @@ class Preset:
                 return f"OpenCV INTER_{mode.upper()}"
             case "torch" if mode in _NOT_IN_TORCH:
                 return f"Pillow's {mode.upper()} filter with PyTorch's rules"
+            case "scipy":
+                grid = "" if self.align_corners else ', mode="mirror", grid_mode=True'
+                return f"scipy zoom(order={mode}{grid})"
+            case "skimage":
+                return f"scikit-image resize(anti_aliasing={self.antialias})"
+            case "jax" | "tensorflow":
+                listed = ", ".join([f'method="{mode}"', *self.flags])
+                return f"{'JAX' if self.like == 'jax' else 'TensorFlow'} image.resize({listed})"
         function = {"torch": "PyTorch interpolate", "onnx": "ONNX Resize", "mxnet": "MXNet BilinearResize2D"}
         arguments = [f'mode="{mode}"'] * (self.like != "mxnet") + self.flags
         if self.like == "onnx":
@@ -69,7 +92,8 @@ def presets(image: Array) -> Iterator[Preset]:
     for like in dict.fromkeys([*_LIKELIEST, *LIBRARIES]):
         for mode, flags in LIBRARIES[like].modes.items():
             if (like, mode) != ("pillow", "nearest-exact"):  # another name of its nearest
-                choices = (x if len(x) > 1 else [None] for x in (flags.antialias, flags.align_corners))
+                antialias = () if mode in _NO_FILTER_TO_WIDEN else flags.antialias
+                choices = (x if len(x) > 1 else [None] for x in (antialias, flags.align_corners))
                 weighs_alpha = transparent and LIBRARIES[like].weighs_alpha and mode != "nearest"
                 alphas = [None, False] if weighs_alpha else [None]
                 yield from (Preset(like, mode, *chosen) for chosen in product(*choices, alphas))

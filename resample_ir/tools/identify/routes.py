@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from resample_ir.ir.types import Array
+from resample_ir.tools.identify.presets import Preset
 
 
 class Rounding(NamedTuple):
@@ -21,7 +22,7 @@ _ROUNDINGS = (
     Rounding("truncated", "({x}).clip(0, {top})", lambda x, top: x.clip(0, top)),
 )
 _WRAPPED = Rounding("truncated and not clipped", "({x}).astype(np.int32)", lambda x, top: x.astype(np.int32))
-_OVERSHOOTING = ("cubic", "lanczos")
+_OVERSHOOTING = ("cubic", "lanczos", "mitchell", "spline")
 
 
 @dataclass(frozen=True)
@@ -66,9 +67,10 @@ class Route:
         return f"{template.format(x=x, top=self.top)}.astype(np.{self.dtype})"
 
 
-def routes(dtype: np.dtype[Any], mode: str) -> list[Route]:
+def routes(dtype: np.dtype[Any], preset: Preset) -> list[Route]:
     """The plainest first."""
-    if dtype.kind != "u" or mode.startswith("nearest"):
-        return [Route(dtype)]
-    roundings = (*_ROUNDINGS, _WRAPPED) if mode in _OVERSHOOTING else _ROUNDINGS
-    return [Route(dtype), *(Route(dtype, x, normalized) for normalized in (False, True) for x in roundings)]
+    plain = [Route(dtype)] if preset.keeps(dtype) else []
+    if dtype.kind != "u" or preset.mode.startswith("nearest"):
+        return plain
+    roundings = (*_ROUNDINGS, _WRAPPED) if preset.mode.startswith(_OVERSHOOTING) else _ROUNDINGS
+    return [*plain, *(Route(dtype, x, normalized) for normalized in (False, True) for x in roundings)]

@@ -93,7 +93,7 @@ def _estimates(
         Attempt(preset, size, scale, route)
         for preset in presets(before)
         for scale in (None, *scales(preset, source, size))
-        for route in routes(before.dtype, preset.mode)
+        for route in routes(before.dtype, preset)
     ]
     errors = {x: screen.error(x) for x in attempts}
     best = min(errors, key=errors.__getitem__)

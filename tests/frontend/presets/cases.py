@@ -6,7 +6,7 @@ import numpy as np
 
 import resample_ir as rir
 from resample_ir.api.resizing import resize_graph
-from resample_ir.frontend.presets.resize import Request, weighs_alpha
+from resample_ir.frontend.presets.resize import Request, default_mode, weighs_alpha
 from resample_ir.ir.types import DType
 from resample_ir.support.hosts import to_numpy
 
@@ -33,8 +33,8 @@ def scales(count, axes=2):
     return [(lengths, tuple(rng.choice(SCALES, axes).tolist())) for lengths, _ in sizes(count, axes, least=7)]
 
 
-def graph_of(x, **options):
-    defaults = dict.fromkeys(Request.__dataclass_fields__) | {"mode": "linear", "like": "torch"}
+def graph_of(x, like="torch", **options):
+    defaults = dict.fromkeys(Request.__dataclass_fields__) | {"mode": default_mode(like), "like": like}
     request, dtype = Request(**defaults | options), DType.of(to_numpy(x).dtype)
     return resize_graph(replace(request, alpha=weighs_alpha(request, dtype, x.shape)), dtype, x.ndim)
 

@@ -86,7 +86,7 @@ def test_numbers_that_count_the_channels_in_need_no_axes():
 
 @pytest.mark.parametrize("like", LIBRARIES)
 def test_an_unchanged_size_gives_a_copy(like):
-    x = noise((5, 6), np.uint8)
+    x = noise((5, 6), np.float32 if like == "skimage" else np.uint8)
     y = rir.resize(x, x.shape, like=like)
     assert np.array_equal(x, y) and not np.shares_memory(x, y)
 
@@ -160,14 +160,14 @@ def test_a_tracer_may_follow_the_backward_pass_alone(options):
         ({"size": 2**63}, "too large"),
         ({"scale": float("nan")}, "positive and finite"),
         ({"scale": 0.01}, "axis 1 would be resized to length 0"),
-        ({"size": 2, "like": "tf"}, 'no like "tf"; use torch, onnx, pillow, opencv or mxnet'),
+        ({"size": 2, "like": "tf"}, 'no like "tf"; use torch, onnx, pillow, opencv, mxnet, scipy, skimage'),
         ({"size": 2, "mode": 2}, "mode must be a string"),
         ({"size": 2, "mode": "box", "like": "onnx"}, 'onnx has no mode "box"; use nearest, linear or cubic'),
         ({"size": 2, "like": "opencv", "antialias": True}, "opencv has no linear with antialias=True"),
         ({"size": 2, "like": "pillow", "antialias": False}, "use antialias=True, or mode nearest"),
         ({"size": 2, "mode": "nearest", "align_corners": True}, "or mode linear or cubic"),
         ({"size": 2, "antialias": "yes"}, "antialias must be True, False or None"),
-        ({"size": (2, 2, 2), "like": "pillow"}, "at most 2 axes, not 3; use torch or onnx"),
+        ({"size": (2, 2, 2), "like": "pillow"}, "at most 2 axes, not 3; use torch, onnx, scipy"),
         ({"size_rule": "to_odd_up"}, "only mxnet has"),
         ({"size_rule": "odd", "like": "mxnet"}, "use odd_scale, to_even_down"),
         ({"size_rule": "odd_scale", "like": "mxnet"}, "takes a scale and no size"),
@@ -198,11 +198,11 @@ def test_bad_arrays_are_refused(x, message, like):
 
 def test_the_manual_lists_each_librarys_modes():
     rows = [row.split("|") for row in (DOCS / "python.md").read_text(encoding="utf-8").splitlines()]
-    header = next(row for row in rows if row[1:2] == [" `mode` "] and " `torch` " in row)
-    table = [row for row in rows if len(row) == len(header) and row != header and "`" in row[1]]
     for like, library in LIBRARIES.items():
-        column = header.index(f" `{like}` ")
-        assert {row[1].strip("` ") for row in table if row[column].strip()} == set(library.modes)
+        header = next(row for row in rows if row[1:2] == [" `mode` "] and f" `{like}` " in row)
+        table = rows[rows.index(header) + 2 : rows.index([""], rows.index(header))]
+        listed = "".join(row[1] for row in table if row[header.index(f" `{like}` ")].strip())
+        assert set(re.findall("`(.+?)`", listed)) == set(library.modes)
 
 
 def load(tmp_path, document):
@@ -233,6 +233,10 @@ def test_the_json_example_gives_pillows_pixels(tmp_path):
         {"size": 7, "axes": 2, "mode": "nearest", "like": "onnx"},
         {"size": [4, 130], "mode": "area", "like": "opencv"},
         {"scale": 2, "like": "mxnet", "align_corners": False, "size_rule": "odd_scale"},
+        {"scale": [1.4, 0.3], "like": "scipy"},
+        {"size": [4, 130], "like": "skimage"},
+        {"size": [4, 130], "mode": "lanczos5", "like": "jax"},
+        {"size": [4, 130], "mode": "gaussian", "like": "tensorflow"},
     ],
     ids=str,
 )
