@@ -2,12 +2,11 @@
 
 from resample_ir.backends.llvm.core.builder import Pointer, Val
 from resample_ir.backends.llvm.core.isa import lookup_bytes
-from resample_ir.backends.llvm.cpu.filter_tables import QuadIndices, QuadWeights
+from resample_ir.backends.llvm.cpu.filter_tables import QuadIndices, QuadWeights, first_offsets
 from resample_ir.backends.llvm.cpu.row_filters import (
     Packed,
     RowFilter,
     SourceRow,
-    first_offsets,
     neighbours_added,
     offsets_at,
 )

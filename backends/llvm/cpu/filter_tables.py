@@ -8,9 +8,15 @@ from resample_ir.backends.llvm.core.builder import Builder, Pointer, Val
 from resample_ir.backends.llvm.kernel.byte_blend import split_weight
 from resample_ir.backends.llvm.plan.routines import Routine
 from resample_ir.backends.llvm.plan.rows import TableRows
-from resample_ir.backends.llvm.plan.taps import place_in_runs
+from resample_ir.backends.llvm.plan.tables import NativeTable
+from resample_ir.ir.late.maths import Int
 from resample_ir.ir.types import DType
 from resample_ir.support.records import record
+
+
+def _place_in_runs(slot: Val, k: Val, steps: Val, block: int, run: int) -> Val:
+    """Of a slot's element `k`, in [block of slots, step, slot, run]. Both counts are powers of two."""
+    return ((slot & -block) * steps + (slot & block - 1)) * run + (k & -run) * block + (k & run - 1)
 
 
 @record()
@@ -36,13 +42,50 @@ class LaneByLane(Routine):
         with b.loop(0, rows.slots(lanes), name="slot") as slot:
             start = starts.word((slot >> self.block.bit_length() - 1) * 2) if self.has_starts else 0
             for k, position, weight in rows.in_slot(slot, lanes).padded(taps, self.dtype.is_float):
-                entry = place_in_runs(slot, k, taps, self.block, 1)
+                entry = _place_in_runs(slot, k, taps, self.block, 1)
                 (indices + entry * self.index.itemsize).store((position * stride - start).to(self.index))
                 (weights + entry * self.dtype.itemsize).store(weight.to(self.dtype))
 
 
+def dense_weights(table: NativeTable, dtype: DType, steps: Int, step: int, block: int, run: int = 1) -> int:
+    """[block of slots, step, slot, run]: each slot's weights from its first position, `run` to a step."""
+    size = table.slots(step) * steps * (run * dtype.itemsize)
+    weights: int = table.recorder.keep(size)
+    _Dense(dtype, block, run).call(table.recorder, table.at, step, steps, weights, size, table.row_buffer())
+    return weights
+
+
 @record()
-class FirstOffsets(Routine):
+class _Dense(Routine):
+    dtype: DType
+    block: int
+    run: int
+
+    def emit(
+        self,
+        b: Builder,
+        rows: TableRows,
+        lanes: Val,
+        steps: Val,
+        weights: Pointer,
+        size: Val,
+        buffer: Pointer,
+    ) -> None:
+        weights.clear(size)
+        with b.loop(0, rows.slots(lanes), name="slot") as slot:
+            for k, weight in rows.in_slot(slot, lanes).dense(buffer):
+                entry = _place_in_runs(slot, k, steps, self.block, self.run)
+                (weights + entry * self.dtype.itemsize).store(weight.to(self.dtype))
+
+
+def first_offsets(table: NativeTable, step: int, stride: int) -> int:
+    offsets: int = table.recorder.keep(table.slots(step) * 8)
+    _FirstOffsets().call(table.recorder, table.at, step, stride, offsets)
+    return offsets
+
+
+@record()
+class _FirstOffsets(Routine):
     def emit(self, b: Builder, rows: TableRows, lanes: Val, stride: Val, offsets: Pointer) -> None:
         with b.loop(0, rows.slots(lanes), name="slot") as slot:
             offsets.set_word(slot, rows.in_slot(slot, lanes).first * stride)
@@ -82,7 +125,7 @@ class QuadWeights(Routine):
         weights.clear(size)
         with b.loop(0, rows.slots(lanes), name="slot") as slot:
             for k, weight in rows.in_slot(slot, lanes).dense(buffer):
-                quad = place_in_runs(slot, k >> 2, steps, block, self.run)
+                quad = _place_in_runs(slot, k >> 2, steps, block, self.run)
                 vector, lane = (quad & -block) * (8 * self.weight_parts), (quad & block - 1) * 4
                 place = weights + (vector + lane + (k & 1) * (4 * block) + (k & 2))
                 for number, weight_part in enumerate(split_weight(weight, self.weight_parts)):

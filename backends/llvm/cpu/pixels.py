@@ -1,12 +1,12 @@
 """Resampling a flat row of floats. One load fetches all the channels of a tap, at any ratio."""
 
 from resample_ir.backends.llvm.core.builder import Val, Variable
-from resample_ir.backends.llvm.cpu.row_filters import Packed, RowFilter, SourceRow, first_offsets, offsets_at
+from resample_ir.backends.llvm.cpu.filter_tables import dense_weights, first_offsets
+from resample_ir.backends.llvm.cpu.row_filters import Packed, RowFilter, SourceRow, offsets_at
 from resample_ir.backends.llvm.kernel.arguments import Arguments
 from resample_ir.backends.llvm.kernel.programs import Reader
 from resample_ir.backends.llvm.kernel.rows import Bundle, Position, Row, RowLoops
 from resample_ir.backends.llvm.plan.tables import NativeTable
-from resample_ir.backends.llvm.plan.taps import dense_weights
 from resample_ir.ir.loops.program import is_whole
 
 

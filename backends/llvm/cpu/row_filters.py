@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias
 from resample_ir.backends.llvm.core.builder import Pointer, Val, Variable
 from resample_ir.backends.llvm.core.convert import cast
 from resample_ir.backends.llvm.core.isa import lookup
-from resample_ir.backends.llvm.cpu.filter_tables import FirstOffsets, LaneByLane
+from resample_ir.backends.llvm.cpu.filter_tables import LaneByLane, dense_weights, first_offsets
 from resample_ir.backends.llvm.kernel.accumulators import Accumulator, Fixed
 from resample_ir.backends.llvm.kernel.arguments import Arguments
 from resample_ir.backends.llvm.kernel.gathers import gather_bundles
@@ -21,7 +21,7 @@ from resample_ir.backends.llvm.kernel.rows import Bundle, Position, Row, RowLoop
 from resample_ir.backends.llvm.kernel.taps import AxisTaps, blend, fixed_point_of
 from resample_ir.backends.llvm.kernel.variant import CpuSeparableForm
 from resample_ir.backends.llvm.plan.tables import NativeTable
-from resample_ir.backends.llvm.plan.taps import dense_weights, pack_taps
+from resample_ir.backends.llvm.plan.taps import pack_taps
 from resample_ir.ir.late.maths import divided_up, least, pick
 from resample_ir.ir.loops.target import CACHE_LINE, Target
 from resample_ir.ir.types import DType
@@ -241,12 +241,6 @@ class Dot(RowFilter):
             return [neighbours_added([x.value for x in parts]) for parts in sums]
 
         return read
-
-
-def first_offsets(table: NativeTable, step: int, stride: int) -> int:
-    offsets: int = table.recorder.keep(table.slots(step) * 8)
-    FirstOffsets().call(table.recorder, table.at, step, stride, offsets)
-    return offsets
 
 
 def offsets_at(table: Pointer, count: int) -> list[Val]:

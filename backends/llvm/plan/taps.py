@@ -1,6 +1,4 @@
-"""The layouts in which kernels on every target read a table: tap by tap, or as dense weights."""
-
-from typing import Any
+"""The layout in which kernels on every target read a table: tap by tap."""
 
 from resample_ir.backends.llvm.core.builder import Builder, Pointer, Val
 from resample_ir.backends.llvm.kernel.byte_blend import store_in_pair
@@ -32,7 +30,7 @@ def count_weight_parts(table: NativeTable) -> int:
 
 
 def pack_taps(table: NativeTable, form: Taps, dtype: DType, index: DType = DType.I64) -> dict[str, Int]:
-    """The arguments that `AxisTaps` reads."""
+    """The arguments that a CPU's `AxisTaps` reads one tap at a time, and a GPU's `PassTable` in groups."""
     width, keep = (
         form.count or rounded_up(table.taps, 2 if form.weight_parts else form.group),
         table.recorder.keep,
@@ -73,41 +71,3 @@ class _TapByTap(Routine):
                     )
                 else:
                     (weights + entry * self.dtype.itemsize).store(weight.to(self.dtype))
-
-
-def dense_weights(
-    table: NativeTable, dtype: DType, steps: Int, step: int = 1, block: int = 1, run: int = 1
-) -> Any:
-    """[block of slots, step, slot, run]: each slot's weights from its first position, `run` to a step."""
-    size = table.slots(step) * steps * (run * dtype.itemsize)
-    weights = table.recorder.keep(size)
-    _Dense(dtype, block, run).call(table.recorder, table.at, step, steps, weights, size, table.row_buffer())
-    return weights
-
-
-@record()
-class _Dense(Routine):
-    dtype: DType
-    block: int
-    run: int
-
-    def emit(
-        self,
-        b: Builder,
-        rows: TableRows,
-        lanes: Val,
-        steps: Val,
-        weights: Pointer,
-        size: Val,
-        buffer: Pointer,
-    ) -> None:
-        weights.clear(size)
-        with b.loop(0, rows.slots(lanes), name="slot") as slot:
-            for k, weight in rows.in_slot(slot, lanes).dense(buffer):
-                entry = place_in_runs(slot, k, steps, self.block, self.run)
-                (weights + entry * self.dtype.itemsize).store(weight.to(self.dtype))
-
-
-def place_in_runs(slot: Val, k: Val, steps: Val, block: int, run: int) -> Val:
-    """Of a slot's element `k`, in [block of slots, step, slot, run]. Both counts are powers of two."""
-    return ((slot & -block) * steps + (slot & block - 1)) * run + (k & -run) * block + (k & run - 1)
