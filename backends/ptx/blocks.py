@@ -8,9 +8,11 @@ if item < items:
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+
+from llvmlite import ir
 
 from resample_ir.backends.llvm.core.builder import Builder, Val
+from resample_ir.backends.llvm.core.jit import Part
 from resample_ir.backends.llvm.kernel.arguments import Arguments
 from resample_ir.backends.llvm.kernel.body import Body
 from resample_ir.backends.llvm.kernel.programs import Reader
@@ -25,10 +27,10 @@ from resample_ir.ir.loops.schedule import Channels
 from resample_ir.ir.loops.target import Target
 
 
-def emit_block(module: Any, name: str, variant: GpuVariant, target: Target) -> tuple[Any, Arguments]:
-    """The function `name(arguments, block)`, which is always inlined, and what it reads of the former."""
-    b = Builder(module, name, {"arguments": None, "block": variant.index}, target, index=variant.index)
-    b.function.linkage = "internal"
+def emit_block(variant: GpuVariant, target: Target) -> tuple[Part, Arguments]:
+    """The function `block(arguments, block)`, which is always inlined, and what it reads of the former."""
+    module = ir.Module()
+    b = Builder(module, "block", {"arguments": None, "block": variant.index}, target, index=variant.index)
     b.function.attributes.add("alwaysinline")
     b.function.attributes.add("convergent")
     args, block = Arguments(b, b.parameters[0], buffers=None), b.parameters[1]
@@ -46,7 +48,7 @@ def emit_block(module: Any, name: str, variant: GpuVariant, target: Target) -> t
             for step in b.each(repeats):
                 _emit_item(args, loops, variant, item * repeats + step, None)
     b.finish()
-    return b.function, args
+    return Part(str(module), b.function.name), args
 
 
 def _emit_team(args: Arguments, loops: RowLoops, variant: GpuVariant, team: Team) -> None:

@@ -9,15 +9,14 @@ kernel(blocks0, words0..., blocks1, words1...):         a fill and a resize, say
 A nest with 64-bit positions has a launch to itself, and steps through its blocks by the size of the grid.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import count
-from typing import Any
 
 from llvmlite import ir
 
 from resample_ir.backends.llvm.core.builder import POINTER, Builder, Pointer, Val
-from resample_ir.backends.llvm.kernel.arguments import Arguments, Key
+from resample_ir.backends.llvm.core.jit import Code
 from resample_ir.backends.llvm.kernel.body import KERNEL_NAME
 from resample_ir.backends.ptx.blocks import emit_block
 from resample_ir.backends.ptx.threads import barrier, special
@@ -39,8 +38,8 @@ class NestCode:
 
     def __init__(self, variant: GpuVariant, target: Target) -> None:
         self.variant, self.target, self.address = variant, target, id(self)
-        args = emit_block(ir.Module(), "block", variant, target)[1]
-        keys = _keys(args)
+        self.block, args = emit_block(variant, target)
+        self.addresses, keys = args.addresses, (("blocks",), *args.keys)
         if len(keys) > _MOST_WORDS:
             raise ResampleError(f"a kernel has too many operands for a GPU: it needs {len(keys)} parameters")
         self.count, numbers = len(keys), {key: number for number, key in enumerate(keys)}
@@ -51,10 +50,6 @@ class NestCode:
 
 
 nest_code = lru_cache(maxsize=256)(NestCode)
-
-
-def _keys(args: Arguments) -> tuple[Key, ...]:
-    return ("blocks",), *args.keys
 
 
 @lru_cache(maxsize=256)
@@ -69,70 +64,71 @@ def launch_groups(nests: tuple[NestCode, ...]) -> list[range]:
     return groups
 
 
-def emit_kernel(variants: Sequence[GpuVariant], target: Target) -> Any:
+def compile_kernel(nests: Sequence[NestCode]) -> Code:
     """Its parameters are the words of each nest in turn, and its blocks are theirs in turn."""
-    module = ir.Module(KERNEL_NAME)
-    nests = _emit_nests(module, variants, target)
-    names = [".".join(map(str, (n, *key))) for n, (_, args) in enumerate(nests) for key in _keys(args)]
-    b = _entry(module, dict.fromkeys(names, DType.I64), target, variants[0].index)
+    names = [".".join(map(str, (n, *key))) for n, nest in enumerate(nests) for key in nest.keys[: nest.count]]
+    entry = _Entry(nests, names, nests[0].variant.index)
+    b = entry.b
     block, parameters = special(b, "ctaid.x"), iter(b.parameters)
-    for variant, (function, args) in zip(variants, nests, strict=True):
+    for nest in nests:
         blocks = next(parameters).to(b.index)
-        arguments = _argument_block(b, args, lambda: next(parameters))
-        if variant.index is DType.I64:  # there may be more blocks than a grid can have
+        arguments = _argument_block(b, nest, parameters)
+        if nest.variant.index is DType.I64:  # there may be more blocks than a grid can have
             with b.loop(block, blocks, special(b, "nctaid.x"), "block") as number:
-                b.ir.call(function, [arguments.raw, number.raw])
-                if variant.is_staged or variant.team:
+                entry.run(nest, arguments, number)
+                if nest.variant.is_staged or nest.variant.team:
                     barrier(b)
-        elif len(variants) == 1:
-            b.ir.call(function, [arguments.raw, block.raw])
+        elif len(nests) == 1:
+            entry.run(nest, arguments, block)
         else:
             with b.when(block < blocks):
-                b.ir.call(function, [arguments.raw, block.raw])
+                entry.run(nest, arguments, block)
                 b.finish()
             block -= blocks
-    b.finish()
-    return module
+    return entry.compiled()
 
 
-def emit_batch_kernel(variants: Sequence[GpuVariant], target: Target) -> Any:
+def compile_batch_kernel(nests: Sequence[NestCode]) -> Code:
     """Each row of its grid is a nest, with a row of `rows`: the number of its variant, and its words."""
-    module = ir.Module(KERNEL_NAME)
-    nests = _emit_nests(module, variants, target)
-    b = _entry(module, {"rows": DType.I64, "row_bytes": DType.I64}, target, DType.I32)
-    rows, row_bytes = b.parameters
+    entry = _Entry(nests, ["rows", "row_bytes"], DType.I32)
+    b, (rows, row_bytes) = entry.b, entry.b.parameters
     row = _global_pointer(rows + special(b, "ctaid.y").to(DType.I64) * row_bytes)
     block = special(b, "ctaid.x")
     with b.when(block < row.word(1).to(DType.I32)):
-        for number, (function, args) in enumerate(nests):
+        for number, nest in enumerate(nests):
             with b.when(row.word(0).eq(number)):
-                arguments = _argument_block(b, args, map(row.word, count(2)).__next__)
-                b.ir.call(function, [arguments.raw, block.raw])
+                entry.run(nest, _argument_block(b, nest, map(row.word, count(2))), block)
                 b.finish()
-    b.finish()
-    return module
+    return entry.compiled()
 
 
-def _emit_nests(module: Any, variants: Sequence[GpuVariant], target: Target) -> list[tuple[Any, Arguments]]:
-    emitted = {x: emit_block(module, f"block{n}", x, target) for n, x in enumerate(dict.fromkeys(variants))}
-    return [emitted[variant] for variant in variants]
+class _Entry:
+    """A kernel in the making. The nests' own code was emitted when they were planned, and is linked in."""
+
+    def __init__(self, nests: Sequence[NestCode], parameters: Sequence[str], index: DType) -> None:
+        self._names = {nest: f"block{n}" for n, nest in enumerate(dict.fromkeys(nests))}
+        words: dict[str, DType | None] = dict.fromkeys(parameters, DType.I64)
+        self.b = Builder(ir.Module(KERNEL_NAME), KERNEL_NAME, words, nests[0].target, index=index)
+        self.b.function.calling_convention = "ptx_kernel"
+
+    def run(self, nest: NestCode, arguments: Pointer, block: Val) -> None:
+        self.b.call_function(self._names[nest], None, arguments, block)
+
+    def compiled(self) -> Code:
+        self.b.finish()
+        parts = ((name, nest.block) for nest, name in self._names.items())
+        return Code(self.b.function.module, self.b.target, parts=parts)
 
 
-def _entry(module: Any, parameters: dict[str, Any], target: Target, index: DType) -> Builder:
-    b = Builder(module, KERNEL_NAME, parameters, target, index=index)
-    b.function.calling_convention = "ptx_kernel"
-    return b
-
-
-def _argument_block(b: Builder, args: Arguments, next_word: Callable[[], Val]) -> Pointer:
-    """Inlining dissolves it."""
+def _argument_block(b: Builder, nest: NestCode, words: Iterator[Val]) -> Pointer:
+    """The nest's words after the first. Inlining dissolves it."""
     with b.at_entry():
-        block = Pointer(b, b.ir.bitcast(b.ir.alloca(POINTER, len(args.keys)), POINTER))
-    for number, key in enumerate(args.keys):
-        if key in args.addresses:
-            (block + 8 * number).store_pointer(_global_pointer(next_word()))
+        block = Pointer(b, b.ir.bitcast(b.ir.alloca(POINTER, nest.count - 1), POINTER))
+    for number, key in enumerate(nest.keys[1 : nest.count]):
+        if key in nest.addresses:
+            (block + 8 * number).store_pointer(_global_pointer(next(words)))
         else:
-            (block + 8 * number).store(next_word())
+            (block + 8 * number).store(next(words))
     return block
 
 

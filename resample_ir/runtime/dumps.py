@@ -148,9 +148,9 @@ def code(variant: Any, target: Target, stage: str) -> str:
 def _compiled(variant: Any, target: Target) -> Code:
     if not target.is_gpu:
         return Code(cpu_kernel.emit_kernel(variant, target)[0], target)
-    from resample_ir.backends.ptx import kernel as gpu_kernel
+    from resample_ir.backends.ptx.kernel import compile_kernel, nest_code
 
-    return Code(gpu_kernel.emit_kernel(variant, target), target)
+    return compile_kernel([nest_code(x, target) for x in variant])
 
 
 def _text(compiled: Code, stage: str) -> str:

@@ -5,7 +5,7 @@ import weakref
 from collections.abc import Collection, Iterable
 from contextlib import ExitStack
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 from llvmlite import ir
@@ -148,10 +148,19 @@ class MappedObject:
         return address
 
 
-class Code:
-    """One module, optimized for a target."""
+class Part(NamedTuple):
+    """The text of a module, and the one function that it is there for."""
 
-    def __init__(self, module: Any, target: Target, to_link: bool = False) -> None:
+    text: str
+    function: str
+
+
+class Code:
+    """One module, optimized for a target. Its `parts` define functions that it calls, by their names here."""
+
+    def __init__(
+        self, module: Any, target: Target, to_link: bool = False, parts: Iterable[tuple[str, Part]] = ()
+    ) -> None:
         self._machine = _machine(target)
         # A module must go before its context. The collector of cycles would free them in any order, so
         # they are kept from it.
@@ -162,13 +171,20 @@ class Code:
             _call_through_got(module)
         self._context = self._owned.enter_context(llvm.create_context())
         self._module = self._owned.enter_context(llvm.parse_assembly(str(module), self._context))
+        for name, part in parts:
+            self._link_in(part, name)
+            self._module.get_function(name).linkage = "internal"
         self._module.verify()
         _optimize(self._module, self._machine)
 
     def adopt(self, other: "Code", function: str, name: str) -> None:
         """Add all of `other`, as it was optimized. Its `function` goes by `name` here."""
-        copy = llvm.parse_assembly(other.llvm(), self._context)
-        copy.get_function(function).name = name
+        self._link_in(Part(other.llvm(), function), name)
+
+    def _link_in(self, part: Part, name: str) -> None:
+        copy = llvm.parse_assembly(part.text, self._context)
+        copy.triple, copy.data_layout = self._module.triple, self._module.data_layout
+        copy.get_function(part.function).name = name
         self._module.link_in(copy)
 
     def llvm(self) -> str:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from resample_ir.backends.llvm.plan.packing import aligned
-from resample_ir.backends.ptx.kernel import MOST_NESTS, NestCode, emit_batch_kernel
+from resample_ir.backends.ptx.kernel import MOST_NESTS, NestCode, compile_batch_kernel
 from resample_ir.runtime.cuda.device import Device
 from resample_ir.runtime.cuda.executable import CudaExecutable
 from resample_ir.runtime.cuda.kernels import loaded_kernel
@@ -76,5 +76,5 @@ def _launch(
     blocks, shared_bytes = max(nest.blocks for nest, _ in rows), max(nest.shared_bytes for nest, _ in rows)
     parameters = Parameters([queue.upload(np.frombuffer(table, np.int64)), 8 * width])
     parameters.launch(
-        loaded_kernel(emit_batch_kernel, codes, device), blocks, len(rows), shared_bytes, queue.stream
+        loaded_kernel(compile_batch_kernel, codes, device), blocks, len(rows), shared_bytes, queue.stream
     )

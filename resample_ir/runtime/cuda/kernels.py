@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from resample_ir.backends.llvm.core.jit import Code
 from resample_ir.backends.llvm.kernel.body import KERNEL_NAME
 from resample_ir.backends.ptx.kernel import NestCode
-from resample_ir.backends.ptx.variant import GpuVariant
 from resample_ir.ir.loops.target import Target
 from resample_ir.runtime.cuda.device import Device
 from resample_ir.runtime.cuda.driver import DriverError, bindings, call
@@ -16,20 +15,19 @@ from resample_ir.support.errors import ResampleError
 _MOST_VARIANTS = 256
 _LOG_BYTES = 4096
 
-_Emit: TypeAlias = Callable[[Sequence[GpuVariant], Target], Any]
+_Compile: TypeAlias = Callable[[Sequence[NestCode]], Code]
 
 
 @lru_cache(maxsize=_MOST_VARIANTS)
-def _ptx(emit: _Emit, nests: tuple[NestCode, ...]) -> bytes:
-    target = nests[0].target
-    return Code(emit([nest.variant for nest in nests], target), target).assembly().encode() + b"\0"
+def _ptx(compile: _Compile, nests: tuple[NestCode, ...]) -> bytes:
+    return compile(nests).assembly().encode() + b"\0"
 
 
 class LoadedKernel:
     """It stays on the device as long as this object lives."""
 
-    def __init__(self, emit: _Emit, nests: tuple[NestCode, ...], device: Device) -> None:
-        ptx = _ptx(emit, nests)
+    def __init__(self, compile: _Compile, nests: tuple[NestCode, ...], device: Device) -> None:
+        ptx = _ptx(compile, nests)
         module = _load(ptx, nests[0].target)
         device.retire_with(self, "cuModuleUnload", module, len(ptx))
         self.function = call("cuModuleGetFunction", module, KERNEL_NAME.encode())

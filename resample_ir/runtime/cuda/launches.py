@@ -5,7 +5,7 @@ from array import array
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from resample_ir.backends.ptx.kernel import NestCode, emit_kernel
+from resample_ir.backends.ptx.kernel import NestCode, compile_kernel
 from resample_ir.ir.loops.grid import BLOCK_THREADS
 from resample_ir.runtime.cuda.device import Device
 from resample_ir.runtime.cuda.driver import call
@@ -45,7 +45,7 @@ class Launch:
     """Of nests that run side by side, or of one with several phases. Threads may share it."""
 
     def __init__(self, nests: Sequence[BoundNest], device: Device) -> None:
-        self._kernel = loaded_kernel(emit_kernel, tuple([nest.code for nest in nests]), device)
+        self._kernel = loaded_kernel(compile_kernel, tuple([nest.code for nest in nests]), device)
         self._pointing: list[tuple[int, int, int]] = []
         self._blocks = sum(nest.blocks for nest in nests)
         self._shared_bytes = max(nest.shared_bytes for nest in nests)
