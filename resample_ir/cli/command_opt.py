@@ -51,8 +51,8 @@ def opt(
     shapes = options.parse_shapes(shape, model.graph) | options.parse_values(value, model.graph)
     if output:
         check_destination(output, [path])
-    outcome = run_passes(model, passes, shapes)
+    after = run_passes(model, passes, shapes)
     if output:
-        write_atomically({output: str(outcome).encode()})
+        write_atomically({output: str(after).encode()})
     else:
-        terminal.show(str(outcome), outcome.graph.stage)
+        terminal.show(str(after), after.graph.stage)

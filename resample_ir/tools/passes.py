@@ -26,7 +26,7 @@ Shapes = Mapping[str, Any]  # as for `Module.dump`
 _UNFUSED, _FUSED = (Stage.IMPORT, Stage.SIMPLIFY), (Stage.FUSE, Stage.TILE)
 
 
-class Outcome(NamedTuple):
+class AfterPasses(NamedTuple):
     graph: Graph
     plan: Plan | None = None  # where the last pass chose the schedules
 
@@ -36,20 +36,20 @@ class Outcome(NamedTuple):
 
 class _NamedPass(NamedTuple):
     takes: tuple[Stage, ...]
-    run: Callable[[Model, Shapes], Outcome]
+    run: Callable[[Model, Shapes], AfterPasses]
 
 
-def run_passes(model: Model, names: Sequence[str], shapes: Shapes) -> Outcome:
+def run_passes(model: Model, names: Sequence[str], shapes: Shapes) -> AfterPasses:
     """Only the passes of stage `tile` read `shapes` and the model's options."""
     for name in names:
         if name not in PASSES:
             raise ResampleError(f"there is no pass {quote(name)}; use {either(PASSES)}")
-    outcome = Outcome(model.graph)
+    after = AfterPasses(model.graph)
     for name in names:
         with located(f"{model.path}: pass {name}"):
-            _check_stage(outcome.graph.stage, PASSES[name].takes)
-            outcome = PASSES[name].run(replace(model, graph=outcome.graph), shapes)
-    return outcome
+            _check_stage(after.graph.stage, PASSES[name].takes)
+            after = PASSES[name].run(replace(model, graph=after.graph), shapes)
+    return after
 
 
 def _check_stage(stage: Stage, takes: Sequence[Stage]) -> None:
@@ -59,31 +59,31 @@ def _check_stage(stage: Stage, takes: Sequence[Stage]) -> None:
         raise ResampleError(f"it takes a graph at stage {either(takes)}, not {stage}; {advice}")
 
 
-def _whole_stage(stage: Stage, passes: Sequence[pipeline.Pass], model: Model, shapes: Shapes) -> Outcome:
-    return Outcome(pipeline.through(passes, model.graph, stage))
+def _whole_stage(stage: Stage, passes: Sequence[pipeline.Pass], model: Model, shapes: Shapes) -> AfterPasses:
+    return AfterPasses(pipeline.through(passes, model.graph, stage))
 
 
-def _within_stage(run: pipeline.Pass, model: Model, shapes: Shapes) -> Outcome:
+def _within_stage(run: pipeline.Pass, model: Model, shapes: Shapes) -> AfterPasses:
     """The graph stays at its stage, so that compiling it still runs the whole of the next."""
     stage = model.graph.stage
     graph = pipeline.through([run], model.graph, Stage.SIMPLIFY if stage is Stage.IMPORT else stage)
-    return Outcome(replace(graph, stage=stage))
+    return AfterPasses(replace(graph, stage=stage))
 
 
-def _lay_out(model: Model, shapes: Shapes) -> Outcome:
-    return Outcome(_laid_out(model, *_at_fixed_sizes(model, shapes)))
+def _lay_out(model: Model, shapes: Shapes) -> AfterPasses:
+    return AfterPasses(_laid_out(model, *_at_fixed_sizes(model, shapes)))
 
 
-def _plan_buffers(model: Model, shapes: Shapes) -> Outcome:
+def _plan_buffers(model: Model, shapes: Shapes) -> AfterPasses:
     graph, strides = _at_fixed_sizes(model, shapes)
     if _laid_out(model, graph, strides) != graph:  # a kernel without a layout would be taken for a view
         raise ResampleError("a kernel lacks its layout; run pass lay_out first")
-    return Outcome(plan_buffers(graph))
+    return AfterPasses(plan_buffers(graph))
 
 
-def _tile(model: Model, shapes: Shapes) -> Outcome:
+def _tile(model: Model, shapes: Shapes) -> AfterPasses:
     preview = preview_of(model.compile(model.graph), shapes)
-    return Outcome(preview.graph, preview.plan)
+    return AfterPasses(preview.graph, preview.plan)
 
 
 def _at_fixed_sizes(model: Model, shapes: Shapes) -> tuple[Graph, dict[str, Strides]]:
