@@ -210,6 +210,16 @@ def test_bounded_refuses_an_index_out_of_range(index):
         rir.evaluate(graph, i64([0, index]), i64(3))
 
 
+def test_a_scatter_refuses_a_value_outside_its_window():
+    windows = "windows = [{axis = 1, size = 3, taps = 2, stride = 2, before = 2}]"  # none, 0:2 and 2:4
+    attributes = f"shape = [1, 4], batch_axes = 1, accumulate = true, {windows}"
+    graph = one_node("scatter", attributes, ["f32[1, 3]", "i64[1, 3]"], "f32[1, 4]")
+    assert rir.evaluate(graph, f32([[0, 5, 7]]), i64([[3, 1, 2]])).tolist() == [[0, 5, 7, 0]]
+    for values, positions in ([0, 5, 7], [0, 2, 2]), ([1, 5, 7], [0, 1, 2]):
+        with pytest.raises(rir.ResampleError, match=r"scatter: .* outside its window on axis 1"):
+            rir.evaluate(graph, f32([values]), i64([positions]))
+
+
 def test_a_kernel_means_its_body():
     body = "%1 = neg %x : i32[n] %2 = mul %1, %x : i32[n] return %2"
     graph = rir.parse(

@@ -61,11 +61,23 @@ class Scatter(TensorOp):
                 raise ResampleError(f"{result} has no room for {values}")
         return result
 
+    def _check_windows(self, values: Array, positions: Array, shape: tuple[int, ...]) -> None:
+        """A GPU would lose a value that lies outside its window, and a CPU would not."""
+        plane, outputs = shape[self.batch_axes :], np.nonzero(values)
+        at = np.unravel_index(positions[outputs].clip(0, math.prod(plane) - 1), plane)
+        for axis, table in self.as_spread.of.tables(shape).items():
+            own = outputs[axis]
+            is_tap = table.indices[own] == at[axis - self.batch_axes][:, None]
+            if (table.outside[own] | ~is_tap.any(axis=1)).any():
+                raise ResampleError(f"a value that is not zero lies outside its window on axis {axis}")
+
     def evaluate(self, values: Array, positions: Array) -> Array:
         result = np.zeros(tuple(map(fixed, self.shape)), values.dtype)
         if values.size:
             planes = result.reshape(math.prod(values.shape[: self.batch_axes]), -1)
             at = positions.reshape(len(planes), -1).clip(0, planes.shape[1] - 1)
+            if self.windows:
+                self._check_windows(values, positions, result.shape)
             if self.accumulate:
                 np.add.at(planes, (np.arange(len(planes))[:, None], at), values.reshape(at.shape))
             else:
