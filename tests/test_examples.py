@@ -60,8 +60,8 @@ def test_the_committed_files_are_what_their_scripts_make(run_script):
 def test_the_pytorch_script(run_script, capsys):
     run_script("pytorch_model.py")  # which asserts that it agrees with eager
     printed = capsys.readouterr().out
-    assert "rir 1 import" in printed
-    assert "rir 1 tile" in printed
+    assert "rir 2 import" in printed
+    assert "rir 2 tile" in printed
     assert printed.count("of eager PyTorch") == 2
 
 

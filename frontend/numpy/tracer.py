@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from resample_ir.frontend.common.elements import Elements
 from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.expr import Bindings, Condition, Expr, equal, substitute, variables
-from resample_ir.ir.graph import Input, Node, Op, Value
+from resample_ir.ir.graph import Input, Node, Op, Origin, Value
 from resample_ir.ir.types import Array
 from resample_ir.support.errors import ResampleError
 
@@ -52,7 +52,7 @@ class _LocatingEmitter(Emitter):
         self._place = place
 
     def add_node(self, op: Op, *operands: Value) -> Node:
-        self.origin = self._place()
+        self.origin = Origin(line=self._place())
         return super().add_node(op, *operands)
 
 

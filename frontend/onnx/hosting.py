@@ -15,7 +15,7 @@ from resample_ir.frontend.onnx.inference import known_elements
 from resample_ir.frontend.onnx.operators import RESAMPLING, Opsets, standard_name
 from resample_ir.frontend.onnx.presets import OWN_OPS
 from resample_ir.frontend.onnx.table import CONVERTERS
-from resample_ir.ir.graph import Graph, Node, Value
+from resample_ir.ir.graph import Graph, Node, Origin, Value
 from resample_ir.ir.ops.extern import Extern, found_lengths, needed_symbols
 from resample_ir.ir.ops.interpolate import Interpolate
 from resample_ir.ir.ops.pool import Pool, Window
@@ -171,7 +171,7 @@ def with_contiguous_borders(graph: Graph) -> Graph:
     ordered = {x: x for node in externs for x in node.results} | {x: x for x in graph.inputs if x.is_opaque}
     nodes: list[Node] = []
 
-    def contiguous(value: Value, origin: str) -> Value:
+    def contiguous(value: Value, origin: Origin) -> Value:
         nodes.append(Node(Contiguous(), (value,), (Value(value.type),), origin))
         return nodes[-1].result
 
@@ -182,7 +182,7 @@ def with_contiguous_borders(graph: Graph) -> Graph:
             if result in handed_over and result not in ordered:
                 ordered[result] = contiguous(result, node.origin)
     named = zip(graph.outputs, graph.output_names, strict=True)
-    outputs = tuple(ordered.get(x) or contiguous(x, name) for x, name in named)
+    outputs = tuple(ordered.get(x) or contiguous(x, Origin(name)) for x, name in named)
     return replace(graph, nodes=tuple(nodes), outputs=outputs)
 
 

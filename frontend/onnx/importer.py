@@ -36,7 +36,7 @@ from resample_ir.frontend.onnx.subgraphs import captured, nested_graphs, rename
 from resample_ir.frontend.onnx.tensors import TYPE_CODES, converted, to_array, type_name
 from resample_ir.frontend.onnx.tidying import tidied
 from resample_ir.frontend.onnx.translation import Translator
-from resample_ir.ir.graph import Graph, Value
+from resample_ir.ir.graph import Graph, Origin, Value
 from resample_ir.ir.ops.sources import Param
 from resample_ir.ir.text.names import is_identifier, quote
 from resample_ir.ir.types import Array, Tensor
@@ -96,7 +96,7 @@ class _Importer:
         self.values: dict[str, Value | None] = dict.fromkeys(literals)  # None: refused, or yet to be typed
         self.computed = {name for node in graph.node for name in node.output}
         self.problems: list[str] = []
-        self.dequantizers: dict[str, tuple[NodeProto, str]] = {}  # with its origin, by its result
+        self.dequantizers: dict[str, tuple[NodeProto, Origin]] = {}  # with its origin, by its result
         initialized = {x.name for x in (*graph.initializer, *(x.values for x in graph.sparse_initializer))}
         self.inputs = [value for value in graph.input if value.name not in initialized]
         self.input_types = InputTypes(self.inputs, names_bind)
@@ -157,7 +157,7 @@ class _Importer:
             name = tensor.name if isinstance(tensor, TensorProto) else tensor.values.name
             if name not in used:
                 continue
-            self.emit.origin = name
+            self.emit.origin = Origin(name)
             with self.reporting(f"initializer {quote(name)}"):
                 self.declare(name)
                 if isinstance(tensor, SparseTensorProto) or tensor.data_type not in TYPE_CODES.values():
@@ -169,9 +169,9 @@ class _Importer:
 
     def add_node(self, node: NodeProto, index: int) -> None:
         node = _without_hints(node)
-        self.emit.origin = origin = node.name or next(filter(None, node.output), "")
+        self.emit.origin = origin = Origin(node.name or next(filter(None, node.output), ""))
         op_type = node.op_type if is_identifier(node.op_type) else quote(node.op_type)
-        place = f"node {quote(origin) if origin else index} ({op_type})"
+        place = f"node {quote(origin.name) if origin else index} ({op_type})"
         for name in dict.fromkeys(filter(None, (*node.input, *captured(node)))):
             with self.reporting(place):
                 self.check_defined(name)
@@ -234,7 +234,7 @@ class _Importer:
         return operands
 
     def output(self, declared: ValueInfoProto) -> Value:
-        self.emit.origin = declared.name
+        self.emit.origin = Origin(declared.name)
         self.check_defined(declared.name)
         value = self.values[declared.name]
         if (literal := self.literals.get(declared.name)) is not None:

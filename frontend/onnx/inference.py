@@ -9,7 +9,6 @@ known rank and one of our element types is opaque.
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from copy import deepcopy
-from typing import Any
 
 from onnx import NodeProto, TypeProto, ValueInfoProto, checker, helper, numpy_helper, shape_inference
 
@@ -28,7 +27,7 @@ from resample_ir.frontend.onnx.operators import (
 )
 from resample_ir.frontend.onnx.subgraphs import bodies, nested_graphs, nested_nodes
 from resample_ir.frontend.onnx.tensors import TYPE_CODES, element_type
-from resample_ir.ir.expr import Call, Dim, Expr, Symbol, terms
+from resample_ir.ir.expr import Dim, Expr, Symbol, terms
 from resample_ir.ir.graph import Value
 from resample_ir.ir.types import Array, DType, Opaque, Shape, TensorType
 from resample_ir.support.errors import ResampleError
@@ -202,7 +201,6 @@ def _is_misinferred(node: NodeProto) -> bool:
 
 
 def _convolved(node: NodeProto, lengths: Shape, kernel: Shape) -> list[Dim | None]:
-    """Written so that two paths through a network which agree on a length mostly spell it alike."""
     count, lists = len(lengths), {attribute.name: list(attribute.ints) for attribute in node.attribute}
     same = _has_same_padding(node)
     strides, dilations = (lists.get(name) or [1] * count for name in ("strides", "dilations"))
@@ -212,17 +210,5 @@ def _convolved(node: NodeProto, lengths: Shape, kernel: Shape) -> list[Dim | Non
     results: list[Dim | None] = []
     for axis, (length, taps, stride) in enumerate(zip(lengths, kernel, strides, strict=True)):
         lost = 0 if same else dilations[axis] * (taps - 1) - pads[axis] - pads[count + axis]
-        results.append(_quotient(length, stride - 1 - lost, stride))
+        results.append((length + stride - 1 - lost) // stride)
     return results
-
-
-def _quotient(length: Any, extra: Any, stride: int) -> Any:
-    """`(length + extra) // stride`, which stays one sum and one division along a chain of convolutions."""
-    match length:
-        case Call("//", (dividend, int(divisor))) if divisor > 0:
-            length, extra, stride = dividend, extra * divisor, stride * divisor
-    match length:
-        case Call("+" | "-" as sign, (rest, int(offset))):
-            length, extra = rest, extra + (offset if sign == "+" else -offset)
-    total = length - -extra if isinstance(extra, int) and extra < 0 else length + extra  # not `h + -2`
-    return total if stride == 1 else total // stride

@@ -92,6 +92,7 @@ class Call:
     example: Any  # an `Example`, a `Size`, a number, a list of these, or None where there is no result
     keys: Sequence[str] = ()  # the schema's names for the positional arguments
     live: Callable[..., Any] | None = None  # the operator itself, while the model is at hand
+    line: str = ""  # of the model's source
 
     @property
     def by_key(self) -> dict[str, Any]:

@@ -33,7 +33,7 @@ from resample_ir.frontend.torch.size_text import check_tractable, symbols_in
 from resample_ir.ir.attributes import check_types, expressions
 from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.expr import Expr, Symbol
-from resample_ir.ir.graph import Graph, Node, Value
+from resample_ir.ir.graph import NO_ORIGIN, Graph, Node, Origin, Value
 from resample_ir.ir.ops.extern import NOT_SUPPORTED, has_externs
 from resample_ir.ir.ops.sources import Param
 from resample_ir.ir.ops.views import Detach
@@ -135,10 +135,10 @@ class _Importer:
         return self.emit.input(name, type, sizes, interface.memory_order(example))
 
     def _call(self, call: Call) -> None:
-        self.emit.origin = call.name
+        self.emit.origin = Origin(call.name, call.line)
         self._make_lengths_of_numbers(call)
         first = len(self.emit.nodes)
-        with self._refusing(f"node {quote(call.name)} ({call.target})"):
+        with self._refusing(self.emit.origin.place(call.target)):
             if not table.is_supported(call.target) and (obstacle := externs.obstacle(call)):
                 raise ResampleError(f"{NOT_SUPPORTED}, and PyTorch cannot run it: {obstacle}")
             if all(operand in self.values for operand in call.operands):
@@ -239,7 +239,7 @@ class _Importer:
         return argument
 
     def _finish(self) -> Graph:
-        self.emit.origin = ""
+        self.emit.origin = NO_ORIGIN
         results, names = self._plain(self.program.outputs), self.program.output_names
         kept = [position for position, result in enumerate(results) if result is not None]
         outputs = [self._output(results[position]) for position in kept]

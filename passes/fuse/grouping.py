@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from resample_ir.ir.expr import Call, Symbol
+from resample_ir.ir.expr import Call, Element
 from resample_ir.ir.graph import Graph, Node, Value
 from resample_ir.ir.indexing import Border, Index, Subscript, broadcast_index, loops_in, replaced
 from resample_ir.ir.ops.adjoints import Splat
@@ -39,7 +39,7 @@ _MOST_REDUCTIONS = 8  # the loop of each computes all that comes before it again
 _MOST_SITES = 4
 _MOST_COMPONENTS = 16  # sites that read different elements, such as a grid's x and y
 _TAP_LOOP = -1  # stands for the taps of a sampler or the copies of a repeat, each of which computes its pixel
-_UNKNOWN = Subscript(start=Symbol("unknown"))
+_UNKNOWN = Subscript(start=Element("unknown", 0))  # unlike a length, it never cancels
 
 
 class _Turn(NamedTuple):

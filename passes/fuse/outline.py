@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from resample_ir.ir.graph import Builder, Graph, Node, Value
+from resample_ir.ir.graph import NO_ORIGIN, Builder, Graph, Node, Value
 from resample_ir.ir.ops.adjoints import Splat
 from resample_ir.ir.ops.extern import Extern
 from resample_ir.ir.ops.kernel import Kernel
@@ -51,7 +51,7 @@ def outline(graph: Graph, roots: dict[Node, tuple[list[Node], int | None]]) -> G
     def add_kernel(nodes: list[Node], reduces: int | None, result: Value) -> Value:
         body, operands = _body(nodes, result, literals)
         named = [node for node in nodes if isinstance(node.op, Separable | Sampler)] or nodes[-1:]
-        builder.origin = named[0].origin if named else ""
+        builder.origin = named[0].origin if named else NO_ORIGIN
         return builder.add(Kernel(body, reduces), *(new[operand] for operand in operands))
 
     for node in graph.nodes:

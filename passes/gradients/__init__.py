@@ -6,7 +6,7 @@ from collections.abc import Collection
 from resample_ir.passes.gradients import arithmetic, layout, resampling  # noqa: F401  # isort: skip
 from resample_ir.ir.cases import case_by_case
 from resample_ir.ir.expr import Dim, Element, Symbol, equal, variables
-from resample_ir.ir.graph import Graph, Stage, Value
+from resample_ir.ir.graph import NO_ORIGIN, Graph, Stage, Value
 from resample_ir.ir.ops.sources import Require
 from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import TensorType
@@ -43,7 +43,7 @@ def _backward(graph: Graph, wanted: Collection[str] | None, given: Collection[in
     for node in reversed(graph.nodes):
         with located(node.place):
             tape.pull_back(node)
-    tape.origin = ""
+    tape.origin = NO_ORIGIN
     gradients = [tape.gradient(x) for x in sources]
     return remove_dead(tape.finish(f"{graph.name}_vjp", gradients, [f"d_{x.name}" for x in sources]))
 

@@ -22,13 +22,13 @@ _IR_TOKENS = re.compile(
     r"""(?P<dim>^\ *\#.*)
       | (?P<cyan>%(?:\w+|"(?:\\.|[^"\\])*"))
       | (?P<green>(?:base64)?"(?:\\.|[^"\\])*")
-      | (?P<magenta>\b(?:rir|graph|return|from|as)\b)
+      | (?P<magenta>\b(?:rir|graph|let|return|from|at|as)\b)
       | (?P<yellow>\b(?:[fiu]\d+|bf16|bool)(?=\[))
       | (?P<bold>(?<==\ )\w+(?=\ [%{])|^\ *\w+(?=\ \{))
       | (?P<blue>\b\d[\d.]*(?:e[+-]?\d+)?)""",
     re.VERBOSE | re.MULTILINE,
 )
-_LONG_CONSTANT = re.compile(r'(?<=\(base64")([A-Za-z0-9+/]{24})([A-Za-z0-9+/=]{40,})(?=")')
+_LONG_CONSTANT = re.compile(r'(?<=\(base64")([^"]{24})([^"]{40,}(?:"\s+"[^"]+)*)')
 
 
 def write(text: str) -> None:
@@ -54,9 +54,14 @@ def show(text: str, stage: str) -> None:
     if stage in _LEXERS:
         styled = Syntax(text, _LEXERS[stage], theme="ansi_dark").highlight(text)
     else:
-        styled = Text(_LONG_CONSTANT.sub(lambda match: f"{match[1]}... {len(match[2])} more", text))
+        styled = Text(_LONG_CONSTANT.sub(_cut_short, text))
         styled.highlight_regex(_IR_TOKENS)
     Console().print(styled, soft_wrap=True, end="")
+
+
+def _cut_short(constant: re.Match[str]) -> str:
+    rest = re.sub(r'["\s]', "", constant[2])
+    return f"{constant[1]}... {len(rest)} more"
 
 
 def tell(kind: str, message: str) -> None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from resample_ir.ir.expr import Bindings, Condition, Expr, substitute
-from resample_ir.ir.graph import Builder, Graph, Input, Node, Value
+from resample_ir.ir.graph import NO_ORIGIN, Builder, Graph, Input, Node, Value
 from resample_ir.ir.ops.cases import Cases
 from resample_ir.ir.ops.sources import Param, Require
 from resample_ir.ir.types import TensorType
@@ -74,7 +74,7 @@ def joined(when: Sequence[Condition], graphs: Sequence[Graph]) -> Graph:
                 params |= {node.op.key: results} if isinstance(node.op, Param) else {}
             new.update(zip(node.results, results, strict=True))
         outputs += (new[x] for x in graph.outputs)
-    builder.origin = ""
+    builder.origin = NO_ORIGIN
     results = builder.add_node(cases, *outputs).results
     return replace(graphs[0], inputs=tuple(builder.inputs), nodes=tuple(builder.nodes), outputs=results)
 

@@ -1,12 +1,13 @@
 """What importers and gradient rules share: familiar tensor operations, spelled in the IR's few ops."""
 
+import math
 from collections.abc import Iterable, Sequence
 from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
-from resample_ir.ir.expr import Call, Condition, Dim, Element, Expr, Scalar, maximum, minimum, select
+from resample_ir.ir.expr import Condition, Dim, Element, Expr, Scalar, maximum, minimum, select
 from resample_ir.ir.folding import is_foldable
 from resample_ir.ir.graph import Builder, Value
 from resample_ir.ir.interpreter import run_op
@@ -15,6 +16,7 @@ from resample_ir.ir.ops.pointwise import Add, Cast, Div, Exp, Max, Min, Mul, Sqr
 from resample_ir.ir.ops.reductions import ReduceMax, ReduceSum, Reduction
 from resample_ir.ir.ops.sources import Constant, Linspace, Require, Symbolic
 from resample_ir.ir.ops.views import Expand, Reshape, Slice, Transpose, element_count
+from resample_ir.ir.sums import factors
 from resample_ir.ir.types import Array, DType, Shape, Tensor
 from resample_ir.support.errors import ResampleError
 
@@ -33,20 +35,22 @@ def completed_shape(shape: Sequence[Dim], whole: Shape) -> Shape:
     if -1 not in shape:
         return tuple(shape)
     # Cancelling common lengths keeps a fixed length fixed among symbolic ones.
-    left, divisors = _factors(whole), []
-    for dim in _factors(x for x in shape if x != -1):
+    (ours, left), (theirs, given) = _factors(whole), _factors(x for x in shape if x != -1)
+    divisors = []
+    for dim in given:
         if dim in left:
             left.remove(dim)
         else:
             divisors.append(dim)
-    count, divisor = element_count(tuple(left)), element_count(tuple(divisors))
+    common = math.gcd(ours, theirs) if theirs else 1
+    count, divisor = element_count((ours // common, *left)), element_count((theirs // common, *divisors))
     missing = count if divisor == 1 else count // divisor
     return tuple(missing if dim == -1 else dim for dim in shape)
 
 
-def _factors(dims: Iterable[Dim]) -> list[Dim]:
-    parts = (_factors(x.arguments) if isinstance(x, Call) and x.function == "*" else [x] for x in dims)
-    return [factor for part in parts for factor in part]
+def _factors(dims: Iterable[Dim]) -> tuple[int, list[Dim]]:
+    each = list(map(factors, dims))
+    return math.prod(number for number, _ in each), [x for _, others in each for x in others]
 
 
 def _is_modest(value: Value) -> bool:

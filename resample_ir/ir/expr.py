@@ -1,6 +1,7 @@
-"""Shape expressions: arithmetic on sizes that is evaluated when they are known, and never proved.
+"""Shape expressions: arithmetic on sizes that is evaluated when they are known.
 
-Every constructor folds, so on a graph with fixed shapes these are plain Python numbers.
+Every constructor folds, so on a graph with fixed shapes these are plain Python numbers. What is left of
+integer arithmetic is put in the normal form of `sums`, so that equal lengths are mostly equal expressions.
 A variable may also be bound to a late number.
 Integers divide exactly, into fractions. A float operand makes the result a float64.
 """
@@ -12,6 +13,7 @@ import operator
 from collections.abc import Callable, Mapping
 from dataclasses import field
 from fractions import Fraction
+from hashlib import blake2b
 from typing import Any, TypeAlias
 
 from resample_ir.ir.late import maths
@@ -26,9 +28,6 @@ Number: TypeAlias = int | Fraction | float
 
 def _operator(function: str, reflected: bool = False) -> Callable[[Any, Any], Any]:
     return lambda self, other: apply(function, other, self) if reflected else apply(function, self, other)
-
-
-_MAY_FAIL = operator.attrgetter("may_fail")
 
 
 class Expr:
@@ -78,42 +77,69 @@ class Call(Expr):
     terms: int = field(init=False)
     depth: int = field(init=False)
     variables: tuple[Expr, ...] = field(init=False)
+    kind: type | None = field(init=False)  # see `kind_of`
+    parts: int = field(init=False)  # the operands of the sums and products at its top
     may_fail: bool = field(init=False)  # by dividing by zero, or by the root of a negative number
-    _hash: int = field(init=False)
+    is_total: bool = field(init=False)  # whether it always has a value: nor does it round a NaN or infinity
+    digest: str = field(init=False)  # of its structure, in which 2, 2.0 and true all differ
 
     def __post_init__(self) -> None:
-        calls = [x for x in self.arguments if type(x) is Call]
-        # In a tuple, a NaN equals only the very same object.
-        arguments = tuple([math.nan if type(x) is float and x != x else x for x in self.arguments])
+        function, arguments = self.function, self.arguments
+        calls = [x for x in arguments if type(x) is Call]
+        kinds = [kind_of(x) for x in arguments]
+        may_fail = (
+            any(x.may_fail for x in calls)
+            or function == "sqrt"
+            or (function in DIVISIONS and (type(arguments[1]) not in _NUMBER_TYPES or arguments[1] == 0))
+        )
+        rounds_float = function in ROUNDINGS and kinds[0] not in _EXACT
         vars(self).update(
-            arguments=arguments,
-            terms=1 + len(self.arguments) + sum(x.terms - 1 for x in calls),
+            terms=1 + len(arguments) + sum(x.terms - 1 for x in calls),
             depth=1 + max((x.depth for x in calls), default=0),
-            variables=tuple(dict.fromkeys(x for argument in self.arguments for x in variables(argument))),
-            may_fail=any(map(_MAY_FAIL, calls))
-            or self.function == "sqrt"
-            or (
-                self.function in ("/", "//", "%")
-                and (type(arguments[1]) not in _NUMBER_TYPES or arguments[1] == 0)
-            ),
-            _hash=hash((self.function, arguments)),
+            variables=tuple(dict.fromkeys(x for argument in arguments for x in variables(argument))),
+            kind=_result_kind(function, kinds),
+            parts=len(arguments) + sum(x.parts - 1 for x in calls) if function in ("+", "-", "*") else 1,
+            may_fail=may_fail,
+            is_total=not (may_fail or rounds_float) and all(x.is_total for x in calls),
+            digest=blake2b(
+                ascii([function, *map(_identity, arguments)]).encode(), digest_size=16
+            ).hexdigest(),
         )
 
     def __eq__(self, other: object) -> bool:
-        return self is other or (
-            isinstance(other, Call)
-            and (self._hash, self.function) == (other._hash, other.function)
-            and self.arguments == other.arguments
-        )
+        return isinstance(other, Call) and self.digest == other.digest
 
     def __hash__(self) -> int:
-        return self._hash
+        return hash(self.digest)
 
     def __repr__(self) -> str:
-        return f"<{self}>"
+        return f"<{self if self.terms <= _MOST_TERMS_IN_A_REPR else self.digest}>"
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Call, (self.function, self.arguments)  # another process hashes strings differently
+
+def _identity(x: Any) -> Any:
+    if isinstance(x, Call):
+        return [x.digest]
+    return [id(x)] if isinstance(x, Late) else str(x) if isinstance(x, str) else x
+
+
+def kind_of(x: Any) -> type | None:
+    """bool, int, float, or Fraction for any exact number. None if that takes a call to tell."""
+    if isinstance(x, Call):
+        return x.kind
+    return int if isinstance(x, Symbol) else type(x) if type(x) in _NUMBER_TYPES else None
+
+
+def _result_kind(function: str, kinds: list[type | None]) -> type | None:
+    if function in COMPARISONS or function in ("and", "or"):
+        return bool
+    if function in ROUNDINGS:
+        return int
+    if function in ("f32", "f64", "sqrt") or (function in PRECEDENCE and float in kinds):
+        return float
+    choices = set(kinds[-2:])
+    if choices <= _EXACT:
+        return int if function == "//" or (choices == {int} and function != "/") else Fraction
+    return choices.pop() if len(choices) == 1 and function not in PRECEDENCE else None
 
 
 Dim: TypeAlias = int | Expr
@@ -154,7 +180,12 @@ FUNCTIONS: dict[str, tuple[int, Callable[..., Any]]] = {
     "sqrt": (1, maths.square_root),
     "select": (3, maths.pick),
 }
+COMPARISONS = ("==", "!=", "<", "<=")
+DIVISIONS = ("/", "//", "%")
+ROUNDINGS = ("floor", "ceil", "trunc", "round")
 _NUMBER_TYPES = frozenset({int, float, bool, Fraction})
+_EXACT = frozenset({int, Fraction})
+_MOST_TERMS_IN_A_REPR = 1000  # passes compare ops by their reprs
 _MOST_BITS = 1023  # so that every exact number converts to a float
 RESERVED_NAMES = frozenset({"and", "or", "true", "false", "none", "inf", "nan"})
 
@@ -189,9 +220,8 @@ def check_digits(value: Any) -> None:
 
 
 def _simplified(function: str, arguments: tuple[Any, ...]) -> Any:
-    for argument in arguments:
-        if type(argument) in _NUMBER_TYPES:
-            check_digits(argument)
+    from resample_ir.ir.sums import normalized
+
     match function, *arguments:
         case ("+", int(0), x) | ("+" | "-", x, int(0)) | ("*", int(1), x) | ("*" | "/", x, int(1)):
             return x
@@ -203,10 +233,25 @@ def _simplified(function: str, arguments: tuple[Any, ...]) -> Any:
             return True
         case ("select", condition, a, b) if not isinstance(condition, Expr):
             return a if condition else b
-        case ("select", _, a, b) | ("min" | "max", a, b) if a == b:
+        case ("select", _, a, b) | ("min" | "max" | "broadcast", a, b) if is_same(a, b):
             return a
-        case ("==", a, b) if a == b:
+        case ("==", a, b) if is_same(a, b):
             return True
+        case ("f64", x) if kind_of(x) is float:
+            return x
+    normal = normalized(function, arguments)
+    return call_as_given(function, *arguments) if normal is None else normal
+
+
+def is_same(a: Any, b: Any) -> bool:
+    """Whether the two are spelled alike. Unlike `==`, it tells 1 from 1.0."""
+    return a == b if isinstance(a, Expr) else ascii(_identity(a)) == ascii(_identity(b))
+
+
+def call_as_given(function: str, *arguments: Any) -> Call:
+    """Held to the limits, but not simplified."""
+    for argument in arguments:
+        check_digits(argument)
     call = Call(function, arguments)
     limits.EXPRESSION_DEPTH.check(call.depth, "a shape expression is nested too deeply, at {} levels")
     limits.EXPRESSION_TERMS.check(call.terms, "a shape expression has {} terms")
@@ -275,7 +320,7 @@ def terms(value: Any) -> int:
     return value.terms if isinstance(value, Call) else 1
 
 
-def format_scalar(value: Any, binding: int = 0) -> str:
+def format_scalar(value: Any, binding: int = 0, names: Mapping[Call, str] | None = None) -> str:
     """`value` as IR text, in parentheses if it binds less tightly than `binding`."""
     match value:
         case Late():
@@ -290,10 +335,12 @@ def format_scalar(value: Any, binding: int = 0) -> str:
             return name
         case Element(name, index):
             return f"{format_name(name)}[{index}]"
-        case Call(function, (left, right)) if function in PRECEDENCE:
+        case Call() if names and value in names:
+            return names[value]
+        case Call(function, (a, b)) if function in PRECEDENCE:
             level = PRECEDENCE[function]
-            text = f"{format_scalar(left, level)} {function} {format_scalar(right, level + 1)}"
+            text = f"{format_scalar(a, level, names)} {function} {format_scalar(b, level + 1, names)}"
             return f"({text})" if level < binding else text
         case Call(function, arguments):
-            return f"{function}({', '.join(map(format_scalar, arguments))})"
+            return f"{function}({', '.join(format_scalar(x, 0, names) for x in arguments)})"
     return repr(value)

@@ -98,12 +98,34 @@ class Input(Value):
     usual: Shape | None = None  # its default shape, in the lengths of other inputs
 
 
+@record()
+class Origin:
+    """Where in the user's model a node came from. Either part may be unknown."""
+
+    name: str = ""  # of the node there
+    line: str = ""  # such as "model.py:12", with no folder of the user's
+
+    def __bool__(self) -> bool:
+        return bool(self.name or self.line)
+
+    def __str__(self) -> str:
+        return self.name or self.line
+
+    def place(self, what: str) -> str:
+        """How a message names the node, which is a `what`."""
+        place = f"node {quote(self.name)} ({what})" if self.name else what
+        return f"{quote(self.line)[1:-1]}: {place}" if self.line else place
+
+
+NO_ORIGIN = Origin()
+
+
 @record(eq=False)
 class Node:
     op: Op
     operands: tuple[Value, ...]
     results: tuple[Value, ...]
-    origin: str = ""  # the name of the node that this came from in the user's model
+    origin: Origin = NO_ORIGIN
 
     @property
     def result(self) -> Value:
@@ -112,12 +134,12 @@ class Node:
 
     @property
     def place(self) -> str:
-        return f"node {quote(self.origin)} ({self.op.name})" if self.origin else self.op.name
+        return self.origin.place(self.op.name)
 
 
 @record(eq=False, repr=False)
 class Graph:
-    """Nodes in execution order. `str` gives its text, and graphs with the same text are equal."""
+    """Nodes in execution order. `str` gives its text. Equal graphs have one text, but for their lines."""
 
     name: str
     inputs: tuple[Input, ...]
@@ -135,10 +157,16 @@ class Graph:
         return f"<Graph {quote(self.name)} at stage {self.stage}, {len(self.nodes)} nodes>"
 
     def __eq__(self, other: object) -> bool:
-        return self is other or (isinstance(other, Graph) and str(self) == str(other))
+        return self is other or (isinstance(other, Graph) and self.identity() == other.identity())
 
     def __hash__(self) -> int:
         return hash((self.name, len(self.nodes)))
+
+    def identity(self) -> str:
+        """Its text without the lines of its source, which move whenever that is edited."""
+        from resample_ir.ir.text.printer import format_graph
+
+        return format_graph(self, with_lines=False)
 
     def use_counts(self) -> Counter[Value]:
         return Counter([*self.outputs, *(operand for node in self.nodes for operand in node.operands)])
@@ -169,7 +197,7 @@ class Builder:
         self.inputs: list[Input] = []
         self.nodes: list[Node] = []
         self.producers: dict[Value, Node] = {}
-        self.origin = ""  # given to the nodes added next
+        self.origin = NO_ORIGIN  # given to the nodes added next
 
     def input(
         self,

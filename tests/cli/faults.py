@@ -29,10 +29,10 @@ def miscompile(monkeypatch, origin, wrong, only_beside=None):
         if not isinstance(node.op, Kernel):
             return node
         body = node.op.body
-        if only_beside and only_beside not in {x.origin for x in body.nodes}:
+        if only_beside and only_beside not in {x.origin.name for x in body.nodes}:
             return node
         nodes = tuple(
-            replace(x, op=wrong(x.op)) if x.origin == origin and computes(x) else x for x in body.nodes
+            replace(x, op=wrong(x.op)) if x.origin.name == origin and computes(x) else x for x in body.nodes
         )
         return replace(node, op=replace(node.op, body=replace(body, nodes=nodes)))
 

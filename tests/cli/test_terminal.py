@@ -29,7 +29,7 @@ def test_a_terminal_gets_colour_and_short_constants():
     write_model_with_constant(300)
     shown = on_a_terminal("dump m.rir")
     assert "\x1b[36m%x\x1b[0m" in shown
-    assert COLOUR.sub("", shown) == Path("m.rir").read_text().replace("A" * 400, "A" * 24 + "... 376 more")
+    assert COLOUR.sub("", shown) == re.sub(r'A{76}[A"\s]+A', "A" * 24 + "... 376 more", succeed("dump m.rir"))
 
 
 @pytest.mark.parametrize("stage", ["llvm", "asm"])

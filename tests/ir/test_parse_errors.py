@@ -72,8 +72,8 @@ def test_the_caret_is_under_the_cause(line, cause, newline, start):
         ("", "line 1: unexpected end of text; expected 'rir'"),
         ("rir 1 import\ngraph g(%x: u8[]) {\n", "line 2: unexpected end of text"),
         (EVERYTHING.replace("fuse", "llvm"), 'line 1: "llvm" is not a stage; use import, simplify'),
-        (EVERYTHING.replace("rir 1", "rir 2"), "line 1: this release reads format 1, not 2"),
-        ("rir 2 import\ngraph g<future>", "line 1: this release reads format 1, not 2"),
+        (EVERYTHING.replace("rir 2", "rir 3"), "line 1: this release reads formats 1 to 2, not 3"),
+        ("rir 3 import\ngraph g<future>", "line 1: this release reads formats 1 to 2, not 3"),
     ],
     ids=["empty", "cut short", "stage", "version", "version and syntax"],
 )
@@ -92,7 +92,7 @@ def test_control_characters_do_not_reach_the_terminal():
     assert refusal(text).replace("\n", "").isprintable()
 
 
-@pytest.mark.parametrize("dim", ["[" * 5000 + "]" * 5000, "n + " * 5000 + "n"], ids=["lists", "sums"])
+@pytest.mark.parametrize("dim", ["[" * 5000 + "]" * 5000, "n + 0.5 + " * 2500 + "n"], ids=["lists", "sums"])
 def test_deep_nesting_is_refused(dim):
     node = f'extern {{dialect = "", operator = "", types = [], arguments = [{{key = "", value = {dim}}}]}}'
     assert "nested too deeply" in refusal(graph_text("%x: u8[n]", node, "return %x"))

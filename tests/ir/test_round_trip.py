@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import resample_ir as rir
 from resample_ir.ir.expr import FUNCTIONS, RESERVED_NAMES, Element, Symbol, apply
-from resample_ir.ir.graph import Builder
+from resample_ir.ir.graph import Builder, Origin
 from resample_ir.ir.ops.extern import Argument, Extern
 from resample_ir.ir.ops.piecewise import Pad
 from resample_ir.ir.ops.pointwise import Neg
@@ -107,11 +107,13 @@ KEYWORDS = ["rir", "graph", "return", "as", "from", "base64", "f32", "select", "
 )
 def test_any_string_can_be_a_name(name):
     builder = Builder()
-    builder.origin = name
+    builder.origin = Origin(name, name)
     result = builder.add(Neg(), builder.input(name, TensorType(DType.F32, (2,))))
     builder.add(Param(name + "'", Tensor.of(np.float32(1))))
     graph = reparsed(builder.finish(name, [result], [name]))
-    assert {graph.name, graph.inputs[0].name, graph.nodes[0].origin, *graph.output_names} == {name}
+    assert {graph.name, graph.inputs[0].name, *vars(graph.nodes[0].origin).values(), *graph.output_names} == {
+        name
+    }
     assert graph.nodes[1].op.key == name + "'"
     assert str(graph).replace("\n", "").isprintable()
 

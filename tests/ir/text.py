@@ -8,7 +8,7 @@ from resample_ir.ir.types import Tensor
 
 def graph_text(inputs, *lines, stage="import"):
     """The first of `lines` is line 3."""
-    return f"rir 1 {stage}\ngraph g({inputs}) {{\n" + "".join(f"  {line}\n" for line in lines) + "}\n"
+    return f"rir 2 {stage}\ngraph g({inputs}) {{\n" + "".join(f"  {line}\n" for line in lines) + "}\n"
 
 
 def one_node(op, attributes, operand_types, result_type):
@@ -34,16 +34,17 @@ def check_op(op, attributes, operands, expected, atol=0):
 
 # Every construct of the text form, as the printer spells it.
 EVERYTHING = """\
-rir 1 fuse
+rir 2 fuse
 graph "all in"(%x: f32[1, h, w] {example = [1, 4, 6], order = [0, 2, 1]}, %"the scales": f32[2]) {
   require {that = 0 < h and w % 2 == 0, message = "the width must be even"} from "check"
-  %0 = param {key = "gain.weight", value = f32[1](0.1)} : f32[1]
-  %1 = kernel %x, %0 : f32[1, floor(h * %"the scales"[0]), 2 * w] {
+  %0 = param {key = "gain.weight", value = f32[1](0.1)} : f32[1] at "model.py:3"
+  let len2_1 = floor(h * %"the scales"[0])
+  %1 = kernel %x, %0 : f32[1, len2_1, 2 * w] {
     %2 = interpolate %x {filter = cubic, edge = renormalize, cubic_a = -0.5, axes = [
-        {axis = 1, size = floor(h * %"the scales"[0]), scale = %"the scales"[0], coord = half_pixel},
+        {axis = 1, size = len2_1, scale = %"the scales"[0], coord = half_pixel},
         {axis = 2, size = w, scale = 3 / 2, coord = select(1 < w, "half_pixel", "asymmetric"), after = [
-            {size = 2 * w, start = -1, border = reflect}]}]} : f32[1, floor(h * %"the scales"[0]), 2 * w]
-    %3 = mul %2, %0 : f32[1, floor(h * %"the scales"[0]), 2 * w] from "gain"
+            {size = 2 * w, start = -1, border = reflect}]}]} : f32[1, len2_1, 2 * w]
+    %3 = mul %2, %0 : f32[1, len2_1, 2 * w] from "gain" at "model.py:12"
     return %3
   }
   %4 = constant {value = f16[1](base64"AX4=")} : f16[1]

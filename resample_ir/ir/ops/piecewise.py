@@ -6,6 +6,7 @@ from resample_ir.ir.expr import Dim, Expr, Scalar
 from resample_ir.ir.graph import TensorOp
 from resample_ir.ir.indexing import Border, Remap
 from resample_ir.ir.ops.pointwise import ANY_TYPE, check_dtypes, distinct_lengths
+from resample_ir.ir.sums import total
 from resample_ir.ir.types import Array, DType, TensorType
 from resample_ir.support.errors import ResampleError
 from resample_ir.support.records import record
@@ -24,7 +25,7 @@ class Pad(TensorOp):
     fill: Scalar = 0
 
     def remap(self, length: Dim) -> Remap:
-        return Remap(length + self.before + self.after, -self.before, border=self.border)
+        return Remap(total(length, self.before, self.after), -self.before, border=self.border)
 
     def infer(self, x: TensorType) -> TensorType:
         if self.border is not Border.CONSTANT and self.fill != 0:
@@ -58,13 +59,13 @@ class Concat(TensorOp):
         mismatch = ResampleError(f"{' and '.join(map(str, operands))} may differ only on axis {self.axis}")
         if len({x.rank for x in operands}) > 1:
             raise mismatch
-        total: Dim = sum(x.length(self.axis) for x in operands)
+        joined: Dim = total(*(x.length(self.axis) for x in operands))
         shape = []
         for axis, dims in enumerate(zip(*(x.shape for x in operands), strict=True)):
             known = [] if axis == self.axis else distinct_lengths(dims)
             if len(known) > 1:
                 raise mismatch
-            shape.append(total if axis == self.axis else known.pop() if known else dims[0])
+            shape.append(joined if axis == self.axis else known.pop() if known else dims[0])
         return TensorType(dtype, tuple(shape))
 
     def evaluate(self, *operands: Array) -> Array:

@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -14,9 +15,19 @@ from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken
 
 from resample_ir.ir import ops
 from resample_ir.ir.attributes import build
-from resample_ir.ir.expr import Element, Expr, Symbol, apply, check_digits, format_scalar
-from resample_ir.ir.graph import Builder, Graph, Op, Stage, Value
+from resample_ir.ir.expr import (
+    RESERVED_NAMES,
+    Element,
+    Expr,
+    Symbol,
+    apply,
+    check_digits,
+    format_scalar,
+    terms,
+)
+from resample_ir.ir.graph import NO_ORIGIN, Builder, Graph, Op, Origin, Stage, Value
 from resample_ir.ir.text.printer import FORMAT_VERSION
+from resample_ir.ir.text.stated_types import agrees
 from resample_ir.ir.types import Opaque, Shape, Tensor, TensorType
 from resample_ir.ir.verifier import check_node_count, verify, verify_grouping
 from resample_ir.support import limits
@@ -24,6 +35,7 @@ from resample_ir.support.errors import ResampleError, located
 from resample_ir.support.records import record
 
 _WORDS = {"true": True, "false": False, "inf": math.inf, "nan": math.nan}
+_SPELLINGS = {"$END": "end of text", "PERCENT": "'%'"}
 _EXCERPT_WIDTH = 100
 _DEFINITION = re.compile(r"%\w++\s*+=(?!=)")
 
@@ -59,7 +71,7 @@ class _Statement:
     operands: tuple[_Reference, ...]
     attributes: dict[str, Any]
     types: tuple[TensorType, ...]
-    origin: str
+    origin: Origin
     body: "_Body | None"
 
 
@@ -76,6 +88,36 @@ class _InputHints:
     usual: Shape | None = None
 
 
+class _Names:
+    """What the words of one text mean so far."""
+
+    def __init__(self, text: str) -> None:
+        self._lets: dict[str, Any] = {}
+        self._plain: set[str] = set(RESERVED_NAMES)
+        self._spare_terms = limits.EXPANSION.value * (len(text) + limits.EXPRESSION_TERMS.value)
+
+    def define(self, name: str, value: Any) -> None:
+        if name in self._lets or name in self._plain:
+            raise ResampleError(f'"{name}" already has a meaning; choose another name')
+        self._lets[name] = value
+
+    def meaning(self, word: str) -> Any:
+        if word not in self._lets:
+            self._plain.add(word)
+            return _WORDS.get(word, Symbol(word))
+        self.spend(self._lets[word])
+        return self._lets[word]
+
+    def spend(self, *unwritten: Any) -> None:
+        """For expressions that the text stands for without spelling them, since each use takes work."""
+        self._spare_terms -= sum(map(terms, unwritten))
+        if self._spare_terms < 0:
+            raise limits.EXPANSION.exceeded("written out, its lengths are too many times the text")
+
+
+_names: ContextVar[_Names] = ContextVar("names")  # threads share the parser
+
+
 @v_args(inline=True)
 class _Syntax(Transformer[Token, Any]):
     """Turns each rule of the grammar into plain data, as it is reduced."""
@@ -88,8 +130,8 @@ class _Syntax(Transformer[Token, Any]):
     def header(self, version: Token, stage: Token) -> Stage:
         # Checked here, before the syntax of another format can cause a less helpful error.
         with _at(version):
-            if int(version) != FORMAT_VERSION:
-                raise ResampleError(f"this release reads format {FORMAT_VERSION}, not {version}")
+            if not 1 <= int(version) <= FORMAT_VERSION:  # each has only added to the one before
+                raise ResampleError(f"this release reads formats 1 to {FORMAT_VERSION}, not {version}")
         with _at(stage):
             if stage not in list(Stage):
                 raise ResampleError(f'"{stage}" is not a stage; use {", ".join(Stage)}')
@@ -97,19 +139,26 @@ class _Syntax(Transformer[Token, Any]):
 
     def body(self, *children: Any) -> _Body:
         statements = [child for child in children if isinstance(child, _Statement)]
-        return _Body(statements, list(children[len(statements) :]))
+        return _Body(statements, [child for child in children if isinstance(child, tuple)])
+
+    def let(self, name: Token, value: Any) -> None:
+        with _at(name):
+            _names.get().define(str(name), value)
 
     def node(self, results: Any, op: Token, operands: Any, attributes: Any, *rest: Any) -> _Statement:
         types, origin, body = rest
-        return _Statement(results, op, operands or (), attributes or {}, types, origin or "", body)
+        return _Statement(results, op, operands or (), attributes or {}, types, origin or NO_ORIGIN, body)
 
     def bare_node(
-        self, op: Token, operands: Any, attributes: dict[str, Any], origin: str | None
+        self, op: Token, operands: Any, attributes: dict[str, Any], origin: Origin | None
     ) -> _Statement:
-        return _Statement((), op, operands or (), attributes, (), origin or "", None)
+        return _Statement((), op, operands or (), attributes, (), origin or NO_ORIGIN, None)
 
-    def origin(self, name: str) -> str:
-        return name
+    def origin(self, name: str, line: str | None) -> Origin:
+        return Origin(name, line or "")
+
+    def line(self, line: str) -> Origin:
+        return Origin(line=line)
 
     def reference(self, token: Token) -> _Reference:
         with _at(token):
@@ -136,9 +185,10 @@ class _Syntax(Transformer[Token, Any]):
                 raise ResampleError("a tensor holds only numbers")
             return _tensor(type, b"".join(type.dtype.scalar(number).tobytes() for number in numbers))
 
-    def encoded_tensor(self, type: TensorType, start: Token, text: Token) -> Tensor:
+    def encoded_tensor(self, type: TensorType, start: Token, text: Token, *more: Token) -> Tensor:
+        digits = "".join(x[1:-1] for x in (text.removeprefix("base64"), *more))
         with _at(text):
-            return _tensor(type, base64.b64decode(text.removeprefix("base64")[1:-1], validate=True))
+            return _tensor(type, base64.b64decode(digits, validate=True))
 
     def none(self) -> None:
         return None
@@ -159,7 +209,8 @@ class _Syntax(Transformer[Token, Any]):
             return number
 
     def word(self, token: Token) -> Any:
-        return _WORDS.get(token, Symbol(str(token)))
+        with _at(token):
+            return _names.get().meaning(str(token))
 
     def element(self, reference: _Reference, index: Token) -> Expr:
         return Element(reference.name, int(index))
@@ -168,9 +219,11 @@ class _Syntax(Transformer[Token, Any]):
         with _at(function):
             return apply(str(function), *arguments)
 
-    def string(self, token: Token) -> str:
-        with _at(token):
-            return str(json.loads(token))
+    def string(self, *pieces: Token) -> str:
+        with _at(pieces[0]):
+            return "".join(map(json.loads, pieces))
+
+    label = string
 
 
 def _tensor(type: TensorType, data: bytes) -> Tensor:
@@ -220,7 +273,10 @@ class _Scope:
                 raise ResampleError(f"there is no such op; use {', '.join(sorted(Op.registry))}")
             results = self.builder.add_node(build(Op.registry[statement.op], attributes), *operands).results
             types = tuple(result.type for result in results)
-            if types != statement.types or len(results) != len(statement.results):
+            if types != statement.types:
+                _names.get().spend(*(length for type in types for length in type.shape))
+            is_counted = len(types) == len(statement.types) == len(statement.results)
+            if not (is_counted and all(map(agrees, statement.types, types))):
                 given, stated = (", ".join(map(str, x)) or "nothing" for x in (types, statement.types))
                 raise ResampleError(
                     f"it gives {given}, but the line names {len(statement.results)}: {stated}"
@@ -247,8 +303,8 @@ def _syntax(text: str) -> Any:
 
 
 def _spelling(terminal: str) -> str:
-    if terminal == "$END":
-        return "end of text"
+    if terminal in _SPELLINGS:
+        return _SPELLINGS[terminal]
     pattern = _parser().get_terminal(terminal).pattern
     return repr(pattern.value) if pattern.type == "str" else terminal.lower()
 
@@ -268,6 +324,7 @@ def parse(text: str) -> Graph:
     text = text.removeprefix("\N{BYTE ORDER MARK}")
     limits.check_nesting(text)
     check_node_count(sum(1 for _ in _DEFINITION.finditer(text)))
+    before = _names.set(_Names(text))
     try:
         graph = _graph(text)
         verify(graph)
@@ -280,4 +337,6 @@ def parse(text: str) -> Graph:
         excerpt = text.split("\n")[line - 1][start : start + _EXCERPT_WIDTH]
         shown = "".join(c if c.isprintable() else " " for c in excerpt).rstrip()
         raise ResampleError(f"line {line}: {error.cause}\n  {shown}\n  {'^':>{column - start}}") from None
+    finally:
+        _names.reset(before)
     return graph

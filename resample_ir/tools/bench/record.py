@@ -44,9 +44,9 @@ def _kernel_record(kernel: KernelTime, all_seconds: float) -> Record:
     ops_by_origin: dict[str, list[str]] = {}
     for node in op.body.nodes:
         if not isinstance(node.op, Constant):
-            ops_by_origin.setdefault(node.origin, []).append(node.op.name)
+            ops_by_origin.setdefault(str(node.origin), []).append(node.op.name)
     return {
-        "name": kernel.node.origin,
+        "name": str(kernel.node.origin),
         "nodes": [{"name": name, "ops": list(dict.fromkeys(ops))} for name, ops in ops_by_origin.items()],
         "result": ", ".join(str(result.type) for result in kernel.node.results),
         "schedule": _summary(op.schedules),

@@ -55,7 +55,9 @@ def _boxes(subject: Subject) -> list[_Box]:
     def add(node: Node, title: str, kernel: int | None) -> None:
         kind, cause = ("extern", node.op.cause) if isinstance(node.op, Extern) else ("op", "")
         types, origin = ", ".join(str(x.type) for x in node.results), subject.origin_number(node)
-        boxes.append(_Box(kind, title, node.origin, types, sources(node.operands), kernel, origin, cause))
+        boxes.append(
+            _Box(kind, title, str(node.origin), types, sources(node.operands), kernel, origin, cause)
+        )
         makers.update(dict.fromkeys(node.results, len(boxes) - 1))
 
     for node in graph.nodes:

@@ -27,7 +27,7 @@ def cards(subject: Subject) -> Iterator[Markup]:
         heading = tag(
             "h3",
             tag("span.badge", f"K{number}"),
-            tag("span.name", node.origin or "kernel"),
+            tag("span.name", str(node.origin) or "kernel"),
             tag("span.quiet", "prelude") if prelude else None,
             tag("code", ", ".join(str(result.type) for result in node.results)),
         )
@@ -46,7 +46,7 @@ def _sources(subject: Subject, kernel: Node) -> Iterator[Markup]:
     by_origin: dict[str, list[Node]] = {}
     for node in body(kernel).nodes:
         if node.operands:
-            by_origin.setdefault(node.origin, []).append(node)
+            by_origin.setdefault(str(node.origin), []).append(node)
     for name, nodes in list(by_origin.items())[:_MOST_NODES]:
         ops = tag("i", ", ".join(dict.fromkeys(map(op_name, nodes))))
         yield tag(
@@ -83,7 +83,7 @@ def _details(subject: Subject, kernel: Node, total: int, most: int) -> Iterator[
     yield _row("Schedule", _schedules(kernel.op.schedules))
     plotted = [(node, figures) for node in body(kernel).nodes if (figures := list(plots(node)))]
     for node, figures in plotted[:_MOST_PLOTTED]:
-        name = tag("p.name", node.origin or op_name(node)) if len(plotted) > 1 else None
+        name = tag("p.name", str(node.origin) or op_name(node)) if len(plotted) > 1 else None
         yield _row("Taps", name, tag("div.plots", figures))
     if len(plotted) > _MOST_PLOTTED:
         yield _row(

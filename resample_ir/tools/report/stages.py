@@ -10,7 +10,7 @@ from typing import Any
 from resample_ir.ir.graph import Graph, Node
 from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.ops.sources import Param
-from resample_ir.ir.text.printer import format_graph
+from resample_ir.ir.text.printer import statements
 from resample_ir.ir.types import Tensor
 from resample_ir.runtime import dumps
 from resample_ir.runtime.planning.plan import Plan
@@ -21,13 +21,12 @@ _MOST_ELEMENTS = 16
 _LONGEST_STATEMENT = 8000  # enough for the nine nests of a padded plane
 _MOST_VARIANTS = 6  # each takes two runs of LLVM
 _MOST_CODE_LINES = 2000
-_STATEMENT_END = re.compile(r"\n(?! *[{#])")  # a list of records, with its comments, takes several lines
 _TOKENS = re.compile(
     r"""(?P<comment>(?<=\n)\#.*)
       | (?P<value>%(?:\w+|"(?:\\.|[^"\\])*"))
       | (?P<string>"(?:\\.|[^"\\])*")
       | (?P<type>\b(?:[fiu]\d+|bf16|bool)\[[^][\n"]*\])
-      | (?P<op>(?<=\d\ =\ )\w+(?=\ [%{])|^(?:rir|graph|return|require)\b)""",
+      | (?P<op>(?<=\d\ =\ )\w+(?=\ [%{])|^(?:rir|graph|let|return|require)\b)""",
     re.VERBOSE,
 )
 
@@ -51,14 +50,10 @@ def stages(subject: Subject) -> Content:
 def _statements(subject: Subject, graph: Graph) -> Iterator[Markup]:
     owners = _owners(subject, graph)
     nests = subject.plan.nests() if subject.plan and graph is subject.graph else {}
-    version, header, *statements = _STATEMENT_END.split(format_graph(_shortened(graph), nests).rstrip())
-    yield from map(_statement, (version, header))
-    nodes = graph.walk()
-    for text in statements:
-        if text.split()[0] in ("return", "}"):
+    for text, node in statements(_shortened(graph), nests):
+        if node is None:
             yield _statement(text)
         else:
-            node = next(nodes)
             yield _statement(text, data_origin=subject.origin_number(node), **in_kernel(owners.get(node)))
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from resample_ir.ir.cases import decided
-from resample_ir.ir.graph import Graph, Input, Node, Stage
+from resample_ir.ir.graph import Graph, Input, Node, Origin, Stage
 from resample_ir.ir.ops.extern import Extern
 from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.passes.fuse.outline import passes_over_memory
@@ -55,7 +55,7 @@ class Subject:
         return {node: bytes_moved(node) for node in running}
 
     @cached_property
-    def _origins(self) -> dict[str, int]:
+    def _origins(self) -> dict[Origin, int]:
         return {name: number for number, name in enumerate({x.origin: 0 for x in self.module.graph.walk()})}
 
     def origin_number(self, node: Node) -> int | None:

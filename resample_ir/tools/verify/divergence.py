@@ -76,12 +76,12 @@ def _source_nodes(graph: Graph) -> dict[str, tuple[list[Node], list[Value]]]:
     read = defaultdict[Value, set[str | None]](set, {output: {None} for output in graph.outputs})
     for node in graph.nodes:
         for operand in node.operands:
-            read[operand].add(node.origin)
+            read[operand].add(node.origin.name)
     groups: dict[str, tuple[list[Node], list[Value]]] = {}
-    for node in (node for node in graph.nodes if node.operands and node.origin):
-        nodes, values = groups.setdefault(node.origin, ([], []))
+    for node in (node for node in graph.nodes if node.operands and node.origin.name):
+        nodes, values = groups.setdefault(node.origin.name, ([], []))
         nodes.append(node)
-        values += [result for result in node.results if read[result] - {node.origin}]
+        values += [result for result in node.results if read[result] - {node.origin.name}]
     return groups
 
 

@@ -101,7 +101,7 @@ def test_only_an_unusual_memory_order_is_recorded():
     planar, packed = noise(1, 3, 4, 5), noise(1, 4, 5, 3).permute(0, 3, 1, 2)
     graph = rir.from_torch(lambda a, b, c: a + b + c, (planar, packed, planar[:, :1].expand(1, 3, 4, 5)))
     assert [(x.order, x.example) for x in graph.inputs] == [(None, None), ((0, 2, 3, 1), None), (None, None)]
-    assert [node.origin for node in graph.nodes] == ["add", "add_1"]
+    assert [node.origin.name for node in graph.nodes] == ["add", "add_1"]
 
 
 def test_importing_leaves_the_model_alone_and_prints_nothing(capfd, recwarn):

@@ -233,7 +233,7 @@ def test_replay_keeps_each_node_as_it_was_made(tmp_path):
     model, x = network(), noise(1, 2, 9, 9)
     path = saved(tmp_path, model, x)
     nodes = replay(path, keep_nodes=True)({"input": x.numpy()}).nodes
-    assert {node.origin for node in rir.load(path).nodes} - {""} <= set(nodes)
+    assert {node.origin.name for node in rir.load(path).nodes} - {""} <= set(nodes)
     for name, layers in [("batch_norm", 2), ("relu_", 3), ("upsample_bilinear2d", 5)]:
         np.testing.assert_array_equal(nodes[name], model[:layers](x).detach())
     assert replay(path)({"input": x.numpy()}).nodes == {}

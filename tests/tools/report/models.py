@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 import resample_ir as rir
-from resample_ir.ir.graph import Builder
+from resample_ir.ir.graph import Builder, Origin
 from resample_ir.ir.ops.extern import Extern
 from resample_ir.ir.ops.sources import Param
 from resample_ir.ir.types import DType, Tensor, TensorType
@@ -29,7 +29,7 @@ def named(name):
     """A split module with `name` wherever a model can put text."""
     graph = rir.parse(TWO_KERNELS)
     builder = Builder()
-    builder.origin = name
+    builder.origin = Origin(name)
     x = builder.input(name, graph.inputs[0].type)
     weight = builder.add(Param(f"{name}.weight", Tensor.of(np.ones(3, np.float32))))
     x = builder.add(Extern("aten", name, (x.type,), cause=name), x, weight)
@@ -45,9 +45,9 @@ def network(blocks):
     x = first = builder.input("x", TensorType(DType.F32, (1, 2, 16, 40)))
     weights = Tensor.of(np.ones((64, 64, 3, 3), np.float32))
     for block in range(blocks):
-        builder.origin = f"encoder.stages.{block}.residual.convolution"
+        builder.origin = Origin(f"encoder.stages.{block}.residual.convolution")
         weight = builder.add(Param(f"weight{block}", weights))
         y = builder.add(Extern("aten", "conv2d.default", (x.type,), cause="it is a convolution"), x, weight)
-        builder.origin = f"resample{block}"
+        builder.origin = Origin(f"resample{block}")
         x = builder.add(mul, builder.add(resize, builder.add(pool, y)), first if block % 10 == 9 else x)
     return rir.compile(builder.finish("network", [x]))

@@ -113,7 +113,7 @@ class OnnxHost:
                     operands, results = ([names[x] for x in xs] for xs in (node.operands, node.results))
                     graph.node.append(as_node(node.op, operands, results))
                     stated |= opsets_of(node.op)
-                graph.node[-1].name = f"{node.origin}#{len(graph.node)}"  # unique, as it demands
+                graph.node[-1].name = f"{node.origin.name}#{len(graph.node)}"  # unique, as it demands
             elif names[node.result] in replaced:
                 fed.add(node.result)
             elif node.result not in fed:
