@@ -14,7 +14,7 @@ import onnx
 import pytest
 
 import resample_ir as rir
-from resample_ir.ir.expr import Symbol, substitute, variables
+from resample_ir.ir.expr import Element, substitute, variables
 from resample_ir.support import limits
 from tests.cli.command import start
 from tests.ir.text import EVERYTHING, graph_text
@@ -257,7 +257,7 @@ def test_a_run_of_softmaxes_is_cut_into_kernels_of_bounded_cost(tmp_path):
 
 def test_a_length_that_is_doubled_again_and_again_is_never_walked_as_a_tree():
     def doubled(count):
-        x = n = Symbol("n")
+        x = n = Element("n", 0)  # a sum of lengths would be simplified
         for _ in range(count):
             x = x + x
         return {x: substitute(x, {n: 3})}[x], list(variables(x)) == [n], pickle.loads(pickle.dumps(x)).terms
@@ -329,7 +329,8 @@ def test_a_product_of_lengths_that_could_not_be_parsed_back_is_refused():
 def test_the_deepest_kernel_and_expression_run():
     depth = limits.EXPRESSION_DEPTH.default
     np.testing.assert_array_equal(run(in_one_kernel(depth)), np.arange(4))
-    length = "min(9, " * depth + "n" + ")" * depth
+    length = "n" + " % 9" * depth
     text = graph_text("%x: f32[n]", f"%0 = reshape %x {{shape = [{length}]}} : f32[{length}]", "return %0")
     module = pickle.loads(pickle.dumps(rir.compile(rir.parse(text))))
-    assert (str(module.graph), module(np.float32([1, 2])).tolist()) == (text, [1, 2])
+    assert rir.parse(str(module.graph)).outputs[0].shape[0].depth == depth
+    assert module(np.float32([1, 2])).tolist() == [1, 2]

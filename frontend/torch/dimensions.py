@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from resample_ir.frontend.torch.description import Example, Program, Role, Size
 from resample_ir.frontend.torch.size_text import parse_size, symbols_in
 from resample_ir.ir.emitter import Emitter
-from resample_ir.ir.expr import RESERVED_NAMES, Call, Dim, Expr, Symbol, equal
+from resample_ir.ir.expr import RESERVED_NAMES, Call, Dim, Element, Expr, Symbol, equal
 from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import Shape
 from resample_ir.support.errors import ResampleError
@@ -90,8 +90,9 @@ class Dimensions:
     def learn(self, size: Size, meaning: Dim) -> None:
         """Take note of what a size that depends on the values in a tensor has turned out to be."""
         self.translated[size.text] = meaning
-        if isinstance(symbol := parse_size(size.text, Symbol), Symbol):
-            self.meanings[symbol.name] = meaning
+        # It is not read as a length, for then `max(u0, 0)` would be `u0`, which may be negative.
+        if isinstance(number := parse_size(size.text, lambda name: Element(name, 0)), Element):
+            self.meanings[number.input] = meaning
 
     def found(self, length: int | Size) -> Dim:
         """A length of an extern's result. What nothing else determines is a new symbol, which it binds."""

@@ -10,13 +10,14 @@ import numpy as np
 from resample_ir.ir.expr import Condition, Dim, Element, Expr, Scalar, maximum, minimum, select
 from resample_ir.ir.folding import is_foldable
 from resample_ir.ir.graph import Builder, Value
+from resample_ir.ir.inequalities import is_at_most
 from resample_ir.ir.interpreter import run_op
 from resample_ir.ir.ops.piecewise import Concat
 from resample_ir.ir.ops.pointwise import Add, Cast, Div, Exp, Max, Min, Mul, Sqrt, Sub
 from resample_ir.ir.ops.reductions import ReduceMax, ReduceSum, Reduction
 from resample_ir.ir.ops.sources import Constant, Linspace, Require, Symbolic
 from resample_ir.ir.ops.views import Expand, Reshape, Slice, Transpose, element_count
-from resample_ir.ir.sums import factors
+from resample_ir.ir.sums import factors, total
 from resample_ir.ir.types import Array, DType, Shape, Tensor
 from resample_ir.support.errors import ResampleError
 
@@ -148,6 +149,8 @@ class Emitter(Builder):
 
         # Bounds are clamped only where it matters: mentions of `length` multiply along a chain of slices.
         def position(bound: Dim, low: Dim | None, high: Dim | None) -> Any:
+            if is_at_most(0, bound):
+                return bound if high is None or is_at_most(bound, high) else minimum(bound, high)
             # A recorded plan works out both sides of a select, and an input may hold the largest integer.
             back = minimum(bound, 0) if isinstance(bound, Element) else bound
             from_end = back + length if low is None else maximum(back + length, low)
@@ -160,9 +163,12 @@ class Emitter(Builder):
                 backward, length - 1 if start is None else position(start, None, length - 1), first
             )
             end = select(backward, -1 if stop is None else position(stop, -1, None), end)
-        steps = end - first if step == 1 else (end - first + step + select(backward, 1, -1)) // step
+        span = total(end, -first)
+        steps = span if step == 1 else (span + step + select(backward, 1, -1)) // step
         size = length if steps == length else maximum(steps, 0)
-        return x if (first, size, step) == (0, length, 1) else self.add(Slice(axis, size, first, step), x)
+        # `x[:h]` keeps its node, so that it pairs up with a real crop on the other side of a branch on sizes.
+        is_idle = (first, size, step) == (0, length, 1) and not isinstance(stop, Expr)
+        return x if is_idle else self.add(Slice(axis, size, first, step), x)
 
     def select(self, x: Value, axis: int, index: Dim) -> Value:
         """`x[index]` on one axis, which is dropped."""
@@ -199,9 +205,9 @@ class Emitter(Builder):
 
     def mean(self, x: Value, axes: Iterable[int], keep_axes: bool) -> Value:
         axes = sorted({normalize_axis(axis, x.rank) for axis in axes})
-        total = self.sum(self.cast(x, x.dtype.computed_as), axes, keep_axes)
-        count = self.scalar(element_count(tuple(x.shape[axis] for axis in axes)), total.dtype)
-        return self.cast(self.add(Div(), total, count), x.dtype)
+        summed = self.sum(self.cast(x, x.dtype.computed_as), axes, keep_axes)
+        count = self.scalar(element_count(tuple(x.shape[axis] for axis in axes)), summed.dtype)
+        return self.cast(self.add(Div(), summed, count), x.dtype)
 
     def softmax(self, x: Value, axis: int) -> Value:
         axis, wide = normalize_axis(axis, x.rank), self.cast(x, x.dtype.computed_as)

@@ -1,7 +1,8 @@
 """Shape expressions: arithmetic on sizes that is evaluated when they are known.
 
 Every constructor folds, so on a graph with fixed shapes these are plain Python numbers. What is left of
-integer arithmetic is put in the normal form of `sums`, so that equal lengths are mostly equal expressions.
+integer arithmetic is put in the normal form of `sums`, so that equal lengths are mostly equal expressions,
+and `inequalities` settles the comparisons that go one way at every size.
 A variable may also be bound to a late number.
 Integers divide exactly, into fractions. A float operand makes the result a float64.
 """
@@ -129,6 +130,11 @@ def kind_of(x: Any) -> type | None:
     return int if isinstance(x, Symbol) else type(x) if type(x) in _NUMBER_TYPES else None
 
 
+def is_total(x: Any) -> bool:
+    """Whether it has a value at every size."""
+    return not isinstance(x, Call) or x.is_total
+
+
 def _result_kind(function: str, kinds: list[type | None]) -> type | None:
     if function in COMPARISONS or function in ("and", "or"):
         return bool
@@ -183,6 +189,7 @@ FUNCTIONS: dict[str, tuple[int, Callable[..., Any]]] = {
 COMPARISONS = ("==", "!=", "<", "<=")
 DIVISIONS = ("/", "//", "%")
 ROUNDINGS = ("floor", "ceil", "trunc", "round")
+_CHOOSING = frozenset({*COMPARISONS, "min", "max", "select"})
 _NUMBER_TYPES = frozenset({int, float, bool, Fraction})
 _EXACT = frozenset({int, Fraction})
 _MOST_TERMS_IN_A_REPR = 1000  # passes compare ops by their reprs
@@ -220,6 +227,7 @@ def check_digits(value: Any) -> None:
 
 
 def _simplified(function: str, arguments: tuple[Any, ...]) -> Any:
+    from resample_ir.ir.inequalities import settled
     from resample_ir.ir.sums import normalized
 
     match function, *arguments:
@@ -239,7 +247,7 @@ def _simplified(function: str, arguments: tuple[Any, ...]) -> Any:
             return True
         case ("f64", x) if kind_of(x) is float:
             return x
-    normal = normalized(function, arguments)
+    normal = (settled if function in _CHOOSING else normalized)(function, arguments)
     return call_as_given(function, *arguments) if normal is None else normal
 
 

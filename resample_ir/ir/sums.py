@@ -15,16 +15,7 @@ from fractions import Fraction
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
-from resample_ir.ir.expr import (
-    COMPARISONS,
-    FUNCTIONS,
-    ROUNDINGS,
-    Call,
-    Dim,
-    Expr,
-    call_as_given,
-    kind_of,
-)
+from resample_ir.ir.expr import ROUNDINGS, Call, Dim, Expr, call_as_given, is_total, kind_of
 
 _MOST_PARTS = 32  # each step builds its sum anew, so a longer one is left as it is written
 
@@ -63,7 +54,7 @@ class Sum(NamedTuple):
         return Sum({term: k for term, k in self.terms.items() if k}, self.constant)
 
     def expression(self) -> Any:
-        kept = [(x, k) for x, k in self.terms.items() if k or (isinstance(x, Call) and not x.is_total)]
+        kept = [(x, k) for x, k in self.terms.items() if k or not is_total(x)]
         kept.sort(key=lambda pair: (pair[1] < 0, order(pair[0])))
         parts = [(x if abs(k) == 1 else call_as_given("*", abs(k), x), k < 0) for x, k in kept]
         if not parts or parts[0][1]:
@@ -104,10 +95,6 @@ def normalized(function: str, arguments: tuple[Any, ...]) -> Any:
             whole, rest = _divided(Sum.of(x), divisor)
             remainder = call_as_given("%", rest.expression(), divisor) if rest.terms else rest.constant
             return whole.times(0).plus(Sum.of(remainder)).expression()
-        case (_, a, b) if function in COMPARISONS:
-            difference = Sum.of(a).plus(Sum.of(b), -1)
-            if all(not k and getattr(x, "is_total", True) for x, k in difference.terms.items()):
-                return FUNCTIONS[function][1](difference.constant, 0)
     return None
 
 

@@ -202,7 +202,7 @@ BAD_FILES = {
     '"z80" is not a CPU architecture': manifest(arch="z80"),
     "manifest.json: it is encrypted, or compressed by": changed("graph.rir", "", zipfile.ZIP_BZIP2),
     "graph.rir: it is not UTF-8": changed("graph.rir", b"\xff"),
-    "graph.rir: line 1: this release reads formats 1 to 2": edited(b"rir 2", b"rir 7"),
+    "graph.rir: line 1: this release reads formats 1 to 2": edited(b"rir 1", b"rir 7"),
     "graph.rir: the graph is at stage simplify": edited(b"1 import", b"1 simplify"),
     'graph.rir: .*"rirm.table" is not a constant or a param': edited(b'"param"', b'"table"'),
     'graph.rir: two inputs or params are named "bias"': edited(b'value = "mask"', b'value = "bias"'),

@@ -159,7 +159,7 @@ def test_shapes_that_do_not_fit_name_the_line_and_the_sizes():
     jitted = rir.jit(lambda x: x - np.ones(3))
     jitted.graph(IMAGE)
     with pytest.raises(
-        rir.ResampleError, match=r'on \[5, 6, 4\]: node "test_tracing.py:\d+" .* do not broadcast'
+        rir.ResampleError, match=r"on \[5, 6, 4\]: test_tracing.py:\d+: sub: .* do not broadcast"
     ):
         jitted(photo(5, 6, 4))
 

@@ -155,13 +155,14 @@ def test_a_bad_scale_is_refused_when_it_is_passed(scale):
 def test_only_the_axes_that_change_are_in_the_node():
     model = resize_model(noise(1, 3, 4, 5), dims=["n", 3, "h", "w"], scales=f32(1, 1, 2, 0.75), mode="linear")
     assert str(rir.from_onnx(model)) == (
-        "rir 1 import\n"
+        "rir 2 import\n"
         "graph case(%x: f32[n, 3, h, w]) {\n"
+        "  let len0_3 = floor(f32(w * 0.75))\n"
         "  %0 = interpolate %x {filter = linear, axes = [\n"
         "      {axis = 2, size = 2 * h, scale = 2.0, coord = half_pixel},\n"
-        "      {axis = 3, size = floor(f32(w * 0.75)), scale = 0.75, coord = half_pixel}]}"
-        ' : f32[n, 3, 2 * h, floor(f32(w * 0.75))] from "y"\n'
-        '  %1 = contiguous %0 : f32[n, 3, 2 * h, floor(f32(w * 0.75))] from "y"\n'
+        "      {axis = 3, size = len0_3, scale = 0.75, coord = half_pixel}]}"
+        ' : f32[n, 3, 2 * h, len0_3] from "y"\n'
+        '  %1 = contiguous %0 : f32[n, 3, 2 * h, len0_3] from "y"\n'
         '  return %1 as "y"\n'
         "}\n"
     )

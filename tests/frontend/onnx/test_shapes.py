@@ -117,7 +117,7 @@ def test_a_long_chain_of_size_arithmetic_needs_no_recursion():
 
 
 def test_size_arithmetic_that_doubles_at_each_step_is_left_to_onnxruntime():
-    chain = " ".join(f"d{i} = Add (s{i}, s{i}) s{i + 1} = Sub (d{i}, s{i})" for i in range(60))
+    chain = " ".join(f"d{i} = Mul (s{i}, s{i}) s{i + 1} = Div (d{i}, s{i})" for i in range(60))
     model = text_model("float[h] x", f"s0 = Shape (x) {chain} y = Resize (x, , , s60)")
     graph = check_model(model, runtime, {"x": ramp(5)})
     assert "it reads sizes from data" in refusal(rir.compile, graph, strict=True)
