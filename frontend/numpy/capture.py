@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple, cast
 
 from resample_ir.frontend.common.pruning import without_dead_nodes
+from resample_ir.frontend.common.requirements import without_idle_requirements
 from resample_ir.frontend.numpy.forms import NestedForm, fixed_values
 from resample_ir.frontend.numpy.interface import Inputs, result_form
 from resample_ir.frontend.numpy.runs import Runner
@@ -130,7 +131,8 @@ class _Capture:
         if forced and results != self._first.results:
             return _Run(tracer.decisions, None, failure="its results are of other types or ranks")
         self._threads += tracer.threads
-        return _Run(tracer.decisions, without_dead_nodes(tracer.emit.finish(self._name, outputs)), results)
+        graph = without_dead_nodes(tracer.emit.finish(self._name, outputs))
+        return _Run(tracer.decisions, without_idle_requirements(graph), results)
 
     def _refuse_changing_results(self) -> None:
         runner, reach = self._runner, self._runner.reach

@@ -14,6 +14,7 @@ from onnx import (
     defs,
 )
 
+from resample_ir.frontend.common.requirements import without_idle_requirements
 from resample_ir.frontend.onnx.functions import without_functions
 from resample_ir.frontend.onnx.hosting import (
     with_contiguous_borders,
@@ -64,7 +65,7 @@ def import_model(
         raise ResampleError("opset_import is empty; it must give the version of the model's ops")
     inlined = without_functions(model, opsets)
     check_opset(opsets.setdefault("", OLDEST_OPSET))
-    graph = _Importer(inlined, opsets, literals or {}, names_bind).run()
+    graph = without_idle_requirements(_Importer(inlined, opsets, literals or {}, names_bind).run())
     verify(graph)
     return graph
 

@@ -81,27 +81,27 @@ class Call(Expr):
     kind: type | None = field(init=False)  # see `kind_of`
     parts: int = field(init=False)  # the operands of the sums and products at its top
     may_fail: bool = field(init=False)  # by dividing by zero, or by the root of a negative number
-    is_total: bool = field(init=False)  # whether it always has a value: nor does it round a NaN or infinity
+    fails_itself: bool = field(init=False)  # in those ways or by rounding a NaN, though its operands do not
+    is_total: bool = field(init=False)  # whether no part of it does, so that it always has a value
     digest: str = field(init=False)  # of its structure, in which 2, 2.0 and true all differ
 
     def __post_init__(self) -> None:
         function, arguments = self.function, self.arguments
         calls = [x for x in arguments if type(x) is Call]
         kinds = [kind_of(x) for x in arguments]
-        may_fail = (
-            any(x.may_fail for x in calls)
-            or function == "sqrt"
-            or (function in DIVISIONS and (type(arguments[1]) not in _NUMBER_TYPES or arguments[1] == 0))
+        is_partial = function == "sqrt" or (
+            function in DIVISIONS and (type(arguments[1]) not in _NUMBER_TYPES or arguments[1] == 0)
         )
-        rounds_float = function in ROUNDINGS and kinds[0] not in _EXACT
+        fails_itself = is_partial or (function in ROUNDINGS and kinds[0] not in _EXACT)
         vars(self).update(
             terms=1 + len(arguments) + sum(x.terms - 1 for x in calls),
             depth=1 + max((x.depth for x in calls), default=0),
             variables=tuple(dict.fromkeys(x for argument in arguments for x in variables(argument))),
             kind=_result_kind(function, kinds),
             parts=len(arguments) + sum(x.parts - 1 for x in calls) if function in ("+", "-", "*") else 1,
-            may_fail=may_fail,
-            is_total=not (may_fail or rounds_float) and all(x.is_total for x in calls),
+            may_fail=is_partial or any(x.may_fail for x in calls),
+            fails_itself=fails_itself,
+            is_total=not fails_itself and all(x.is_total for x in calls),
             digest=blake2b(
                 ascii([function, *map(_identity, arguments)]).encode(), digest_size=16
             ).hexdigest(),

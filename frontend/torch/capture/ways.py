@@ -22,6 +22,7 @@ from resample_ir.ir.cases import shared_inputs
 from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.expr import Call, Condition, Expr, Symbol, equal, negation, substitute
 from resample_ir.ir.graph import Graph, Node, Value
+from resample_ir.ir.inequalities import OPPOSITES
 from resample_ir.ir.ops.cases import Cases
 from resample_ir.ir.ops.extern import has_externs
 from resample_ir.ir.ops.sources import Require
@@ -29,7 +30,6 @@ from resample_ir.support.errors import ResampleError
 
 MOST_WAYS = 64
 _TRIES_IN_EAGER = 4  # a model that fails at some sizes may take the same branch at others
-_OPPOSITES = {"==": "!=", "!=": "==", "<": "<=", "<=": "<"}
 
 
 class Way(NamedTuple):
@@ -72,9 +72,9 @@ def _assumed(graph: Graph) -> list[Any]:
 def _opposite(condition: Expr) -> Any:
     match condition:
         case Call("==" | "!=" as test, operands):
-            return Call(_OPPOSITES[test], operands)
+            return Call(OPPOSITES[test], operands)
         case Call("<" | "<=" as test, operands):
-            return Call(_OPPOSITES[test], operands[::-1])
+            return Call(OPPOSITES[test], operands[::-1])
     return negation(condition)
 
 
