@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
-from torch.fx import GraphModule, Node
+from torch.fx import GraphModule, Interpreter, Node
+from torch.fx.traceback import preserve_node_meta
 
 from resample_ir.api import graphs as api
 from resample_ir.frontend.common.payoff import is_resampling
@@ -154,7 +155,8 @@ class _Frame:
             for user in list(filter(_unwraps, placeholders[number].users)):
                 user.replace_all_uses_with(placeholders[number])
                 graph.erase_node(user)
-        function, written = GraphModule(self._traced, graph), list[int]()
+        interpreter, written = Interpreter(GraphModule(self._traced, graph)), list[int]()
+        interpreter.extra_traceback = False
 
         def frame(inputs: list[Any]) -> Any:
             inputs = [x.clone() if k in written else x for k, x in enumerate(inputs)]
@@ -162,7 +164,8 @@ class _Frame:
             given = dict(zip(self._tensors, inputs, strict=False))
             given |= {k: next(carriers).shape[1] if x is _ANY_LENGTH else x for k, x in numbers.items()}
             given |= {number: inputs[k].shape[axis] for number, (k, axis) in self._lengths.items()}
-            results = function(*(given[number] for number in range(len(placeholders))))
+            with preserve_node_meta():  # so that the new nodes have the lines that Dynamo has noted
+                results = interpreter.run(*(given[number] for number in range(len(placeholders))))
             return *(inputs[k] for k in written), *results
 
         def exported() -> Program:

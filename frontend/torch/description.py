@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
+from resample_ir.ir.graph import Origin
 from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import Array, DType
 from resample_ir.support.errors import ResampleError
@@ -93,6 +94,10 @@ class Call:
     keys: Sequence[str] = ()  # the schema's names for the positional arguments
     live: Callable[..., Any] | None = None  # the operator itself, while the model is at hand
     line: str = ""  # of the model's source
+
+    @property
+    def place(self) -> str:
+        return Origin(self.name, self.line).place(self.target)
 
     @property
     def by_key(self) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from typing import Any
 from resample_ir.frontend.common.payoff import PYTORCH, PYTORCH_CHANNELS_LAST
 from resample_ir.frontend.common.pruning import without_dead_nodes
 from resample_ir.frontend.common.regions import hosted
+from resample_ir.frontend.common.requirements import without_idle_requirements
 from resample_ir.frontend.torch import externs, interface
 from resample_ir.frontend.torch.aten import converters, table  # noqa: F401  # they fill the table
 from resample_ir.frontend.torch.aten.promotion import kernels_of_device, number_dtype
@@ -60,7 +61,7 @@ def import_program(program: Program) -> Graph:
     pinned = {call.name for call in program.calls if externs.obstacle(call)}
     if causes := hosted(graph, importer.converted, rates, {call.name for call in resampling}, pinned):
         graph = _Importer(program, {**importer.handed_back, **causes}).run()
-    graph = without_dead_nodes(graph)
+    graph = without_idle_requirements(without_dead_nodes(graph))
     verify(graph)
     if all(value.type.is_fixed for value in graph.inputs):
         specialize(graph, {})  # refuses now what every call would refuse
@@ -138,7 +139,7 @@ class _Importer:
         self.emit.origin = Origin(call.name, call.line)
         self._make_lengths_of_numbers(call)
         first = len(self.emit.nodes)
-        with self._refusing(self.emit.origin.place(call.target)):
+        with self._refusing(call.place):
             if not table.is_supported(call.target) and (obstacle := externs.obstacle(call)):
                 raise ResampleError(f"{NOT_SUPPORTED}, and PyTorch cannot run it: {obstacle}")
             if all(operand in self.values for operand in call.operands):

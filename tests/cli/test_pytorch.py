@@ -1,6 +1,7 @@
 """The commands on `.pt2` files, whole and split, with PyTorch as the peer."""
 
 import json
+import re
 import shutil
 import sys
 from dataclasses import replace
@@ -15,6 +16,7 @@ from resample_ir.tools.verify import divergence
 from tests.cli.command import fail, invoke, succeed
 from tests.cli.faults import miscompile
 
+DIVERGES = r'first to diverge: test_pytorch\.py:\d+: node "upsample_bicubic2d" \(interpolate\)'
 X = torch.rand(1, 3, 24, 32, generator=torch.Generator().manual_seed(0))
 QUICK = "--seconds 0.01 --threads 1"
 
@@ -80,7 +82,7 @@ def test_verify_compares_with_pytorch_and_names_its_node():
     assert "\ntorch: agrees\n" in succeed("verify whole.pt2")
     result = invoke("verify whole.pt2 --against aligned.pt2")
     assert result.exit_code == 3
-    assert 'first to diverge: node "upsample_bicubic2d" (interpolate)' in result.stdout
+    assert re.search(DIVERGES, result.stdout)
 
 
 def test_coordinates_that_are_counted_leave_little_slack(monkeypatch):
@@ -98,7 +100,7 @@ def test_verify_on_a_split_model(monkeypatch):
     miscompile(monkeypatch, "upsample_bicubic2d", lambda op: replace(op, cubic_a=-0.74))
     result = invoke("verify split.pt2")
     assert (result.exit_code, result.stdout.count(": DIFFERS\n")) == (3, 2)
-    assert 'first to diverge: node "upsample_bicubic2d" (interpolate)' in result.stdout
+    assert re.search(DIVERGES, result.stdout)
 
 
 def test_bench_has_pytorch_as_the_peer():

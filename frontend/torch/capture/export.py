@@ -20,7 +20,11 @@ from torch.export.graph_signature import InputKind
 from resample_ir.frontend.torch.capture.decisions import Decisions
 from resample_ir.frontend.torch.capture.failures import cause_of
 from resample_ir.frontend.torch.capture.modes import Modes
-from resample_ir.frontend.torch.capture.patches import symbolic_shape_rules, upsampling_kept
+from resample_ir.frontend.torch.capture.patches import (
+    models_frames_recorded,
+    symbolic_shape_rules,
+    upsampling_kept,
+)
 from resample_ir.frontend.torch.capture.stopped_gradients import (
     no_grad_results_detached,
     writes_depend_on_layout,
@@ -107,7 +111,7 @@ def export_function(
 
     def export(watcher: Watcher) -> ExportedProgram:
         root = _root(function, by_name, watcher, modes, caller)
-        with modes.autograd():
+        with modes.autograd(), models_frames_recorded():
             return torch.export.export(root, *arguments, dynamic_shapes=dynamic_shapes, strict=False)
 
     with one_at_a_time(), _quietly(), symbolic_shape_rules(), modes.set_aside():

@@ -1,7 +1,7 @@
 """Describing an `ExportedProgram` that is at hand."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import lru_cache
 from operator import attrgetter
 from pathlib import Path
@@ -28,6 +28,7 @@ from resample_ir.frontend.torch.description import (
     Size,
     Source,
 )
+from resample_ir.frontend.torch.source_lines import line_in
 from resample_ir.ir.text.names import is_identifier
 from resample_ir.support.hosts import to_numpy
 
@@ -64,10 +65,11 @@ def describe(exported: Exported) -> Program:
             outputs.append(_argument(result))
     tensors = (examples[name] for name in names if isinstance(examples[name], torch.Tensor))
     lengths = [size.node for x in tensors for size in x.shape if isinstance(size, torch.SymInt)]
+    calls = (node for node in program.graph.nodes if node.op == "call_function")
     return Program(
         exported.name,
         sources,
-        [_call(node) for node in program.graph.nodes if node.op == "call_function"],
+        [replace(_call(node), line=line_in(node.stack_trace or "")) for node in calls],
         outputs,
         interface.output_names(_places(program.call_spec.out_spec)),
         written,

@@ -7,6 +7,7 @@ Each lasts for one block, and is then undone. They bear on the whole process, so
 
 import contextlib
 import sys
+import traceback
 from collections.abc import Iterator
 from functools import partial
 from operator import setitem
@@ -19,6 +20,7 @@ from torch._decomp import decomposition_table
 from torch._library.fake_impl import FakeImplCtx
 
 from resample_ir.frontend.torch.capture import shape_rules
+from resample_ir.frontend.torch.capture.places import is_models, stack_from
 
 
 @contextlib.contextmanager
@@ -43,6 +45,16 @@ def transforms_as_in_eager() -> contextlib.AbstractContextManager[None]:
         return is_compiling() and not asker.startswith("torchvision.transforms.")
 
     return attribute_replaced(torch.compiler, "is_compiling", answer)
+
+
+def models_frames_recorded() -> contextlib.AbstractContextManager[None]:
+    """Export's stack traces hold only methods named `forward`, so a plain function would have no lines."""
+
+    def frames(*_: Any) -> traceback.StackSummary:
+        stack = reversed(stack_from(sys._getframe()))
+        return traceback.StackSummary.extract((frame, line) for frame, line in stack if is_models(frame))
+
+    return attribute_replaced(torch.fx.proxy.TracerBase, "_filter_traceback_frames", frames)
 
 
 @contextlib.contextmanager

@@ -2,6 +2,7 @@
 
 import traceback
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from types import FrameType
 
 from resample_ir.frontend.tracing.authors import Author, author_of
@@ -39,11 +40,14 @@ def stack_of(error: BaseException) -> _Stack:
 
 
 def place_of(stack: Iterable[tuple[FrameType, int]]) -> str:
-    """The user's innermost line, and a library's if that lies further in. Empty if there is neither."""
+    """The user's innermost line, and a library's if that lies further in. Empty if there is neither.
+
+    It may be stored in a graph's messages, so it holds none of the user's folders.
+    """
     places: list[str] = []
     for frame, line in stack:
         if _author(frame) is Author.USER:
-            return ", in ".join([f"{frame.f_code.co_filename}:{line}", *places])
+            return ", in ".join([f"{Path(frame.f_code.co_filename).name}:{line}", *places])
         if not places and is_models(frame):
             places.append(f"{frame.f_code.co_filename.rpartition('-packages/')[2]}:{line}")
     return "".join(places)

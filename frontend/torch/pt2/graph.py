@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from resample_ir.frontend.torch.description import (
@@ -13,6 +14,7 @@ from resample_ir.frontend.torch.description import (
     Size,
     refusing_malformed,
 )
+from resample_ir.frontend.torch.source_lines import line_in
 from resample_ir.ir.text.names import quote
 from resample_ir.ir.verifier import check_node_count
 from resample_ir.support.errors import ResampleError, located
@@ -141,9 +143,8 @@ class Calls:
         keys, positional = ([pair[side] for pair in groups[_POSITIONAL]] for side in (0, 1))
         outputs = [_results(output) for output in node["outputs"]]
         results = outputs[0] if len(outputs) == 1 else outputs or None
-        call = Call(
-            self.fresh(name), target, positional, dict(groups[_KEYWORD]), scope.example(results), keys
-        )
+        named, line = dict(groups[_KEYWORD]), line_in(node.get("metadata", {}).get("stack_trace", ""))
+        call = Call(self.fresh(name), target, positional, named, scope.example(results), keys, line=line)
         self._add(scope, call, results)
 
     def _detached(self, results: Sequence[Any], block: Sequence[Call]) -> list[Any]:
@@ -166,7 +167,7 @@ class Calls:
             if part is not None:
                 name = self.fresh(part if isinstance(part, str) else "getitem")
                 item = Call(name, "_operator.getitem", [Ref(call.name), index], {}, call.example[index])
-                self._add(scope, item, part)
+                self._add(scope, replace(item, line=call.line), part)
 
 
 def _block(target: str, arguments: list[Any]) -> list[Any] | None:

@@ -96,12 +96,11 @@ def _stored(source: Source) -> Any:
 
 
 def _step(call: Call, last_use: Mapping[str, str]) -> _Step:
-    place = f"node {quote(call.name)} ({call.target})"
     dying = [name for name in dict.fromkeys(call.operands) if last_use[name] == call.name]
-    with located(place):
+    with located(call.place):
         function = operator.getitem if call.target == "_operator.getitem" else pure_operator(call.target)
         named = {key: _decoded(x) for key, x in call.named.items()}
-        return _Step(call.name, place, function, _decoded(call.positional), named, dying)
+        return _Step(call.name, call.place, function, _decoded(call.positional), named, dying)
 
 
 def _decoded(argument: Any) -> Any:

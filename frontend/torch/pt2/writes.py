@@ -253,7 +253,7 @@ def functional(program: Program, path: Path) -> Program:
     calls = _needed(rewriter.calls, rewriter.outputs)
     names = [call.name for call in calls]
     if obstacles := [*rewriter.obstacles, *filter(None, map(rewriter.obstacles_if_read.get, names))]:
-        lines = [f"node {quote(call.name)} ({call.target}): {cause}" for call, cause, _ in obstacles]
+        lines = [f"{call.place}: {cause}" for call, cause, _ in obstacles]
         if all(obstacle.torch_removes_it for obstacle in obstacles):
             lines.append(
                 "save program.run_decompositions({}) instead; if you trust the file, this line does:"
@@ -282,7 +282,7 @@ def _without_write(call: Call, target: str, examples: Mapping[str, Any]) -> list
         return [call]
     wide = replace(call, name=f"{call.name} before its cast", example=replace(call.example, dtype=dtype))
     cast = [Ref(wide.name), Option("dtype", call.example.dtype)]
-    return [wide, Call(call.name, "aten.to.dtype", cast, {}, call.example, ["self", "dtype"])]
+    return [wide, Call(call.name, "aten.to.dtype", cast, {}, call.example, ["self", "dtype"], line=call.line)]
 
 
 def _natural_dtype(call: Call, examples: Mapping[str, Any]) -> str:

@@ -23,7 +23,8 @@ MEMBERS = {
         "_C._autograd._top_saved_tensors_default_hooks _C._len_torch_dispatch_stack "
         "_C._len_torch_function_stack _C.DispatchKey.Autograd _C.DispatchKey.CompositeImplicitAutograd "
         "_C.DispatchKey.Meta _meta_registrations.pooling_output_shape_pad_lr "
-        "autograd.forward_ad._current_level _refs._reshape_view_helper",
+        "autograd.forward_ad._current_level _refs._reshape_view_helper "
+        "fx.proxy.TracerBase._filter_traceback_frames",
     ),
     "a symbolic number": (lambda: SymNode, " ".join(ROUNDING_METHODS)),
     "a shape environment": (ShapeEnv, "_get_sloc produce_guards_verbose var_to_range_sloc var_to_sources"),

@@ -1,9 +1,13 @@
+import re
+
 import pytest
 import torch
 import torch.nn.functional as F
 
 import resample_ir as rir
 from tests.frontend.torch.eager import noise
+
+LISTED = r'test_refusals\.py:\d+: node "(\w+)" \('
 
 
 def refusal(*arguments):
@@ -20,7 +24,7 @@ def test_everything_unsupported_is_listed_once():
 
     lines = refusal(model, (noise(1, 3, 8, 8), noise(2, 3, 3, 3))).splitlines()[:-1]
     names = ["conv2d", "floor_divide", "native_dropout", "cumsum", "erf"]
-    assert [line.split(" (")[0] for line in lines] == [f'node "{name}"' for name in names]
+    assert [re.match(LISTED, line)[1] for line in lines] == names
     assert "f64 has no exact remainder" in lines[1]
     assert "model.eval()" in lines[2]
 
@@ -30,7 +34,7 @@ def test_everything_that_pytorch_cannot_run_either_is_listed_once():
         return x.to_sparse().to_dense().sin(), x.to(torch.float8_e5m2).float()
 
     lines = refusal(model, noise(1, 3, 8, 8)).splitlines()
-    assert [line.split(" (")[0] for line in lines] == ['node "to_sparse"', 'node "_to_copy"']
+    assert [re.match(LISTED, line)[1] for line in lines] == ["to_sparse", "_to_copy"]
 
 
 @pytest.mark.parametrize(
@@ -74,7 +78,7 @@ def _assign_rows(x):
         (lambda x: x.double() // 0.1, "f64 has no exact remainder"),
         (lambda x: x.int() ** x.int(), "a power of integers needs a constant exponent"),
         (lambda x: x.byte().clamp(0, 300), "300 does not fit u8"),
-        (lambda x: x[x > 0] + 1, r'\Anode "index" .* a mask picks[^\n]*\nwithout strict'),
+        (lambda x: x[x > 0] + 1, rf"\A{LISTED}aten.index.* a mask picks[^\n]*\nwithout strict"),
         (_assign_rows, "through one bool mask"),
         (lambda x: x + x[:, :2], "torch.export cannot trace the model: .*broadcast"),
         (lambda x: None, "returns nothing"),
