@@ -122,7 +122,7 @@ def test_a_page_runs_and_prints_what_it_shows(page, capsys):
     text = (ROOT / page).read_text(encoding="utf-8")
     for language, block in re.findall(r"^```(\w*)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
         if language == "python":
-            exec(block, names)
+            exec(compile(block, "example.py", "exec"), names)
             printed = capsys.readouterr().out
         elif language == "sh":
             printed = run_commands(block)
