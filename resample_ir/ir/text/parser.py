@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken, v_args
@@ -127,7 +127,7 @@ class _Syntax(Transformer[Token, Any]):
 
     start = inputs = input = output = references = types = entry = items = _sequence
 
-    def header(self, version: Token, stage: Token) -> Stage:
+    def header(self, version: Token, stage: Token) -> tuple[int, Stage]:
         # Checked here, before the syntax of another format can cause a less helpful error.
         with _at(version):
             if not 1 <= int(version) <= FORMAT_VERSION:  # each has only added to the one before
@@ -135,7 +135,7 @@ class _Syntax(Transformer[Token, Any]):
         with _at(stage):
             if stage not in list(Stage):
                 raise ResampleError(f'"{stage}" is not a stage; use {", ".join(Stage)}')
-        return Stage(stage)
+        return int(version), Stage(stage)
 
     def body(self, *children: Any) -> _Body:
         statements = [child for child in children if isinstance(child, _Statement)]
@@ -238,8 +238,8 @@ def _tensor(type: TensorType, data: bytes) -> Tensor:
 class _Scope:
     """Builds one graph, or one body, from its statements."""
 
-    def __init__(self) -> None:
-        self.builder = Builder()
+    def __init__(self, version: int) -> None:
+        self.version, self.builder = version, Builder()
         self.values: dict[tuple[bool, str], Value] = {}
 
     def define(self, reference: _Reference, value: Value) -> None:
@@ -263,7 +263,7 @@ class _Scope:
     def add(self, statement: _Statement) -> None:
         operands, attributes = list(map(self.use, statement.operands)), dict(statement.attributes)
         if statement.body:
-            inner = _Scope()
+            inner = _Scope(self.version)
             for reference, operand in zip(statement.operands, operands, strict=True):
                 inner.define(reference, inner.builder.input(reference.name, operand.type))
             attributes["body"] = inner.graph("body", statement.body)
@@ -276,7 +276,7 @@ class _Scope:
             if types != statement.types:
                 _names.get().spend(*(length for type in types for length in type.shape))
             is_counted = len(types) == len(statement.types) == len(statement.results)
-            if not (is_counted and all(map(agrees, statement.types, types))):
+            if not (is_counted and all(map(partial(agrees, version=self.version), statement.types, types))):
                 given, stated = (", ".join(map(str, x)) or "nothing" for x in (types, statement.types))
                 raise ResampleError(
                     f"it gives {given}, but the line names {len(statement.results)}: {stated}"
@@ -310,8 +310,8 @@ def _spelling(terminal: str) -> str:
 
 
 def _graph(text: str) -> Graph:
-    stage, name, inputs, body = _syntax(text)
-    scope = _Scope()
+    (version, stage), name, inputs, body = _syntax(text)
+    scope = _Scope(version)
     for reference, type, attributes in inputs:
         with _at(reference.token):
             hints = build(_InputHints, attributes or {})

@@ -2,6 +2,9 @@
 
 The graph takes the op's, so the stated one only catches a slip. It may spell a length in any way, as a person
 or a release with another normal form does, and so the two are compared by value at a few sizes.
+
+Format 1 was written without simplifying. Where two lengths must be equal, it may state the one that varies
+though the other is now known to be fixed, so only its numbers are compared.
 """
 
 import random
@@ -15,11 +18,14 @@ from resample_ir.support.errors import ResampleError
 _LARGEST_LENGTHS = (3, 3, 10, 10, 100, 100, 1000, 1000, 10_000, 10_000)
 
 
-def agrees(stated: TensorType, given: TensorType) -> bool:
+def agrees(stated: TensorType, given: TensorType, version: int) -> bool:
+    def are_equal(a: Dim, b: Dim) -> bool:
+        return a == b or (version == 1 and isinstance(a, Expr)) or _are_equal_at_samples(a, b)
+
     return stated == given or (
         stated.rank == given.rank
         and replace(stated, shape=given.shape) == given
-        and all(a == b or _are_equal_at_samples(a, b) for a, b in zip(stated.shape, given.shape, strict=True))
+        and all(map(are_equal, stated.shape, given.shape))
     )
 
 
