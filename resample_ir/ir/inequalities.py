@@ -154,8 +154,8 @@ class _Proof:
         match term:
             case Call("//", (dividend, int(divisor))) if divisor > 0 and _are_integers(dividend):
                 # All is multiplied by the divisor. `x` is whole, so it is enough that it exceeds -1.
-                bound = Sum.of(dividend).shifted(1 - divisor if k > 0 else 0)
-                return self.of(rest.times(divisor).plus(bound, k).shifted(divisor - 1))
+                scaled = Sum.of(dividend).shifted(1 - divisor if k > 0 else 0)
+                return self.of(rest.times(divisor).plus(scaled, k).shifted(divisor - 1))
             case Call("min" | "max" | "broadcast" | "select" as function, (*_, a, b)):
                 either = any if function == ("max" if k > 0 else "min") else all
                 return either(self.of(rest.plus(Sum.of(choice), k)) for choice in (a, b))

@@ -85,8 +85,8 @@ def normalized(function: str, arguments: tuple[Any, ...]) -> Any:
             return Sum.of(a).plus(Sum.of(b), 1 if function == "+" else -1).expression()
         case ("*", int(factor), x) | ("*", x, int(factor)):
             return Sum.of(x).times(factor).expression()
-        case ("*", a, b):
-            (m, ours), (n, theirs) = factors(a), factors(b)
+        case ("*", _, _):
+            (m, ours), (n, theirs) = map(factors, arguments)
             product = reduce(partial(call_as_given, "*"), sorted([*ours, *theirs], key=order))
             return Sum({product: m * n}).expression()
         case ("//", x, int(divisor)) if divisor > 0:

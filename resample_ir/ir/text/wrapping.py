@@ -55,6 +55,8 @@ def _breaks(line: str, indent: int) -> Iterator[_Break]:
             depth -= 1
         elif text[0] == ",":
             yield _Break(depth, -1, at + 2)
+        elif text.startswith('base64"'):
+            yield _Break(depth, -1, at)
         elif text[0] == '"':
             if line[at - 2 : at] == '" ':
                 yield _Break(depth, -1, at)
