@@ -17,6 +17,7 @@ from resample_ir.frontend.numpy.traced import Traced, traced_in
 from resample_ir.frontend.numpy.tracer import Tracer, current_tracer
 from resample_ir.frontend.tracing.authors import Author, calls_seen_by
 from resample_ir.frontend.tracing.holders import Slot
+from resample_ir.frontend.tracing.memos import Memos
 from resample_ir.frontend.tracing.stand_ins import StandIns
 from resample_ir.support.errors import ResampleError
 
@@ -32,7 +33,6 @@ class Runner:
         self.has_written = self.needs_real_bools = False
         self.failed_at = ""  # the user's file and line, after a run that has raised
         self._tables: set[Slot] = set()  # the arrays that a traced value may index
-        self._memos: dict[Any, int] = {}  # each memoized function, with its misses before the run
 
     def is_users(self, module_name: str) -> bool:
         return self.reach.author_of(module_name) is Author.USER
@@ -49,8 +49,7 @@ class Runner:
         def on_call(frame: FrameType, *event: Any) -> Any:
             self.reach.enter(frame)
             names.enter(frame)
-            for memo in self.reach.memoized[len(self._memos) :]:
-                self._memos.setdefault(memo, memo.cache_info().misses)
+            memos.note_new()
             if not self.is_users(str(frame.f_globals.get("__name__"))):
                 return None
             self.needs_real_bools = self.needs_real_bools or _tests_for_true(frame.f_code)
@@ -60,6 +59,7 @@ class Runner:
         token = current_tracer.set(tracer)
         try:
             with (
+                Memos(self.reach.memoized) as memos,
                 StandIns(_stand_ins(), self.is_users) as names,
                 self._tables_in_place(),
                 calls_seen_by(on_call),
@@ -74,7 +74,6 @@ class Runner:
             raise first from None
         finally:
             current_tracer.reset(token)
-            self._forget_memos()
 
     def find_more_tables(self) -> bool:
         """NumPy cannot index an array of its own by a traced one, so later runs get views that can."""
@@ -92,13 +91,6 @@ class Runner:
             for slot, table in tables.items():
                 if slot.current is table:
                     slot.holder.put(slot.key, slot.before)
-
-    def _forget_memos(self) -> None:
-        """What a run adds to an `lru_cache` may be a stand-in."""
-        for memo, misses in self._memos.items():
-            if memo.cache_info().misses != misses:
-                memo.cache_clear()
-        self._memos = {}
 
     def undo(self) -> None:
         """Put the function's state back, and refuse what a compiled call would fail to repeat."""

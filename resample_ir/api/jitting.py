@@ -79,6 +79,7 @@ class Jitted:
         self._function, self._threads = function, threads
         self._name = getattr(function, "__name__", type(function).__name__)
         self._takes_out = "out" in parameter_names(function)
+        self._positional_names = functools.cache(functools.partial(parameter_names, function))
         self._compiled: Recent[list[_Compiled]] = Recent(_MOST_FORMS)
 
     def __call__(self, /, *arguments: Any, **named: Any) -> Any:
@@ -95,7 +96,7 @@ class Jitted:
     def map(self, /, *arguments: Any, out: Any = None, **named: Any) -> Any:
         """Call it on each item of a batch, as `Module.map` does. Each argument has an entry per item."""
         count, keys = len(arguments), list(named)
-        columns = dict(zip(parameter_names(self._function, count), arguments, strict=True)) | named
+        columns = dict(zip(self._positional_names(count), arguments, strict=True)) | named
 
         def item_of(row: Sequence[Any]) -> Item:
             call = row[:count], dict(zip(keys, row[count:], strict=True)) if keys else {}

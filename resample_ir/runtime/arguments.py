@@ -114,7 +114,7 @@ class Signature:
 
     def refuse_tracked_out(self, positional: Sequence[Any], named: Mapping[str, Any], out: Any) -> None:
         """Autograd cannot follow a write to `out`. PyTorch's own functions refuse it too."""
-        outs = out if isinstance(out, tuple | list) else [out]
+        outs = as_outs(out)
         for number, value in enumerate((*outs, *self.tracked(positional, named)), -len(outs)):
             if is_differentiated(value):
                 raise tracked_out_error("out" if number < 0 else f"input {quote(self.names[number])}")
@@ -141,6 +141,11 @@ class Signature:
             if name not in named:
                 raise ResampleError(f"input {quote(name)} is missing; {takes}")
         return [*positional, *(named[name] for name in required[len(positional) :])]
+
+
+def as_outs(out: Any) -> Sequence[Any]:
+    """The arrays of a call's `out`, of which a single one may come bare."""
+    return out if isinstance(out, tuple | list) else [out]
 
 
 def tracked_out_error(place: str) -> ResampleError:

@@ -9,7 +9,7 @@ import numpy as np
 
 from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import Array, format_shape
-from resample_ir.runtime.arguments import note_written, returned, tracked_out_error
+from resample_ir.runtime.arguments import as_outs, note_written, returned, tracked_out_error
 from resample_ir.runtime.cpu.executable import Executable
 from resample_ir.runtime.results import check_count, check_writable, given_results
 from resample_ir.support.errors import ResampleError, located
@@ -107,7 +107,7 @@ def _rows(columns: Mapping[str, Any]) -> list[tuple[Any, ...]]:
 
 
 def _batches(out: Any, count: int) -> Sequence[Any]:
-    batches = out if isinstance(out, tuple | list) else [out]
+    batches = as_outs(out)
     with located("out"):
         for batch in batches:
             if not hasattr(batch, "shape"):

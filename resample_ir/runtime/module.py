@@ -19,7 +19,7 @@ from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import Array
 from resample_ir.passes.fuse.outline import passes_over_memory
 from resample_ir.runtime import dumps
-from resample_ir.runtime.arguments import note_written, returned
+from resample_ir.runtime.arguments import as_outs, note_written, returned
 from resample_ir.runtime.batches import BatchRunner, Item, mapped
 from resample_ir.runtime.cpu.executable import Executable
 from resample_ir.runtime.planning.backends import reading_backend, running_backend
@@ -35,7 +35,6 @@ if TYPE_CHECKING:
     from resample_ir.runtime.autograd import Gradients
     from resample_ir.runtime.planning.writer import Backend
 
-STRICT_ADVICE = "without strict, the model's framework would run that part"
 _numbers = itertools.count()
 _by_number: "WeakValueDictionary[int, Module]" = WeakValueDictionary()
 
@@ -172,7 +171,7 @@ class Module:
 
     def _call_into(self, out: Any, inputs: Sequence[Any], named_inputs: Mapping[str, Any]) -> Any:
         arrays, _ = self._signature.arrays(inputs, named_inputs)
-        outs = out if isinstance(out, tuple | list) else [out]
+        outs = as_outs(out)
         results = given_results(outs, len(self._graph.outputs), arrays)
         self._executable_with_outs.run((*arrays, *results))
         note_written(outs)
@@ -247,10 +246,15 @@ class Module:
         return running_backend(self._target, self._planner.threads)
 
 
-def cpu_module(graph: Graph, arch: str | None, threads: int | None, strict: bool = False) -> Module:
+def must_be_split(graph: Graph, strict: bool) -> bool:
+    """Whether its framework has to run a part of `graph`, which `strict` refuses."""
     if strict:
-        refuse_externs(graph, STRICT_ADVICE)
-    if not has_externs(graph):
+        refuse_externs(graph, "without strict, the model's framework would run that part")
+    return has_externs(graph)
+
+
+def cpu_module(graph: Graph, arch: str | None, threads: int | None, strict: bool = False) -> Module:
+    if not must_be_split(graph, strict):
         return Module(graph, arch, threads, strict)
     from resample_ir.runtime.partitioned.module import SplitModule
 

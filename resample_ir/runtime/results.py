@@ -1,6 +1,6 @@
 """The checks on a caller's `out`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -53,6 +53,12 @@ class Strided(Protocol):
 def memory_order(array: Strided) -> tuple[int, ...]:
     strides = array.strides
     return tuple(sorted(range(len(strides)), key=lambda axis: -strides[axis]))
+
+
+def check_copies(targets: Iterable[Strided], results: Iterable[Strided]) -> None:
+    """A framework makes its own results. All must fit `out` before the first is copied there."""
+    for target, result in zip(targets, results, strict=True):
+        check_result(target, TensorType(DType.of(result.dtype), result.shape))
 
 
 def check_result(array: Strided, expected: TensorType) -> None:

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import deque
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -33,6 +33,7 @@ from resample_ir.frontend.torch.capture.ways import Way, Ways, on_inputs_of
 from resample_ir.frontend.torch.program import import_program
 from resample_ir.frontend.tracing.guard import Condition
 from resample_ir.frontend.tracing.holders import ABSENT, Slot
+from resample_ir.frontend.tracing.memos import Memos
 from resample_ir.ir import interpreter
 from resample_ir.ir.attributes import substituted
 from resample_ir.ir.graph import Graph
@@ -152,7 +153,7 @@ class _Capture:
         modes = self._modes if heeds_grad else self._modes._replace(grad=True, inference=False)
 
         def export(arguments: Any, caller: Caller) -> Exported:
-            with rehearsal.undone(), _memos_kept_real(rehearsal.reach.memoized):
+            with rehearsal.undone(), Memos(rehearsal.reach.memoized):
                 return export_function(self._function, arguments, dynamic_shapes, modes, live, caller)
 
         modules = rehearsal.reach.modules_run if dynamic_shapes or rehearsal.accesses.reads_numbers else set()
@@ -194,18 +195,6 @@ def _axes_with(symbols: set[Any], program: ExportedProgram) -> set[tuple[int, in
 
 def _has_backward_hooks(layer: Any) -> bool:
     return any((*layer._get_backward_hooks(), layer._get_backward_pre_hooks()))
-
-
-@contextlib.contextmanager
-def _memos_kept_real(memoized: list[Any]) -> Iterator[None]:
-    """The rehearsal has filled an `lru_cache`. What the trace still adds to it may hold fake tensors."""
-    misses = {function: function.cache_info().misses for function in memoized}
-    try:
-        yield
-    finally:
-        for function, count in misses.items():
-            if function.cache_info().misses != count:
-                function.cache_clear()
 
 
 def _departure(program: ExportedProgram, example: Example, expected: list[Any], rehearsal: Rehearsal) -> str:

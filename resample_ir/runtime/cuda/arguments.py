@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from resample_ir.ir.text.names import quote
-from resample_ir.runtime.arguments import Signature
+from resample_ir.runtime.arguments import Signature, as_outs
 from resample_ir.runtime.cuda.arrays import AnyArray, DeviceArray, described, is_aligned, span
 from resample_ir.runtime.cuda.device import find_device
 from resample_ir.runtime.cuda.libraries import Library
@@ -95,7 +95,7 @@ class Arguments:
 def listed_outs(out: Any, count: int) -> Sequence[Any]:
     if out is None:
         return ()
-    outs = out if isinstance(out, tuple | list) else [out]
+    outs = as_outs(out)
     with located("out"):
         check_count(outs, count)
     return outs

@@ -9,7 +9,6 @@ from typing import Any, cast
 from resample_ir.backends.ptx.target import find_target, nearest_architecture
 from resample_ir.ir.graph import Graph
 from resample_ir.ir.loops.target import Target
-from resample_ir.ir.ops.extern import has_externs, refuse_externs
 from resample_ir.ir.types import Array
 from resample_ir.runtime.arguments import returned
 from resample_ir.runtime.batches import Item, places
@@ -22,7 +21,7 @@ from resample_ir.runtime.cuda.familiar import FamiliarCall, likeness
 from resample_ir.runtime.cuda.placing import PlacedCall, queue_for
 from resample_ir.runtime.cuda.queue import Queue
 from resample_ir.runtime.cuda.tables import SharedConstants
-from resample_ir.runtime.module import STRICT_ADVICE, Module
+from resample_ir.runtime.module import Module, must_be_split
 from resample_ir.runtime.planning.backends import running_backend
 from resample_ir.runtime.planning.writer import Backend
 from resample_ir.support.errors import ResampleError, located
@@ -154,9 +153,7 @@ class CudaModule(Module):
 
 
 def cuda_module(graph: Graph, arch: str | None, strict: bool = False) -> Module:
-    if strict:
-        refuse_externs(graph, STRICT_ADVICE)
-    if not has_externs(graph):
+    if not must_be_split(graph, strict):
         return CudaModule(graph, arch, strict)
     from resample_ir.runtime.partitioned.cuda import SplitCudaModule
 

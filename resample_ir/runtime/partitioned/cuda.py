@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 from resample_ir.ir.graph import Graph
 from resample_ir.ir.text.names import quote
-from resample_ir.ir.types import DType, TensorType
 from resample_ir.runtime.arguments import note_written, returned
 from resample_ir.runtime.cuda.arguments import Arguments, listed_outs
 from resample_ir.runtime.cuda.arrays import DeviceArray, described
@@ -15,7 +14,7 @@ from resample_ir.runtime.cuda.module import CudaModule
 from resample_ir.runtime.module import Module
 from resample_ir.runtime.partitioned.module import SplitModule
 from resample_ir.runtime.partitioned.regions import trains_by_regions
-from resample_ir.runtime.results import check_result
+from resample_ir.runtime.results import check_copies
 from resample_ir.support.errors import ResampleError
 from resample_ir.support.hosts import is_torch, to_numpy, to_torch
 
@@ -79,8 +78,7 @@ class SplitCudaModule(SplitModule, CudaModule):
 
 
 def _copy_into(outs: Sequence[Any], results: Sequence[Any]) -> None:
-    for target, result in zip(map(described, outs), map(described, results), strict=True):
-        check_result(target, TensorType(DType.of(result.dtype), result.shape))
+    check_copies(map(described, outs), map(described, results))
     for target, result in zip(outs, results, strict=True):
         (target if is_torch(target) else to_torch(target)).copy_(result)
     note_written(outs)

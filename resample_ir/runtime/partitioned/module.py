@@ -10,12 +10,12 @@ from resample_ir.ir.expr import Bindings
 from resample_ir.ir.graph import Graph
 from resample_ir.ir.ops.extern import Extern, found_lengths
 from resample_ir.ir.text.names import quote
-from resample_ir.ir.types import Array, DType, TensorType
-from resample_ir.runtime.arguments import note_written, returned
+from resample_ir.ir.types import Array
+from resample_ir.runtime.arguments import as_outs, note_written, returned
 from resample_ir.runtime.batches import Item
 from resample_ir.runtime.module import Module
 from resample_ir.runtime.partitioned.regions import Regions, summary, trains_by_regions
-from resample_ir.runtime.results import check_result, given_results
+from resample_ir.runtime.results import check_copies, given_results
 from resample_ir.support.caching import cached_property
 from resample_ir.support.errors import ResampleError
 
@@ -56,13 +56,12 @@ class SplitModule(Module):
             results = self._regions.run(arrays, params)
             return returned(results, torch and all(map(_has_numbers, results)))
         self._signature.refuse_tracked_out(inputs, named_inputs, out)
-        outs = out if isinstance(out, tuple | list) else [out]
+        outs = as_outs(out)
         targets = given_results(outs, len(self._graph.outputs), arrays)
         results = self._regions.run(arrays, params)
         if not all(map(_has_numbers, results)):
             raise ResampleError("out takes only results that are arrays of numbers")
-        for target, result in zip(targets, results, strict=True):
-            check_result(target, TensorType(DType.of(result.dtype), result.shape))
+        check_copies(targets, results)
         for target, result in zip(targets, results, strict=True):
             np.copyto(target, result)
         note_written(outs)
