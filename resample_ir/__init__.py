@@ -3,8 +3,31 @@
 Each is imported when it is first used, so that a process pays only for the parts that it calls.
 """
 
+import os
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING
+
+
+def _unmet_need() -> str:
+    """Generated code reads CPython's objects as little-endian 64-bit words, and calls Linux's C library."""
+    if sys.implementation.name != "cpython":
+        return f"CPython, and this Python is {sys.implementation.name}"
+    if sys.version_info < (3, 11):  # noqa: UP036 (a checkout can be imported without pip's check)
+        return f"Python 3.11 or later, and this is {sys.version_info[0]}.{sys.version_info[1]}"
+    if sys.platform != "linux":
+        return f"Linux, and this system is {sys.platform}; use a Linux container, a virtual machine or WSL"
+    if sys.maxsize < 2**32:
+        return "a 64-bit Python, and this one is 32-bit"
+    if sys.byteorder != "little":
+        return "a little-endian processor, and this one is big-endian"
+    if (machine := os.uname().machine) not in ("x86_64", "aarch64"):
+        return f"an x86-64 or AArch64 processor, and this one is {machine}"
+    return ""
+
+
+if _unmet_need():
+    raise ImportError(f"resample_ir needs {_unmet_need()}", name=__name__)
 
 _HOMES = {
     "Graph": "ir.graph",

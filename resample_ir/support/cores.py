@@ -14,7 +14,7 @@ _OPENMP_COUNTS = re.compile(rf"{_COUNT}(?:,{_COUNT})*")
 
 def default_threads() -> int:
     """The least of what the affinity mask, the CPU quota and `OMP_NUM_THREADS` allow."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0))
     # The later counts of a list are for nested parallel regions.
     asked = _OPENMP_COUNTS.fullmatch(os.environ.get("OMP_NUM_THREADS", ""))
     return min(cores, int(asked[1]) if asked else cores, *_quotas(_PROCESS))

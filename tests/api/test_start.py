@@ -1,9 +1,12 @@
 """What a new process imports, and that whatever it leaves for later is there when it is needed."""
 
+import os
 import pickle
+import runpy
 import subprocess
 import sys
 from textwrap import dedent
+from types import SimpleNamespace
 
 import ml_dtypes
 import numpy as np
@@ -54,6 +57,34 @@ def imported_by(script):
 
 def packages(modules):
     return {name.partition(".")[0] for name in modules} - sys.stdlib_module_names - {"resample_ir"}
+
+
+def processor(name):
+    return lambda: SimpleNamespace(machine=name)
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "value", "message"),
+    [
+        (sys.implementation, "name", "pypy", "CPython, and this Python is pypy"),
+        (sys, "version_info", (3, 10, 14), "Python 3.11 or later, and this is 3.10"),
+        (sys, "platform", "darwin", "Linux, and this system is darwin; use a Linux container"),
+        (sys, "platform", "win32", "Linux, and this system is win32; .* or WSL"),
+        (sys, "maxsize", 2**31 - 1, "a 64-bit Python"),
+        (sys, "byteorder", "big", "a little-endian processor"),
+        (os, "uname", processor("riscv64"), "an x86-64 or AArch64 processor, and this one is riscv64"),
+    ],
+)
+def test_an_unsupported_system_is_told_what_it_lacks(owner, name, value, message, monkeypatch):
+    with pytest.raises(ImportError, match=f"^resample_ir needs {message}"), monkeypatch.context() as patch:
+        patch.setattr(owner, name, value)
+        runpy.run_path(rir.__file__)
+
+
+@pytest.mark.parametrize("name", ["x86_64", "aarch64"])
+def test_both_processors_may_import(name, monkeypatch):
+    monkeypatch.setattr(os, "uname", processor(name))
+    assert runpy.run_path(rir.__file__)["__all__"] == rir.__all__
 
 
 def test_the_package_alone_imports_nothing():

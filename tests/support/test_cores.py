@@ -21,7 +21,7 @@ V1 = (
 def machine(tmp_path, monkeypatch):
     top = tmp_path / "control groups"
     monkeypatch.setattr(cores, "_PROCESS", tmp_path)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
 
     def make(memberships, mounts, files, root="/"):

@@ -43,7 +43,7 @@ def _ceiling() -> str | None:
 
 @cache
 def runnable_architectures() -> tuple[str, ...]:
-    machine = llvm.get_process_triple().replace("arm64", "aarch64").split("-")[0]
+    machine = llvm.get_process_triple().split("-")[0]
     features = {name for name, present in llvm.get_host_cpu_features().items() if present}
     names = [
         name
