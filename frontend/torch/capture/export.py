@@ -22,6 +22,7 @@ from resample_ir.frontend.torch.capture.failures import cause_of
 from resample_ir.frontend.torch.capture.modes import Modes
 from resample_ir.frontend.torch.capture.patches import (
     models_frames_recorded,
+    only_relevant_composites,
     symbolic_shape_rules,
     upsampling_kept,
 )
@@ -200,7 +201,12 @@ def _gradient_refusal(program: ExportedProgram, watcher: Watcher) -> str:
 
 def _functional(program: ExportedProgram) -> ExportedProgram:
     """An empty table removes in-place operators, but does not break resampling into index arithmetic."""
-    with upsampling_kept(), idle_dropouts_as_aliases(program), no_grad_results_detached(program):
+    with (
+        upsampling_kept(),
+        only_relevant_composites(program),
+        idle_dropouts_as_aliases(program),
+        no_grad_results_detached(program),
+    ):
         functional: ExportedProgram = program.run_decompositions({})
     functional._guards_code = program._guards_code  # which the new program would forget
     return functional

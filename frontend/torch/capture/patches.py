@@ -19,6 +19,7 @@ from torch._C import DispatchKey
 from torch._decomp import decomposition_table
 from torch._library.fake_impl import FakeImplCtx
 
+from resample_ir.frontend.torch.aten import table as converter_table
 from resample_ir.frontend.torch.capture import shape_rules
 from resample_ir.frontend.torch.capture.places import is_models, stack_from
 
@@ -107,3 +108,24 @@ def upsampling_kept() -> Iterator[None]:
         for op, kernels in saved.items():
             op.py_kernels.update(kernels)
             op._dispatch_cache.clear()
+
+
+def only_relevant_composites(
+    program: torch.export.ExportedProgram,
+) -> contextlib.AbstractContextManager[None]:
+    """To keep composite operators whole, torch finds and patches some 500, which takes longer than the trace.
+
+    It need only keep those in the program, and those with converters, which breaking up another may give.
+    """
+
+    def relevant() -> set[Any]:
+        modules = (x for x in program.graph_module.modules() if isinstance(x, torch.fx.GraphModule))
+        targets = {node.target for module in modules for node in module.graph.nodes}
+        used = (op for op in targets if isinstance(op, torch._ops.OpOverload))
+        in_aten = torch._export.utils._collect_all_valid_cia_ops_for_aten_namespace()
+        return {
+            *filter(torch._export.utils._is_preservable_cia_op, used),
+            *(op for op in in_aten if converter_table.is_supported(str(op))),
+        }
+
+    return attribute_replaced(torch.export.exported_program, "_collect_all_valid_cia_ops", relevant)

@@ -24,7 +24,8 @@ MEMBERS = {
         "_C._len_torch_function_stack _C.DispatchKey.Autograd _C.DispatchKey.CompositeImplicitAutograd "
         "_C.DispatchKey.Meta _meta_registrations.pooling_output_shape_pad_lr "
         "autograd.forward_ad._current_level _refs._reshape_view_helper "
-        "fx.proxy.TracerBase._filter_traceback_frames",
+        "fx.proxy.TracerBase._filter_traceback_frames "
+        "export.exported_program._collect_all_valid_cia_ops",
     ),
     "a symbolic number": (lambda: SymNode, " ".join(ROUNDING_METHODS)),
     "a shape environment": (ShapeEnv, "_get_sloc produce_guards_verbose var_to_range_sloc var_to_sources"),
