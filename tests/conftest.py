@@ -1,4 +1,5 @@
 import gc
+import logging
 import os
 import shutil
 import tempfile
@@ -7,7 +8,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-os.environ["OMP_WAIT_POLICY"] = "passive"  # a pool that spins would take the core of another worker
+# A pool that spins would take the core of another worker, and OpenBLAS's cannot be told not to.
+os.environ["OMP_WAIT_POLICY"] = "passive"
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 # The libraries that give the expected values are held back along with our kernels. Each reads its own
 # variable once, so this must come before any of them is imported.
@@ -38,11 +41,20 @@ def pytest_addoption(parser):
     )
 
 
-def pytest_collection_finish():
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
     """Tracing makes millions of objects, and each full collection would walk the libraries too."""
-    gc.collect()
-    gc.freeze()
-    gc.set_threshold(20_000)
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.set_threshold(100_000)
+        gc.enable()
+        # pytest gives handlers to a logger that does not propagate, and with any on this one, PyTorch
+        # writes out each graph and gathers a stack for each guard.
+        logging.getLogger("torch.__trace").propagate = True
+        logging.getLogger("torch.__trace").handlers.clear()
 
 
 def pytest_configure(config):

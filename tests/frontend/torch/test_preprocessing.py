@@ -1,7 +1,5 @@
 """Libraries' own preprocessing, as it stands, at any size."""
 
-import logging
-
 import numpy as np
 import pytest
 import torch
@@ -36,10 +34,8 @@ def floats(height, width):
 
 
 @pytest.fixture
-def check(tmp_path, monkeypatch):
+def check(tmp_path):
     def check(transform, make=image, sizes=SIZES, atol=lambda size: 0, length=Dim.DYNAMIC):
-        # With pytest's handlers there, PyTorch would gather a stack for each guard.
-        monkeypatch.setattr(logging.getLogger("torch.__trace"), "handlers", [])
         graph = rir.from_torch(transform, (make(40, 60),), ({1: length, 2: length},))
         (module := rir.compile(graph, strict=True)).save(tmp_path / "m.rirm")
         loaded = rir.load_module(tmp_path / "m.rirm")
