@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli.command import fail, on_a_terminal, start, succeed, write_model
+from tests.cli.command import fail, invoke, on_a_terminal, start, succeed, write_model
 from tests.support.checks import ROOT
 
 COLOUR = re.compile(r"\x1b\[[\d;]*m")
@@ -81,3 +81,9 @@ def test_help_has_an_example_and_the_docs_have_every_flag(command):
     assert set(re.findall(r"--[a-z]+", text)) <= set(
         re.findall(r"--[a-z]+", (ROOT / "docs/reference/cli.md").read_text())
     )
+
+
+def test_a_missing_argument_is_named():
+    result = invoke("dump")
+    assert result.exit_code == 2
+    assert "Missing argument" in result.stderr
