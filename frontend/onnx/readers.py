@@ -67,6 +67,8 @@ def _import_stored(model: ModelProto, folder: Path) -> Graph:
         except (ValidationError, OSError, RuntimeError, TypeError, ValueError) as error:
             problems.append(f"{place}: cannot read its external data: {error}")
             continue
+        tensor.data_location = TensorProto.DEFAULT  # which onnx 1.23 leaves to its caller
+        del tensor.external_data[:]
         if file.st_ino not in files:
             files.add(file.st_ino)
             allowance.size += file.st_size
