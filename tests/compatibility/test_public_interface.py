@@ -54,6 +54,7 @@ COMMANDS = {
     "convert": "path --output/-o!",
     "compile": f"path --output/-o! --overwrite --shape --value {_TARGET} --strict/--no-strict",
     "identify": "before after",
+    "opt": f"path --pass! --output/-o --shape --value {_TARGET}",
 }
 LIMITS = (
     "RANK NODES NESTING FILE_BYTES EXPANSION TENSOR_BYTES TABLE_TAPS EXPRESSION_DEPTH EXPRESSION_TERMS "
