@@ -60,10 +60,7 @@ def test_every_stage_shows_the_externs_and_resumes(decoder, stage):
 def test_strict_lists_only_what_cannot_be_compiled(decoder):
     with pytest.raises(rir.ResampleError) as caught:
         rir.compile(decoder[1], strict=True)
-    assert [line.split(" (")[0] for line in str(caught.value).splitlines()[:-1]] == [
-        'node "conv2d"',
-        'node "conv2d_1"',
-    ]
+    assert [line.split('"')[1] for line in str(caught.value).splitlines()[:-1]] == ["conv2d", "conv2d_1"]
 
 
 def test_weights_are_live_and_can_be_replaced():
