@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import math
 from fractions import Fraction
-from functools import partial, reduce
+from functools import lru_cache, partial, reduce
 from typing import Any, NamedTuple
 
 from resample_ir.ir.expr import ROUNDINGS, Call, Dim, Expr, call_as_given, is_total, kind_of
@@ -78,8 +78,11 @@ def normalized(function: str, arguments: tuple[Any, ...]) -> Any:
     """`function` of `arguments` in normal form, or None if no rule speaks of it."""
     if function in ROUNDINGS:
         return _rounded(function, *arguments)
-    if not _are_short_integers(*arguments):
-        return None
+    return _of_integers(function, arguments) if _are_short_integers(*arguments) else None
+
+
+@lru_cache(maxsize=512)  # each pass types every node again, with the same arithmetic
+def _of_integers(function: str, arguments: tuple[Any, ...]) -> Any:
     match function, *arguments:
         case ("+" | "-", a, b):
             return Sum.of(a).plus(Sum.of(b), 1 if function == "+" else -1).expression()
