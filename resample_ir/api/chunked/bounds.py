@@ -49,6 +49,7 @@ def source_bounds(matrices: Array, boxes: Bounds, visible: Bounds | None) -> Bou
             cells = Bounds(start + steps * step, start + (steps + 1) * step)
             lows, highs = zip(*(_bounds(x[None], cells, visible).hull((0, 1)) for x in matrices), strict=True)
             bounds.low[box], bounds.high[box] = np.min(lows, axis=0), np.max(highs, axis=0)
+        return Bounds(np.maximum(bounds.low, visible.low), np.minimum(bounds.high, visible.high))
     return bounds
 
 

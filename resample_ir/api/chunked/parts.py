@@ -14,7 +14,7 @@ elements of an input, so one module serves every chunk. `x` stays as an input, b
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.expr import Condition, Dim, Element, Symbol, equal, maximum, minimum, select
@@ -24,7 +24,9 @@ from resample_ir.ir.ops.interpolate import Interpolate
 from resample_ir.ir.ops.piecewise import Concat, Pad
 from resample_ir.ir.ops.pointwise import Pointwise, Sub
 from resample_ir.ir.ops.sample import Sample
+from resample_ir.ir.ops.taps import Blur, BlurredAxis
 from resample_ir.ir.ops.views import Expand, Reshape, Slice
+from resample_ir.ir.tables.recipes import Axis
 from resample_ir.ir.types import DType, TensorType
 from resample_ir.support.errors import ResampleError
 
@@ -101,8 +103,8 @@ class ChunkGraph:
                 return emit.add(op, *(self._broadcast_part(y, value, spans) for y in node.operands))
             case Expand():
                 return emit.expand(self._broadcast_part(x, value, spans), (span.size for span in spans))
-            case Interpolate():
-                return self._interpolated(node, op, spans)
+            case Interpolate() | Blur():
+                return self._filtered(node, op, spans)
             case Sample():
                 return self._sampled(node, op, spans)
             case Slice(axis, _, start, 1):
@@ -154,25 +156,19 @@ class ChunkGraph:
         added = result.rank - operand.rank
         return self._part(operand, list(map(_broadcast, spans[added:], result.shape[added:], operand.shape)))
 
-    def _interpolated(self, node: Node, op: Interpolate, spans: Sequence[Span]) -> Value:
-        (x,), read, axes = node.operands, list(spans), []
+    def _filtered(self, node: Node, op: Interpolate | Blur, spans: Sequence[Span]) -> Value:
+        (x,), read, axes = node.operands, list(spans), list[Any]()
         for axis in op.axes:
-            rows, length = spans[axis.axis], x.shape[axis.axis]
+            rows = spans[axis.axis]
             if rows.axis is None:
                 axes.append(axis)
                 continue
-            taps = self.axes[rows.axis].new_span()
-            read[axis.axis] = taps = taps._replace(
-                is_needed=rows.is_needed & (rows.size > 0), wraps=rows.wraps
-            )
-            self.axes[rows.axis].table_reads.append(TableRead(node, axis.axis, rows, taps))
-            if rows.wraps:
-                before = [Remap(length, border=Border.EDGE), Remap(length, -taps.start, border=Border.WRAP)]
-            else:
-                before = [Remap(length, -taps.start, border=Border.EDGE)]
-            after = Remap(rows.size, rows.start, border=Border.WRAP if rows.wraps else None)
-            axes.append(replace(axis, before=(*before, *axis.before), after=(*axis.after, after)))
-        return self._emit.add(replace(op, axes=tuple(axes)), self._part(x, read))
+            given, is_needed = self.axes[rows.axis], rows.is_needed & (rows.size > 0)
+            read[axis.axis] = taps = given.new_span()._replace(is_needed=is_needed, wraps=rows.wraps)
+            given.table_reads.append(TableRead(node, axis.axis, rows, taps))
+            cut = _only_rows(axis, rows)
+            axes.append(replace(cut, before=(*_as_whole_axis(taps, x.shape[axis.axis]), *cut.before)))
+        return self._emit.add(replace(op, axes=cast(Any, tuple(axes))), self._part(x, read))
 
     def _sampled(self, node: Node, op: Sample, spans: Sequence[Span]) -> Value:
         """The origin is a whole number, and is taken from a coordinate only after that has been rounded."""
@@ -184,6 +180,23 @@ class ChunkGraph:
             part = self._broadcast_part(x, node.result, spans)
             shifted.append(emit.add(Sub(), part, emit.scalar(axis.origin, x.dtype)))
         return emit.add(op, self._part(image, read), *shifted)
+
+
+def _only_rows(axis: Axis | BlurredAxis, rows: Span) -> Axis | BlurredAxis:
+    """A blur is the same everywhere, so its padding is cut in place of its table. That may also wrap."""
+    if isinstance(axis, Axis):
+        return replace(axis, after=(*axis.after, Remap(rows.size, rows.start)))
+    *earlier, padded = axis.before
+    assert axis.stride == axis.dilation == padded.step == 1
+    size = rows.size + (axis.weights.type.sizes[0] - 1)
+    return replace(axis, before=(*earlier, replace(padded, size=size, start=padded.start + rows.start)))
+
+
+def _as_whole_axis(held: Span, length: Dim) -> list[Remap]:
+    """The index maps that put what is `held` back in its place on an axis of `length`."""
+    if held.wraps:
+        return [Remap(length, border=Border.EDGE), Remap(length, -held.start, border=Border.WRAP)]
+    return [Remap(length, -held.start, border=Border.EDGE)]
 
 
 def _is_whole(span: Span, length: Dim) -> bool:

@@ -26,7 +26,7 @@ def chunked_resize(x: Any, request: Request, out: Any, threads: Any) -> Any:
     # The result's chunks start out as the images of the source's, so that an exact factor keeps them aligned.
     covered = np.maximum(source.chunk_shape, 2 * footprint.overlap)
     largest = covered / np.maximum(footprint.slopes.diagonal(), covered / call.shape)
-    shape = chunk_shape(source, call.shape, footprint, largest)
+    shape = chunk_shape(call, footprint, largest)
     return call.lazy(shape, lambda chunks: [Placed(list(map(place, axes, chunk))) for chunk in chunks])
 
 

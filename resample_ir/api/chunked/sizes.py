@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from resample_ir.api.chunked.sources import Source
+from resample_ir.api.chunked.tasks import ChunkedCall
 from resample_ir.ir.types import Array
 
 _WINDOW_ALLOWANCE = 2  # as a multiple of the source's chunks
@@ -28,13 +28,12 @@ class Footprint(NamedTuple):
         return np.asarray(np.maximum(self.reach - self.slopes.sum(axis=1), 0))
 
 
-def chunk_shape(
-    source: Source, result: Sequence[int], footprint: Footprint, largest: Sequence[float]
-) -> tuple[int, ...]:
+def chunk_shape(call: ChunkedCall, footprint: Footprint, largest: Sequence[float]) -> tuple[int, ...]:
     """Halve the `largest` shape until it fits, each time on the axis where that adds the least reading."""
-    lengths, grain, sizes = (np.array(x, np.float64) for x in (source.shape, source.chunk_shape, result))
+    shapes = call.source.shape, call.source.chunk_shape, call.shape
+    lengths, grain, sizes = (np.array(shape, np.float64) for shape in shapes)
     # Under a long filter, a smaller window would be nearly all overlap.
-    budget = min(max(grain.prod(), np.clip(2 * footprint.overlap, 1, lengths).prod()), source.most_elements)
+    budget = min(max(grain.prod(), np.clip(2 * footprint.overlap, 1, lengths).prod()), call.most_elements)
     most_chunks = _MOST_TASKS * (lengths.prod() + sizes.prod()) / budget
 
     def count(chunk: Array) -> float:

@@ -11,7 +11,6 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, product
 from typing import Any, NamedTuple
 
-import dask
 import numpy as np
 from dask.array.chunk import getitem
 from dask.array.core import getter, getter_nofancy
@@ -19,7 +18,6 @@ from dask.blockwise import Blockwise
 from dask.highlevelgraph import MaterializedLayer
 from dask.layers import ArraySliceDep
 from dask.task_spec import Task, TaskRef
-from dask.utils import parse_bytes
 from numpy.lib.stride_tricks import as_strided
 
 from resample_ir.api.chunked.windows import Run
@@ -55,7 +53,6 @@ class Source:
             )
         self.array, self._added = x, added
         self.shape, self.chunk_shape = (1,) * added + x.shape, (1,) * added + x.chunksize
-        self.most_elements = max(parse_bytes(dask.config.get("array.chunk-size")) // x.dtype.itemsize, 1)
         self.slivers: dict[Any, Task] = {}  # the tasks that the windows depend on, beside the array's own
         layer = x.dask.layers.get(x.name)
         self._store = _store_behind(layer)

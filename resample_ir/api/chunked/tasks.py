@@ -5,11 +5,13 @@ from functools import lru_cache
 from itertools import product
 from typing import Any, NamedTuple
 
+import dask
 import dask.array as da
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task
 from dask.tokenize import tokenize
+from dask.utils import parse_bytes
 
 from resample_ir.api.arrays import with_leading_axes
 from resample_ir.api.chunked.parts import ChunkGraph
@@ -18,6 +20,7 @@ from resample_ir.api.chunked.windows import Place, Run, Windows
 from resample_ir.api.options import checked_threads
 from resample_ir.api.stand_ins import Retyped
 from resample_ir.ir.graph import Graph
+from resample_ir.ir.ops.separable import Separable
 from resample_ir.ir.text.parser import parse
 from resample_ir.ir.types import Array
 from resample_ir.runtime.module import Module
@@ -82,22 +85,29 @@ class ChunkedCall:
     def __init__(
         self, source: Source, whole: Graph, inputs: Sequence[Array], blends: bool, threads: Any
     ) -> None:
-        self._source, self._name, (chunk_graph, text) = source, whole.name, _chunk_graph(whole)
+        self.source, self._name, (chunk_graph, text) = source, whole.name, _chunk_graph(whole)
         self.windows = Windows(chunk_graph, [outline(source.shape, whole.inputs[0].dtype.numpy), *inputs])
-        self.shape = self.windows.result_shape
+        self.shape, result = self.windows.result_shape, whole.outputs[0]
+        self._meta = stand_in_for(source.array, blends).restored(
+            np.empty((0,) * result.rank, result.dtype.numpy)
+        )
+        # What one filter hands to the next is stored, and may be far wider than the source.
+        filtered = (node.result for node in whole.nodes if isinstance(node.op, Separable))
+        widest = max(value.dtype.itemsize for value in (whole.inputs[0], *filtered, result))
+        self.most_elements = max(parse_bytes(dask.config.get("array.chunk-size")) // widest, 1)
         # Dask already runs a task on every core. The copies are made since the tasks run later.
         self._kernel = _Kernel(
             text, checked_threads(threads) or 1, blends, source.shape, tuple(map(np.array, inputs))
         )
 
     def empty(self) -> Any:
-        return da.empty(self.shape, dtype=self._source.array.dtype, chunks=-1)
+        return da.empty(self.shape, dtype=self._meta.dtype, chunks=-1)
 
     def lazy(
         self, chunk_shape: Sequence[int], placed: Callable[[list[tuple[Run, ...]]], Sequence[Placed]]
     ) -> Any:
         """`placed` is given all the chunks at once."""
-        source, x = self._source, self._source.array
+        source, x = self.source, self.source.array
         name = f"{self._name}-{tokenize(x.name, vars(self._kernel), chunk_shape)}"
         runs = [
             [Run(start, min(step, length - start)) for start in range(0, length, step)]
@@ -116,5 +126,4 @@ class ChunkedCall:
             tasks[key] = Task(key, self._kernel, window, *numbers)
         graph = HighLevelGraph.from_collections(name, tasks | source.slivers, dependencies=[x])
         chunks = tuple(tuple(run.size for run in axis) for axis in runs)
-        meta = np.empty((0,) * len(runs), x.dtype)
-        return da.Array(graph, name, chunks, meta=meta)  # type: ignore[no-untyped-call]
+        return da.Array(graph, name, chunks, meta=self._meta)  # type: ignore[no-untyped-call]

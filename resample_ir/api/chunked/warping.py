@@ -14,9 +14,8 @@ from resample_ir.api.chunked.sources import Source
 from resample_ir.api.chunked.tasks import ChunkedCall, Placed, outline, refuse_out, stand_in_for
 from resample_ir.api.chunked.windows import Run, Sampled, Windows
 from resample_ir.api.fills import plain_fill
-from resample_ir.api.warp_arguments import checked_axes
+from resample_ir.api.warp_arguments import checked_axes, checked_border
 from resample_ir.api.warping import prepared
-from resample_ir.ir.graph import Graph
 from resample_ir.ir.indexing import Border
 from resample_ir.ir.ops.sample import Sample
 from resample_ir.ir.types import Array
@@ -50,32 +49,31 @@ def chunked_warp(
     with located("fill"):
         fill = stand_in.fill(plain_fill(fill))
     module, added, inputs = prepared(image, name, matrix, size, axes, mode, padding, fill, None, False)
-    source, graph = Source(x, added), cast(Module, module).graph
-    call = ChunkedCall(source, graph, inputs, blends, threads)
+    source = Source(x, added)
+    call = ChunkedCall(source, cast(Module, module).graph, inputs, blends, threads)
     if 0 in call.shape:
         return call.empty()
     warped = [axis + added for axis in reversed(checked_axes(axes, x.ndim))]
-    geometry = _Geometry(graph, call.windows, source.shape, warped, inputs[0])
+    geometry = _Geometry(call.windows, warped, inputs[0], checked_border(padding))
     lengths = enumerate(zip(source.shape, source.chunk_shape, call.shape, strict=True))
     largest = [size if axis in warped or length == 1 else chunk for axis, (length, chunk, size) in lengths]
-    return call.lazy(chunk_shape(source, call.shape, geometry.footprint(), largest), geometry.placed)
+    return call.lazy(chunk_shape(call, geometry.footprint(), largest), geometry.placed)
 
 
 class _Geometry:
     """`axes` are those of (x, y[, z]). The batch of `matrices` pairs with the first axes of `shape`."""
 
-    def __init__(
-        self, graph: Graph, windows: Windows, shape: Sequence[int], axes: list[int], matrices: Array
-    ) -> None:
-        self._shape, self._result_shape, self._axes, self._matrices = (
-            shape,
-            windows.result_shape,
-            axes,
-            matrices,
-        )
-        self._lengths, self._batch = np.take(shape, axes), matrices.shape[:-2]
-        sampled = next(node.op for node in graph.nodes if isinstance(node.op, Sample)).axes[0]
+    def __init__(self, windows: Windows, axes: list[int], matrices: Array, padding: Border) -> None:
+        self._shape, self._result_shape = windows.graph.inputs[0].type.sizes, windows.result_shape
+        self._axes, self._lengths = axes, np.take(self._shape, axes)
+        self._matrices, self._batch = matrices, matrices.shape[:-2]
+        # A spline's sample reads the heights that were fitted, which have a border and margins of their own.
+        node = next(node for node in windows.graph.nodes if isinstance(node.op, Sample))
+        sampled, self._sampled_shape = cast(Sample, node.op).axes[0], node.operands[0].type.sizes
+        self._margins = (np.take(self._sampled_shape, axes) - self._lengths) // 2
         self._border, self._reach = sampled.border, max(sampled.tap_count // 2, 1)
+        visible = Bounds(np.array(-self._reach), self._lengths + (self._reach - 1))
+        self._visible = visible if padding is Border.CONSTANT else None
         self._place, self._covering = cache(windows.place), cache(covering)
 
     def footprint(self) -> Footprint:
@@ -109,17 +107,16 @@ class _Geometry:
         found: dict[tuple[Run, ...], Placed] = {}
         for batch, group in by_batch.items():
             low, high = self._bounds(batch, np.array(group)[:, self._axes])
-            first, last = np.floor(low) + 1 - self._reach, np.floor(high) + self._reach
+            first = np.floor(low + self._margins) + 1 - self._reach
+            last = np.floor(high + self._margins) + self._reach
             found.update(zip(group, map(self._placed, group, first.tolist(), last.tolist()), strict=True))
         return [found[chunk] for chunk in chunks]
 
     def _bounds(self, batch: Sequence[Run], runs: Array) -> Bounds:
         pairs = zip(batch, self._batch, strict=True)
         matrices = self._matrices[tuple(slice(at, at + n) if count > 1 else 0 for (at, n), count in pairs)]
-        visible = Bounds(np.array(-self._reach), self._lengths + (self._reach - 1))
         boxes = Bounds(runs[..., 0], runs.sum(axis=-1) - 1)
-        flat = matrices.reshape(-1, *matrices.shape[-2:])
-        return source_bounds(flat, boxes, visible if self._border is Border.CONSTANT else None)
+        return source_bounds(matrices.reshape(-1, *matrices.shape[-2:]), boxes, self._visible)
 
     def _placed(self, chunk: Sequence[Run], firsts: Sequence[float], lasts: Sequence[float]) -> Placed:
         reads, farthest = firsts[0] <= lasts[0], 0.25 / float(np.finfo(self._matrices.dtype).eps)
@@ -127,5 +124,5 @@ class _Geometry:
         for axis, first, last in zip(self._axes, firsts, lasts, strict=True):
             # Zeros in place of the whole image would do, so any run of them will.
             taps = (first, last) if reads else (0, 2 * self._reach)
-            sampled[axis] = self._covering(*taps, self._shape[axis], self._border, farthest)
+            sampled[axis] = self._covering(*taps, self._sampled_shape[axis], self._border, farthest)
         return Placed([self._place(axis, run, sampled.get(axis)) for axis, run in enumerate(chunk)], reads)

@@ -39,7 +39,8 @@ class Windows:
     def __init__(self, chunk_graph: ChunkGraph, inputs: Sequence[Array]) -> None:
         whole, self._axes = chunk_graph.whole, chunk_graph.axes
         self._bindings = bind(whole.inputs, shape_elements(whole), inputs)
-        self.result_shape = specialize(whole, self._bindings).outputs[0].type.sizes
+        self.graph = specialize(whole, self._bindings)
+        self.result_shape = self.graph.outputs[0].type.sizes
         self._tables: dict[TableRead, tuple[Array, int]] = {}
 
     def place(self, axis: int, chunk: Run, sampled: Sampled | None = None) -> Place:

@@ -7,7 +7,7 @@ import pytest
 import resample_ir as rir
 from tests.api.chunked.arrays import Store, assert_same, from_store, noise, randomly_chunked
 
-MODES = ["nearest", "linear", "cubic"]
+MODES = ["nearest", "linear", "cubic", "spline"]
 PADDINGS = ["constant", "border", "reflect", "symmetric", "wrap"]
 HORIZON = np.array([[1, 0.1, -300], [0.05, 1, -250], [0.001, 0.05, -13]])
 
@@ -35,7 +35,7 @@ def tolerance(mode, dtype):
 def test_random_matrices_over_random_chunkings(mode, padding):
     random = np.random.default_rng(list(f"{mode} {padding}".encode()))
     for kind in ("affine", "halves", "perspective") * 2:
-        count = 2 if mode == "cubic" else random.integers(2, 4)
+        count = 2 if mode in ("cubic", "spline") else random.integers(2, 4)
         rank = count + random.integers(2)
         axes, shape = random.permutation(rank)[:count], np.full(rank, 3)
         shape[axes] = random.integers(1, 60 if count == 2 else 24, count)
