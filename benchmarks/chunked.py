@@ -133,12 +133,12 @@ def main(arguments: Sequence[str], pace: Pace = _PACE) -> int:
     options = parser.parse_args(arguments)
     tables = {
         "speed": (
-            f"Chunks should take at most {MOST_SLOWDOWN:g}x the whole's time. Joined adds Dask's copy into one array.",
+            f"Time over the whole's, of which Chunks may take {MOST_SLOWDOWN:g}x. Joined adds Dask's copy.",
             ["Volume", "Whole, ms", "Chunks", "Joined"],
             _speed_rows(options.threads, pace),
         ),
         "memory": (
-            f"{WORKERS} workers of {WORKER_BYTES >> 20} MiB. The peak should grow by at most {MOST_GROWTH:g}x.",
+            f"{WORKERS} workers of {WORKER_BYTES >> 20} MiB. The peak may grow by {MOST_GROWTH:g}x.",
             ["Volume", "Over the workers' memory", "A worker's peak, MiB"],
             _memory_rows(),
         ),

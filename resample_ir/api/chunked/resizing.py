@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from resample_ir.api.chunked.sizes import Footprint, chunk_shape
+from resample_ir.api.chunked.sizes import Footprint, chunk_shape, covered
 from resample_ir.api.chunked.sources import Source
 from resample_ir.api.chunked.tasks import ChunkedCall, Placed, refuse_out, stand_in_for
 from resample_ir.api.chunked.windows import Run, Windows
@@ -24,9 +24,7 @@ def chunked_resize(x: Any, request: Request, out: Any, threads: Any) -> Any:
         return call.empty()
     footprint, place, axes = _footprint(call.windows), cache(call.windows.place), range(x.ndim)
     # The result's chunks start out as the images of the source's, so that an exact factor keeps them aligned.
-    covered = np.maximum(source.chunk_shape, 2 * footprint.overlap)
-    largest = covered / np.maximum(footprint.slopes.diagonal(), covered / call.shape)
-    shape = chunk_shape(call, footprint, largest)
+    shape = chunk_shape(call, footprint, covered(call, footprint) / footprint.slopes.diagonal())
     return call.lazy(shape, lambda chunks: [Placed(list(map(place, axes, chunk))) for chunk in chunks])
 
 

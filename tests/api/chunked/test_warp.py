@@ -50,11 +50,14 @@ def test_random_matrices_over_random_chunkings(mode, padding):
 
 @pytest.mark.usefixtures("interpreted")
 @pytest.mark.parametrize("padding", PADDINGS)
-def test_every_period_of_a_padding(padding):
-    x = noise(np.random.default_rng(0), (1, 23), "f8")
-    options = {"size": (1, 150), "mode": "cubic", "padding": padding}
-    matrix = [[1, 0, -70.25], [0, 1, 0]]
-    assert_same(rir.warp(da.from_array(x, 5), matrix, **options), rir.warp(x, matrix, **options), 1e-12)
+@pytest.mark.parametrize(("mode", "length"), [("cubic", 23), ("spline", 230)])
+def test_every_period_of_a_padding(mode, length, padding):
+    """The row is longer than a window, even under the spline's prefilter."""
+    x = noise(np.random.default_rng(0), (1, length), "f8")
+    options = {"size": (1, 6 * length), "mode": mode, "padding": padding}
+    matrix = [[1, 0, -3 * length - 1.25], [0, 1, 0]]
+    lazy = rir.warp(da.from_array(x, length // 4), matrix, **options)
+    assert_same(lazy, rir.warp(x, matrix, **options), 1e-12)
 
 
 @pytest.mark.usefixtures("interpreted")
@@ -73,6 +76,7 @@ def test_a_batch_of_matrices(shape, batch):
     ("dtype", "matrix", "options"),
     [
         ("f4", [[0.8, -0.6, 40], [0.6, 0.8, -10]], {"mode": "cubic", "fill": np.inf}),
+        ("f4", [[0.8, -0.6, 40], [0.6, 0.8, -10]], {"mode": "spline", "padding": "wrap"}),
         ("u1", [[0.5, 0.5, -30], [-0.5, 1.5, 0]], {"mode": "nearest", "padding": "wrap"}),
         ("f4", [[1, 0.1, -30], [0, 1, -25], [0.001, 0.05, -1.3]], {"fill": (0.5, 0.25)}),
     ],
@@ -99,6 +103,23 @@ def test_a_shift_reads_a_chunk_and_a_rim(padding):
     assert lazy.chunksize == (50, 50)
     assert max(map(sum, reads.values())) == 51 * 51
     assert (reads[0, 7] == []) == (padding == "constant")
+
+
+@pytest.mark.usefixtures("interpreted")
+@pytest.mark.parametrize("padding", PADDINGS)
+def test_a_spline_reads_a_chunk_and_the_reach_of_its_prefilter(padding):
+    """That is 12 pixels on each side for float32, beyond the four taps."""
+    matrix = [[1, 0, 220.5], [0, 1, -30.5]]
+    lazy, reads = reads_of_each_chunk(matrix, size=(54, 324), mode="spline", padding=padding)
+    assert min(lazy.chunksize) > 24
+    assert 0 < max(map(sum, reads.values())) <= np.add(lazy.chunksize, 3 + 24).prod()
+
+
+def test_the_chunks_of_a_spline_are_not_mostly_overlap():
+    turn = [[0.98, -0.2, 0, 50], [0.2, 0.98, 0.05, -40], [0, -0.05, 1, 10]]
+    for chunks in (64, (1, 512, 512)):
+        x = da.zeros((300, 512, 512), dtype=np.float32, chunks=chunks)
+        assert min(rir.warp(x, turn, axes=(0, 1, 2), mode="spline").chunksize) > 24
 
 
 @pytest.mark.usefixtures("interpreted")
