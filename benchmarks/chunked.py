@@ -23,7 +23,7 @@ import resample_ir as rir
 from benchmarks.options import chosen, positive
 from benchmarks.settings import keep_freed_memory
 from resample_ir.ir.types import Array
-from resample_ir.tools.bench.timing import Entrant, Pace, time_in_turns
+from resample_ir.tools.bench.timing import Entrant, Pace, Steps, time_in_turns
 from resample_ir.tools.compare import compare
 
 CT_SHAPE, CT_SCALE = (300, 512, 512), (1.25, 0.78, 0.78)  # from a spacing of 1.25 x 0.78 x 0.78 to 1
@@ -59,13 +59,13 @@ def _check(result: Array, expected: Array) -> None:
 
 def race(volume: Array, order: int, chunks: Sequence[int], threads: int, pace: Pace) -> Seconds:
     """Building the tasks counts. Each has one thread, and Dask runs `threads` of them at once."""
-    lazy = partial(zoomed, da.from_array(volume, chunks), CT_SCALE, order)  # type: ignore[no-untyped-call]
+    lazy = partial(zoomed, da.from_array(volume, chunks), CT_SCALE, order)
     whole, pool = (
         partial(zoomed, volume, CT_SCALE, order, threads),
         {"scheduler": "threads", "num_workers": threads},
     )
     _check(lazy().compute(**pool), whole())
-    calls = [whole, lambda: lazy().persist(**pool), lambda: lazy().compute(**pool)]
+    calls: Steps = [whole, lambda: lazy().persist(**pool), lambda: lazy().compute(**pool)]
     return Seconds(*(seconds for [seconds] in time_in_turns([Entrant([call]) for call in calls], pace)))
 
 
@@ -76,7 +76,7 @@ def peak_bytes(side: int, folder: Path) -> int:
     for number, block in enumerate(np.ndindex(source.cdata_shape)):
         lengths = (min(_FILE_CHUNK, side - at * _FILE_CHUNK) for at in block)
         source.blocks[block] = tile[tuple(map(slice, lengths))] + number % 1000
-    lazy = zoomed(da.from_zarr(source, chunks=_TASK_CHUNK), 0.5, 3)  # type: ignore[no-untyped-call]
+    lazy = zoomed(da.from_zarr(source, chunks=_TASK_CHUNK), 0.5, 3)
     result = zarr.create_array(folder / "result", shape=lazy.shape, dtype=lazy.dtype, chunks=lazy.chunksize)
     local: Any = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": folder}
     with (

@@ -1,6 +1,6 @@
 """The examples and the manual's code run, and give their framework's answer or the output that is shown.
 
-tests/deploy/ runs the C and Dask examples, and tests/passes/gradients/ the one that trains.
+tests/deploy/ and tests/api/chunked/ run the C and Dask examples, and tests/passes/gradients/ the training.
 """
 
 import doctest

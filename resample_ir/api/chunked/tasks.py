@@ -126,4 +126,4 @@ class ChunkedCall:
             tasks[key] = Task(key, self._kernel, window, *numbers)
         graph = HighLevelGraph.from_collections(name, tasks | source.slivers, dependencies=[x])
         chunks = tuple(tuple(run.size for run in axis) for axis in runs)
-        return da.Array(graph, name, chunks, meta=self._meta)  # type: ignore[no-untyped-call]
+        return da.Array(graph, name, chunks, meta=self._meta)

@@ -44,8 +44,11 @@ def randomly_chunked(random, x):
     return da.from_array(x, chunks).map_blocks(np.copy, meta=x[(slice(0),) * x.ndim])
 
 
-def assert_same(lazy, whole, tolerance):
-    """Also that each chunk is as declared, and that they are regular, as Zarr needs."""
+def assert_same(lazy, whole, tolerance, random=None):
+    """Also that each chunk is as declared, and that they are regular, as Zarr needs.
+
+    With `random`, only a few chunks are drawn, since the interpreter would take seconds for them all.
+    """
     assert (lazy.shape, lazy.dtype) == (whole.shape, whole.dtype)
     assert all(len(set(sizes[:-1])) <= 1 and sizes[-1] <= sizes[0] for sizes in lazy.chunks)
 
@@ -58,4 +61,9 @@ def assert_same(lazy, whole, tolerance):
             np.testing.assert_array_equal(chunk, expected, strict=True)
         return chunk
 
-    lazy.map_blocks(check, meta=lazy._meta).compute(scheduler="synchronous")
+    checked = lazy.map_blocks(check, meta=lazy._meta)
+    if random:
+        checked = checked.blocks[
+            tuple(slice(random.integers(n - n // 2), None, n // 2 or 1) for n in lazy.numblocks)
+        ]
+    checked.compute(scheduler="synchronous")

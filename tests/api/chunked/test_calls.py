@@ -1,6 +1,7 @@
 """What a call on a Dask array takes and refuses, and what its tasks are like."""
 
 import pickle
+from functools import partial
 
 import dask.array as da
 import numpy as np
@@ -9,6 +10,7 @@ import zarr
 
 import resample_ir as rir
 from resample_ir.api.chunked import tasks
+from resample_ir.backends.llvm.core.loading import loaded
 from tests.api.chunked.arrays import assert_same, noise
 
 X = noise(np.random.default_rng(0), (40, 50), "f4")
@@ -86,6 +88,17 @@ def test_pickled_tasks_share_one_module_and_hold_none():
         assert b"resample_ir.runtime" not in data
         assert_same(pickle.loads(data), CALLS["resize"](x), 1e-6)
     assert tasks._module.cache_info().misses == 1
+
+
+@pytest.mark.parametrize("call", [partial(rir.resize, scale=0.75), partial(rir.warp, matrix=SHIFT)])
+def test_chunks_of_new_places_and_sizes_compile_nothing(call):
+    """They are all wide, since a short row may have a loop of its own, as in a whole array."""
+    x = noise(np.random.default_rng(0), (1200, 1200), "f4")
+    call(da.from_array(x, 400)).compute(scheduler="synchronous")
+    compiled = loaded.cache_info().misses
+    for length, chunks in ((1120, 280), (1104, (200, 368))):
+        call(da.from_array(x[:length, :length], chunks)).compute(scheduler="synchronous")
+    assert loaded.cache_info().misses == compiled
 
 
 @pytest.mark.usefixtures("interpreted")

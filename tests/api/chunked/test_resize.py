@@ -5,6 +5,7 @@ import tracemalloc
 import dask.array as da
 import numpy as np
 import pytest
+from scipy import ndimage
 
 import resample_ir as rir
 from resample_ir.frontend.presets.resize import LIBRARIES
@@ -72,12 +73,32 @@ def test_compiled_chunks(name):
     assert_same(lazy, rir.resize(x, **options), tolerance)
 
 
+def test_a_spline_in_chunks_is_scipys():
+    """Its three axes are two nodes. The last column's position rounds upwards, so it is filled."""
+    x = noise(np.random.default_rng(0), (90, 64, 64), "i2") // 4
+    lazy = rir.resize(da.from_array(x, 32), size := (50, 41, 47), like="scipy")
+    assert min(lazy.numblocks) > 1
+    expected = ndimage.zoom(x, np.divide(size, x.shape))
+    assert not expected[..., -1].any()
+    assert_same(lazy, expected, 0)
+
+
+@pytest.mark.usefixtures("interpreted")
+@pytest.mark.parametrize("like", ["jax", "tensorflow"])
+@pytest.mark.parametrize("dtype", ["u1", ">i2", "u4"])
+def test_a_preset_that_gives_floats(like, dtype):
+    x = noise(np.random.default_rng(0), (12, 15), dtype)
+    lazy = rir.resize(da.from_array(x, 8), (9, 20), like=like)
+    assert lazy.dtype == rir.resize(da.from_array(x[None][:0]), (9, 20), like=like).dtype == np.float32
+    assert_same(lazy, rir.resize(x, (9, 20), like=like), 0)
+
+
 @pytest.mark.usefixtures("interpreted")
 @pytest.mark.parametrize("name", INTRICATE)
 def test_a_chunk_of_a_vast_array_holds_nothing_vast(name):
     """The interpreter stores the result of every node, where it can be counted."""
     dtype, shape, options, _ = INTRICATE[name]
-    grown = 200 if len(shape) < 3 or min(shape) < 5 else 20
+    grown = 100 if len(shape) < 3 or min(shape) < 5 else 20
     vast = tuple(n * grown + 1 if n > 4 else n for n in shape)
     options = options | {key: np.multiply(options[key], grown) for key in ("size", "box") if key in options}
     store = Store(np.broadcast_to(np.ones((), dtype), vast))

@@ -45,7 +45,7 @@ def test_random_matrices_over_random_chunkings(mode, padding):
         if padding == "constant":
             options["fill"] = (1, 0, 2) if rank > count and random.integers(2) else 1
         lazy = rir.warp(randomly_chunked(random, x), matrix, **options)
-        assert_same(lazy, rir.warp(x, matrix, **options), tolerance(mode, dtype))
+        assert_same(lazy, rir.warp(x, matrix, **options), tolerance(mode, dtype), random)
 
 
 @pytest.mark.usefixtures("interpreted")
