@@ -54,7 +54,7 @@ def test_a_layer_has_the_line_that_calls_it_however_the_model_arrives(tmp_path):
 def test_a_function_has_its_innermost_line_and_so_has_an_error():
     graph = rir.parse(str(rir.from_torch(doubled, (X,), ANY_SIZE)))
     assert lines(graph, "pad", "interpolate") == [line(padded, 1), line(doubled, 1)]
-    with pytest.raises(rir.ResampleError, match=f'{line(doubled, 1)}: node "upsample.* is empty'):
+    with pytest.raises(rir.ResampleError, match=f'{line(padded, 1)}: node "pad".* too short'):
         rir.compile(graph)(np.zeros((1, 3, 0, 4), np.float32))
 
 
