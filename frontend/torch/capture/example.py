@@ -117,7 +117,12 @@ def copied(value: Any, device: torch.device | None = None) -> torch.Tensor:
             return dressed_as(values.to(device, copy=True), value)
         shape, strides = values.shape, values.stride()
         span = 1 + sum((length - 1) * stride for length, stride in zip(shape, strides, strict=True))
-        memory = values.as_strided((span,), (1,)).to(device, copy=True)
+        if span <= values.numel():
+            memory = values.as_strided((span,), (1,)).to(device, copy=True)
+        else:  # the gaps of a crop may be most of a huge array, and pages that are left alone cost nothing
+            memory = values.new_empty(span, device=device)
+            distinct = [length if stride else 1 for length, stride in zip(shape, strides, strict=True)]
+            memory.as_strided(distinct, strides).copy_(values.as_strided(distinct, strides))
         return dressed_as(memory.as_strided(shape, strides).detach(), value)
 
 

@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 
 import resample_ir as rir
+from resample_ir.frontend.torch.capture.example import copied
 from tests.frontend.torch.eager import assert_matches_eager, assert_runs_give, noise
 from tests.support.checks import runners
 
@@ -76,6 +77,13 @@ def test_examples_by_name_and_as_arrays():
     graph = rir.from_torch(lambda a, *, b: a - b, {"a": x.numpy(), "b": x})
     for run in runners(graph).values():
         assert torch.equal(run(b=x, a=3 * x), 3 * x - x)
+
+
+def test_an_example_with_gaps_is_copied_with_its_strides():
+    crop = noise(1, 9, 50)[:, 1::2, 3:9]
+    for x in (crop, crop.expand(2, -1, -1), crop.unfold(2, 3, 1)):
+        copy = copied(x)
+        assert torch.equal(copy, x) and copy.stride() == x.stride() and copy.data_ptr() != x.data_ptr()
 
 
 def test_one_tensor_as_the_example_of_two_inputs():
