@@ -2,12 +2,11 @@
 
 python examples/respace_volume.py ct.zarr organs.zarr isotropic.zarr --spacing 2.5 0.7 0.7 --to 1 1 1
 
-The result is a new group with the arrays `volume` and `labels`. With --scheduler, each worker needs
-resample-ir and zarr installed, and must see the files at the same paths.
+The result is a new group with the arrays `volume` and `labels`. A run that fails leaves only RESULT.partial.
+With --scheduler, each worker needs resample-ir and zarr installed, and must see the files at the same paths.
 """
 
 import argparse
-import tempfile
 from pathlib import Path
 
 import dask.array as da
@@ -48,9 +47,12 @@ def main() -> None:
     parser.add_argument("--to", help="the new spacing", **per_axis)
     parser.add_argument("--scheduler", help="the address of a cluster; without it, a local one starts")
     arguments = parser.parse_args()
+    # Chunks that were never written read as zeros, so the result gets its name only when it is complete.
     result = arguments.result.absolute()
-    if result.exists():
-        parser.error(f"{result} exists already")
+    partial = Path(f"{result}.partial")
+    for path in (result, partial):
+        if path.exists():
+            parser.error(f"{path} exists already")
     if not all(0 < step < np.inf for step in (*arguments.spacing, *arguments.to)):
         parser.error("a spacing must be positive and finite")
     volume, labels = (
@@ -66,12 +68,10 @@ def main() -> None:
     # Lengths are whole numbers, so this may differ a little from what was asked for.
     spacing = (np.multiply(arguments.spacing, volume.shape) / shape).tolist()
 
-    # Chunks that were never written read as zeros, so the result gets its name only when it is complete.
     local = {} if arguments.scheduler else {"host": "127.0.0.1", "dashboard_address": None}
-    with tempfile.TemporaryDirectory(prefix=f"{result.name}.", dir=result.parent) as folder:
-        with Client(arguments.scheduler, **local) as client:
-            write(client, arrays, spacing, Path(folder, "partial"))
-        Path(folder, "partial").rename(result)
+    with Client(arguments.scheduler, **local) as client:
+        write(client, arrays, spacing, partial)
+    partial.rename(result)
     print(f"\nwrote {shape} voxels at a spacing of {np.round(spacing, 4).tolist()} to {arguments.result}")
 
 

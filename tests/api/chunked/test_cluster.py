@@ -67,4 +67,6 @@ def test_a_failed_run_leaves_no_result_with_holes(tmp_path, monkeypatch):
         pytest.raises(RuntimeError, match="Zstd"),
     ):
         run_here(monkeypatch, "ct", "organs", "new", *SPACINGS, "--scheduler", cluster.scheduler_address)
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["ct", "organs"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["ct", "new.partial", "organs"]
+    with pytest.raises(SystemExit, match="2"):
+        run_here(monkeypatch, "ct", "organs", "new", *SPACINGS)
