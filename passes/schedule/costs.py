@@ -22,7 +22,7 @@ _LANE = 1.3  # to load or store one lane on its own
 _DISTANT_LANE = 3.0  # the same, where each lane has a cache line to itself
 _JUMP = 5.0  # for a cache line that neither follows the last nor is prefetched
 _TURNAROUND = 30.0  # before a buffered row can be read back at another alignment
-_LEVEL_1_BYTES = 32 << 10
+_LEVEL_1_BYTES, _LEVEL_2_BYTES = 32 << 10, 1 << 20
 _OP_CYCLES: dict[type, float] = {
     Div: 6,
     Sqrt: 8,
@@ -239,4 +239,6 @@ class Costs:
                 load = resampling.loads[0] if resampling.is_read_in_place(schedule) else None
                 together = self.unrolled if load and load.channel_step(self.schedule) is not None else 1
                 return table.taps * lanes * (1.2 / together + 0.5 / self.unrolled + 0.1)
-        return 1.2 * table.taps
+        # The windows of neighbouring outputs overlap, which helps only while one fits a cache.
+        window = (table.taps - 1) * self.depth * resampling.dtype.itemsize
+        return pick(window > _LEVEL_2_BYTES, 3.0, 1.2) * table.taps

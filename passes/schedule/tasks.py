@@ -32,10 +32,14 @@ def divided(nest: Nest, schedule: Schedule, threads: Int, target: Target) -> Sch
 
 
 def _scratch_bytes(nest: Nest, schedule: Schedule, target: Target) -> int:
-    """About what the buffered rows would take if a tile were the whole row."""
-    if nest.resampling is None or schedule.order is None:
+    """About what the rows that are used again would take if a tile were the whole row."""
+    if nest.resampling is None:
         return 0
-    positions, size = nest.tables[schedule.row].extent, nest.resampling.dtype.itemsize
+    size = nest.resampling.dtype.itemsize
+    if schedule.order is None:  # nothing is buffered, but the next output reads most of the same rows
+        walked = nest.tables.get(schedule.outer[-1]) if schedule.outer else None
+        return 0 if walked is None else (walked.taps - 1) * nest.extents[schedule.row] * size
+    positions = nest.tables[schedule.row].extent
     if schedule.strategy in BYTEWISE:
         positions, size = positions * (target.lanes if schedule.strategy is Strategy.BAND else 0), 1
     if schedule.order is Order.ROW_FIRST:
