@@ -258,6 +258,14 @@ def _short_streams(monkeypatch):
 
 
 @pytest.mark.usefixtures("_short_streams")
+def test_each_volume_agrees_with_its_peers(capsys):
+    pytest.importorskip("SimpleITK")
+    from benchmarks import volumes
+
+    assert volumes.main(["--shape", "8", "20", "20", "--rounds", "1"]) == 0
+    assert capsys.readouterr().out.count(", order ") == 4
+
+
 def test_each_stream_has_a_row(capsys):
     cores = os.sched_getaffinity(0)
     assert main(["streams"], ONCE) == 0

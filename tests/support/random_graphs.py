@@ -24,6 +24,7 @@ from resample_ir.ir.types import DType, Tensor, TensorType
 
 LENGTHS = [1, 1, 2, 3, 3, 4, 5, 7, 8, 15, 16, 17, 21, 33, 40, 67, 130]
 FILTERS = (Filter.NEAREST, Filter.LINEAR, Filter.CUBIC, Filter.LANCZOS, Filter.AREA)
+FOUR_TAPS = (Filter.CUBIC, Filter.B_SPLINE)
 MOST_ELEMENTS = 60_000
 
 
@@ -276,7 +277,7 @@ class RandomGraph:
     def sample(self, x):
         rng = self.rng
         chosen = self.some_axes(x, 3)
-        filters = [Filter.NEAREST, Filter.LINEAR, Filter.LINEAR, *[Filter.CUBIC] * (len(chosen) < 3)]
+        filters = [Filter.NEAREST, Filter.LINEAR, Filter.LINEAR, *[rng.choice(FOUR_TAPS)] * (len(chosen) < 3)]
         borders = [Border.CONSTANT, *Border]
         axes = [
             SampledAxis(a, rng.choice(filters[: 1 if self.exact else None]), rng.choice(borders))

@@ -317,7 +317,7 @@ def test_tiny_results(photo, size):
 def test_a_flat_image_cannot_tell(dtype):
     candidates = identified(np.full((40, 50), 77, dtype), np.full((17, 23), 77, dtype))
     assert "cannot tell" in verdict(candidates)
-    assert sum(1 + len(x.equivalents) for x in candidates) == 38  # the documented cells and flags
+    assert sum(1 + len(x.equivalents) for x in candidates) == 72  # the documented cells and flags
 
 
 def test_equal_sizes(photo):

@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 FEW_VALUES = 1e-3  # a library may differ from its own preset in this share, and from another in fewer
+_MOST_ALIKE = 40  # more presets than share any one filter: only those that smooth a plain copy are left
 
 
 class Match(StrEnum):
@@ -43,7 +44,8 @@ def verdict(candidates: Sequence[Candidate]) -> str:
             "converted in colour or resized twice."
         )
     # The list goes on until a preset fails. Among integers, an exact match still beats those one level off.
-    if worst.match is not Match.NONE and (not best.certain or worst.max_error < 1):
+    all_fit = worst.match is not Match.NONE and (not best.certain or worst.max_error < 1)
+    if all_fit or len(best.equivalents) > _MOST_ALIKE:
         return "Every resize fits, so these images cannot tell. Use a picture with detail, in two sizes."
     tied = [x for x in candidates[1:] if x.leads and best.match is Match.CLOSE]
     count = len(tied) + sum(len(x.equivalents) for x in (best, *tied))
