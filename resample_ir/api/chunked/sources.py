@@ -27,6 +27,7 @@ from resample_ir.support.hosts import host_view
 
 _Index = tuple[slice, ...]
 _SLIVER = 1 / 4  # of a chunk
+_ENOUGH_TASKS = 8  # to keep a machine's cores busy
 
 
 class _Segment(NamedTuple):
@@ -52,13 +53,16 @@ class Source:
                 f"its chunks are of type {kind}, not NumPy arrays; map_blocks it with {advice}"
             )
         self.array, self._added = x, added
-        self.shape, self.chunk_shape = (1,) * added + x.shape, (1,) * added + x.chunksize
         self.slivers: dict[Any, Task] = {}  # the tasks that the windows depend on, beside the array's own
         layer = x.dask.layers.get(x.name)
         self._store = _store_behind(layer)
         self._is_in_memory = isinstance(layer, MaterializedLayer) and all(
             isinstance(chunk, np.ndarray) for chunk in layer.values()
         )
+        grain = x.chunksize
+        if self._is_in_memory and math.prod(x.numblocks[:-1]) >= _ENOUGH_TASKS:
+            grain = (*grain[:-1], x.shape[-1])  # any window is a view, and whole rows are the quickest
+        self.shape, self.chunk_shape = (1,) * added + x.shape, (1,) * added + grain
         chunks = [(length,) for length in x.shape] if self._store else x.chunks
         self._edges = [list(accumulate(sizes, initial=0)) for sizes in chunks]
 
