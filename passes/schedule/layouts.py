@@ -22,6 +22,7 @@ def lay_out(graph: Graph, given: Mapping[str, Strides], repacks: bool) -> Graph:
     """
     outputs = set(graph.handed_over())
     strides: dict[Value, Strides] = {value: given[value.name] for value in graph.inputs}
+    copies: dict[Value, Value] = {}
 
     def choose(builder: Builder, node: Node, operands: list[Value]) -> Sequence[Value] | None:
         op = node.op
@@ -44,7 +45,9 @@ def lay_out(graph: Graph, given: Mapping[str, Strides], repacks: bool) -> Graph:
                 and not op.schedules
                 and (n := pooled_across_channels(op, operand_strides)) is not None
             ):
-                operands[n] = channels_last(builder, operands[n])
+                if operands[n] not in copies:
+                    copies[operands[n]] = channels_last(builder, operands[n])
+                operands[n] = copies[operands[n]]
             for x, layout in zip(node.results, op.layouts, strict=True):
                 strides[x] = dense_strides(x.type.sizes, layout, x.dtype.itemsize)
             return builder.add_node(op, *operands).results
