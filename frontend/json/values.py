@@ -6,14 +6,7 @@ from typing import Any
 import numpy as np
 from onnx import AttributeProto, helper, numpy_helper
 
-from resample_ir.frontend.json.text import (
-    as_integer,
-    as_list,
-    as_object,
-    as_text,
-    is_integer,
-    unexpected,
-)
+from resample_ir.frontend.json.text import as_integer, as_list, as_object, as_text, is_integer, unexpected
 from resample_ir.frontend.onnx.literals import default_type
 from resample_ir.frontend.onnx.tensors import TYPE_CODES, converted, element_type, type_name
 from resample_ir.ir.types import Array, DType, format_shape

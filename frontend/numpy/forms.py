@@ -117,10 +117,5 @@ def result_of(form: Any, arrays: Iterator[Array]) -> Any:
     array = next(arrays)
     if isinstance(form, NumbersForm):
         return array.item()
-    return (
-        array.view(form.dtype)[()]
-        if form.is_scalar
-        else array
-        if array.dtype == form.dtype
-        else array.view(form.dtype)
-    )
+    array = array if array.dtype == form.dtype else array.view(form.dtype)
+    return array[()] if form.is_scalar else array

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from resample_ir.frontend.common.elements import MOST_ELEMENTS
 from resample_ir.frontend.numpy.arrays import TracedArray
 from resample_ir.frontend.numpy.forms import ArrayForm, Fixed, NestedForm, NumbersForm, nested
 from resample_ir.frontend.numpy.numbers import kind_of, number
@@ -18,7 +19,6 @@ from resample_ir.ir.graph import Value
 from resample_ir.ir.types import Array, DType, TensorType
 from resample_ir.support.errors import ResampleError, located
 
-_MOST_ELEMENTS = 64  # a larger array holds pixels, which never set a shape
 _WRITES_ARGUMENT = "it writes to an argument, which a compiled call leaves as it is; write to a copy"
 
 
@@ -35,7 +35,7 @@ class Inputs:
         for n, (name, array) in enumerate(zip(self.names, arrays, strict=True)):
             for axis, length in enumerate(array.shape):
                 self._note(_length(name, axis), length, f"inputs[{n}].shape[{axis}]")
-            for index in range(array.size if array.size <= _MOST_ELEMENTS else 0):
+            for index in range(array.size if array.size <= MOST_ELEMENTS else 0):
                 self._note(Element(name, index), array.item(index), f"inputs[{n}].item({index})")
 
     def _note(self, variable: Expr, value: Number, test: str) -> None:

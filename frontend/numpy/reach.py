@@ -59,9 +59,8 @@ class FunctionReach(Reach):
         yield from on_state(self, written, {})
         yield from (on_array(path, x) for path, x in self.arrays.values() if isinstance(x, np.ndarray))
         for slot in (x for x in self.slots() if type(x.before) is list and x not in written):
-            if slot.before and all(
-                isinstance(x, int | float) for x in slot.before
-            ):  # 1 and 1.0 promote differently
+            # 1 and 1.0 are equal, but promote differently.
+            if slot.before and all(isinstance(x, int | float) for x in slot.before):
                 yield Condition(
                     slot.path, "[*map(type, {0}())] == {1}", (slot.get, [*map(type, slot.before)])
                 )

@@ -1,4 +1,4 @@
-"""Importing ONNX models, and the two JSON forms that spell them."""
+"""Importing ONNX models."""
 
 from resample_ir.frontend.onnx.importer import import_model
 

@@ -4,33 +4,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 
-from onnx import (
-    GraphProto,
-    ModelProto,
-    NodeProto,
-    SparseTensorProto,
-    TensorProto,
-    ValueInfoProto,
-    defs,
-)
+from onnx import GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorProto, ValueInfoProto, defs
 
 from resample_ir.frontend.common.requirements import without_idle_requirements
 from resample_ir.frontend.onnx.functions import without_functions
-from resample_ir.frontend.onnx.hosting import (
-    with_contiguous_borders,
-    with_inline_externs,
-)
+from resample_ir.frontend.onnx.hosting import with_contiguous_borders, with_inline_externs
 from resample_ir.frontend.onnx.inference import known_numbers
 from resample_ir.frontend.onnx.interface import InputTypes
 from resample_ir.frontend.onnx.literals import default_type, operand_type
 from resample_ir.frontend.onnx.node import BlockedError
-from resample_ir.frontend.onnx.operators import (
-    Opsets,
-    check_opset,
-    full_name,
-    read_opsets,
-    standard_name,
-)
+from resample_ir.frontend.onnx.operators import Opsets, check_opset, full_name, read_opsets, standard_name
 from resample_ir.frontend.onnx.ordering import execution_order
 from resample_ir.frontend.onnx.schemas import OLDEST_OPSET
 from resample_ir.frontend.onnx.subgraphs import captured, nested_graphs, rename

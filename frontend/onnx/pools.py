@@ -19,7 +19,6 @@ from resample_ir.ir.expr import Dim, apply, maximum, ratio
 from resample_ir.ir.graph import Value
 from resample_ir.ir.ops import pointwise as ops
 from resample_ir.ir.ops.pool import Divisor, Pool, Window
-from resample_ir.ir.ops.sources import Linspace
 from resample_ir.ir.ops.views import element_count
 from resample_ir.ir.tables.recipes import Combine
 from resample_ir.ir.types import DType, Shape
@@ -130,8 +129,7 @@ def _column_major(emit: Emitter, position: Value, lengths: Shape) -> Value:
 
 
 def _plane_starts(emit: Emitter, shape: Shape) -> Value:
-    count = element_count(shape[:2])
-    planes = emit.cast(emit.add(Linspace(0, count - 1, count, DType.F64)), DType.I64)
+    planes = emit.counting(element_count(shape[:2]))
     starts = emit.add(ops.Mul(), planes, emit.scalar(element_count(shape[2:]), DType.I64))
     return emit.reshape(starts, (*shape[:2], *[1] * len(shape[2:])))
 

@@ -8,7 +8,6 @@ from resample_ir.frontend.onnx.node import Converter, OnnxNode
 from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.graph import Value
 from resample_ir.ir.ops import pointwise as ops
-from resample_ir.ir.ops.views import Expand
 from resample_ir.ir.types import DType
 
 _LARGEST_EXPONENT = 16  # each product rounds, so a long chain of them drifts from pow
@@ -60,8 +59,7 @@ def _pow(emit: Emitter, node: OnnxNode) -> Value:
     exponents = [] if literal is None else np.unique(literal.astype(np.float64)).tolist()
     if len(exponents) == 1 and _is_product(exponents[0], x.dtype):
         result = power(emit, emit.cast(x, x.dtype.computed_as), exponents[0])
-        shape = ops.broadcast_shapes(x.shape, y.shape)
-        result = result if result.shape == shape else emit.add(Expand(shape), result)
+        result = emit.expand(result, ops.broadcast_shapes(x.shape, y.shape))
     elif x.dtype.is_float or y.dtype.is_float:
         wide = DType.F32 if x.dtype.computed_as is y.dtype.computed_as is DType.F32 else DType.F64
         result = emit.add(ops.Pow(), emit.cast(x, wide), emit.cast(y, wide))

@@ -64,7 +64,7 @@ def _softmax(emit: Emitter, node: OnnxNode) -> Value:
     axis = normalize_axis(node.attribute("axis"), x.rank)
     if node.opset >= 13 or axis == x.rank - 1:
         return emit.softmax(x, axis)
-    # It used to cover every axis from `axis` on.
+    # Before opset 13 it covers every axis from `axis` on.
     return emit.reshape(emit.softmax(flattened(emit, x, axis), 1), x.shape)
 
 

@@ -3,22 +3,12 @@
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
-from onnx import (
-    GraphProto,
-    NodeProto,
-    SparseTensorProto,
-    TensorProto,
-    defs,
-    helper,
-)
+from onnx import GraphProto, NodeProto, SparseTensorProto, TensorProto, defs, helper
 
 from resample_ir.frontend.common.elements import Elements
 from resample_ir.frontend.onnx.contrib import ADOPTED
 from resample_ir.frontend.onnx.externs import as_extern, as_node
-from resample_ir.frontend.onnx.hosting import (
-    Conversion,
-    with_glue_hosted,
-)
+from resample_ir.frontend.onnx.hosting import Conversion, with_glue_hosted
 from resample_ir.frontend.onnx.inference import ResultTypes
 from resample_ir.frontend.onnx.legacy import upgraded
 from resample_ir.frontend.onnx.node import BlockedError, Converter, NotCompiledError, OnnxNode

@@ -1,8 +1,8 @@
 """The PyTorch frontend.
 
-A model, through `capture`, `export` and `live`, and a `.pt2` file, through `saved`, both become a
-`description`, which `program` walks. From there on, files see only operator names, Python values and IR
-values, so they work where torch is not installed.
+A model, through `capture`, and a `.pt2` file, through `pt2`, both become a `description`, which `program`
+walks. From there on, files see only operator names, Python values and IR values, so they work where torch is
+not installed.
 """
 
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""An exported program as plain data. `live` fills it from torch's objects, and `saved` from a `.pt2` file."""
+"""An exported program as plain data. `live` fills it from torch's objects, and `pt2` from a `.pt2` file."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,6 +12,7 @@ from resample_ir.ir.types import Array, DType
 from resample_ir.support.errors import ResampleError
 
 DTYPES = {dtype.long_name: dtype for dtype in DType}  # by torch's name, which is NumPy's too
+GETITEM = "_operator.getitem"  # which takes one of a call's several results
 DROPOUTS = {"dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout"}
 WRITE_MEETS_NO_GRAD = "the model writes in place where detach or no_grad stops a gradient; write out of place"
 

@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from resample_ir.frontend.torch.description import DTYPES, Call, Example, Size
+from resample_ir.frontend.torch.description import DTYPES, GETITEM, Call, Example, Size
 from resample_ir.frontend.torch.dimensions import Dimensions
 from resample_ir.frontend.torch.operators import NOT_KNOWN_TO_BE_PURE, is_pure
 from resample_ir.ir.emitter import Emitter
@@ -54,7 +54,7 @@ def is_resampling(target: str) -> bool:
 
 def obstacle(call: Call) -> str:
     """Why PyTorch cannot be handed `call`, if it cannot."""
-    if call.target.startswith("resample_ir.") or call.target == "_operator.getitem":
+    if call.target.startswith("resample_ir.") or call.target == GETITEM:
         return "it has no meaning outside the trace"
     if _BY_STRIDES.search(call.target):
         return "what it gives depends on strides, which a kernel is free to choose"

@@ -14,6 +14,7 @@ from resample_ir.frontend.torch.aten.promotion import kernels_of_device, number_
 from resample_ir.frontend.torch.aten.views import window
 from resample_ir.frontend.torch.description import (
     DTYPES,
+    GETITEM,
     Call,
     Example,
     Opaque,
@@ -44,7 +45,6 @@ from resample_ir.ir.types import DType, Tensor, TensorType, format_shape
 from resample_ir.ir.verifier import verify
 from resample_ir.support.errors import ResampleError, located
 
-_GETITEM = "_operator.getitem"
 _ITEMS = ("aten.item.default", "aten._local_scalar_dense.default")
 _CHANNELS_IN_A_VECTOR = 16
 
@@ -148,7 +148,7 @@ class _Importer:
                     _check_attributes(self.emit.nodes[first:])
                 self.values[call.name] = result
         # The pieces of a split are made as they are taken, but only the split can be left to PyTorch.
-        maker = call.operands[0] if call.target == _GETITEM and call.operands else call.name
+        maker = call.operands[0] if call.target == GETITEM and call.operands else call.name
         self.converted.setdefault(maker, []).extend(self.emit.nodes[first:])
         if call.name not in self.values and (stand_in := _stand_in(call.example)) is not None:
             self.values[call.name] = stand_in
@@ -156,7 +156,7 @@ class _Importer:
     def _converted_or_hosted(self, call: Call) -> Any:
         first, obstacle = len(self.emit.nodes), externs.obstacle(call)
         arguments, named = self._plain(call.positional), {k: self._plain(x) for k, x in call.named.items()}
-        foreign = next(_foreign([arguments, list(named.values())]), None) if call.target != _GETITEM else None
+        foreign = next(_foreign([arguments, list(named.values())]), None) if call.target != GETITEM else None
         if (
             foreign
             and isinstance(call.example, Size)

@@ -20,14 +20,7 @@ import numpy as np
 
 from resample_ir.frontend.tracing.authors import Author, author_of, calls_seen_by, names_in
 from resample_ir.frontend.tracing.generators import GENERATOR_TYPES, Generator
-from resample_ir.frontend.tracing.holders import (
-    ABSENT,
-    Attributes,
-    Holder,
-    ModuleNamespace,
-    Namespace,
-    Slot,
-)
+from resample_ir.frontend.tracing.holders import ABSENT, Attributes, Holder, ModuleNamespace, Namespace, Slot
 from resample_ir.support.hosts import is_torch
 
 _MEMOIZED = type(functools.cache(len))

@@ -7,13 +7,7 @@ from typing import Any
 from resample_ir.api.options import checked_threads
 from resample_ir.api.resizing import checked_request, suited_to
 from resample_ir.frontend.numpy.arrays import TracedArray
-from resample_ir.frontend.numpy.operands import (
-    as_array,
-    expression,
-    integer,
-    is_sequence,
-    stored_in,
-)
+from resample_ir.frontend.numpy.operands import as_array, expression, integer, is_sequence, stored_in
 from resample_ir.frontend.numpy.traced import traced_in
 from resample_ir.frontend.numpy.tracer import Tracer
 from resample_ir.frontend.presets.resize import LIBRARIES, resized, resized_axes
@@ -53,13 +47,9 @@ def _real(number: Any, purpose: str) -> Any:
 def _plain(option: Any) -> Any:
     if not traced_in(option):
         return option
-    return (
-        list(map(_plain, option))
-        if is_sequence(option)
-        else bool(option)
-        if isinstance(option, bool)
-        else int(option)
-    )
+    if is_sequence(option):
+        return list(map(_plain, option))
+    return bool(option) if isinstance(option, bool) else int(option)
 
 
 def traced_yuv(

@@ -18,12 +18,7 @@ from resample_ir.api.warp_arguments import (
     unread_reach,
 )
 from resample_ir.frontend.common.channels_last import axes_needed, looks_channels_last
-from resample_ir.frontend.numpy.operands import (
-    as_array,
-    expression,
-    integers,
-    is_sequence,
-)
+from resample_ir.frontend.numpy.operands import as_array, expression, integers, is_sequence
 from resample_ir.frontend.numpy.tracer import Tracer
 from resample_ir.frontend.presets.warp import (
     FARTHEST_IN_F32,

@@ -9,12 +9,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from resample_ir.api.arrays import (
-    outline,
-)
-from resample_ir.frontend.presets.warp import (
-    Transform,
-)
+from resample_ir.api.arrays import outline
+from resample_ir.frontend.presets.warp import Transform
 from resample_ir.ir.emitter import normalize_axis
 from resample_ir.ir.indexing import Border
 from resample_ir.ir.tables.recipes import Filter
@@ -23,10 +19,7 @@ from resample_ir.ir.types import DType, Shape, format_shape
 from resample_ir.runtime.tracers.arguments import constant, for_checking, is_symbolic
 from resample_ir.support.bfloat16 import is_bfloat16
 from resample_ir.support.errors import ResampleError
-from resample_ir.support.hosts import (
-    in_native_order,
-    is_on_device,
-)
+from resample_ir.support.hosts import in_native_order, is_on_device
 
 if TYPE_CHECKING:
     from resample_ir.runtime.cuda.arrays import AnyArray

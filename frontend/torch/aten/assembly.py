@@ -4,12 +4,7 @@ from collections.abc import Sequence
 from functools import partial, reduce
 
 from resample_ir.frontend.common.scatters import overwritten
-from resample_ir.frontend.torch.aten.promotion import (
-    Operand,
-    as_stored,
-    promote_types,
-    stored_number,
-)
+from resample_ir.frontend.torch.aten.promotion import Operand, as_stored, promote_types, stored_number
 from resample_ir.frontend.torch.aten.table import converts
 from resample_ir.frontend.torch.aten.views import expand, slice_axis
 from resample_ir.ir.emitter import Emitter, normalize_axis

@@ -1,4 +1,4 @@
-"""Max and average pooling, and unpooling. Adaptive averages are the `area` mode of `aten_resize`."""
+"""Max and average pooling, and unpooling. Adaptive averages are the `area` mode of `resize`."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -6,6 +6,7 @@ from typing import Any
 
 from resample_ir.frontend.common.elements import Elements
 from resample_ir.frontend.torch.aten.table import converts, registers
+from resample_ir.frontend.torch.description import GETITEM
 from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.expr import Call, Condition, Dim, Scalar, apply, equal, negation, ratio, select
 from resample_ir.ir.graph import Value
@@ -76,7 +77,7 @@ for _names, _function in _FUNCTIONS.items():
     registers(_names.split()[0])(partial(_on_sizes, _function))
 
 
-@registers("_operator.getitem")
+@registers(GETITEM)
 def getitem(emit: Emitter, results: Any, index: int) -> Any:
     return results[index]
 

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch.fx import Graph, GraphModule, Node
 
+from resample_ir.frontend.torch.capture.constants import SYMBOLIC
 from resample_ir.frontend.torch.externs import is_resampling
 from resample_ir.support.errors import ResampleError
 
@@ -21,7 +22,6 @@ _CHANGING_IN_PLACE = {
     "set_",
 }
 _RESHAPING_IN_PLACE = {"squeeze_", "unsqueeze_", "t_", "transpose_", "swapaxes_", "swapdims_", "as_strided_"}
-_SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
 
 def may_resample(graph: Graph) -> bool:
@@ -94,7 +94,7 @@ class Aliases:
         tail.node_copy(graph.output_node(), known.__getitem__)
         self._tail = GraphModule(torch.nn.Module(), tail).forward
         self._examples = [_example(x) for x in self._results]
-        if not all(isinstance(x, (torch.Tensor, int, float, *_SYMBOLIC)) for x in self._examples):
+        if not all(isinstance(x, (torch.Tensor, int, float, *SYMBOLIC)) for x in self._examples):
             raise ResampleError("it returns something that is neither a tensor nor a number")
         self._is_viewed = [any(_base(x) is result for x in replayed) for result in self._results]
         self.producing = copy.deepcopy(graph)

@@ -19,10 +19,7 @@ from resample_ir.frontend.torch.capture.reach import model_behind
 from resample_ir.frontend.torch.capture.rehearsal import EagerError, Rehearsal
 from resample_ir.frontend.torch.capture.results import difference, flattened
 from resample_ir.frontend.torch.capture.tiny import TinyAxes, dynamic_but_for, tiny_axes, would_take_twos
-from resample_ir.frontend.torch.capture.trace import (
-    Captured,
-    capture,
-)
+from resample_ir.frontend.torch.capture.trace import Captured, capture
 from resample_ir.frontend.tracing.guard import Condition, compiled
 from resample_ir.frontend.tracing.holders import Slot
 from resample_ir.ir.graph import Graph

@@ -30,9 +30,8 @@ class Modes(NamedTuple):
         """So that only the model runs in these modes, and not the work around it."""
         with contextlib.ExitStack() as blocks, torch.inference_mode(False):
             autograd: Any = torch._C._autograd
-            while hooks := autograd._top_saved_tensors_default_hooks(
-                True
-            ):  # those of a checkpoint count tensors
+            # The hooks of a checkpoint count tensors.
+            while hooks := autograd._top_saved_tensors_default_hooks(True):
                 autograd._pop_saved_tensors_default_hooks()
                 blocks.callback(autograd._push_saved_tensors_default_hooks, *hooks)
             for device, _ in self.autocast:

@@ -5,14 +5,26 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from resample_ir.frontend.torch.description import DROPOUTS, Call, Example, Option, Ref, Size, references
+from resample_ir.frontend.torch.description import (
+    DROPOUTS,
+    GETITEM,
+    Call,
+    Example,
+    Option,
+    Ref,
+    Size,
+    references,
+)
 from resample_ir.frontend.torch.interface import example_sizes
 from resample_ir.ir.loops.strides import reshaped_strides
 
-GETITEM = "_operator.getitem"
 # These give their operand itself, unless they have to change its type or its layout.
 _CONVERSIONS = {"contiguous", "dequantize", "to", "to_dense", "type_as"}
 _FLATTENED_LISTS = {"flatten_dense_tensors", "unflatten_dense_tensors"}
+_INTERNAL_VIEWS = {
+    *("_autocast_to_full_precision", "_autocast_to_reduced_precision"),
+    *("_conj", "_neg_view", "_reshape_alias"),
+}
 # The operators whose results may share memory with an operand. The schemas of the first kind do not say so.
 _COVERT_VIEWS = DROPOUTS | {
     *("_unsafe_view", "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_tensors", "cartesian_prod"),
@@ -20,13 +32,7 @@ _COVERT_VIEWS = DROPOUTS | {
     *("unsafe_split", "unsafe_split_with_sizes", "dequantize", "lift", "to_dense", *_FLATTENED_LISTS),
 }
 VIEWS = _COVERT_VIEWS | {
-    *(
-        "_autocast_to_full_precision",
-        "_autocast_to_reduced_precision",
-        "_conj",
-        "_neg_view",
-        "_reshape_alias",
-    ),
+    *_INTERNAL_VIEWS,
     *("adjoint", "alias", "as_strided", "broadcast_to", "chunk", "conj", "contiguous", "detach", "diagonal"),
     *("dsplit", "expand", "expand_as", "flatten", "hsplit", "imag", "lift_fresh", "linalg_diagonal", "mH"),
     *("mT", "matrix_H", "moveaxis", "movedim", "narrow", "numpy_T", "permute", "pin_memory", "positive"),
@@ -37,29 +43,14 @@ VIEWS = _COVERT_VIEWS | {
 }
 # Of these, the file does not say which elements they share, or whether they share any.
 _OBSCURE = {
-    *(
-        "_autocast_to_full_precision",
-        "_autocast_to_reduced_precision",
-        "_conj",
-        "_neg_view",
-        "_reshape_alias",
-    ),
+    *_INTERNAL_VIEWS,
     *("as_strided", "cartesian_prod", "conj", "conj_physical", "einsum", "imag", "pin_memory", "real"),
     *("slice_inverse", "sum_to_size", "view_as_complex", "view_as_real", *_FLATTENED_LISTS),
 }
 _MAY_COPY = {"flatten", "ravel", "reshape", "reshape_as"}
 _IN_ORDER = {  # these keep every element, in row-major order
     *(_MAY_COPY | _CONVERSIONS | DROPOUTS),
-    *(
-        "_unsafe_view",
-        "alias",
-        "atleast_1d",
-        "atleast_2d",
-        "atleast_3d",
-        "lift",
-        "lift_fresh",
-        "positive",
-    ),
+    *("_unsafe_view", "alias", "atleast_1d", "atleast_2d", "atleast_3d", "lift", "lift_fresh", "positive"),
     *("resolve_conj", "resolve_neg", "squeeze", "unflatten", "unsqueeze", "view", "view_as"),
 }
 _OWN_INVERSE = {

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from resample_ir.frontend.torch.description import (
+    GETITEM,
     Call,
     Example,
     Opaque,
@@ -166,7 +167,7 @@ class Calls:
         for index, part in enumerate(results if isinstance(results, list) else []):
             if part is not None:
                 name = self.fresh(part if isinstance(part, str) else "getitem")
-                item = Call(name, "_operator.getitem", [Ref(call.name), index], {}, call.example[index])
+                item = Call(name, GETITEM, [Ref(call.name), index], {}, call.example[index])
                 self._add(scope, replace(item, line=call.line), part)
 
 

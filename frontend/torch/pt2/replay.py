@@ -13,6 +13,7 @@ import numpy as np
 
 from resample_ir.frontend.files import read_model_bytes
 from resample_ir.frontend.torch.description import (
+    GETITEM,
     Call,
     Example,
     Opaque,
@@ -98,7 +99,7 @@ def _stored(source: Source) -> Any:
 def _step(call: Call, last_use: Mapping[str, str]) -> _Step:
     dying = [name for name in dict.fromkeys(call.operands) if last_use[name] == call.name]
     with located(call.place):
-        function = operator.getitem if call.target == "_operator.getitem" else pure_operator(call.target)
+        function = operator.getitem if call.target == GETITEM else pure_operator(call.target)
         named = {key: _decoded(x) for key, x in call.named.items()}
         return _Step(call.name, call.place, function, _decoded(call.positional), named, dying)
 

@@ -22,6 +22,7 @@ from resample_ir.frontend.torch.aten.promotion import result_dtype
 from resample_ir.frontend.torch.description import (
     DROPOUTS,
     DTYPES,
+    GETITEM,
     WRITE_MEETS_NO_GRAD,
     Call,
     Example,
@@ -31,7 +32,7 @@ from resample_ir.frontend.torch.description import (
     Source,
     references,
 )
-from resample_ir.frontend.torch.pt2.aliases import GETITEM, VIEWS, Alias, aten_call, aten_name
+from resample_ir.frontend.torch.pt2.aliases import VIEWS, Alias, aten_call, aten_name
 from resample_ir.ir.graph import Value
 from resample_ir.ir.text.names import quote
 from resample_ir.ir.types import TensorType
