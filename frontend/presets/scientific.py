@@ -16,7 +16,8 @@ from resample_ir.ir.tables.recipes import Arith, Axis, Coord, Edge, Filter, Roun
 from resample_ir.ir.types import DType
 from resample_ir.support.errors import ResampleError
 
-_ROUNDING_ULPS = 256  # more than the sums of any table are off by
+# A sum of weights is off by up to about half as many. Any more would flatten data that does lie beyond 1.
+_ROUNDING_ULPS = 8
 
 
 def _axes(extents: Sequence[Extent], coord: Coord, rounding: Rounding = Rounding.FLOOR) -> tuple[Axis, ...]:
@@ -53,7 +54,7 @@ def _skimage(sampling: Sampling, dtype: DType, extents: Sequence[Extent]) -> Int
 def _skimage_blended(emit: Emitter, x: Value, resize: Callable[[Value], Value]) -> Value:
     if not x.dtype.is_float:
         raise ResampleError(
-            f"skimage would rescale {x.dtype} to floats first; do that with skimage.util.img_as_float32, "
+            "skimage would rescale integers to floats first; do that with skimage.util.img_as_float32, "
             "or cast for preserve_range"
         )
     return _without_rounding_past_one(emit, resize(emit.cast(x, x.dtype.computed_as)))

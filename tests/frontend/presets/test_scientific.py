@@ -99,10 +99,24 @@ def test_skimage_can_convert_what_we_return():
         assert white.max() <= 1 and (util.img_as_ubyte(white) == 255).all()
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_skimage_keeps_values_just_beyond_one(sign):
+    """Ratios lie there, as in a flat field."""
+    x = sign * (1 + noise((20, 20)) * np.float32(3e-5))
+    check(x, transform.resize(x, (9, 30)), TOLERANCES[np.float32], size=(9, 30), like="skimage")
+
+
+def test_skimages_masks_and_labels_are_scipys_nearest():
+    for lengths, size in sizes(4):
+        labels, options = noise(lengths, np.int32), {"mode": "nearest", "align_corners": False}
+        check(labels, transform.resize(labels, size, order=0), size=size, like="scipy", **options)
+        check(labels > 0, transform.resize(labels > 0, size), size=size, like="scipy", **options)
+
+
 @pytest.mark.parametrize(
     ("dtype", "options", "message"),
     [
-        (np.uint8, {"like": "skimage"}, "skimage would rescale u8 to floats first"),
+        (np.uint8, {"like": "skimage"}, "skimage would rescale integers to floats first"),
         (np.float32, {"like": "skimage", "mode": "spline"}, 'skimage has no mode "spline"; use linear'),
         (np.float32, {"like": "scipy", "mode": "cubic"}, "use nearest, linear or spline"),
         (np.float32, {"like": "scipy", "antialias": True}, "scipy has no spline with antialias=True"),
