@@ -20,6 +20,7 @@ from resample_ir.support.hosts import (
 )
 
 _LARGEST_U32 = 2**32 - 1
+_SIGNED_TWINS: dict[Any, Any] = {np.dtype(np.uint32): np.int32, np.dtype(np.uint64): np.int64}
 
 
 class StandIn(Protocol):
@@ -35,41 +36,46 @@ def is_pil_image(x: Any) -> bool:
 
 
 def has_foreign_type(x: Any) -> bool:
-    """Whether it is an array on the host, of uint32 or in the other byte order."""
+    """Whether it is an array on the host, of uint32 or uint64 or in the other byte order."""
     if is_torch(x):
-        return x.dtype is sys.modules["torch"].uint32 and x.is_cpu and not is_being_traced()
+        torch = sys.modules["torch"]
+        return x.dtype in (torch.uint32, torch.uint64) and x.is_cpu and not is_being_traced()
     if is_on_device(x):
         return False
     dtype = host_view(x).dtype
-    return not dtype.isnative or dtype == np.uint32
+    return not dtype.isnative or dtype in _SIGNED_TWINS
 
 
 class Retyped:
-    """An array of a foreign type. uint32 is blended as int64, and its bits are copied as those of int32."""
+    """An array of a foreign type. Unsigned bits are copied as signed ones, and uint32 is blended as int64."""
 
     def __init__(self, x: Any, blends: bool, out: Any) -> None:
         original = host_view(x)
         self._dtype, self._is_tensor, self._out = original.dtype, is_torch(x), out
         self._destination = None if out is None else given_results([out], 1, [original])[0]
         self.array = in_native_order(original)
-        self._is_u32 = self.array.dtype == np.uint32
-        if self._is_u32:
-            self.array = self.array.astype(np.int64) if blends else self.array.view(np.int32)
+        self._native, self._blends = self.array.dtype, blends
+        self._is_unsigned = self._native in _SIGNED_TWINS
+        if blends and self._native == np.uint64:
+            raise ResampleError('uint64 cannot be blended; use mode="nearest", or cast first')
+        if self._is_unsigned:
+            self.array = (
+                self.array.astype(np.int64) if blends else self.array.view(_SIGNED_TWINS[self._native])
+            )
 
     def fill(self, fill: Fill) -> Fill:
         """In the type of `array`."""
-        if not self._is_u32:
+        if not self._is_unsigned:
             return fill
         for number in numbers_in(fill):
-            if not 0 <= number <= _LARGEST_U32 or number != int(number):
-                raise ResampleError(f"{number} is not a value of type uint32")
-        return tuple(np.array(numbers_in(fill), np.uint32).astype(self.array.dtype).tolist())
+            if not 0 <= number <= np.iinfo(self._native).max or number != int(number):
+                raise ResampleError(f"{number} is not a value of type {self._native}")
+        return tuple(np.array(numbers_in(fill), self._native).astype(self.array.dtype).tolist())
 
     def restored(self, result: Array) -> Any:
         dtype = self._dtype if result.dtype == self.array.dtype else result.dtype  # some presets give floats
-        if self._is_u32 and dtype == self._dtype:
-            is_wide = result.dtype == np.int64
-            result = result.clip(0, _LARGEST_U32, out=result) if is_wide else result.view(np.uint32)
+        if self._is_unsigned and dtype == self._dtype:
+            result = result.clip(0, _LARGEST_U32, out=result) if self._blends else result.view(self._native)
         if (destination := self._destination) is None:
             result = result.astype(dtype, copy=False)
             return to_torch(result) if self._is_tensor else result

@@ -1,4 +1,4 @@
-"""Arrays that come through DLPack, hold uint32, or have the other byte order."""
+"""Arrays that come through DLPack, hold uint32 or uint64, or have the other byte order."""
 
 import numpy as np
 import pytest
@@ -95,3 +95,19 @@ def test_a_module_takes_either_byte_order():
     for given in (x, x.astype(">f4"), x):
         np.testing.assert_array_equal(module(given), x + x, strict=True)
     np.testing.assert_array_equal(module.map([x.astype(">f4")])[0], x + x, strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["<u8", ">u8"])
+def test_uint64_labels_keep_every_bit(dtype):
+    labels, unknown = noise((6, 7), np.uint64).astype(dtype), 2**64 - 3
+    doubled = rir.resize(labels, scale=2, mode="nearest", like="scipy", align_corners=False)
+    np.testing.assert_array_equal(doubled, labels.repeat(2, 0).repeat(2, 1), strict=True)
+    moved = rir.warp(labels, [[1, 0, 1], [0, 1, 0]], mode="nearest", fill=unknown)
+    assert moved.tolist() == [[*row[1:], unknown] for row in labels.tolist()]
+
+
+def test_uint64_is_not_blended():
+    labels = torch.from_numpy(noise((6, 7), np.uint64))
+    assert rir.resize(labels, (6, 7), mode="nearest").tolist() == labels.tolist()
+    with pytest.raises(rir.ResampleError, match="resize: uint64 cannot be blended"):
+        rir.resize(labels, 4)

@@ -21,7 +21,8 @@ SHAPE = (22, 101, 90)
 def arrays(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     random = np.random.default_rng(0)
-    volume, labels = noise(random, SHAPE, "i2") // 32, noise(random, SHAPE, "u4")
+    # scipy takes labels through float64, so these have 52 bits.
+    volume, labels = noise(random, SHAPE, "i2") // 32, noise(random, SHAPE, "u8") >> 12
     zarr.create_array("ct", data=volume, chunks=(8, 32, 32))
     zarr.create_array("organs", data=labels, chunks=(22, 20, 45))
     return volume, labels
