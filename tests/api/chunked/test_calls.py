@@ -1,8 +1,10 @@
 """What a call on a Dask array takes and refuses, and what its tasks are like."""
 
 import pickle
+import tracemalloc
 from functools import partial
 
+import cloudpickle
 import dask.array as da
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ import resample_ir as rir
 from resample_ir.api.chunked import tasks
 from resample_ir.backends.llvm.core.loading import loaded
 from tests.api.chunked.arrays import assert_same, noise
+from tests.support.checks import code_blocks
 
 X = noise(np.random.default_rng(0), (40, 50), "f4")
 LAZY, SHIFT = da.from_array(X, 20), np.array([[1, 0, 2.5], [0, 1, -1]])
@@ -119,3 +122,21 @@ def test_a_task_reads_its_window_straight_from_zarr(tmp_path, options):
 def test_memory_mapped_files(tmp_path):
     da.to_npy_stack(tmp_path / "stack", LAZY)
     assert_same(CALLS["resize"](da.from_npy_stack(tmp_path / "stack")), CALLS["resize"](X), 1e-6)
+
+
+@pytest.mark.usefixtures("interpreted")
+def test_the_guides_mapped_file_is_neither_copied_nor_sent(tmp_path):
+    (recipe,) = (x for x in code_blocks("docs/guide/volumes.md", "python") if x.startswith("class"))
+    exec(recipe, names := {"np": np})
+    file = np.lib.format.open_memmap(tmp_path / "x.npy", "w+", np.float32, (4096, 4096))
+    file[:40, :50] = X
+    tracemalloc.start()
+    try:
+        x = da.from_array(names["MappedFile"](file.filename), chunks=256)
+        corner = rir.resize(x, scale=2, mode="nearest")[:80, :100]
+        pixels = cloudpickle.loads(cloudpickle.dumps(corner)).compute()
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    np.testing.assert_array_equal(pixels, X.repeat(2, 0).repeat(2, 1))
+    assert peak < file.nbytes / 2
