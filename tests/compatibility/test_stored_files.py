@@ -45,6 +45,12 @@ def test_a_stored_length_may_now_be_known_to_be_fixed():
     assert module(np.float32([1, 2, 3]), np.float32([5, 7])).tolist() == [5, 10, 15]
 
 
+def test_format_1_still_refuses_a_wrong_length_that_varies():
+    text = (ROOT / CORNER).read_text().replace("f32[w + 2 + 2]", "f32[w + 2]")
+    with pytest.raises(rir.ResampleError, match=r"line 3: pad: it gives f32\[w \+ 4\]"):
+        rir.parse(text)
+
+
 def test_stored_lengths_that_were_never_simplified_mean_what_they_did():
     x, tint = torch.arange(3 * 29 * 38.0).sin().view(1, 3, 29, 38), torch.tensor([1.0, 2.0, 3.0])
     padded = F.pad(x, (2, 2, 2, 2), "replicate")

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken, v_args
@@ -27,7 +27,7 @@ from resample_ir.ir.expr import (
 )
 from resample_ir.ir.graph import NO_ORIGIN, Builder, Graph, Op, Origin, Stage, Value
 from resample_ir.ir.text.printer import FORMAT_VERSION
-from resample_ir.ir.text.stated_types import agrees
+from resample_ir.ir.text.stated_types import StatedTypes
 from resample_ir.ir.types import Opaque, Shape, Tensor, TensorType
 from resample_ir.ir.verifier import check_node_count, verify, verify_grouping
 from resample_ir.support import limits
@@ -238,8 +238,8 @@ def _tensor(type: TensorType, data: bytes) -> Tensor:
 class _Scope:
     """Builds one graph, or one body, from its statements."""
 
-    def __init__(self, version: int) -> None:
-        self.version, self.builder = version, Builder()
+    def __init__(self, stated: StatedTypes) -> None:
+        self.stated, self.builder = stated, Builder()
         self.values: dict[tuple[bool, str], Value] = {}
 
     def define(self, reference: _Reference, value: Value) -> None:
@@ -263,7 +263,7 @@ class _Scope:
     def add(self, statement: _Statement) -> None:
         operands, attributes = list(map(self.use, statement.operands)), dict(statement.attributes)
         if statement.body:
-            inner = _Scope(self.version)
+            inner = _Scope(self.stated)
             for reference, operand in zip(statement.operands, operands, strict=True):
                 inner.define(reference, inner.builder.input(reference.name, operand.type))
             attributes["body"] = inner.graph("body", statement.body)
@@ -276,7 +276,7 @@ class _Scope:
             if types != statement.types:
                 _names.get().spend(*(length for type in types for length in type.shape))
             is_counted = len(types) == len(statement.types) == len(statement.results)
-            if not (is_counted and all(map(partial(agrees, version=self.version), statement.types, types))):
+            if not (is_counted and all(map(self.stated.agree, statement.types, types))):
                 given, stated = (", ".join(map(str, x)) or "nothing" for x in (types, statement.types))
                 raise ResampleError(
                     f"it gives {given}, but the line names {len(statement.results)}: {stated}"
@@ -311,7 +311,7 @@ def _spelling(terminal: str) -> str:
 
 def _graph(text: str) -> Graph:
     (version, stage), name, inputs, body = _syntax(text)
-    scope = _Scope(version)
+    scope = _Scope(StatedTypes(version))
     for reference, type, attributes in inputs:
         with _at(reference.token):
             hints = build(_InputHints, attributes or {})
