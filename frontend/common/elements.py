@@ -18,7 +18,6 @@ from resample_ir.ir.expr import (
     Expr,
     Symbol,
     apply,
-    equal,
     maximum,
     minimum,
     negation,
@@ -162,7 +161,7 @@ def _quotient(a: Any, b: Any) -> Any:
 
 def _equal(a: Any, b: Any) -> Any:
     # Exporters test each length of an Expand's shape against -1.
-    return False if is_length(a) and b == -1 else equal(a, b)
+    return False if is_length(a) and b == -1 else apply("==", a, b)
 
 
 _ARITHMETIC: dict[type[Op], Rule] = {

@@ -243,7 +243,7 @@ def _simplified(function: str, arguments: tuple[Any, ...]) -> Any:
             return a if condition else b
         case ("select", _, a, b) | ("min" | "max" | "broadcast", a, b) if is_same(a, b):
             return a
-        case ("==", a, b) if is_same(a, b):
+        case ("==", a, b) if is_same(a, b) and kind_of(a) not in (float, None):  # those may be NaN
             return True
         case ("f64", x) if kind_of(x) is float:
             return x
@@ -272,7 +272,8 @@ def ratio(a: Scalar, b: Scalar) -> Any:
 
 
 def equal(a: Scalar, b: Scalar) -> Any:
-    return apply("==", a, b)
+    """For lengths and scales, which equal themselves. A model's own `==` may be a test for NaN."""
+    return True if isinstance(a, Expr) and a == b else apply("==", a, b)
 
 
 def minimum(a: Scalar, b: Scalar) -> Any:

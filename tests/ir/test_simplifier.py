@@ -10,7 +10,7 @@ import pytest
 
 import resample_ir as rir
 from resample_ir.frontend.common.requirements import without_idle_requirements
-from resample_ir.ir.expr import Expr, Symbol, apply, substitute
+from resample_ir.ir.expr import Element, Expr, Symbol, apply, substitute
 from resample_ir.ir.inequalities import Facts
 from tests.ir.test_expressions import parsed
 from tests.ir.text import graph_text
@@ -144,6 +144,12 @@ def test_what_facts_imply_holds_wherever_they_do(seed=0, count=300):
 )
 def test_a_length_has_one_spelling(written, printed):
     assert str(parsed(written)) == printed
+
+
+@pytest.mark.parametrize("x", [Element("gain", 0), Element("gain", 0) * 0.5])
+def test_what_may_be_nan_is_not_taken_to_equal_itself(x):
+    values = (1.0, math.nan)
+    assert [substitute(apply("==", x, x), {Element("gain", 0): value}) for value in values] == [True, False]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from resample_ir.frontend.common.elements import Elements
 from resample_ir.frontend.torch.aten.table import converts, registers
 from resample_ir.frontend.torch.description import GETITEM
 from resample_ir.ir.emitter import Emitter
-from resample_ir.ir.expr import Call, Condition, Dim, Scalar, apply, equal, negation, ratio, select
+from resample_ir.ir.expr import Call, Condition, Dim, Scalar, apply, negation, ratio, select
 from resample_ir.ir.graph import Value
 from resample_ir.ir.ops.views import element_count
 from resample_ir.support.errors import ResampleError
@@ -45,7 +45,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "_operator.neg USub": lambda a: 0 - a,
     "_operator.pos Identity": lambda a: a,
     "_operator.abs Abs abs": lambda a: apply("max", a, 0 - a),
-    "_operator.eq Equality Eq": equal,
+    "_operator.eq Equality Eq": partial(apply, "=="),
     "_operator.ne Unequality NotEq": partial(apply, "!="),
     "_operator.lt StrictLessThan Lt": partial(apply, "<"),
     "_operator.le LessThan LtE": partial(apply, "<="),

@@ -41,6 +41,14 @@ def test_a_function_is_traced_once_for_each_type_and_rank():
     assert calls == [3, 2]
 
 
+def test_a_number_that_is_nan_does_not_equal_itself():
+    check_interpreted(
+        lambda x, gain: x[::-1] if gain == gain else x,
+        (IMAGE, 2.0),
+        (IMAGE, np.nan),
+    )
+
+
 class Box(NamedTuple):
     left: int
     right: float
