@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from resample_ir.ir.attributes import expressions
+from resample_ir.ir.cases import cases_of
 from resample_ir.ir.expr import Call, is_total
 from resample_ir.ir.graph import Graph, Node
 from resample_ir.ir.inequalities import Facts
@@ -17,9 +18,9 @@ from resample_ir.ir.ops.sources import Require
 
 
 def without_idle_requirements(graph: Graph) -> Graph:
-    """Only earlier ones count as known, so a refusal keeps its message. `graph` has no cases."""
+    """Only earlier ones count as known, so a refusal keeps its message."""
     facts, evaluated = Facts(), set[Call]()
-    for node in graph.nodes:
+    for node in () if cases_of(graph) else graph.nodes:  # a call works out only one case
         if not isinstance(node.op, Require | Extern):
             for x in expressions(node.op):
                 _note_evaluated(x, evaluated)

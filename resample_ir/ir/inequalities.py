@@ -88,6 +88,8 @@ class Facts:
         match condition:
             case Call("and" | "or" as connective, operands):
                 return (all if connective == "and" else any)(map(self.imply, operands))
+            case Call("select", (_, a, b)):
+                return self.imply(a) and self.imply(b)
             case Call(test, (a, b)) if test in COMPARISONS and _are_integers(a, b):
                 return self.compare(test, _excess(b, a))
         return False

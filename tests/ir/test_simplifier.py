@@ -159,11 +159,23 @@ def test_what_may_be_nan_is_not_taken_to_equal_itself(x):
         (["h == 256", "h < w", "224 <= w", "w != 0"], [0, 1]),
         (["h < w and 0 < h", "224 <= trunc(f64(256 * w) / h)", "0 <= trunc(f64(256 * w) / h)"], [0, 1]),
         (["0 <= h // w", "0 <= w // h"], [1]),
+        (["8 <= h", "select(h < w, 0 < h, true)", "select(h < w, 0 < h, 9 <= w)"], [0, 2]),
     ],
-    ids=["weaker", "by a chain", "first to divide", "divided anyway"],
+    ids=["weaker", "by a chain", "first to divide", "divided anyway", "on one side of a branch"],
 )
 def test_a_requirement_that_cannot_be_the_first_to_fail_is_dropped(conditions, kept):
     lines = (f'require {{that = {x}, message = "{number}"}}' for number, x in enumerate(conditions))
     crop = "%0 = slice %x {axis = 0, size = h // w} : u8[h // w, w]"
     graph = without_idle_requirements(rir.parse(graph_text("%x: u8[h, w]", *lines, crop, "return %0")))
     assert [int(node.op.message) for node in graph.nodes[:-1]] == kept
+
+
+def test_a_division_in_one_case_does_not_stand_in_for_a_requirement():
+    lines = (
+        'require {that = 0 <= h // w, message = "w is 0"}',
+        "%0 = slice %x {axis = 0, size = h // w} : u8[h // w, w]",
+        "%1 = cases %0, %x {when = [2 < w]} : u8[select(2 < w, h // w, h), w]",
+        "return %1",
+    )
+    graph = rir.parse(graph_text("%x: u8[h, w]", *lines))
+    assert without_idle_requirements(graph) == graph

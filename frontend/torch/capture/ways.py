@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from resample_ir.frontend.common.requirements import without_idle_requirements
 from resample_ir.frontend.torch.capture.rehearsal import EagerError
 from resample_ir.frontend.torch.capture.samples import Mask, Samples
 from resample_ir.frontend.torch.capture.tiny import Lengths
@@ -95,7 +96,7 @@ class Ways:
         graphs = [way.probed(self._explained(way.graph), self._lengths_for(way.graph)) for way in self._ways]
         graph = one_graph(self._cases(graphs, self._allowed(), frozenset()))
         ranges = (x for x in self._interface.nodes if isinstance(x.op, Require))
-        return replace(graph, nodes=(*ranges, *graph.nodes))
+        return without_idle_requirements(replace(graph, nodes=(*ranges, *graph.nodes)))
 
     def _sampled(self) -> Samples:
         conditions = [

@@ -34,6 +34,14 @@ def test_sides_that_differ_in_size_arithmetic_are_merged():
     assert_serves(graph, model, (6, 9), (9, 6), (7, 7), (1, 5), (30, 1))
 
 
+def test_no_side_asks_again_for_what_the_ranges_imply():
+    def model(x):
+        return F.interpolate(x, size=(4, 6) if x.shape[2] < x.shape[3] else (6, 4), mode="bilinear")
+
+    graph = rir.from_torch(model, X, ({2: Dim("h", min=4), 3: Dim("w", min=4)},))
+    assert [str(x.op.that) for x in graph.nodes if not x.results] == ["4 <= h", "4 <= w"]
+
+
 def test_other_sides_become_cases_within_the_users_ranges():
     def model(x):
         return -x[..., :5] if x.shape[3] == 12 else x.mT if x.shape[2] % 2 else x
