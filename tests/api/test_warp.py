@@ -466,7 +466,7 @@ def test_a_new_matrix_or_size_compiles_nothing(modules):
         ({"matrix": [[IDENTITY]]}, "to warp all of x by each, pass x[None]"),
         ({"matrix": None, "flow": np.zeros((2, 4, 5))}, "flow: 2 axes take shape [..., h, w, 2]"),
         ({"matrix": None, "flow": np.zeros((2, 3, 2))}, "if that is meant, pass size=(2, 3)"),
-        ({"matrix": None, "grid": np.zeros((7, 2))}, "grid: 2 axes take shape [..., h, w, 2]"),
+        ({"matrix": None, "grid": np.zeros((7, 3))}, "grid: 2 axes take shape [..., h, w, 2] or [n, 2]"),
         ({"matrix": None, "grid": np.zeros((2, 3, 2)), "size": (4, 5)}, "grid: it covers [2, 3] pixels"),
     ],
 )

@@ -79,7 +79,7 @@ OVER_A_PHOTO = {
 def schedules(graph):
     text = cuda(graph, arch="sm_90").dump("tile")
     kernels = (node for node in rir.parse(text).nodes if node.op.name == "kernel")
-    assert re.search(r"blocks = \d+, threads = 256", text)
+    assert re.search(r"blocks = \d+,\s+threads = 256", text)
     return [schedule for node in kernels for schedule in node.op.schedules]
 
 

@@ -69,6 +69,10 @@ def test_nearest_decides_ties_exactly(coord, n, m, s, rounding):
     check_op("interpolate", attributes, [np.arange(n)], np.clip(picked, 0, n - 1))
 
 
+def reflected(i, n):
+    return np.pad(np.arange(n), abs(i), "reflect")[i + abs(i)]
+
+
 @pytest.mark.parametrize("filter", FILTERS)
 @pytest.mark.parametrize("edge", Edge)
 @given(LENGTHS, SCALES, st.sampled_from(["half_pixel", "asymmetric", "align_corners"]), st.booleans())
@@ -79,8 +83,10 @@ def test_filter_weights(filter, edge, n, s, coord, antialias):
     for j in range(m):
         x = COORDINATES[coord](j, n, m, s)
         for i in range(math.floor(x - radius * stretch) + 1, math.ceil(x + radius * stretch)):
-            if edge == "clamp" or 0 <= i < n:
-                matrix[j, min(max(i, 0), n - 1)] += weight(abs(i - x) / stretch)
+            if edge != "renormalize" or 0 <= i < n:
+                matrix[j, reflected(i, n) if edge == "mirror" else min(max(i, 0), n - 1)] += weight(
+                    abs(i - x) / stretch
+                )
     totals = matrix.sum(axis=1, keepdims=True)
     if abs(totals).min() > 1e-9:  # else an output has no weight inside the source to renormalize
         attributes = f"filter = {filter}, antialias = {str(antialias).lower()}, edge = {edge}, "

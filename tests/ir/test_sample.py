@@ -74,7 +74,7 @@ def test_sample_bins(combine, batch, rows, columns, expected):
     [
         ("sample", "axes = []", ["f32[4]"], "a coordinate for each of one or more axes"),
         ("sample", along("linear"), ["f32[4]"], "a coordinate for each of one or more axes"),
-        ("sample", along("lanczos"), ["f32[4]", "f32[2]"], "nearest, linear or cubic"),
+        ("sample", along("lanczos"), ["f32[4]", "f32[2]"], "nearest, linear, cubic or b_spline"),
         ("sample", along("linear"), ["u8[4]", "f32[2]"], "differ in type"),
         ("sample", along("nearest"), ["f32[4]", "f16[2]"], "does not take f16"),
         ("sample", along("linear"), ["f32[4, 3]", "f32[2]"], "must have the image's rank, 2"),

@@ -78,7 +78,7 @@ def _assign_rows(x):
         (lambda x: x.double() // 0.1, "f64 has no exact remainder"),
         (lambda x: x.int() ** x.int(), "a power of integers needs a constant exponent"),
         (lambda x: x.byte().clamp(0, 300), "300 does not fit u8"),
-        (lambda x: x[x > 0] + 1, rf"\A{LISTED}aten.index.* a mask picks[^\n]*\nwithout strict"),
+        (lambda x: x[x > 0] + 1, rf"\A{LISTED}.*aten.index.* a mask picks[^\n]*\nwithout strict"),
         (_assign_rows, "through one bool mask"),
         (lambda x: x + x[:, :2], "torch.export cannot trace the model: .*broadcast"),
         (lambda x: None, "returns nothing"),
