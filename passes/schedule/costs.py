@@ -22,6 +22,7 @@ _LANE = 1.3  # to load or store one lane on its own
 _DISTANT_LANE = 3.0  # the same, where each lane has a cache line to itself
 _JUMP = 5.0  # for a cache line that neither follows the last nor is prefetched
 _TURNAROUND = 30.0  # before a buffered row can be read back at another alignment
+_WIDE_PERMUTE = 2.5  # times that of 32-bit lanes: there are two, and the halves are split and joined
 _LEVEL_1_BYTES, _LEVEL_2_BYTES = 32 << 10, 1 << 20
 _OP_CYCLES: dict[type, float] = {
     Div: 6,
@@ -223,7 +224,8 @@ class Costs:
             case Strategy.PERMUTE:
                 registers = run / self.target.lanes
                 shuffles = {Isa.AVX512: max(registers - 1, 1), Isa.AVX2: 2 * registers - 1}
-                return 2 * registers + table.taps * (shuffles.get(self.target.isa, registers) + tables)
+                cycles = 2 * registers + table.taps * (shuffles.get(self.target.isa, registers) + tables)
+                return cycles * (_WIDE_PERMUTE if resampling.dtype.itemsize == 8 else 1)
             case Strategy.QUADS:
                 return 3 + divided_up(table.reach, 4) * (2 + 4 * lanes / run * 0.6 + tables)
             case Strategy.DOT if table.rounds:

@@ -69,7 +69,8 @@ def _for_planes(source: SeparableSource, schedule: Schedule, target: Target) -> 
 def _lane_by_lane(source: SeparableSource, schedule: Schedule, target: Target) -> Iterator[Way]:
     table, block = source.tables[schedule.row], schedule.block(target)
     yield schedule.but(strategy=Strategy.GATHER), _always
-    if target.permutes and not table.rounds and source.dtype.itemsize == 4 and block <= target.lanes:
+    in_words = source.dtype.itemsize == 4 or (source.dtype is DType.F64 and source.sums_floats)
+    if target.permutes and not table.rounds and in_words and block <= target.lanes:
         for run in (registers * target.lanes for registers in (1, 2, 3, 4)):
             yield schedule.but(strategy=Strategy.PERMUTE, run=run), partial(_block_fits, table, block, run)
 

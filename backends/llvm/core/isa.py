@@ -10,8 +10,13 @@ from resample_ir.ir.types import DType
 
 
 def lookup(registers: Sequence[Val], indices: Val) -> Val:
-    """For each lane, the element that `indices` names in 1 to 4 full registers of 32-bit lanes."""
+    """For each lane, the element that `indices` names in 1 to 4 vectors of the target's lanes."""
     b, lanes = indices.builder, indices.lanes or 1
+    if registers[0].dtype.itemsize == 8:  # the low and the high 32 bits are looked up apart
+        words, ends = [x.bits_as(DType.I32) for x in registers], 2 * b.target.lanes
+        low, high = (lookup([x.shuffle(range(half, ends, 2)) for x in words], indices) for half in (0, 1))
+        woven = (lane + half for lane in range(lanes) for half in (0, lanes))
+        return low.shuffle(woven, high).bits_as(registers[0].dtype)
     if lanes < b.target.lanes:
         return lookup(registers, indices.shuffle(i % lanes for i in range(b.target.lanes))).shuffle(
             range(lanes)
