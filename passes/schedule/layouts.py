@@ -29,7 +29,9 @@ def lay_out(graph: Graph, given: Mapping[str, Strides], repacks: bool) -> Graph:
         if isinstance(op, Param):
             strides[node.result] = given[op.key]
         elif not isinstance(op, Kernel):
-            strides.update({x: dense_strides(x.type.sizes, None, x.dtype.itemsize) for x in node.results})
+            # A length that never leaves a framework's region stays unknown, and no kernel meets it.
+            fixed = (x for x in node.results if x.type.is_fixed)
+            strides.update({x: dense_strides(x.type.sizes, None, x.dtype.itemsize) for x in fixed})
         else:
             operand_strides = [strides[operand] for operand in node.operands]
             with located(node.place):

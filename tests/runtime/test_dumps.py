@@ -131,3 +131,20 @@ def test_kernels_that_stage_their_rows_declare_shared_memory_once():
     ptx = rir.compile(graph, "cuda", "sm_90").dump("ptx")
     assert [".shared." in kernel for kernel in ptx.split(".entry")[1:]] == [True, True]
     assert local_bytes(ptx, "sm_90") == 0
+
+
+def test_a_length_that_never_leaves_its_frameworks_region():
+    text = """rir 2 import
+    graph g(%x: f32[8]) {
+      %0 = extern %x {dialect = "aten", operator = "nonzero.default", types = [i64[n, 1]],
+          arguments = [{key = "self", value = "%0"}]} : i64[n, 1]
+      %1 = extern %0 {dialect = "aten", operator = "sum.default", types = [i64[]],
+          arguments = [{key = "self", value = "%0"}]} : i64[]
+      %2 = cast %1 {to = f32} : f32[]
+      %3 = mul %x, %2 : f32[8]
+      return %3
+    }"""
+    module = rir.compile(rir.parse(text))
+    np.testing.assert_array_equal(module(np.ones(8, np.float32)), np.full(8, 28))
+    assert "i64[n, 1]" in (tiled := module.dump("tile")) and "schedules" in tiled
+    assert "define" in module.dump("llvm")

@@ -121,7 +121,7 @@ class PlanWriter:
                     constants.append((constant_address(recorder, op), node.result.type.nbytes))
                     memory[node.result] = (workspace + len(constants), 0), _stored(node.result, None)
                 case Extern():  # for a dump. A call plans each region for the strides that it gets
-                    memory.update({x: (whole(0), _stored(x, None)) for x in node.results})
+                    memory.update({x: (whole(0), _stored(x, None)) for x in node.results if x.type.is_fixed})
                 case Kernel():
                     places = [memory[operand][0] for operand in node.operands]
                     operand_strides = [memory[operand][1] for operand in node.operands]
