@@ -5,7 +5,7 @@ import math
 from resample_ir.frontend.common.blending import blending_type, stored
 from resample_ir.frontend.common.rois import Rois, roi_align, roi_pool
 from resample_ir.frontend.common.sampling import affine_grid, grid_coordinates
-from resample_ir.frontend.onnx.node import Converter, NotCompiledError, OnnxNode, require_shape, spatial_axes
+from resample_ir.frontend.onnx.node import Converter, OnnxNode, require_shape, spatial_axes
 from resample_ir.ir.emitter import Emitter
 from resample_ir.ir.graph import Value
 from resample_ir.ir.indexing import Border
@@ -69,8 +69,8 @@ def _roi_align(emit: Emitter, node: OnnxNode) -> Value:
     )
     height, width = node.positive("output_height"), node.positive("output_width")
     scale, samples = node.attribute("spatial_scale"), node.attribute("sampling_ratio")
-    if samples > MOST_BIN_SAMPLES:
-        raise NotCompiledError(f"sampling_ratio must be from 0 to {MOST_BIN_SAMPLES}, not {samples}")
+    if samples > MOST_BIN_SAMPLES:  # onnxruntime cannot take over: it tabulates every sample, and may abort
+        raise ResampleError(f"sampling_ratio must be from 0 to {MOST_BIN_SAMPLES}, not {samples}")
     x, boxes, batch = node.operands()
     require_shape(emit, "X", x, [None] * 4)
     require_shape(emit, "rois", boxes, (None, 4))

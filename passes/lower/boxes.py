@@ -13,6 +13,9 @@ from typing import Any, NamedTuple
 from resample_ir.ir.indexing import Border
 from resample_ir.ir.late.maths import Int, least, most, pick
 from resample_ir.ir.loops.nest import Table
+from resample_ir.support.errors import ResampleError
+
+_MOST_PERIODS = 2**16  # each is a nest, and so many take minutes to plan
 
 
 class Segment(NamedTuple):
@@ -106,7 +109,10 @@ def pad_segments(border: Border, length: Int, lowest: Int, highest: Int) -> list
     # Calls that stay near the operand share its three periods. A far box skips those that lie between.
     first, last = pick(low > 2, low - 1, least(low, -1)), pick(high < -2, high + 1, most(high, 1))
     # Any other period is settled by a guard, which a script that serves every size cannot do.
-    for number in range(-1 if first == -1 else first, (1 if last == 1 else last) + 1):
+    periods = range(-1 if first == -1 else first, (1 if last == 1 else last) + 1)
+    if periods.stop - periods.start > _MOST_PERIODS:
+        raise ResampleError(f"a pad or a tile may repeat an axis at most {_MOST_PERIODS:,} times")
+    for number in periods:
         begin, end = number * period + shared * (number > 0), (number + 1) * period + shared * (number >= 0)
         if border is Border.WRAP or number % 2 == 0:
             segments.append(Segment(begin, end, 0, -number * period))

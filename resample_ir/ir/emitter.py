@@ -37,13 +37,15 @@ def completed_shape(shape: Sequence[Dim], whole: Shape) -> Shape:
         return tuple(shape)
     # Cancelling common lengths keeps a fixed length fixed among symbolic ones.
     (ours, left), (theirs, given) = _factors(whole), _factors(x for x in shape if x != -1)
+    if theirs == 0:
+        raise ResampleError("beside a length of 0, -1 could stand for any length")
     divisors = []
     for dim in given:
         if dim in left:
             left.remove(dim)
         else:
             divisors.append(dim)
-    common = math.gcd(ours, theirs) if theirs else 1
+    common = math.gcd(ours, theirs)
     count, divisor = element_count((ours // common, *left)), element_count((theirs // common, *divisors))
     missing = count if divisor == 1 else count // divisor
     return tuple(missing if dim == -1 else dim for dim in shape)
