@@ -41,8 +41,7 @@ def test_endless_repeats_are_refused(tmp_path):
         module(np.ones((1, 2, 1, 3), np.float32))
 
 
-def test_onnxruntime_gets_no_more_threads_than_it_can_count(tmp_path, monkeypatch):
-    monkeypatch.setattr("resample_ir.runtime.partitioned.frameworks.onnx._MOST_THREADS", 2)
+def test_onnxruntime_gets_no_more_threads_than_there_are_cores(tmp_path):
     x = np.ones((1, 2, 3, 4), np.float32)
     module = rir.compile(one_node(tmp_path, "CumSum", [{"data": 3, "dtype": "int64"}]), threads=2**40)
     np.testing.assert_array_equal(module(x), x.cumsum(3))

@@ -33,7 +33,6 @@ except ImportError:
     raise ResampleError("part of this model runs in onnxruntime; install the onnxruntime extra") from None
 
 _MOST_SESSIONS = 4  # one for each set of params that calls replace
-_MOST_THREADS = 1024  # it starts them all at once, and counts them in 32 bits
 _all_sessions: WeakSet[Any] = WeakSet()
 
 
@@ -49,7 +48,8 @@ if hasattr(os, "register_at_fork"):
 
 class OnnxHost:
     def __init__(self, region: Graph, threads: int) -> None:
-        self._region, self._threads = region, min(threads, _MOST_THREADS)
+        # onnxruntime starts all its threads at once, whether or not there is work for them.
+        self._region, self._threads = region, min(threads, os.cpu_count() or 1)
         values = (*region.inputs, *(result for node in region.nodes for result in node.results))
         self._names = {value: f"v{number}" for number, value in enumerate(values)}
         self._params = {x.op.key: self._names[x.result] for x in region.nodes if isinstance(x.op, Param)}
