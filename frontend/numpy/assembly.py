@@ -177,23 +177,15 @@ def _filled(tracer: Tracer, x: Value, axis: int, before: Dim, after: Dim, fill: 
     return emit.concat([low, x, high], axis)
 
 
-def _copies(tracer: Tracer, x: Value, axis: int, count: Dim, of_each: bool) -> Value:
-    """`count` of each element along `axis`, or of the whole axis."""
-    emit, size = tracer.emit, x.shape[axis] * count
-    if count == 2 and of_each and not x.dtype.is_float:
-        return emit.add(Repeat((axis,), (size,)), x)
-    apart = emit.unsqueeze(x, [axis + of_each])
-    spread = emit.expand(apart, apart.type.resized([(axis + of_each, count)]).shape)
-    return x if count == 1 else emit.reshape(spread, x.type.resized([(axis, size)]).shape)
-
-
 @converts(np.repeat)
 def repeat(tracer: Tracer, a: Any, repeats: Any, axis: Any = None) -> TracedArray:
     if is_sequence(repeats):
         raise ResampleError("it is traced with one count for all elements")
     x = as_array(tracer, a) if axis is not None else as_array(tracer, a).ravel()
-    along = 0 if axis is None else axis_of(x, axis)
-    return x.holding(_copies(tracer, x.value, along, integer(repeats, "a count"), of_each=True))
+    along, count = 0 if axis is None else axis_of(x, axis), integer(repeats, "a count")
+    if count == 2 and not x.value.dtype.is_float:
+        return x.holding(tracer.emit.add(Repeat((along,), (x.value.shape[along] * 2,)), x.value))
+    return x.holding(tracer.emit.repeated(x.value, along, count, of_each=True))
 
 
 @converts(np.tile)
@@ -201,7 +193,7 @@ def tile(tracer: Tracer, A: Any, reps: Any) -> TracedArray:  # noqa: N803 (NumPy
     counts = integers(reps, "a count")
     value = (x := _with_rank(tracer, A, len(counts))).value
     for axis, count in enumerate(counts, x.ndim - len(counts)):
-        value = _copies(tracer, value, axis, count, of_each=False)
+        value = tracer.emit.repeated(value, axis, count)
     return x.holding(value)
 
 

@@ -69,8 +69,7 @@ def _tile(emit: Emitter, node: OnnxNode) -> Value:
     x, repeats = node.operand(0), node.integers("repeats")
     check_count("repeats", repeats, x.rank, "one for each axis")
     for axis, count in enumerate(repeats):
-        if count != 1:
-            x = emit.add(Pad(axis, after=x.shape[axis] * (count - 1), border=Border.WRAP), x)
+        x = emit.repeated(x, axis, count)
     return x
 
 

@@ -15,7 +15,7 @@ from resample_ir.ir.late.maths import Int, least, most, pick
 from resample_ir.ir.loops.nest import Table
 from resample_ir.support.errors import ResampleError
 
-_MOST_PERIODS = 2**16  # each is a nest, and so many take minutes to plan
+_MOST_PIECES = 2**16  # of a kernel. Each is a nest, and so many take minutes to plan
 
 
 class Segment(NamedTuple):
@@ -33,6 +33,7 @@ class Box(NamedTuple):
     stops: tuple[Int, ...]
     decided: Mapping[Hashable, Any]  # what the cuts that made it have settled
     stacked: int | None = None  # a short loop that is unrolled, with a store for each of its positions
+    among: int = 1  # how many boxes the kernel has, if all are cut as this one was
 
     @property
     def extents(self) -> list[Int]:
@@ -45,13 +46,14 @@ class Box(NamedTuple):
     def part(self, loop: int, start: Int, stop: Int, decided: Mapping[Hashable, Any]) -> "Box":
         starts, stops = list(self.starts), list(self.stops)
         starts[loop], stops[loop] = start, stop
-        return Box(tuple(starts), tuple(stops), {**self.decided, **decided}, self.stacked)
+        return self._replace(starts=tuple(starts), stops=tuple(stops), decided={**self.decided, **decided})
 
     def segments(
         self, loop: int, start: Int, step: Int, segments: Sequence[Segment], key: Hashable
     ) -> list["Box"]:
         """A box for each of `segments`, where loop position `i` is their position `start + step * i`."""
-        boxes, ascends = [], bool(step > 0)
+        boxes, ascends, among = [], bool(step > 0), self.among * len(segments)
+        _check_count(among)
         for segment in segments if ascends else reversed(segments):
             first, stop = self.starts[loop], self.stops[loop]
             near, far = (segment.begin, segment.end) if ascends else (segment.end, segment.begin)
@@ -59,7 +61,7 @@ class Box(NamedTuple):
                 first = most(first, _steps_to(near, start, step, ascends))
             if far is not None:
                 stop = least(stop, _steps_to(far, start, step, ascends))
-            boxes.append(self.part(loop, first, stop, {key: segment}))
+            boxes.append(self.part(loop, first, stop, {key: segment})._replace(among=among))
         return boxes
 
     def around_outside(self, loop: int, table: Table, key: Hashable) -> list["Box"]:
@@ -77,6 +79,11 @@ class Box(NamedTuple):
             {key: True},
         ]
         return [self.part(loop, bounds[n], bounds[n + 1], verdict) for n, verdict in enumerate(verdicts)]
+
+
+def _check_count(pieces: Int) -> None:
+    if pieces > _MOST_PIECES:
+        raise ResampleError(f"pads that repeat their operand may make at most {_MOST_PIECES:,} copies of it")
 
 
 def _steps_to(bound: Int, start: Int, step: Int, ascends: bool) -> Int:
@@ -110,8 +117,7 @@ def pad_segments(border: Border, length: Int, lowest: Int, highest: Int) -> list
     first, last = pick(low > 2, low - 1, least(low, -1)), pick(high < -2, high + 1, most(high, 1))
     # Any other period is settled by a guard, which a script that serves every size cannot do.
     periods = range(-1 if first == -1 else first, (1 if last == 1 else last) + 1)
-    if periods.stop - periods.start > _MOST_PERIODS:
-        raise ResampleError(f"a pad or a tile may repeat an axis at most {_MOST_PERIODS:,} times")
+    _check_count(periods.stop - periods.start)
     for number in periods:
         begin, end = number * period + shared * (number > 0), (number + 1) * period + shared * (number >= 0)
         if border is Border.WRAP or number % 2 == 0:

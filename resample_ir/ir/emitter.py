@@ -190,6 +190,16 @@ class Emitter(Builder):
         shape = tuple(shape)
         return x if shape == x.shape else self.add(Expand(shape), x)
 
+    def repeated(self, x: Value, axis: int, count: Dim, of_each: bool = False) -> Value:
+        """`count` copies of the whole of `axis`, or of each element along it."""
+        if count == 1:
+            return x
+        if x.shape[axis] == 1:
+            return self.expand(x, x.type.resized([(axis, count)]).shape)
+        apart = self.unsqueeze(x, [axis + of_each])
+        copies = self.expand(apart, apart.type.resized([(axis + of_each, count)]).shape)
+        return self.reshape(copies, x.type.resized([(axis, x.shape[axis] * count)]).shape)
+
     def concat(self, parts: Sequence[Value], axis: int) -> Value:
         return self.add(Concat(normalize_axis(axis, parts[0].rank)), *parts)
 

@@ -35,10 +35,18 @@ def test_what_once_crashed_is_refused(tmp_path, op, operands, options, message):
         rir.compile(one_node(tmp_path, op, operands, **options), strict=True)
 
 
-def test_endless_repeats_are_refused(tmp_path):
-    module = rir.compile(one_node(tmp_path, "Tile", [[1, 1, 1, 2**17]]))
-    with pytest.raises(rir.ResampleError, match="at most 65,536 times"):
-        module(np.ones((1, 2, 1, 3), np.float32))
+@pytest.mark.parametrize("after", [(0, 2**19), (900, 900)])
+def test_a_pad_of_endless_copies_is_refused(after, tmp_path):
+    module = rir.compile(one_node(tmp_path, "Pad", [[0] * 6 + [*after]], mode="wrap"))
+    with pytest.raises(rir.ResampleError, match="at most 65,536 copies"):
+        module(np.ones((1, 2, 3, 3), np.float32))
+
+
+@pytest.mark.parametrize("repeats", [[1, 4, 16, 64], [1, 1, 1, 2**17], [3, 1, 0, 2]])
+def test_a_tile_takes_any_number_of_copies(repeats, tmp_path):
+    x = np.arange(12, dtype=np.float32).reshape(1, 2, 2, 3)
+    module = rir.compile(one_node(tmp_path, "Tile", [repeats]), strict=True)
+    np.testing.assert_array_equal(module(x), np.tile(x, repeats), strict=True)
 
 
 def test_onnxruntime_gets_no_more_threads_than_there_are_cores(tmp_path):

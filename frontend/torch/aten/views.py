@@ -88,12 +88,7 @@ def expand(emit: Emitter, x: Value, sizes: Sequence[Dim], *, implicit: bool = Fa
 def repeat(emit: Emitter, x: Value, repeats: Sequence[Dim]) -> Value:
     x = emit.unsqueeze(x, range(len(repeats) - x.rank))
     for axis, count in enumerate(repeats):
-        before, length, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
-        if length == 1:
-            x = expand(emit, x, (*before, count, *after))
-        elif count != 1:
-            copies = expand(emit, emit.unsqueeze(x, [axis]), (*before, count, length, *after))
-            x = emit.reshape(copies, (*before, count * length, *after))
+        x = emit.repeated(x, axis, count)
     return emit.add(Contiguous(), x)
 
 
@@ -102,11 +97,10 @@ def repeat_interleave(
     emit: Emitter, x: Value, count: Dim, dim: int | None = None, *, output_size: Dim | None = None
 ) -> Value:
     x, axis = (flatten(emit, x), 0) if dim is None else (x, normalize_axis(dim, x.rank))
-    before, length, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
     if output_size is not None:
-        emit.require(equal(output_size, length * count), "output_size must be the length of the result")
-    copies = emit.expand(emit.unsqueeze(x, [axis + 1]), (*before, length, count, *after))
-    return emit.add(Contiguous(), emit.reshape(copies, (*before, length * count, *after)))
+        fits = equal(output_size, x.shape[axis] * count)
+        emit.require(fits, "output_size must be the length of the result")
+    return emit.add(Contiguous(), emit.repeated(x, axis, count, of_each=True))
 
 
 @converts("slice.Tensor")
