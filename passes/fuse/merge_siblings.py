@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from resample_ir.ir.graph import Builder, Graph, Node, Value
 from resample_ir.ir.ops.extern import Extern
-from resample_ir.ir.ops.kernel import Kernel
+from resample_ir.ir.ops.kernel import Kernel, body_of
 from resample_ir.ir.ops.pointwise import Pointwise
 from resample_ir.ir.ops.pool import Pool
 from resample_ir.ir.ops.sources import Constant
@@ -28,20 +28,15 @@ def merge_siblings(graph: Graph) -> Graph:
         if (key := _pass_of(node, numbers)) is not None:
             siblings[key].append(node)
     for kernels in siblings.values():
-        fits = sum(bool(x.operands) for kernel in kernels for x in _body(kernel).nodes) <= MOST_NODES
+        fits = sum(bool(x.operands) for kernel in kernels for x in body_of(kernel).nodes) <= MOST_NODES
         if fits and sorted(x.combine for x in _pools(kernels)) == [Combine.ARGMAX, Combine.MAX]:
             first, last = sorted(map(nodes.index, kernels))
             nodes[first : last + 1] = _with_ends_merged(nodes[first : last + 1])
     return replace(graph, nodes=tuple(nodes))
 
 
-def _body(kernel: Node) -> Graph:
-    assert isinstance(kernel.op, Kernel)
-    return kernel.op.body
-
-
 def _pools(kernels: Sequence[Node]) -> list[Pool]:
-    return [node.op for kernel in kernels for node in _body(kernel).nodes if isinstance(node.op, Pool)]
+    return [node.op for kernel in kernels for node in body_of(kernel).nodes if isinstance(node.op, Pool)]
 
 
 def _pass_of(kernel: Node, numbers: dict[Hashable, int]) -> Hashable | None:
@@ -52,7 +47,7 @@ def _pass_of(kernel: Node, numbers: dict[Hashable, int]) -> Hashable | None:
     """
     if not isinstance(kernel.op, Kernel) or len(_pools([kernel])) != 1:
         return None
-    body = _body(kernel)
+    body = body_of(kernel)
     names: dict[Value, Hashable] = dict(zip(body.inputs, kernel.operands, strict=True))
     routes: dict[Value, tuple[Hashable, ...]] = {}
     for node in body.nodes:
@@ -93,7 +88,7 @@ def _merged(kernels: Sequence[Node]) -> Node:
     operands = tuple(dict.fromkeys(x for kernel in kernels for x in kernel.operands))
     inputs = {x: builder.input(str(number), x.type) for number, x in enumerate(operands)}
     for kernel in kernels:
-        body = _body(kernel)
+        body = body_of(kernel)
         new: dict[Value, Value] = {x: inputs[y] for x, y in zip(body.inputs, kernel.operands, strict=True)}
         for node in body.nodes:
             builder.origin = node.origin

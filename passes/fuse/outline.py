@@ -5,7 +5,7 @@ from dataclasses import replace
 from resample_ir.ir.graph import NO_ORIGIN, Builder, Graph, Node, Value
 from resample_ir.ir.ops.adjoints import Splat
 from resample_ir.ir.ops.extern import Extern
-from resample_ir.ir.ops.kernel import Kernel
+from resample_ir.ir.ops.kernel import Kernel, body_of
 from resample_ir.ir.ops.sample import Sampler
 from resample_ir.ir.ops.separable import Separable
 from resample_ir.ir.ops.sources import Constant
@@ -23,10 +23,9 @@ def is_small(shape: Shape) -> bool:
 
 def is_prelude(node: Node) -> bool:
     """Whether a kernel only does maths on small tensors."""
-    assert isinstance(node.op, Kernel)
-    computing = (inner for inner in node.op.body.nodes if not isinstance(inner.op, View))
+    computing = (inner for inner in body_of(node).nodes if not isinstance(inner.op, View))
     values = [*node.results, *(value for inner in computing for value in inner.operands)]
-    resamples = any(isinstance(inner.op, Separable | Sampler | Splat) for inner in node.op.body.nodes)
+    resamples = any(isinstance(inner.op, Separable | Sampler | Splat) for inner in body_of(node).nodes)
     return all(is_small(value.shape) for value in values) and not resamples
 
 

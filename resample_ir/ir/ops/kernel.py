@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from resample_ir.ir.graph import Graph, Op
+from resample_ir.ir.graph import Graph, Node, Op
 from resample_ir.ir.interpreter import run
 from resample_ir.ir.loops.schedule import Schedule
 from resample_ir.ir.ops.views import check_permutation
@@ -71,6 +71,11 @@ class Kernel(Op):
 
     def results(self, *operands: Array) -> tuple[Array, ...]:
         return tuple(run(self.body, operands))
+
+
+def body_of(kernel: Node) -> Graph:
+    assert isinstance(kernel.op, Kernel)
+    return kernel.op.body
 
 
 def _as_attribute(entries: Sequence[Any]) -> Any:

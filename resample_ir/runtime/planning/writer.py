@@ -25,7 +25,7 @@ from resample_ir.ir.loops.schedule import Schedule
 from resample_ir.ir.loops.strides import dense_strides
 from resample_ir.ir.loops.target import Target
 from resample_ir.ir.ops.extern import Extern
-from resample_ir.ir.ops.kernel import Kernel, Layout
+from resample_ir.ir.ops.kernel import Kernel, Layout, body_of
 from resample_ir.ir.ops.pointwise import Bounded
 from resample_ir.ir.ops.sources import Constant, Linspace, Param, Symbolic
 from resample_ir.passes.lower.nests import Lowering, as_view, lower
@@ -79,8 +79,7 @@ class LaunchOrigin:
 
 def refusal(kernel: Node) -> str | None:
     """What it means if this kernel sets the byte that refuses a call. None if it never does."""
-    assert isinstance(kernel.op, Kernel)
-    checks = (f"{x.place}: {x.op.message}" for x in kernel.op.body.nodes if isinstance(x.op, Bounded))
+    checks = (f"{x.place}: {x.op.message}" for x in body_of(kernel).nodes if isinstance(x.op, Bounded))
     return ", or ".join(dict.fromkeys(checks)) or None
 
 

@@ -7,9 +7,10 @@ from itertools import accumulate
 
 from resample_ir.ir.graph import Node, Value
 from resample_ir.ir.ops.extern import Extern
+from resample_ir.ir.ops.kernel import body_of
 from resample_ir.tools.report.layout import BOX_WIDTH, Place, lay_out
 from resample_ir.tools.report.markup import Markup, in_kernel, tag
-from resample_ir.tools.report.subject import Subject, body, op_name
+from resample_ir.tools.report.subject import Subject, op_name
 
 _HEIGHT, _PITCH, _MARGIN, _PADDING = 50, 74, 14, 10
 _TITLE_COLUMNS, _COLUMNS = 19, 28
@@ -62,7 +63,7 @@ def _boxes(subject: Subject) -> list[_Box]:
 
     for node in graph.nodes:
         if number := subject.kernels.get(node):
-            inner = body(node)
+            inner = body_of(node)
             given = zip(inner.inputs, node.operands, strict=True)
             makers.update({x: makers[operand] for x, operand in given if operand in makers})
             steps = [x for x in inner.nodes if x.operands]

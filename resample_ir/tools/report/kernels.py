@@ -8,11 +8,11 @@ from resample_ir.ir.attributes import defaults
 from resample_ir.ir.graph import Node
 from resample_ir.ir.loops.schedule import Schedule
 from resample_ir.ir.ops.extern import Extern
-from resample_ir.ir.ops.kernel import Kernel
+from resample_ir.ir.ops.kernel import Kernel, body_of
 from resample_ir.passes.fuse.outline import is_prelude
 from resample_ir.tools.report.markup import Content, Markup, counted, in_kernel, tag
 from resample_ir.tools.report.plots import plots
-from resample_ir.tools.report.subject import Subject, body, op_name
+from resample_ir.tools.report.subject import Subject, op_name
 from resample_ir.tools.report.units import format_bytes
 
 _MOST_NODES = 40
@@ -44,7 +44,7 @@ def _row(label: str, *content: Content) -> Content:
 def _sources(subject: Subject, kernel: Node) -> Iterator[Markup]:
     """The model's nodes, each with the ops that it became."""
     by_origin: dict[str, list[Node]] = {}
-    for node in body(kernel).nodes:
+    for node in body_of(kernel).nodes:
         if node.operands:
             by_origin.setdefault(str(node.origin), []).append(node)
     for name, nodes in list(by_origin.items())[:_MOST_NODES]:
@@ -81,7 +81,7 @@ def _details(subject: Subject, kernel: Node, total: int, most: int) -> Iterator[
         stored = "an array of its own" if slot is None else f"workspace slot {slot}"
         yield _row("Result", f"In {stored}, with layout {list(layout or ())}")
     yield _row("Schedule", _schedules(kernel.op.schedules))
-    plotted = [(node, figures) for node in body(kernel).nodes if (figures := list(plots(node)))]
+    plotted = [(node, figures) for node in body_of(kernel).nodes if (figures := list(plots(node)))]
     for node, figures in plotted[:_MOST_PLOTTED]:
         name = tag("p.name", str(node.origin) or op_name(node)) if len(plotted) > 1 else None
         yield _row("Taps", name, tag("div.plots", figures))

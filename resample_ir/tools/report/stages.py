@@ -8,14 +8,14 @@ from itertools import islice
 from typing import Any
 
 from resample_ir.ir.graph import Graph, Node
-from resample_ir.ir.ops.kernel import Kernel
+from resample_ir.ir.ops.kernel import Kernel, body_of
 from resample_ir.ir.ops.sources import Param
 from resample_ir.ir.text.printer import statements
 from resample_ir.ir.types import Tensor
 from resample_ir.runtime import dumps
 from resample_ir.runtime.planning.plan import Plan
 from resample_ir.tools.report.markup import Content, Markup, counted, in_kernel, tag
-from resample_ir.tools.report.subject import Subject, body, numbered_kernels
+from resample_ir.tools.report.subject import Subject, numbered_kernels
 
 _MOST_ELEMENTS = 16
 _LONGEST_STATEMENT = 8000  # enough for the nine nests of a padded plane
@@ -60,11 +60,13 @@ def _statements(subject: Subject, graph: Graph) -> Iterator[Markup]:
 def _owners(subject: Subject, graph: Graph) -> dict[Node, int]:
     """Each node's kernel. Before fusion, that is the first kernel that its source node has a part in."""
     if kernels := numbered_kernels(graph):
-        return {node: number for kernel, number in kernels.items() for node in (kernel, *body(kernel).nodes)}
+        return {
+            node: number for kernel, number in kernels.items() for node in (kernel, *body_of(kernel).nodes)
+        }
     first = {
         x.origin: n
         for kernel, n in reversed(subject.kernels.items())
-        for x in body(kernel).nodes
+        for x in body_of(kernel).nodes
         if x.operands
     }
     return {node: first[node.origin] for node in graph.nodes if node.origin and node.origin in first}

@@ -68,10 +68,5 @@ def numbered_kernels(graph: Graph) -> dict[Node, int]:
     return {node: n for n, node in enumerate((x for x in graph.nodes if isinstance(x.op, Kernel)), 1)}
 
 
-def body(kernel: Node) -> Graph:
-    assert isinstance(kernel.op, Kernel)
-    return kernel.op.body
-
-
 def op_name(node: Node) -> str:
     return node.op.operator.removesuffix(".default") if isinstance(node.op, Extern) else node.op.name
