@@ -6,7 +6,7 @@ import sys
 
 from resample_ir.cli.terminal import printable
 from resample_ir.tools.bench.record import Record
-from resample_ir.tools.report.units import format_bytes, format_time
+from resample_ir.tools.units import format_bytes, format_time
 from resample_ir.tools.verify.peers import Verdict
 
 _MOST_NODES = 8

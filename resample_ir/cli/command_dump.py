@@ -94,10 +94,9 @@ def _dump_stage(
     model: Model, shapes: Mapping[str, Any], stage: Dump, output: Path | None, overwrite: bool
 ) -> None:
     graph, path = model.graph, model.path
-    has_options = (model.target, model.arch, model.strict) != ("cpu", None, False)
     texts: dict[Dump, str]
     with located(str(path)):
-        if stage is Dump.IMPORT and graph.stage is Stage.IMPORT and not has_options:
+        if stage is Dump.IMPORT and graph.stage is Stage.IMPORT and not model.has_options:
             texts = {stage: str(graph)}  # even a graph that does not compile can be read
         else:
             module = model.compile()

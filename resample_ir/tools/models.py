@@ -24,6 +24,11 @@ class Model:
     threads: int | None = None
     strict: bool = False
 
+    @property
+    def has_options(self) -> bool:
+        """Only compiling checks them, so a tool that could do without must then compile all the same."""
+        return (self.target, self.arch, self.threads, self.strict) != ("cpu", None, None, False)
+
     def compile(self, part: Graph | None = None) -> Module:
         """The whole model, or a `part` of it with the same options."""
         return api.compile(part or self.graph, self.target, self.arch, self.threads, self.strict)

@@ -44,6 +44,9 @@ def run_passes(model: Model, names: Sequence[str], shapes: Shapes) -> AfterPasse
     for name in names:
         if name not in PASSES:
             raise ResampleError(f"there is no pass {quote(name)}; use {either(PASSES)}")
+    if model.has_options:
+        with located(str(model.path)):
+            model.compile(model.graph)
     after = AfterPasses(model.graph)
     for name in names:
         with located(f"{model.path}: pass {name}"):

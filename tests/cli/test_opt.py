@@ -56,6 +56,15 @@ def test_an_unknown_pass_is_refused_with_the_choices():
     assert all(name in message for name in ["cse", *PASSES])
 
 
+@pytest.mark.parametrize("command", ["opt m.rir --pass remove_dead", "dump m.rir"])
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [("--target tpu", 'no target "tpu"'), ("--arch z80", "z80"), ("--threads 0", "threads")],
+)
+def test_a_wrong_option_is_refused_where_nothing_reads_it(command, option, message):
+    assert message in fail(f"{command} {option}")
+
+
 def test_a_pass_must_be_named():
     result = invoke("opt m.rir")
     assert result.exit_code == 2

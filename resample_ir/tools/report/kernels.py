@@ -13,7 +13,7 @@ from resample_ir.passes.fuse.outline import is_prelude
 from resample_ir.tools.report.markup import Content, Markup, counted, in_kernel, tag
 from resample_ir.tools.report.plots import plots
 from resample_ir.tools.report.subject import Subject, op_name
-from resample_ir.tools.report.units import format_bytes
+from resample_ir.tools.units import format_bytes
 
 _MOST_NODES = 40
 _MOST_SCHEDULES = 12

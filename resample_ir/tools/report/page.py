@@ -14,7 +14,7 @@ from resample_ir.tools.report.kernels import cards
 from resample_ir.tools.report.markup import Content, Markup, counted, tag
 from resample_ir.tools.report.stages import stages
 from resample_ir.tools.report.subject import Subject
-from resample_ir.tools.report.units import format_bytes
+from resample_ir.tools.units import format_bytes
 
 
 def html_report(module: Module, shapes: Mapping[str, Any] | None = None) -> str:
