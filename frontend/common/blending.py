@@ -9,9 +9,13 @@ from resample_ir.ir.types import DType
 from resample_ir.support.errors import ResampleError
 
 
-def blending_type(dtype: DType, mode: str) -> DType:
+def check_blendable(dtype: DType, mode: str) -> None:
     if dtype is DType.BOOL:
         raise ResampleError(f'mode "{mode}" cannot blend bool; use nearest, or cast first')
+
+
+def blending_type(dtype: DType, mode: str) -> DType:
+    check_blendable(dtype, mode)
     if dtype.is_float:
         return dtype.computed_as
     return DType.F64 if dtype.itemsize > 2 else DType.F32

@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import Any
 
 from resample_ir.frontend.common.alpha import ALPHA_CHANNELS, has_alpha, premultiplied, unpremultiplied
-from resample_ir.frontend.common.blending import blending_type, stored
+from resample_ir.frontend.common.blending import blending_type, check_blendable, stored
 from resample_ir.frontend.presets.learning import JAX, TENSORFLOW
 from resample_ir.frontend.presets.library import Extent, Library, Sampling, SizeRule
 from resample_ir.frontend.presets.pillow import PILLOW
@@ -90,7 +90,7 @@ def resized(emit: Emitter, x: Value, request: Request, *, round_once: bool = Fal
         return x
     if node.filter is Filter.NEAREST:
         return emit.add(node, x)
-    wide = blending_type(x.dtype, request.mode)
+    check_blendable(x.dtype, request.mode)
     if library.blended:
         return library.blended(emit, x, partial(_filtered, emit, node))
     if x.dtype.is_float:
@@ -106,7 +106,8 @@ def resized(emit: Emitter, x: Value, request: Request, *, round_once: bool = Fal
         return result
     if x.dtype in library.rounded_types and not round_once:
         return _rounded_after_each_pass(emit, x, library, sampling, extents)
-    return stored(emit, _filtered(emit, node, emit.cast(x, wide)), x.dtype)
+    wide = emit.cast(x, blending_type(x.dtype, request.mode))
+    return stored(emit, _filtered(emit, node, wide), x.dtype)
 
 
 def _filtered(emit: Emitter, node: Interpolate, x: Value) -> Value:

@@ -10,9 +10,7 @@ from resample_ir.api.warp_arguments import (
     LARGEST_ENTRY,
     added_axes,
     check_field,
-    checked_axes,
-    checked_border,
-    checked_filter,
+    checked_sampling,
     matrix_kind,
     missing_axes,
     unread_reach,
@@ -62,8 +60,8 @@ def traced_warp(
     image, transform, emit = as_array(tracer, x), as_array(tracer, given), tracer.emit
     if axes is None and looks_channels_last(image.shape):
         raise axes_needed(image.shape, 2)
-    axes, dtype = checked_axes(axes, image.ndim), image.value.dtype
-    filter, border = checked_filter(mode, dtype, len(axes)), checked_border(padding)
+    dtype = image.value.dtype
+    axes, filter, border = checked_sampling(axes, mode, padding, dtype, image.ndim)
     source = [image.value.shape[axis] for axis in axes]
     lengths = source if size is None else integers(size, "a size")
     if len(lengths) != len(axes) or transform.dtype.kind not in "iuf":

@@ -18,7 +18,7 @@ from resample_ir.ir.text.names import either
 from resample_ir.ir.types import DType, Shape, format_shape
 from resample_ir.runtime.tracers.arguments import constant, for_checking, is_symbolic
 from resample_ir.support.bfloat16 import is_bfloat16
-from resample_ir.support.errors import ResampleError
+from resample_ir.support.errors import ResampleError, located
 from resample_ir.support.hosts import in_native_order, is_on_device
 
 if TYPE_CHECKING:
@@ -89,6 +89,17 @@ def checked_filter(mode: Any, dtype: DType, count: int) -> Filter:
 
 def checked_border(padding: Any) -> Border:
     return _chosen(padding, _PADDINGS, "a padding")
+
+
+def checked_sampling(
+    axes: Any, mode: Any, padding: Any, dtype: DType, rank: int
+) -> tuple[tuple[int, ...], Filter, Border]:
+    with located("axes"):
+        axes = checked_axes(axes, rank)
+    with located("mode"):
+        filter = checked_filter(mode, dtype, len(axes))
+    with located("padding"):
+        return axes, filter, checked_border(padding)
 
 
 def transform_numbers(given: Any, image_on_device: bool, is_traced: bool) -> AnyArray:

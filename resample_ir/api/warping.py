@@ -27,8 +27,8 @@ from resample_ir.api.warp_arguments import (
     added_axes,
     check_field,
     checked_axes,
-    checked_border,
     checked_filter,
+    checked_sampling,
     checked_size,
     matrix_kind,
     matrix_reaches,
@@ -202,14 +202,9 @@ def prepared(
         dtype, on_device = DType.of(image.dtype), is_on_device(x)
     if axes is None and not is_torch(x) and looks_channels_last(image.shape):
         raise axes_needed(image.shape, 2)
-    with located("axes"):
-        axes = checked_axes(axes, image.ndim)
+    axes, filter, border = checked_sampling(axes, mode, padding, dtype, image.ndim)
     with located("size"):
         given_size = None if size is None else checked_size(size, len(axes), is_traced)
-    with located("mode"):
-        filter = checked_filter(mode, dtype, len(axes))
-    with located("padding"):
-        border = checked_border(padding)
     with located("fill"):
         fill = checked_fill(constant(fill) if is_traced else fill, dtype, border)
         channels = colour_axis(len(fill), image.shape, axes) if isinstance(fill, tuple) else None

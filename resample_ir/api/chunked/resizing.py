@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from resample_ir.api.chunked.sizes import Footprint, chunk_shape, covered
-from resample_ir.api.chunked.sources import Source
+from resample_ir.api.chunked.sources import Source, check_chunks
 from resample_ir.api.chunked.tasks import ChunkedCall, Placed, refuse_out, stand_in_for
 from resample_ir.api.chunked.windows import Run, Windows
 from resample_ir.api.resizing import numbers_as_inputs, resize_graph, suited_to
@@ -16,10 +16,11 @@ from resample_ir.ir.types import DType
 
 def chunked_resize(x: Any, request: Request, out: Any, threads: Any) -> Any:
     refuse_out(out)
-    source, blends = Source(x), sampling_of(request).blends
+    check_chunks(x)
+    blends = sampling_of(request).blends
     dtype = DType.of(stand_in_for(x, blends).array.dtype)
     request, numbers = numbers_as_inputs(suited_to(request, dtype, x.shape, is_tensor=False), x.ndim)
-    call = ChunkedCall(source, resize_graph(request, dtype, x.ndim), numbers, blends, threads)
+    call = ChunkedCall(Source(x), resize_graph(request, dtype, x.ndim), numbers, blends, threads)
     if 0 in call.shape:
         return call.empty()
     footprint, place, axes = _footprint(call.windows), cache(call.windows.place), range(x.ndim)

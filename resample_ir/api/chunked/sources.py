@@ -38,20 +38,19 @@ class _Segment(NamedTuple):
     place: slice
 
 
+def check_chunks(x: Any) -> None:
+    if any(map(math.isnan, x.shape)):
+        raise ResampleError("the sizes of its chunks are unknown; call its compute_chunk_sizes() first")
+    if type(x._meta) not in (np.ndarray, np.memmap):
+        advice = "np.ma.filled" if isinstance(x._meta, np.ma.MaskedArray) else "a function that makes them so"
+        kind = type(x._meta).__name__
+        raise ResampleError(f"its chunks are of type {kind}, not NumPy arrays; map_blocks it with {advice}")
+
+
 class Source:
     """The Dask array `x`, with `added` axes of length 1 in front."""
 
     def __init__(self, x: Any, added: int = 0) -> None:
-        if any(map(math.isnan, x.shape)):
-            raise ResampleError("the sizes of its chunks are unknown; call its compute_chunk_sizes() first")
-        if type(x._meta) not in (np.ndarray, np.memmap):
-            advice = (
-                "np.ma.filled" if isinstance(x._meta, np.ma.MaskedArray) else "a function that makes them so"
-            )
-            kind = type(x._meta).__name__
-            raise ResampleError(
-                f"its chunks are of type {kind}, not NumPy arrays; map_blocks it with {advice}"
-            )
         self.array, self._added = x, added
         self.slivers: dict[Any, Task] = {}  # the tasks that the windows depend on, beside the array's own
         layer = x.dask.layers.get(x.name)

@@ -10,7 +10,7 @@ import numpy as np
 
 from resample_ir.api.chunked.bounds import Bounds, covering, homogeneous, source_bounds
 from resample_ir.api.chunked.sizes import Footprint, chunk_shape
-from resample_ir.api.chunked.sources import Source
+from resample_ir.api.chunked.sources import Source, check_chunks
 from resample_ir.api.chunked.tasks import ChunkedCall, Placed, outline, refuse_out, stand_in_for
 from resample_ir.api.chunked.windows import Run, Sampled, Windows
 from resample_ir.api.fills import plain_fill
@@ -45,7 +45,8 @@ def chunked_warp(
         raise ResampleError("autograd follows the matrix or the fill, but x is a Dask array; detach them")
     stand_in = stand_in_for(x, blends := mode != "nearest")
     with located("x"):
-        image = outline(Source(x).shape, stand_in.array.dtype)
+        check_chunks(x)
+        image = outline(x.shape, stand_in.array.dtype)
     with located("fill"):
         fill = stand_in.fill(plain_fill(fill))
     module, added, inputs = prepared(image, name, matrix, size, axes, mode, padding, fill, None, False)
