@@ -68,10 +68,6 @@ def variants_from_now_on(monkeypatch):
     return variants
 
 
-def op_names(text):
-    return [node.op.name for node in rir.parse(text).walk()]
-
-
 def exit_code(function):
     """Of a forked child that calls `function`. None if it hangs."""
     child = multiprocessing.get_context("fork").Process(target=function)
