@@ -14,7 +14,7 @@ from resample_ir.ir.ops.pointwise import Not
 from resample_ir.ir.ops.sample import Gather, Sample, SampledAxis
 from resample_ir.ir.tables.recipes import Filter, FixedPoint
 from resample_ir.ir.types import DType, TensorType
-from tests.passes.test_schedules import CASES, rescheduled
+from tests.passes.schedule_cases import CASES, rescheduled
 from tests.support.graphs import assert_agrees, build, noise, resize
 from tests.support.guard_pages import guard_buffers, guarded
 

@@ -31,10 +31,9 @@ from resample_ir.backends.llvm.core.spelling import spell
 from resample_ir.ir.loops.target import Isa
 from resample_ir.ir.types import Tensor
 from resample_ir.support import disk_cache
-from tests.runtime.test_concurrency import at_once
-from tests.runtime.test_module import UP, X
+from tests.runtime.graphs import UP, X
 from tests.support.checks import ROOT
-from tests.support.graphs import exit_code, noise
+from tests.support.graphs import at_once, exit_code, noise
 
 pytestmark = pytest.mark.filterwarnings("error")
 VARIABLE, HOST, I64 = "RESAMPLE_IR_CACHE_DIR", find_target(None), ir.IntType(64)

@@ -6,47 +6,15 @@ import numpy as np
 import pytest
 
 import resample_ir as rir
-from resample_ir.ir.graph import Op
 from resample_ir.ir.ops import pointwise, reductions
 from resample_ir.ir.ops.pool import Divisor, Pool, Window
 from resample_ir.ir.tables.recipes import Combine
 from resample_ir.ir.types import DType
+from tests.backends.pointwise_cases import EXACT, INEXACT, REDUCTIONS, awkward
 from tests.support.graphs import ARCHITECTURES, assert_agrees, build, checked
-
-INEXACT = (pointwise.Exp, pointwise.Sigmoid)
-TESTED_APART = (
-    pointwise.Cast,
-    pointwise.Where,
-    pointwise.Log,
-    pointwise.Pow,
-    pointwise.Bounded,
-    pointwise.Choose,
-    pointwise.Sin,
-    pointwise.Cos,
-    pointwise.Tanh,
-)
-EXACT = [
-    op
-    for op in Op.registry.values()
-    if issubclass(op, pointwise.Pointwise) and op not in (*INEXACT, *TESTED_APART)
-]
-REDUCTIONS = [op for op in Op.registry.values() if issubclass(op, reductions.Reduction)]
 
 each_architecture = pytest.mark.parametrize("arch", ARCHITECTURES)
 each_dtype = pytest.mark.parametrize("dtype", DType)
-
-
-def awkward(dtype):
-    if dtype is DType.BOOL:
-        return np.array([False, True] * 9)
-    if not dtype.is_float:
-        low, high = np.iinfo(dtype.numpy).min, np.iinfo(dtype.numpy).max
-        return np.array(
-            [0, 1, 2, 3, 7, 100, 127, -1, -2, -7, -100, 257, 2**24 + 1, low, low + 1, high - 1, high]
-        ).astype(dtype.numpy)
-    sizes = [0, 1e-40, 6e-8, 0.1, 0.5, 1, 1.5, 2.5, 127.9, 255.5, 300, 65520, 2**31, 3e9, 2**63, 1e30, np.inf]
-    with np.errstate(over="ignore"):
-        return np.array([np.nan, *sizes, *(-size for size in sizes)], np.float64).astype(dtype.numpy)
 
 
 @each_architecture

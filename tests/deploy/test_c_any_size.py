@@ -28,9 +28,8 @@ from resample_ir.runtime.c_export import export_object
 from resample_ir.runtime.c_export.pinning import exported
 from tests.deploy.general_script import GeneralScript
 from tests.deploy.toolchain import HERE, STRICT, linked, need, output_of, results_at_any_size, tools
-from tests.fuzz.test_random_graphs import CHAIN_TOLERANCE
 from tests.support.checks import ROOT
-from tests.support.graphs import assert_agrees, build, noise, resize
+from tests.support.graphs import CHAIN_TOLERANCE, assert_agrees, build, noise, resize
 from tests.support.random_graphs import RandomGraph
 
 BAD_SHAPE = 6

@@ -21,7 +21,7 @@ from resample_ir.ir.types import DType, TensorType
 from resample_ir.runtime.c_export import export_object
 from tests.deploy.models import Network, Vignette, assert_close, image
 from tests.deploy.toolchain import HERE, STRICT, declared, linked, need, output_of, results_in_c
-from tests.passes.test_schedules import CASES, rescheduled
+from tests.passes.schedule_cases import CASES, rescheduled
 from tests.support.checks import ROOT
 from tests.support.graphs import as_tuple, assert_agrees, build, noise, resize
 from tests.support.random_graphs import RandomGraph

@@ -8,12 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import resample_ir as rir
-from tests.support.graphs import ARCHITECTURES, assert_agrees
+from tests.support.graphs import ARCHITECTURES, CHAIN_TOLERANCE, assert_agrees
 from tests.support.random_graphs import RandomGraph
 
 generators = st.integers(0, 2**32).map(Random)
-# Up to eight ops, each of which may double a value and its error.
-CHAIN_TOLERANCE = 2e-5
 
 
 @pytest.mark.parametrize("arch", ARCHITECTURES)

@@ -5,7 +5,7 @@ import numpy as np
 import resample_ir as rir
 from resample_ir.ir.ops.pointwise import Add, Bounded
 from resample_ir.ir.types import DType
-from tests.runtime.test_module import SCALED as SCALED_TEXT
+from tests.runtime.graphs import SCALED as SCALED_TEXT
 from tests.support.graphs import build, noise, resize
 
 X = noise(2, 9, 20)

@@ -12,7 +12,7 @@ import resample_ir as rir
 from resample_ir.runtime.cuda import device as devices
 from resample_ir.support.hosts import to_numpy
 from tests.gpu.graphs import ADD, CHECKED, SCALED, TWO_KERNELS, UP, X, cuda
-from tests.runtime.test_module import RAMP
+from tests.runtime.graphs import RAMP
 from tests.support.graphs import assert_agrees
 
 

@@ -14,7 +14,7 @@ from resample_ir.ir.ops.sources import Param
 from resample_ir.ir.types import DType, Tensor
 from tests.gpu.graphs import ADD, SCALED, TWO_KERNELS, UP, UP_SHAPE, X, cuda
 from tests.gpu.libraries import CuPyImitation, TorchImitation
-from tests.runtime.test_module import ANY_SIZE, RAMP
+from tests.runtime.graphs import ANY_SIZE, RAMP
 from tests.support.graphs import assert_agrees, build, noise
 
 WAITS_AND_COPIES = {"cuStreamSynchronize", "cuCtxSynchronize", "cuMemcpyHtoDAsync", "cuMemcpyDtoHAsync"}

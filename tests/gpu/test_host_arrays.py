@@ -10,7 +10,7 @@ import torch
 import resample_ir as rir
 from resample_ir.runtime.cuda import device as devices
 from tests.gpu.graphs import CHECKED, UP, X, cuda
-from tests.runtime.test_module import ANY_SIZE
+from tests.runtime.graphs import ANY_SIZE
 from tests.support.graphs import assert_agrees, build, noise, resize
 
 

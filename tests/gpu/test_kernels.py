@@ -29,7 +29,7 @@ from resample_ir.passes.schedule.gpu import candidates
 from resample_ir.runtime.planning.inspection import inspected
 from tests.gpu.assembler import assert_assembles, local_bytes, ptx_of
 from tests.gpu.checks import checked_on_gpu, on_gpu
-from tests.passes.test_schedules import CASES, maxima_and_positions, planes, with_holes
+from tests.passes.schedule_cases import CASES, maxima_and_positions, planes, with_holes
 from tests.support.graphs import assert_agrees, build, noise, resize
 
 GPU_CASES = CASES | {

@@ -24,7 +24,7 @@ from resample_ir.ir.tables.recipes import Axis, Combine, Coord, Filter, FixedPoi
 from resample_ir.ir.types import DType, Tensor, TensorType
 from tests.gpu.checks import checked_on_gpu
 from tests.gpu.graphs import ADD, TWO_KERNELS, X, cuda
-from tests.runtime.test_module import ANY_SIZE
+from tests.runtime.graphs import ANY_SIZE
 from tests.support.graphs import assert_agrees, build, noise, resize
 
 SHAPE = (1, 3, 1080, 1920)

@@ -12,7 +12,7 @@ from resample_ir.runtime.cuda import device as devices
 from resample_ir.runtime.cuda import kernels
 from resample_ir.runtime.cuda.module import CudaModule
 from tests.gpu.graphs import TWO_KERNELS, UP, X, cuda
-from tests.runtime.test_module import ANY_SIZE
+from tests.runtime.graphs import ANY_SIZE
 from tests.support.graphs import assert_agrees, build, noise, resize
 
 

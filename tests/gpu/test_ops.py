@@ -14,12 +14,11 @@ from resample_ir.ir.ops.sample import Sample, SampleBins, SampledAxis
 from resample_ir.ir.ops.scatter import Scatter
 from resample_ir.ir.tables.recipes import Combine, Filter, FixedPoint
 from resample_ir.ir.types import DType
-from tests.backends.test_pointwise import EXACT, REDUCTIONS, awkward
-from tests.fuzz.test_random_graphs import CHAIN_TOLERANCE
+from tests.backends.pointwise_cases import EXACT, REDUCTIONS, awkward
 from tests.gpu.assembler import assert_assembles
 from tests.gpu.checks import checked_on_gpu
-from tests.passes.test_schedules import sampled, with_holes
-from tests.support.graphs import build, noise, resize
+from tests.passes.schedule_cases import sampled, with_holes
+from tests.support.graphs import CHAIN_TOLERANCE, build, noise, resize
 from tests.support.random_graphs import RandomGraph, random_values
 
 FLOATS = [dtype for dtype in DType if dtype.is_float]

@@ -5,15 +5,9 @@ import pytest
 
 import resample_ir as rir
 from resample_ir.ir.expr import Element, Symbol, equal, maximum, ratio, select, substitute, variables
-from tests.ir.text import graph_text
+from tests.ir.text import parsed_expression
 
 H, W = Symbol("h"), Symbol("w")
-
-
-def parsed(expression):
-    attributes = f'dialect = "", operator = "", types = [], arguments = [{{key = "", value = {expression}}}]'
-    graph = rir.parse(graph_text("%x: u8[h, w]", f"extern {{{attributes}}}", "return %x"))
-    return graph.nodes[0].op.arguments[0].value
 
 
 @pytest.mark.parametrize(
@@ -46,8 +40,8 @@ def parsed(expression):
     ],
 )
 def test_an_expression_has_one_value_whether_folded_early_or_late(expression, value):
-    assert repr(substitute(parsed(expression), {H: 10, W: 4})) == repr(value)
-    assert repr(parsed(re.sub(r"\bw\b", "4", re.sub(r"\bh\b", "10", expression)))) == repr(value)
+    assert repr(substitute(parsed_expression(expression), {H: 10, W: 4})) == repr(value)
+    assert repr(parsed_expression(re.sub(r"\bw\b", "4", re.sub(r"\bh\b", "10", expression)))) == repr(value)
 
 
 def test_identities_fold_away():

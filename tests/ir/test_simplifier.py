@@ -12,8 +12,7 @@ import resample_ir as rir
 from resample_ir.frontend.common.requirements import without_idle_requirements
 from resample_ir.ir.expr import Element, Expr, Symbol, apply, substitute
 from resample_ir.ir.inequalities import Facts
-from tests.ir.test_expressions import parsed
-from tests.ir.text import graph_text
+from tests.ir.text import graph_text, parsed_expression
 
 H, W = Symbol("h"), Symbol("w")
 SIZES = [*product((0, 1, 2, 3, 7), repeat=2), (4, 5), (480, 641), (641, 480), (2**53 + 1, 2**53 + 1)]
@@ -143,7 +142,7 @@ def test_what_facts_imply_holds_wherever_they_do(seed=0, count=300):
     ],
 )
 def test_a_length_has_one_spelling(written, printed):
-    assert str(parsed(written)) == printed
+    assert str(parsed_expression(written)) == printed
 
 
 @pytest.mark.parametrize("x", [Element("gain", 0), Element("gain", 0) * 0.5])

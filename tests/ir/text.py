@@ -11,6 +11,13 @@ def graph_text(inputs, *lines, stage="import"):
     return f"rir 2 {stage}\ngraph g({inputs}) {{\n" + "".join(f"  {line}\n" for line in lines) + "}\n"
 
 
+def parsed_expression(expression):
+    """Its symbols are `h` and `w`."""
+    attributes = f'dialect = "", operator = "", types = [], arguments = [{{key = "", value = {expression}}}]'
+    graph = rir.parse(graph_text("%x: u8[h, w]", f"extern {{{attributes}}}", "return %x"))
+    return graph.nodes[0].op.arguments[0].value
+
+
 def one_node(op, attributes, operand_types, result_type):
     names = [f"%x{i}" for i in range(len(operand_types))]
     inputs = ", ".join(f"{name}: {type}" for name, type in zip(names, operand_types, strict=True))

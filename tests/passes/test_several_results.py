@@ -12,8 +12,8 @@ from resample_ir.ir.ops.pool import Pool, Window
 from resample_ir.ir.tables.recipes import Combine
 from resample_ir.ir.types import DType, TensorType
 from resample_ir.runtime.cpu.profile import kernel_runs
-from tests.backends.test_pointwise import awkward
-from tests.passes.test_schedules import WINDOWS, maxima_and_positions
+from tests.backends.pointwise_cases import awkward
+from tests.passes.schedule_cases import WINDOWS, maxima_and_positions
 from tests.support.graphs import assert_agrees, build, checked, noise, resize
 
 X = noise(3, 9, 37)

@@ -17,8 +17,8 @@ from resample_ir.ir.ops.pointwise import Mul
 from resample_ir.ir.tables.recipes import Filter
 from resample_ir.runtime.cpu import threads
 from resample_ir.runtime.planning import backends
-from tests.runtime.test_module import ANY_SIZE, LARGE, UP, X
-from tests.support.graphs import assert_agrees, build, checked, exit_code, noise, resize
+from tests.runtime.graphs import ANY_SIZE, LARGE, UP, X
+from tests.support.graphs import assert_agrees, at_once, build, checked, exit_code, noise, resize
 
 TASKS = Path("/proc/self/task")
 
@@ -27,17 +27,6 @@ TASKS = Path("/proc/self/task")
 def nothing_compiled(monkeypatch, tmp_path):
     monkeypatch.setenv("RESAMPLE_IR_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(backends, "loaded", lru_cache(4)(backends.loaded.__wrapped__))
-
-
-def at_once(function, items):
-    """A thread for each item. They start together, and take turns very often."""
-    barrier, interval = threading.Barrier(len(items)), sys.getswitchinterval()
-    sys.setswitchinterval(1e-4)
-    try:
-        with ThreadPoolExecutor(len(items), initializer=barrier.wait) as pool:
-            return list(pool.map(function, items))
-    finally:
-        sys.setswitchinterval(interval)
 
 
 def test_threads_compile_at_once():

@@ -8,7 +8,7 @@ import resample_ir as rir
 from resample_ir.runtime import module as modules
 from resample_ir.support import cores
 from resample_ir.support.cores import default_threads
-from tests.runtime.test_module import UP
+from tests.runtime.graphs import UP
 
 V2 = "30 20 0:26 {root} {top}/v2 rw,nosuid shared:4 - cgroup2 cgroup2 rw,nsdelegate\n"
 V1 = (

@@ -9,27 +9,10 @@ import pytest
 import torch
 
 import resample_ir as rir
-from resample_ir.ir.expr import Symbol
 from resample_ir.ir.ops.pointwise import Add
 from resample_ir.ir.tables.recipes import Filter
-from resample_ir.ir.types import DType, TensorType
+from tests.runtime.graphs import ANY_SIZE, LARGE, RAMP, SCALED, UP, X
 from tests.support.graphs import ARCHITECTURES, assert_agrees, build, checked, exit_code, noise, resize
-
-X = noise(2, 9, 20)
-UP = build(lambda e, x: resize(e, x, {1: 18, 2: 50}), X)
-ANY_SIZE = build(
-    lambda e, x: resize(e, x, {1: x.shape[1] * 2, 2: x.shape[2] * 2}),
-    TensorType(DType.F32, (Symbol("n"), Symbol("h"), Symbol("w"))),
-)
-SCALED = """rir 1 import
-graph scaled(%x: f32[4], %s: f32[1]) {
-  %0 = param {key = "gain", value = f32[](2.0)} : f32[]
-  %1 = interpolate %x {filter = nearest, axes = [
-      {axis = 0, size = floor(4 * %s[0]), scale = %s[0], coord = asymmetric}]} : f32[floor(4 * %s[0])]
-  %2 = mul %1, %0 : f32[floor(4 * %s[0])]
-  return %2
-}"""
-RAMP = np.float32([1, 2, 3, 4])
 
 
 def test_inputs_go_by_position_or_name():
@@ -211,9 +194,6 @@ def test_an_extern_is_refused_by_name():
 def test_a_module_that_has_run_pickles():
     module = checked(UP, X)
     assert_agrees(pickle.loads(pickle.dumps(module))(X), module(X), 0)
-
-
-LARGE = noise(3, 300, 400)
 
 
 def test_the_thread_count_changes_no_bit():

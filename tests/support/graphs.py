@@ -1,6 +1,9 @@
-"""Small graphs for the compiler's tests, and the comparison with the interpreter."""
+"""Small graphs, the comparison with the interpreter, and running a check in threads or a forked child."""
 
 import multiprocessing
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -15,6 +18,8 @@ from resample_ir.runtime.planning import backends
 from resample_ir.tools.compare import compare
 
 ARCHITECTURES = runnable_architectures()
+# For a random graph: up to eight ops, each of which may double a value and its error.
+CHAIN_TOLERANCE = 2e-5
 
 
 def build(function, *inputs):
@@ -76,3 +81,14 @@ def exit_code(function):
     code = child.exitcode
     child.kill()
     return code
+
+
+def at_once(function, items):
+    """A thread for each item. They start together, and take turns very often."""
+    barrier, interval = threading.Barrier(len(items)), sys.getswitchinterval()
+    sys.setswitchinterval(1e-4)
+    try:
+        with ThreadPoolExecutor(len(items), initializer=barrier.wait) as pool:
+            return list(pool.map(function, items))
+    finally:
+        sys.setswitchinterval(interval)
