@@ -1,7 +1,6 @@
 """Properties of the emitted code: vectors, few outside symbols, and no image size."""
 
 import re
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -15,9 +14,9 @@ from resample_ir.ir.ops.reductions import ArgMax
 from resample_ir.ir.ops.sample import Sample, SampledAxis
 from resample_ir.ir.tables.recipes import Combine, Filter, FixedPoint
 from resample_ir.ir.types import DType, TensorType
-from tests.support.graphs import assert_agrees, build, noise, resize, variants_from_now_on
+from tests.support.checks import traced_memory
+from tests.support.graphs import ALL_ARCHITECTURES, assert_agrees, build, noise, resize, variants_from_now_on
 
-ARCHITECTURES = ("x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64")
 PLANES, GRID = noise(3, 64, 128), noise(1, 64, 64)
 POOL = Pool(Combine.MAX, tuple(Window(axis, 31, taps=3, stride=2) for axis in (1, 2)))
 SAMPLE = Sample(tuple(SampledAxis(axis, Filter.LINEAR) for axis in (1, 2)))
@@ -59,15 +58,15 @@ VECTOR_INSTRUCTIONS = {
 }
 
 
-@pytest.mark.parametrize("arch", ARCHITECTURES)
+@pytest.mark.parametrize("arch", ALL_ARCHITECTURES)
 @pytest.mark.parametrize("name", VECTOR_INSTRUCTIONS)
 def test_kernels_are_made_of_vector_instructions(name, arch):
     graph, *patterns = VECTOR_INSTRUCTIONS[name]
     assembly = rir.compile(graph, arch=arch).dump("asm")
-    assert [x for x in patterns[ARCHITECTURES.index(arch)] if not re.search(x, assembly)] == []
+    assert [x for x in patterns[ALL_ARCHITECTURES.index(arch)] if not re.search(x, assembly)] == []
 
 
-@pytest.mark.parametrize("arch", ARCHITECTURES)
+@pytest.mark.parametrize("arch", ALL_ARCHITECTURES)
 @pytest.mark.parametrize("dtype", [dtype for dtype in DType if dtype.is_float])
 def test_kernels_call_nothing_but_memory_functions(arch, dtype):
     def function(e, x):
@@ -105,11 +104,8 @@ def test_a_fused_intermediate_never_exists_at_full_size():
     x = noise(21, 65, 65)
     graph = build(lambda e, x: e.reduce(ArgMax, resize(e, x, {1: 1025, 2: 1025}), [0], keep_axes=False), x)
     module = rir.compile(graph, threads=1)
-    tracemalloc.start()
-    try:
+    with traced_memory() as traced:
         labels = module(x)
-        _, peak = tracemalloc.get_traced_memory()
-    finally:
-        tracemalloc.stop()
+        _, peak = traced()
     scores_bytes = 21 * labels.size * 4
     assert peak - labels.nbytes < scores_bytes / 20

@@ -27,7 +27,15 @@ from resample_ir.ir.types import DType, TensorType
 from resample_ir.runtime.c_export import export_object
 from resample_ir.runtime.c_export.pinning import exported
 from tests.deploy.general_script import GeneralScript
-from tests.deploy.toolchain import HERE, STRICT, linked, need, output_of, results_at_any_size, tools
+from tests.deploy.toolchain import (
+    HERE,
+    assert_is_c_and_cpp,
+    linked,
+    need,
+    output_of,
+    results_at_any_size,
+    tools,
+)
 from tests.support.checks import ROOT
 from tests.support.graphs import CHAIN_TOLERANCE, assert_agrees, build, noise, resize
 from tests.support.random_graphs import RandomGraph
@@ -233,14 +241,12 @@ def test_two_processes_write_the_same_bytes_which_link_into_a_shared_library(tmp
 
 
 def test_the_names_of_lengths_and_arrays_stay_text(tmp_path):
-    need("cc", "c++")
     emit, name = Emitter(), "*/ #error x ??/\n * /"
     emit.input(name, TensorType(DType.I64, (1,)))
     total = emit.add(Add(), *(emit.input(x, f32(W)) for x in ("x", "x_shape")))
     graph = emit.finish("m", [emit.slice(total, 0, 0, Element(name, 0) * 2)])
     header = export_object(graph, tmp_path / "m.o", None, None, {})
-    for compiler, language in (("cc", ["c", "-std=c99"]), ("c++", ["c++", "-std=c++11"])):
-        output_of(compiler, *STRICT, "-fsyntax-only", "-x", *language, header)
+    assert_is_c_and_cpp(header)
     assert header.read_text().count("#error") > 1
     assert b"error" not in (tmp_path / "m.o").read_bytes()
 

@@ -20,13 +20,20 @@ from resample_ir.ir.tables.recipes import Filter
 from resample_ir.ir.types import DType, TensorType
 from resample_ir.runtime.c_export import export_object
 from tests.deploy.models import Network, Vignette, assert_close, image
-from tests.deploy.toolchain import HERE, STRICT, declared, linked, need, output_of, results_in_c
+from tests.deploy.toolchain import (
+    HERE,
+    assert_is_c_and_cpp,
+    declared,
+    linked,
+    need,
+    output_of,
+    results_in_c,
+)
 from tests.passes.schedule_cases import CASES, rescheduled
 from tests.support.checks import ROOT
-from tests.support.graphs import as_tuple, assert_agrees, build, noise, resize
+from tests.support.graphs import ALL_ARCHITECTURES, as_tuple, assert_agrees, build, noise, resize
 from tests.support.random_graphs import RandomGraph
 
-ARCHITECTURES = ("x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64")
 LIBC = {
     *("aligned_alloc", "free", "getpid", "memcpy", "memset", "sched_getaffinity"),
     *("pthread_create", "pthread_join", "sem_destroy", "sem_init", "sem_post", "sem_trywait", "sem_wait"),
@@ -47,7 +54,7 @@ def assert_like_the_interpreter(cases, folder, arch, tolerance=4e-6):
         assert_agrees(results, rir.evaluate(graph, *arrays), tolerance)
 
 
-@pytest.mark.parametrize("arch", ARCHITECTURES)
+@pytest.mark.parametrize("arch", ALL_ARCHITECTURES)
 def test_the_example_program(arch, tmp_path):
     graph, frames = rir.load(ROOT / "examples/preprocess.json"), noise(2, 1, 360, 480, 3, dtype=np.uint8)
     header = export_object(graph, tmp_path / "preprocess.o", arch, None, {"image": (1, 360, 480, 3)})
@@ -134,7 +141,7 @@ def test_contexts_statuses_and_threads(arch, language, tmp_path):
     output_of(*linked(source, tmp_path, arch, [*flags, wraps]))
 
 
-@pytest.mark.parametrize("arch", ARCHITECTURES)
+@pytest.mark.parametrize("arch", ALL_ARCHITECTURES)
 def test_an_object_needs_only_libc_and_has_three_names_and_one_word_of_state(arch, tmp_path):
     def function(e, x):
         for op in Op.registry.values():
@@ -208,15 +215,13 @@ HOSTILE = [
     ("stem", "prefix"), [("3 my-model.v2", "3_my_model_v2"), ("图", "u56fe"), ("-", "model")]
 )
 def test_names_stay_text(stem, prefix, tmp_path):
-    need("cc", "c++")
     inputs = ", ".join(f"%{json.dumps(name)}: i64[2]" for name in HOSTILE)
     x = f"%{json.dumps(HOSTILE[0])}"
     node = f"%0 = bounded {x}, {x} : i64[2] from {json.dumps(''.join(HOSTILE))}"
     graph = rir.parse(f"rir 1 import\ngraph g({inputs}) {{\n{node}\nreturn %0, %0, %0\n}}")
     graph = replace(graph, name="".join(HOSTILE), output_names=tuple(HOSTILE[:3]))
     header = export_object(graph, tmp_path / f"{stem}.o", None, None, {})
-    for compiler, language in (("cc", ["c", "-std=c99"]), ("c++", ["c++", "-std=c++11"])):
-        output_of(compiler, *STRICT, "-fsyntax-only", "-x", *language, header)
+    assert_is_c_and_cpp(header)
     assert len(declared(header)) == len(HOSTILE) + 3
     shown = re.findall(r'/\* Input (".*"): i64', header.read_text(encoding="ascii"))
     assert list(map(json.loads, shown)) == HOSTILE

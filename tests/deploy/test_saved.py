@@ -6,7 +6,6 @@ import random
 import struct
 import subprocess
 import sys
-import tracemalloc
 import warnings
 import zipfile
 from pathlib import Path
@@ -20,7 +19,7 @@ from resample_ir.backends.llvm.core.jit import runnable_architectures
 from resample_ir.frontend.saved import read_saved
 from resample_ir.ir.types import DType
 from tests.deploy.models import Network, Vignette, assert_close, image
-from tests.support.checks import ROOT
+from tests.support.checks import ROOT, traced_memory
 from tests.support.graphs import build, noise
 
 # Written by release 0.1.0. Never write it again: every later release must open it as it is.
@@ -222,13 +221,10 @@ BAD_FILES = {
 def test_a_bad_file_is_refused_by_name_in_little_memory(message, path):
     path.write_bytes(BAD_FILES[message]())
     rir.load_module(FIXTURE)  # builds the parser, which is slow while memory is traced
-    tracemalloc.start()
-    try:
+    with traced_memory() as traced:
         with pytest.raises(rir.ResampleError, match=f"m.rirm: {message}"):
             rir.load_module(path)
-        assert tracemalloc.get_traced_memory()[1] < 4 << 20
-    finally:
-        tracemalloc.stop()
+        assert traced()[1] < 4 << 20
 
 
 @pytest.mark.parametrize("compression", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])

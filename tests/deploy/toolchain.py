@@ -50,6 +50,12 @@ def linked(source, folder, arch=None, flags=()):
     return [*emulator, program]
 
 
+def assert_is_c_and_cpp(header):
+    need("cc", "c++")
+    for compiler, language in (("cc", ["c", "-std=c99"]), ("c++", ["c++", "-std=c++11"])):
+        output_of(compiler, *STRICT, "-fsyntax-only", "-x", *language, header)
+
+
 def declared(header):
     """By what a header says: the macro stem, shape, strides and bytes of each array, in order."""
     arrays = {}

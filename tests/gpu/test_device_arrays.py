@@ -179,7 +179,7 @@ def test_pillows_alpha_and_sixteen_bits(arrays, shape, dtype):
     assert np.array_equal(arrays.get(result), Image.fromarray(x).resize((17, 5), Image.Resampling.LANCZOS))
 
 
-def test_a_channels_last_cupy_array_needs_axes(libraries, stand_in, monkeypatch):
+def test_a_channels_last_cupy_array_needs_axes(stand_in, monkeypatch):
     x = CuPyImitation(stand_in, monkeypatch).put(noise(9, 20, 3))
     for call in lambda: rir.resize(x, scale=2), lambda: rir.warp(x, np.eye(3)):
         with pytest.raises(rir.ResampleError, match="looks like channels"):

@@ -1,6 +1,5 @@
 """What works without a driver or a card, and how a missing or unfit one is named."""
 
-import multiprocessing
 import sys
 from contextlib import nullcontext
 
@@ -10,6 +9,7 @@ import resample_ir as rir
 from resample_ir.runtime.cuda import device as devices
 from resample_ir.runtime.cuda import driver
 from tests.gpu.graphs import UP, X, cuda
+from tests.support.graphs import exit_code
 
 
 def test_compiling_and_dumping_need_no_driver(monkeypatch):
@@ -76,10 +76,7 @@ def test_only_a_call_starts_the_driver_and_then_a_fork_is_refused(stand_in):
             with expectation:
                 module(X)
 
-        child = multiprocessing.get_context("fork").Process(target=call)
-        child.start()
-        child.join(60)
-        assert child.exitcode == 0
+        assert exit_code(call) == 0
 
     module = cuda(UP)
     assert not stand_in.calls

@@ -18,7 +18,6 @@ from resample_ir.backends.ptx import launch
 from resample_ir.backends.ptx.threads import reciprocal
 from resample_ir.ir.expr import Symbol
 from resample_ir.ir.loops.schedule import Channels, Order
-from resample_ir.ir.loops.strides import dense_strides
 from resample_ir.ir.ops.pointwise import Mul, Neg
 from resample_ir.ir.ops.pool import Window
 from resample_ir.ir.ops.reductions import ArgMax
@@ -29,7 +28,14 @@ from resample_ir.passes.schedule.gpu import candidates
 from resample_ir.runtime.planning.inspection import inspected
 from tests.gpu.assembler import assert_assembles, local_bytes, ptx_of
 from tests.gpu.checks import checked_on_gpu, on_gpu
-from tests.passes.schedule_cases import CASES, maxima_and_positions, planes, with_holes
+from tests.passes.schedule_cases import (
+    CASES,
+    last_kernel,
+    maxima_and_positions,
+    planes,
+    with_holes,
+    with_schedule,
+)
 from tests.support.graphs import assert_agrees, build, noise, resize
 
 GPU_CASES = CASES | {
@@ -61,24 +67,15 @@ GPU_CASES = CASES | {
 def rescheduled(graph, x):
     """The tiled graph under each kind of candidate schedule. The kinds take the sizes of tile in turn."""
     tiled = rir.parse(rir.compile(graph, target="cuda", arch="sm_80").dump("tile", {"x": x}))
-    *others, kernel = tiled.nodes
-    strides = [
-        x.strides if value is tiled.inputs[0] else dense_strides(value.shape, None, value.dtype.itemsize)
-        for value in kernel.operands
-    ]
+    kernel, strides = last_kernel(tiled, x)
     kinds = defaultdict(list)
     for schedule in inspected(
-        lambda recorder: candidates(
-            *lower(kernel.op, strides, partial(native_tables, recorder), gathers=True)
-        )
+        lambda recorder: candidates(*lower(kernel, strides, partial(native_tables, recorder), gathers=True))
     ):
         kinds[replace(schedule, tile=0, strip=0)].append(schedule)
     for number, alike in enumerate(kinds.values()):
         schedule = alike[number % len(alike)]
-        yield (
-            schedule,
-            replace(tiled, nodes=(*others, replace(kernel, op=replace(kernel.op, schedules=(schedule,))))),
-        )
+        yield schedule, with_schedule(tiled, schedule)
 
 
 @pytest.mark.parametrize("name", GPU_CASES)

@@ -184,23 +184,33 @@ CASES = {
 }
 
 
+def last_kernel(tiled, x):
+    """Its op and the strides of its operands, when `x` is the graph's input."""
+    node = tiled.nodes[-1]
+    return node.op, [
+        x.strides if value is tiled.inputs[0] else dense_strides(value.shape, None, value.dtype.itemsize)
+        for value in node.operands
+    ]
+
+
+def with_schedule(tiled, schedule):
+    """The graph, with `schedule` for its last kernel."""
+    *others, node = tiled.nodes
+    return replace(tiled, nodes=(*others, replace(node, op=replace(node.op, schedules=(schedule,)))))
+
+
 def rescheduled(graph, x, arch, vectors_in_a_tile=2, stream=False):
     """The tiled graph under each candidate schedule, cut into small tasks."""
     tiled = rir.parse(rir.compile(graph, arch=arch).dump("tile", {"x": x}))
-    *others, kernel = tiled.nodes
-    strides = [
-        x.strides if value is tiled.inputs[0] else dense_strides(value.shape, None, value.dtype.itemsize)
-        for value in kernel.operands
-    ]
+    kernel, strides = last_kernel(tiled, x)
 
     def legal(recorder):
         target = find_target(arch)
-        (nest,) = lower(kernel.op, strides, partial(native_tables, recorder))
+        (nest,) = lower(kernel, strides, partial(native_tables, recorder))
         schedules = [x.schedule for x in candidates(nest, sensible_rows(nest, target), target) if x.is_legal]
         return [schedule for schedule in schedules if nest.can_stream(schedule) or not stream]
 
     for schedule in inspected(legal):
         tile = vectors_in_a_tile * schedule.row_step
         schedule = replace(schedule, tile=tile, strip=3, parallel=True, stream=stream)
-        node = replace(kernel, op=replace(kernel.op, schedules=(schedule,)))
-        yield schedule, replace(tiled, nodes=(*others, node))
+        yield schedule, with_schedule(tiled, schedule)

@@ -26,41 +26,35 @@ def test_every_schedule_agrees_between_guard_pages(name, arch, monkeypatch):
             assert_agrees(module(guarded(x, at_end, writeable=False), out=out), expected)
 
 
-@pytest.mark.parametrize("vectors_in_a_tile", [1, 1000])
-@pytest.mark.parametrize(
-    "name", ["growing planes", "bytes, growing", "sampled planes", "many channels, reduced"]
-)
-def test_a_streamed_result_may_start_anywhere_in_a_cache_line(name, vectors_in_a_tile):
+def assert_streams(name, vectors_in_a_tile, *offsets_of_each_result):
+    """Each streamed schedule fills results that start at these offsets, and writes nothing beside them."""
     x, function = CASES[name]
     graph = build(function, x)
-    expected, like = rir.evaluate(graph, x), rir.compile(graph)(x)
+    expected, likes = rir.evaluate(graph, x), as_tuple(rir.compile(graph)(x))
     streamed = [tiled for _, tiled in rescheduled(graph, x, None, vectors_in_a_tile, stream=True)]
     assert streamed
     for module in (rir.compile(tiled, threads=2) for tiled in streamed):
-        for offset in range(64, 128):
-            block = np.full(like.nbytes + 256, 0xAB, np.uint8)
-            assert_agrees(
-                module(x, out=np.ndarray(like.shape, like.dtype, block, offset, like.strides)), expected
-            )
-            assert set(block[:offset]) | set(block[offset + like.nbytes :]) == {0xAB}
-
-
-@pytest.mark.parametrize("vectors_in_a_tile", [1, 1000])
-@pytest.mark.parametrize("name", ["max pool with indices", "max pool of pixels with indices"])
-def test_several_results_are_streamed_apart(name, vectors_in_a_tile):
-    x, function = CASES[name]
-    graph = build(function, x)
-    expected, likes = rir.evaluate(graph, x), rir.compile(graph)(x)
-    streamed = [tiled for _, tiled in rescheduled(graph, x, None, vectors_in_a_tile, stream=True)]
-    assert streamed
-    for module in (rir.compile(tiled, threads=2) for tiled in streamed):
-        for offsets in zip(range(64, 128, 4), range(184, 56, -8), strict=True):
+        for offsets in zip(*offsets_of_each_result, strict=True):
             blocks = [np.full(like.nbytes + 256, 0xAB, np.uint8) for like in likes]
             places = list(zip(likes, blocks, offsets, strict=True))
             out = [np.ndarray(y.shape, y.dtype, block, offset, y.strides) for y, block, offset in places]
             assert_agrees(module(x, out=out), expected)
             for like, block, offset in places:
                 assert set(block[:offset]) | set(block[offset + like.nbytes :]) == {0xAB}
+
+
+@pytest.mark.parametrize("vectors_in_a_tile", [1, 1000])
+@pytest.mark.parametrize(
+    "name", ["growing planes", "bytes, growing", "sampled planes", "many channels, reduced"]
+)
+def test_a_streamed_result_may_start_anywhere_in_a_cache_line(name, vectors_in_a_tile):
+    assert_streams(name, vectors_in_a_tile, range(64, 128))
+
+
+@pytest.mark.parametrize("vectors_in_a_tile", [1, 1000])
+@pytest.mark.parametrize("name", ["max pool with indices", "max pool of pixels with indices"])
+def test_several_results_are_streamed_apart(name, vectors_in_a_tile):
+    assert_streams(name, vectors_in_a_tile, range(64, 128, 4), range(184, 56, -8))
 
 
 @pytest.mark.parametrize(("side", "streamed"), [(300, False), (3000, True)])

@@ -1,7 +1,5 @@
 """Freed results are used again, and live ones never are."""
 
-import tracemalloc
-
 import numpy as np
 import pytest
 import torch
@@ -10,6 +8,7 @@ import resample_ir as rir
 from resample_ir.ir.ops.pointwise import Neg
 from resample_ir.runtime import memory
 from resample_ir.runtime.memory import MOST_SPARE_BYTES
+from tests.support.checks import traced_memory
 from tests.support.graphs import build, noise
 
 X = noise(700, 700)
@@ -18,12 +17,9 @@ NEGATE = rir.compile(build(lambda e, x: e.add(Neg(), x), X))
 
 def test_a_freed_result_is_used_again():
     NEGATE(X)
-    tracemalloc.start()
-    try:
+    with traced_memory() as traced:
         result = NEGATE(X)
-        _, peak = tracemalloc.get_traced_memory()
-    finally:
-        tracemalloc.stop()
+        _, peak = traced()
     assert peak < result.nbytes / 10
     assert result.ctypes.data % 64 == 0
 
@@ -43,10 +39,7 @@ def test_little_is_kept(monkeypatch):
     monkeypatch.setattr(memory, "_blocks", ())  # older blocks would not be traced
     x = np.broadcast_to(np.float32(1), (MOST_SPARE_BYTES // 4 // 3,))
     module = rir.compile(build(lambda e, x: e.add(Neg(), x), x))
-    tracemalloc.start()
-    try:
+    with traced_memory() as traced:
         assert len([module(x) for _ in range(6)]) == 6
-        kept, peak = tracemalloc.get_traced_memory()
-    finally:
-        tracemalloc.stop()
+        kept, peak = traced()
     assert kept < 1.1 * MOST_SPARE_BYTES < peak

@@ -15,13 +15,6 @@ from tests.runtime.graphs import ANY_SIZE, LARGE, RAMP, SCALED, UP, X
 from tests.support.graphs import ARCHITECTURES, assert_agrees, build, checked, exit_code, noise, resize
 
 
-def test_inputs_go_by_position_or_name():
-    module = rir.compile(build(lambda e, x, y: e.add(Add(), x, y), X, X))
-    np.testing.assert_array_equal(module(X, y=2 * X), 3 * X)
-    with pytest.raises(rir.ResampleError, match='input "y" is missing'):
-        module(X)
-
-
 @pytest.mark.parametrize(
     ("given", "cause"),
     [

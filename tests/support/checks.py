@@ -2,6 +2,8 @@
 
 import os
 import re
+import tracemalloc
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -37,3 +39,13 @@ def op_names(graph):
 def skip_for_want_of(program):
     """CI installs the programs that tests need, so there a missing one is a failure."""
     (pytest.fail if os.environ.get("RIR_REQUIRE_TOOLCHAINS") else pytest.skip)(f"needs {program}")
+
+
+@contextmanager
+def traced_memory():
+    """Gives a function that tells the bytes allocated within the block: those still held, and the peak."""
+    tracemalloc.start()
+    try:
+        yield tracemalloc.get_traced_memory
+    finally:
+        tracemalloc.stop()

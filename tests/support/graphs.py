@@ -17,6 +17,7 @@ from resample_ir.ir.types import DType, TensorType
 from resample_ir.runtime.planning import backends
 from resample_ir.tools.compare import compare
 
+ALL_ARCHITECTURES = ("x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64")
 ARCHITECTURES = runnable_architectures()
 # For a random graph: up to eight ops, each of which may double a value and its error.
 CHAIN_TOLERANCE = 2e-5
