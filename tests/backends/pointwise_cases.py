@@ -37,3 +37,10 @@ def awkward(dtype):
     sizes = [0, 1e-40, 6e-8, 0.1, 0.5, 1, 1.5, 2.5, 127.9, 255.5, 300, 65520, 2**31, 3e9, 2**63, 1e30, np.inf]
     with np.errstate(over="ignore"):
         return np.array([np.nan, *sizes, *(-size for size in sizes)], np.float64).astype(dtype.numpy)
+
+
+def exact_ops_and_casts(emit, x, y):
+    results = [emit.add(op(), *(x, y)[: op.arity]) for op in EXACT if x.dtype in op.accepts]
+    results.append(emit.add(pointwise.Where(), emit.add(pointwise.Less(), x, y), x, y))
+    results.append(emit.add(pointwise.Choose(), emit.cast(y, DType.I32), x, y, emit.scalar(1, x.dtype)))
+    return results + [emit.cast(x, to) for to in DType]

@@ -10,7 +10,7 @@ from resample_ir.ir.ops import pointwise, reductions
 from resample_ir.ir.ops.pool import Divisor, Pool, Window
 from resample_ir.ir.tables.recipes import Combine
 from resample_ir.ir.types import DType
-from tests.backends.pointwise_cases import EXACT, INEXACT, REDUCTIONS, awkward
+from tests.backends.pointwise_cases import INEXACT, REDUCTIONS, awkward, exact_ops_and_casts
 from tests.support.graphs import ARCHITECTURES, assert_agrees, build, checked
 
 each_architecture = pytest.mark.parametrize("arch", ARCHITECTURES)
@@ -20,14 +20,8 @@ each_dtype = pytest.mark.parametrize("dtype", DType)
 @each_architecture
 @each_dtype
 def test_exact_ops_and_casts(arch, dtype):
-    def everything(emit, x, y):
-        results = [emit.add(op(), *(x, y)[: op.arity]) for op in EXACT if dtype in op.accepts]
-        results.append(emit.add(pointwise.Where(), emit.add(pointwise.Less(), x, y), x, y))
-        results.append(emit.add(pointwise.Choose(), emit.cast(y, DType.I32), x, y, emit.scalar(1, dtype)))
-        return results + [emit.cast(x, to) for to in DType]
-
     x, y = np.array(list(itertools.product(awkward(dtype), repeat=2)), dtype.numpy).T.copy()
-    checked(build(everything, x, y), x, y, tolerance=0, arch=arch)
+    checked(build(exact_ops_and_casts, x, y), x, y, tolerance=0, arch=arch)
 
 
 @each_architecture

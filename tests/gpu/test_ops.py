@@ -14,7 +14,7 @@ from resample_ir.ir.ops.sample import Sample, SampleBins, SampledAxis
 from resample_ir.ir.ops.scatter import Scatter
 from resample_ir.ir.tables.recipes import Combine, Filter, FixedPoint
 from resample_ir.ir.types import DType
-from tests.backends.pointwise_cases import EXACT, REDUCTIONS, awkward
+from tests.backends.pointwise_cases import REDUCTIONS, awkward, exact_ops_and_casts
 from tests.gpu.assembler import assert_assembles
 from tests.gpu.checks import checked_on_gpu
 from tests.passes.schedule_cases import sampled, with_holes
@@ -34,14 +34,9 @@ def values(dtype, *shape):
 
 @each_dtype
 def test_exact_ops_and_casts(device, dtype):
-    def everything(emit, x, y):
-        results = [emit.add(op(), *(x, y)[: op.arity]) for op in EXACT if dtype in op.accepts]
-        results.append(emit.add(pointwise.Where(), emit.add(pointwise.Less(), x, y), x, y))
-        return results + [emit.cast(x, to) for to in DType]
-
     pairs = np.array(list(itertools.product(awkward(dtype), repeat=2)), dtype.numpy)
     x, y = np.resize(pairs, (2**17, 2)).T.copy()  # enough for each thread to take a vector
-    checked_on_gpu(device, graph := build(everything, x, y), x, y, tolerance=0)
+    checked_on_gpu(device, graph := build(exact_ops_and_casts, x, y), x, y, tolerance=0)
     if device:
         assert_assembles(graph, [x, y], "sm_80")  # which has fewer instructions for the 16-bit types
 
@@ -50,6 +45,7 @@ def test_exact_ops_and_casts(device, dtype):
 def test_functions_that_are_emitted_as_arithmetic(device, dtype):
     def functions(emit, x):
         results = [emit.add(op(), x) for op in (pointwise.Exp, pointwise.Sigmoid, pointwise.Log)]
+        results += [emit.add(op(), x) for op in (pointwise.Sin, pointwise.Cos, pointwise.Tanh)]
         return [*results, emit.add(pointwise.Pow(), x, x)]
 
     x = np.concatenate([np.linspace(-0.5, 0.69, 300), [0, np.nan, -np.inf]]).astype(dtype.numpy)
