@@ -33,7 +33,7 @@ INTEGER = re.compile(r"(?:(?<== )|(?<=, )|(?<=\())-?\d+(?![\w.])")
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_each_edit_of_an_index_is_refused_or_right(name, monkeypatch):
     text = re.sub(r"# .*", "", rir.compile(build(FUNCTIONS[name], X)).dump("tile"))
-    numbers = list(INTEGER.finditer(text))
+    numbers, accepted = list(INTEGER.finditer(text)), 0
     assert len(numbers) > 4
     for number in numbers:
         old = int(number[0])
@@ -45,6 +45,8 @@ def test_each_edit_of_an_index_is_refused_or_right(name, monkeypatch):
                 result = rir.compile(graph)(x)
             if result is not None:
                 assert_agrees(result, rir.evaluate(graph, x))
+                accepted += 1
+    assert accepted
 
 
 @pytest.mark.parametrize(
