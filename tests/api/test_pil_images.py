@@ -2,6 +2,7 @@
 
 import io
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
@@ -72,7 +73,7 @@ def test_a_file_that_is_not_loaded_yet_keeps_its_palette_and_transparency():
 
 def test_another_library_gives_its_own_pixels():
     image = picture("RGB")
-    expected = rir.resize(np.asarray(image), (17, 40), axes=(0, 1), like="opencv")
+    expected = cv2.resize(np.asarray(image), (40, 17))
     np.testing.assert_array_equal(rir.resize(image, (17, 40), like="opencv"), expected)
 
 

@@ -154,6 +154,7 @@ def test_resampling_that_only_onnxruntime_defines_is_compiled(opset, body):
         f"{GROW} (a, , slightly)",
     ],
 )
+@pytest.mark.usefixtures("real_borders")
 def test_a_form_that_onnxruntime_has_wrong_is_compiled_even_where_it_does_not_pay(node):
     body = f"a = Conv (x, weights)  b = {node}  y = Conv (b, weights)"
     constants = {"weights": noise(2, 2, 1, 1), "slightly": f32(1, 1, 1.05, 1.05)}

@@ -152,5 +152,5 @@ def test_importing_leaves_pytorchs_shape_inference_alone():
 
 
 def test_the_converters_need_no_torch():
-    code = "import sys, resample_ir.frontend.torch.size_text; sys.exit('torch' in sys.modules)"
+    code = "import sys, resample_ir.frontend.torch.aten.converters; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

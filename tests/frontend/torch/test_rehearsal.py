@@ -257,7 +257,8 @@ OWN_RANDOM, OWN_GENERATOR = random.Random(0), np.random.default_rng(0)
 )
 def test_python_and_numpy_randomness_is_refused_and_uses_up_no_draw(draw, cause):
     def states():
-        return random.getstate(), np.random.get_state()[1:3], OWN_RANDOM.getstate()
+        shared = random.getstate(), np.random.get_state()[1:3]
+        return *shared, OWN_RANDOM.getstate(), OWN_GENERATOR.bit_generator.state
 
     before = states()
     with pytest.raises(rir.ResampleError, match=cause):
