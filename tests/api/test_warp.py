@@ -17,14 +17,8 @@ from resample_ir.api import warping
 from resample_ir.backends.llvm.core.loading import loaded
 from resample_ir.ir.types import DType
 from resample_ir.tools.compare import compare, tolerance
+from tests.api.warps import SCIPY_MODES, about_the_centre, mapped, noise, scattered, turned
 
-SCIPY_MODES = {
-    "constant": "grid-constant",
-    "border": "nearest",
-    "reflect": "mirror",
-    "symmetric": "reflect",
-    "wrap": "grid-wrap",
-}
 IDENTITY = [[1, 0, 0], [0, 1, 0]]
 HOMOGRAPHY = np.array([[1.1, 0.2, -2.3], [-0.15, 0.9, 1.4], [0.004, -0.007, 1.05]])
 
@@ -41,25 +35,6 @@ def modules(monkeypatch):
     monkeypatch.setattr(warping, "compiled_warp", recording)
     warping._familiar.clear()
     return used
-
-
-def noise(*shape, dtype=np.float32):
-    return np.random.default_rng(shape).uniform(-1, 1, shape).astype(dtype)
-
-
-def scattered(size, lengths):
-    """A grid that reaches well beyond an image of `lengths`, in 64ths so that float32 holds it."""
-    lengths = np.array(lengths[::-1])
-    return np.float32(np.round(64 * lengths * (0.5 + 1.7 * noise(*size, len(lengths)))) / 64)
-
-
-def about_the_centre(rotation, shape):
-    centre = (np.array(shape[::-1]) - 1) / 2
-    return np.column_stack([rotation, centre - rotation @ centre])
-
-
-def turned(degrees, shape):
-    return about_the_centre(Rotation.from_euler("z", degrees, degrees=True).as_matrix()[:2, :2], shape)
 
 
 def pixel_positions(size):
@@ -79,10 +54,7 @@ def scipy_affine(x, matrix, size=None, order=1, padding="constant", fill=0):
 
 
 def scipy_sample(x, grid, order=1, padding="constant", fill=0):
-    positions = np.moveaxis(np.float64(grid), -1, 0)[::-1]
-    return ndimage.map_coordinates(
-        np.float64(x), positions, order=order, mode=SCIPY_MODES[padding], cval=fill
-    )
+    return mapped(np.float64(x), np.float64(grid), order, mode=SCIPY_MODES[padding], cval=fill)
 
 
 def keys_sample(x, grid, padding="constant", fill=0, a=-0.75):

@@ -1,4 +1,4 @@
-"""`rir.warp(mode="spline")` against scipy's order 3, and grids that are points or slices."""
+"""`rir.warp(mode="spline")` against scipy's order 3."""
 
 import numpy as np
 import pytest
@@ -6,13 +6,9 @@ import torch
 from scipy import ndimage
 
 import resample_ir as rir
-from tests.api.test_warp import SCIPY_MODES, noise, scattered, turned
+from tests.api.warps import SCIPY_MODES, mapped, noise, scattered, turned
 
 SPLINE_MODES = SCIPY_MODES | {"constant": "constant"}
-
-
-def mapped(x, grid, order=3, **options):
-    return ndimage.map_coordinates(x, np.moveaxis(grid, -1, 0)[::-1], order=order, **options)
 
 
 @pytest.mark.parametrize("padding", SPLINE_MODES)
@@ -61,34 +57,3 @@ def test_gradients():
     x = torch.rand(5, 6, dtype=torch.float64, requires_grad=True)
     grid = (torch.rand(3, 2, 2, dtype=torch.float64) * 4).requires_grad_()
     assert torch.autograd.gradcheck(lambda x, grid: rir.warp(x, grid=grid, mode="spline"), (x, grid))
-
-
-@pytest.mark.parametrize(("mode", "order"), [("linear", 1), ("spline", 3)])
-@pytest.mark.parametrize(
-    ("lengths", "size"), [((12, 13), (50,)), ((7, 8, 9), (50,)), ((7, 8, 9), (6, 11))], ids=str
-)
-def test_points_and_slices(lengths, size, mode, order):
-    x, grid, axes = noise(*lengths), scattered(size, lengths), tuple(range(len(lengths)))
-
-    def warp(x, grid):
-        return rir.warp(x, grid=grid, axes=axes, mode=mode, padding="reflect")
-
-    for run in (warp, rir.jit(warp)):
-        found = run(x, grid)
-        assert found.shape == size
-        np.testing.assert_allclose(found, mapped(x, grid, order, mode="mirror"), 0, 2e-6)
-
-
-def test_points_keep_the_other_axes():
-    x, points, colour = noise(3, 12, 13), scattered((20,), (12, 13)), [1.0, 2.0, 3.0]
-    expected = np.stack([mapped(x[n], points, 1, mode="grid-constant", cval=colour[n]) for n in range(3)])
-    np.testing.assert_allclose(rir.warp(x, grid=points, fill=colour), expected, 0, 1e-6)
-    last = rir.warp(x.transpose(1, 2, 0), grid=points, axes=(0, 1), fill=colour)
-    np.testing.assert_allclose(last, expected.T, 0, 1e-6)
-    followed = rir.warp(torch.from_numpy(x), grid=points, fill=torch.tensor(colour, requires_grad=True))
-    np.testing.assert_allclose(followed.detach(), expected, 0, 1e-6)
-
-
-def test_points_take_no_size():
-    with pytest.raises(rir.ResampleError, match=r"fewer than 2 axes of positions.*give no size"):
-        rir.warp(noise(5, 6), grid=noise(4, 2), size=(1, 4))

@@ -5,19 +5,14 @@ from random import Random
 import numpy as np
 import pytest
 import torch
-from PIL import Image
 
 import resample_ir as rir
 from resample_ir.api import resizing
 from resample_ir.runtime.planning.planner import Planner
+from tests.frontend.presets.by_pillow import FILTERS, pillow
 from tests.frontend.presets.cases import check, graph_of, noise
-from tests.frontend.presets.test_pillow import FILTERS
 
 OPTIONS = {"axes": (0, 1), "like": "pillow"}
-
-
-def pillow(x, size, mode, box):
-    return np.asarray(Image.fromarray(x).resize(size[::-1], FILTERS[mode], box))
 
 
 def drawn_box(rng, height, width):

@@ -6,20 +6,8 @@ import torch
 from PIL import Image, ImageOps
 
 import resample_ir as rir
+from tests.frontend.presets.by_pillow import FILTERS, pillow
 from tests.frontend.presets.cases import check, noise, scales, sizes
-
-FILTERS = {
-    "nearest": Image.Resampling.NEAREST,
-    "bilinear": Image.Resampling.BILINEAR,
-    "bicubic": Image.Resampling.BICUBIC,
-    "lanczos": Image.Resampling.LANCZOS,
-    "box": Image.Resampling.BOX,
-    "hamming": Image.Resampling.HAMMING,
-}
-
-
-def pillow(x, size, mode):
-    return np.asarray(Image.fromarray(x).resize(size[::-1], FILTERS[mode]))
 
 
 def check_pillow(x, size, mode, tolerance=0):
