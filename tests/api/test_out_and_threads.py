@@ -1,4 +1,4 @@
-"""`out` and `threads` of `resize` and `warp`."""
+"""`out` and `threads` of `resize` and `warp`, and `out` under autograd."""
 
 import numpy as np
 import pytest
@@ -7,6 +7,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 import resample_ir as rir
 from resample_ir.runtime.planning.planner import Planner
+from tests.frontend.torch.eager import compiled, up
 
 X = np.arange(2 * 9 * 12, dtype=np.float32).reshape(2, 9, 12)
 SHIFT = np.array([[1.0, 0, 1], [0, 1, 0]])
@@ -103,3 +104,12 @@ def test_threads_reach_the_plan(name, is_traced, monkeypatch):
 def test_bad_threads_are_refused(call, expected, threads):
     with pytest.raises(rir.ResampleError, match=r"^(resize|warp): threads must be a whole number from 1 up"):
         call(X, threads=threads)
+
+
+def test_autograd_notices_that_out_was_overwritten():
+    x = torch.tensor(X[None])
+    module, out = compiled(up, x), up(x)
+    loss = (out * torch.ones(1, requires_grad=True)).sum()
+    module(x * 0, out=out)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()

@@ -1,3 +1,5 @@
+"""One graph for many sizes, and the sizes that it refuses."""
+
 import io
 
 import pytest

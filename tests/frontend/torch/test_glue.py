@@ -141,6 +141,24 @@ def test_reductions(dtype):
     assert_matches_eager(model, noise(2, 4, 5, dtype=dtype), relative=True)
 
 
+def test_norms():
+    def model(x):
+        return x.norm(dim=1), x.norm(1, (0, -1), True), x.norm()
+
+    assert_matches_eager(model, noise(2, 3, 7, 19), relative=True)
+
+
+def test_functions_and_logic():
+    def model(x):
+        odd = x / x.round()
+        logic = odd.isfinite().all(1), odd.isinf().any(-1, keepdim=True), odd.any()
+        maths = x.sin(), x.cos(), x.tan(), x.tanh(), x.exp2(), x.abs().log10(), x.deg2rad(), x.rad2deg()
+        return *logic, *maths, torch.linalg.cross(x, x.flip(0), dim=1)
+
+    assert_matches_eager(model, noise(2, 3, 7, 19), relative=True)
+    assert_matches_eager(torch.log2, 2.0 ** torch.arange(-30, 30), exact=True)
+
+
 def _assign_channel(y):
     y[:, 0] = 0
 

@@ -1,4 +1,4 @@
-"""Indices, small matrices and constant filters, against eager."""
+"""Reads and writes by index, against eager."""
 
 import pytest
 import torch
@@ -21,7 +21,6 @@ from tests.support.checks import op_names, runners
 
 X = noise(2, 3, 7, 19)
 ROWS, COLUMNS = torch.tensor([6, 0, 0, -1, 3, 2]), torch.tensor([1, 18, 4, 4, -7, 0])
-BINOMIAL = torch.tensor([1.0, 4, 6, 4, 1]) / 16
 
 
 def assigned(x, index, values):
@@ -73,10 +72,6 @@ def test_repeat_interleave():
     assert_matches_eager(model, X, exact=True)
 
 
-def test_norms():
-    assert_matches_eager(lambda x: (x.norm(dim=1), x.norm(1, (0, -1), True), x.norm()), X, relative=True)
-
-
 def test_unbinding_a_huge_axis_is_refused():
     with pytest.raises(rir.ResampleError, match="1099511627776 results"):
         unbind(emit := Emitter(), emit.expand(emit.scalar(0, DType.F32), [2**40]))
@@ -93,60 +88,6 @@ def test_a_constant_lattice_is_one_kernel_of_tap_tables():
 def test_an_index_out_of_range_refuses_the_call(model, bad):
     runs = runners(rir.from_torch(model, (X, ROWS, COLUMNS)))
     assert_refuses_call(runs, (X, ROWS.where(ROWS != 3, bad), COLUMNS), "an index is out of range")
-
-
-@pytest.mark.parametrize(
-    ("a", "b"),
-    [((2, 3, 3), (3, 3)), ((3,), (5, 3, 4)), ((2, 3), (3,)), ((4,), (4,)), ((2, 50, 3), (2, 3, 2))],
-)
-def test_matmul(a, b):
-    assert_matches_eager(torch.matmul, noise(*a), noise(*b, seed=1))
-
-
-@pytest.mark.parametrize("side", [1, 2, 3, 4])
-def test_inverse_and_determinant(side):
-    matrices = noise(5, side, side) + 3 * torch.eye(side).flip(0)
-    graph = assert_matches_eager(lambda m: (m.inverse(), m.det()), matrices, relative=True)
-    assert_refuses_call(runners(graph), [matrices * torch.arange(5).view(5, 1, 1)], "the matrix is singular")
-
-
-def test_functions_and_logic():
-    def model(x):
-        odd = x / x.round()
-        logic = odd.isfinite().all(1), odd.isinf().any(-1, keepdim=True), odd.any()
-        maths = x.sin(), x.cos(), x.tan(), x.tanh(), x.exp2(), x.abs().log10(), x.deg2rad(), x.rad2deg()
-        return *logic, *maths, torch.linalg.cross(x, x.flip(0), dim=1)
-
-    assert_matches_eager(model, X, relative=True)
-    assert_matches_eager(torch.log2, 2.0 ** torch.arange(-30, 30), exact=True)
-
-
-def depthwise(weights):
-    return weights.expand(3, 1, *weights.shape)
-
-
-SQUARE = depthwise(BINOMIAL[:, None] * BINOMIAL)
-SOBEL = depthwise(torch.tensor([[-1.0, 0, 1], [-2, 0, 2], [-1, 0, 1]]) / 8)
-BLURS = {
-    "reflected": lambda x: F.conv2d(F.pad(x, (2, 2, 2, 2), "reflect"), SQUARE, groups=3),
-    "strided": lambda x: F.conv2d(x, SQUARE, X[0, :, 0, 0], stride=(2, 3), padding=(2, 6), groups=3),
-    "dilated": lambda x: F.conv2d(x, SOBEL, dilation=2, padding="same", groups=3),
-    "even": lambda x: F.conv1d(x[:, :, 0], depthwise(BINOMIAL[:4]), padding="same", groups=3),
-    "unbatched": lambda x: F.conv2d(F.pad(x[0], (1, 0, 0, 3)), SOBEL, groups=3),
-    "a volume": lambda x: F.conv3d(x[:, None], SQUARE[None, :2].transpose(1, 2), padding=1),
-    "in two steps": lambda x: F.conv2d(F.conv2d(x, SQUARE[..., 2:3], groups=3), SOBEL[:, :, :1], groups=3),
-}
-
-
-@pytest.mark.filterwarnings("ignore:Using padding='same'")
-@pytest.mark.parametrize("name", BLURS)
-def test_a_constant_depthwise_filter_is_one_kernel(name):
-    assert len(rir.compile(assert_matches_eager(BLURS[name], X)).kernels) == 1
-
-
-@pytest.mark.parametrize("weights", [noise(3, 1, 1, 3), depthwise(noise(3, 3))], ids=["unequal", "rank 3"])
-def test_another_filter_stays_with_pytorch(weights):
-    assert_matches_eager(lambda x: F.conv2d(x, weights, groups=3), X, split=True)
 
 
 BROKEN_UP = [

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -154,3 +155,13 @@ def test_importing_leaves_pytorchs_shape_inference_alone():
 def test_the_converters_need_no_torch():
     code = "import sys, resample_ir.frontend.torch.aten.converters; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_threads_may_import_at_once():
+    x = torch.rand(1, 2, 6, 6)
+    models = [torch.nn.Upsample(scale_factor=float(n), mode="bilinear") for n in range(2, 6)]
+    with ThreadPoolExecutor(len(models)) as pool:
+        graphs = list(pool.map(lambda model: rir.from_torch(model, x), models))
+    for model, graph in zip(models, graphs, strict=True):
+        assert graph == rir.from_torch(model, x)
+        torch.testing.assert_close(rir.evaluate(graph, x), model(x))

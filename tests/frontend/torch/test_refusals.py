@@ -1,3 +1,5 @@
+"""A model that cannot be imported or compiled says where and why."""
+
 import re
 
 import pytest

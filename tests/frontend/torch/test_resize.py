@@ -1,3 +1,5 @@
+"""`F.interpolate` and its ATen overloads, against eager."""
+
 from functools import partial
 
 import pytest

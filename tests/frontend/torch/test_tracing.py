@@ -1,7 +1,5 @@
 """What `torch.export` would drop without a word."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 import pytest
 import torch
 from torch import nn
@@ -70,21 +68,3 @@ def test_assigning_data_is_refused():
 
     with pytest.raises(rir.ResampleError, match=r"assigns to a tensor's \.data"):
         rir.from_torch(model, X)
-
-
-def test_autograd_notices_that_out_was_overwritten():
-    module, out = rir.compile(rir.from_torch(up, X)), up(X)
-    loss = (out * torch.ones(1, requires_grad=True)).sum()
-    module(X * 0, out=out)
-    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
-        loss.backward()
-
-
-def test_threads_may_import_at_once():
-    x = torch.rand(1, 2, 6, 6)
-    models = [torch.nn.Upsample(scale_factor=float(n), mode="bilinear") for n in range(2, 6)]
-    with ThreadPoolExecutor(len(models)) as pool:
-        graphs = list(pool.map(lambda model: rir.from_torch(model, x), models))
-    for model, graph in zip(models, graphs, strict=True):
-        assert graph == rir.from_torch(model, x)
-        torch.testing.assert_close(rir.evaluate(graph, x), model(x))
