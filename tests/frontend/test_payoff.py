@@ -9,7 +9,7 @@ from torch import nn
 import resample_ir as rir
 from benchmarks.network_routes import traced_to_onnx
 from benchmarks.runners import Job
-from tests.frontend.torch.eager import channels_last, noise, up
+from tests.frontend.torch.eager import ANY_SIZE, channels_last, noise, up
 
 pytestmark = pytest.mark.usefixtures("real_borders")
 
@@ -86,8 +86,7 @@ def test_strict_blames_only_what_cannot_be_compiled():
 
 
 def test_a_size_that_is_not_fixed_counts_as_a_usual_one():
-    sizes = ({2: torch.export.Dim.DYNAMIC, 3: torch.export.Dim.DYNAMIC},)
-    assert rir.compile(rir.from_torch(Between(up), noise(1, 32, 4, 4), sizes)).kernels
+    assert rir.compile(rir.from_torch(Between(up), noise(1, 32, 4, 4), ANY_SIZE)).kernels
 
 
 def test_a_form_that_onnxruntime_gets_wrong_is_never_handed_to_it():

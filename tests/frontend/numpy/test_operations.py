@@ -114,7 +114,10 @@ def samples(dtype):
 APPROXIMATE = np.power, np.exp, np.exp2, np.log, np.log2, np.log10, np.sin, np.cos, np.tan, np.tanh
 APPROXIMATE += np.deg2rad, np.radians, np.rad2deg, np.degrees  # and these may round their factor otherwise
 UNTRACED = (
-    "f64 has no exact remainder|only a shift by a constant|needs a constant exponent|no negative powers"
+    "f64 has no exact remainder",
+    "only a shift by a constant",
+    "needs a constant exponent",
+    "no negative powers",
 )
 
 
@@ -134,5 +137,5 @@ def test_a_ufunc_promotes_and_computes_as_numpy_does(ufunc):
             check_interpreted(lambda x, rest=rest: ufunc(x, *rest), (x,), ulps=8 * (ufunc in APPROXIMATE))
             checked += 1
         except ResampleError as error:
-            assert any(cause in str(error) for cause in UNTRACED.split("|")), error
+            assert any(cause in str(error) for cause in UNTRACED), error
     assert checked >= 6

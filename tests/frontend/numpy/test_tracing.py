@@ -120,25 +120,20 @@ def test_one_graph_holds_sides_that_differ_more(tmp_path):
         assert_same(module(x), upright(x))
 
 
+def shrunk(x):
+    while x.shape[0] > 4:
+        x = x[::2]
+    return x
+
+
 def test_a_way_beyond_the_bound_gets_a_trace_of_its_own(monkeypatch):
     monkeypatch.setattr(capture, "MOST_RUNS", 4)
-
-    def shrunk(x):
-        while x.shape[0] > 4:
-            x = x[::2]
-        return x
-
     check_interpreted(shrunk, (photo(6, 5),), (photo(99, 2),), (photo(3, 2),))
     with pytest.raises(rir.ResampleError, match=r"branch at test_tracing.py:\d+ .* over 4 ways"):
         rir.evaluate(rir.jit(shrunk).graph(photo(6, 5)), photo(99, 2))
 
 
 def test_a_loop_over_sizes_is_followed_some_way_ahead():
-    def shrunk(x):
-        while x.shape[0] > 4:
-            x = x[::2]
-        return x
-
     graph = rir.jit(shrunk).graph(photo(6, 1))
     assert_same(rir.evaluate(graph, photo(500, 1)), shrunk(photo(500, 1)))
     with pytest.raises(rir.ResampleError, match="its loop goes round over 8 times"):

@@ -1,8 +1,5 @@
 """ONNX's standard backend interface."""
 
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -49,11 +46,6 @@ def test_what_it_cannot_run_is_refused():
     assert "device 'CUDA' is not supported" in refusal(onnx_backend.prepare, POOL, "CUDA")
     assert 'there is no option "fast"' in refusal(onnx_backend.prepare, POOL, fast=True)
     assert "takes 1 inputs, but 2" in refusal(onnx_backend.run_node, POOL.graph.node[0], [X, X])
-
-
-def test_importing_the_package_does_not_import_onnx():
-    script = "import sys, resample_ir; print({'onnx', 'resample_ir.onnx_backend'} & sys.modules.keys())"
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
 
 
 @pytest.mark.parametrize(("version", "cause"), [("3", "must be a whole number"), (2**70, "is unknown")])

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 
 import resample_ir as rir
 from benchmarks.workloads import Function
-from tests.frontend.onnx.models import check_model, runtime
+from tests.frontend.onnx.models import check_model, parsed_model, runtime
 from tests.frontend.torch.eager import assert_runs_give, noise
 from tests.support.checks import runners
 
@@ -16,7 +16,7 @@ X = noise(2, 3, 11, 14).numpy()
 
 
 def parsed(text):
-    return onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["" : 18]> model {text}')
+    return parsed_model(f"model {text}", {"": 18})
 
 
 def assert_matches_onnxruntime(model, **feeds):

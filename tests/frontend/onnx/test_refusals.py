@@ -20,6 +20,13 @@ CONSTANTS = {
 COORD = "coordinate_transformation_mode"
 
 
+def assert_gets_one_line(inputs, opset, node, cause):
+    model = text_model(inputs, f"[bad] y = {node}", opset, **CONSTANTS)
+    (line,) = refusal(rir.from_onnx, model).splitlines()
+    assert line.startswith('node "bad" (')
+    assert cause in line
+
+
 @pytest.mark.parametrize(
     ("opset", "node", "cause"),
     [
@@ -64,10 +71,7 @@ COORD = "coordinate_transformation_mode"
     ],
 )
 def test_a_bad_node_gets_one_line(opset, node, cause):
-    model = text_model("float[2, 4] x, int64[k] any, int64[1] one", f"[bad] y = {node}", opset, **CONSTANTS)
-    (line,) = refusal(rir.from_onnx, model).splitlines()
-    assert line.startswith('node "bad" (')
-    assert cause in line
+    assert_gets_one_line("float[2, 4] x, int64[k] any", opset, node, cause)
 
 
 @pytest.mark.parametrize(
@@ -100,10 +104,7 @@ def test_a_bad_node_gets_one_line(opset, node, cause):
 )
 def test_a_bad_image_node_gets_one_line(opset, node, cause):
     inputs = "float[1, 2, 4, 6] x, float[1, 3, 3, 2] grid, float[2, 4] boxes, bool[1, 1, 2, 2] mask"
-    model = text_model(inputs, f"[bad] y = {node}", opset, **CONSTANTS)
-    (line,) = refusal(rir.from_onnx, model).splitlines()
-    assert line.startswith('node "bad" (')
-    assert cause in line
+    assert_gets_one_line(inputs, opset, node, cause)
 
 
 def test_all_refusals_are_listed_and_none_follows_from_another():

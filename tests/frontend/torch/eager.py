@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from torch.export import Dim
 from torch.utils._pytree import tree_leaves
 
 import resample_ir as rir
@@ -20,6 +21,8 @@ _FLOATS = {
 }
 # Absolute, for inputs whose largest magnitude is 1.
 TOLERANCE = {theirs: compare.tolerance(ours, np.ones(1)) for theirs, ours in _FLOATS.items()}
+# The `dynamic_shapes` of a model that takes one batch of images.
+ANY_SIZE = ({2: Dim.DYNAMIC, 3: Dim.DYNAMIC},)
 
 
 def noise(*shape, dtype=torch.float32, seed=0):

@@ -8,10 +8,8 @@ import torch.nn.functional as F
 from torch.export import Dim
 
 import resample_ir as rir
-from tests.frontend.torch.eager import assert_refuses_call, assert_runs_give, noise
+from tests.frontend.torch.eager import ANY_SIZE, assert_refuses_call, assert_runs_give, noise
 from tests.support.checks import runners
-
-ANY_SIZE = ({2: Dim.DYNAMIC, 3: Dim.DYNAMIC},)
 
 
 def assert_serves(model, sizes, dtype=torch.float32, **comparison):

@@ -13,7 +13,8 @@ import resample_ir as rir
 from benchmarks.workloads import Function
 from resample_ir.runtime.partitioned.frameworks.aten_reuse import OVERWRITING
 from tests.frontend.torch.archives import refusal, saved
-from tests.frontend.torch.eager import assert_runs_give, noise, up
+from tests.frontend.torch.eager import ANY_SIZE, assert_runs_give, noise, up
+from tests.support.checks import op_names
 
 X = noise(1, 3, 8, 9)
 APART = torch.tensor([[0, 0, 4, 4], [5, 5, 8, 8], [0, 0, 4, 4.1], [10, 0, 14, 3]])
@@ -38,7 +39,7 @@ def like_eager(graph, model, *calls):
     module = rir.compile(graph)
     for inputs in calls:
         assert_runs_give({"compiled": module}, inputs, model(*inputs), relative=True)
-    return [node.op.name for node in graph.nodes]
+    return op_names(graph)
 
 
 def sized_by_tensor(x, size):
@@ -188,7 +189,7 @@ def test_a_scale_factor_that_is_computed_from_sizes(options):
         return F.avg_pool2d(image, 4) + F.interpolate(table, scale_factor=scale, **options)
 
     calls = [noise(1, 8, 32, 40)], [noise(1, 8, 20, 48)], [noise(1, 8, 24, 25)]
-    graph = rir.from_torch(positions, calls[0][0], ({2: Dim.DYNAMIC, 3: Dim.DYNAMIC},))
+    graph = rir.from_torch(positions, calls[0][0], ANY_SIZE)
     rir.compile(graph, strict=True)
     like_eager(graph, positions, *calls)
 

@@ -98,14 +98,13 @@ BROKEN_UP = [
     )
 ]
 DECOMPOSED = {
-    "bicubic": (lambda x: F.interpolate(x, (9, 11), mode="bicubic"), X),
-    "bilinear": (lambda x: F.interpolate(x, scale_factor=1.7, mode="bilinear"), X),
-    "nearest-exact": (lambda x: F.interpolate(x, (9, 11), mode="nearest-exact"), X),
-    "trilinear": (lambda x: F.interpolate(x[None], (4, 9, 11), mode="trilinear"), X),
-    "area": (lambda x: F.interpolate(x, (3, 4), mode="area"), X),
-    "affine": (
-        lambda x: F.grid_sample(x, F.affine_grid(x[:, :2, 0, :3], [2, 3, 5, 6], False), align_corners=False),
-        X,
+    "bicubic": lambda x: F.interpolate(x, (9, 11), mode="bicubic"),
+    "bilinear": lambda x: F.interpolate(x, scale_factor=1.7, mode="bilinear"),
+    "nearest-exact": lambda x: F.interpolate(x, (9, 11), mode="nearest-exact"),
+    "trilinear": lambda x: F.interpolate(x[None], (4, 9, 11), mode="trilinear"),
+    "area": lambda x: F.interpolate(x, (3, 4), mode="area"),
+    "affine": lambda x: F.grid_sample(
+        x, F.affine_grid(x[:, :2, 0, :3], [2, 3, 5, 6], False), align_corners=False
     ),
 }
 
@@ -113,10 +112,10 @@ DECOMPOSED = {
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", DECOMPOSED)
 def test_a_program_that_arrives_decomposed(name):
-    function, x = DECOMPOSED[name]
-    program = torch.export.export(Function(function), (x,)).run_decompositions(get_decompositions(BROKEN_UP))
+    function = DECOMPOSED[name]
+    program = torch.export.export(Function(function), (X,)).run_decompositions(get_decompositions(BROKEN_UP))
     assert not any("upsample" in str(node.target) for node in program.graph.nodes)
-    assert_runs_give(runners(rir.from_torch(program)), [x], function(x))
+    assert_runs_give(runners(rir.from_torch(program)), [X], function(X))
 
 
 @pytest.mark.parametrize("is_constant", [False, True])

@@ -10,10 +10,16 @@ from torch.export import Dim
 import resample_ir as rir
 from resample_ir.frontend.torch.capture import ways
 from resample_ir.ir.cases import each_case
-from tests.frontend.torch.eager import assert_matches_eager, assert_refuses_call, assert_runs_give, noise
+from tests.frontend.torch.eager import (
+    ANY_SIZE,
+    assert_matches_eager,
+    assert_refuses_call,
+    assert_runs_give,
+    noise,
+)
 from tests.support.checks import runners
 
-X, ANY_SIZE = noise(1, 2, 6, 9), ({2: Dim.DYNAMIC, 3: Dim.DYNAMIC},)
+X = noise(1, 2, 6, 9)
 HERE = r"test_size_branches\.py:\d+"
 
 

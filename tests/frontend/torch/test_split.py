@@ -7,10 +7,9 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
-from torch.export import Dim
 
 import resample_ir as rir
-from tests.frontend.torch.eager import assert_matches_eager, assert_runs_give, noise
+from tests.frontend.torch.eager import ANY_SIZE, assert_matches_eager, assert_runs_give, noise
 from tests.frontend.torch.models import Decoder
 from tests.support.checks import runners
 
@@ -21,7 +20,7 @@ X = noise(2, 3, 10, 12)
 def decoder():
     torch.manual_seed(0)
     model = Decoder()
-    return model, rir.from_torch(model, X, ({2: Dim.DYNAMIC, 3: Dim.DYNAMIC},))
+    return model, rir.from_torch(model, X, ANY_SIZE)
 
 
 def hosted(graph):
