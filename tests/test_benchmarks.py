@@ -257,7 +257,6 @@ def _short_streams(monkeypatch):
     monkeypatch.setattr(streams, "_TIMED_IMAGES", 1)
 
 
-@pytest.mark.usefixtures("_short_streams")
 def test_each_volume_agrees_with_its_peers(capsys):
     pytest.importorskip("SimpleITK")
     from benchmarks import volumes
@@ -266,6 +265,7 @@ def test_each_volume_agrees_with_its_peers(capsys):
     assert capsys.readouterr().out.count(", order ") == 4
 
 
+@pytest.mark.usefixtures("_short_streams")
 def test_each_stream_has_a_row(capsys):
     cores = os.sched_getaffinity(0)
     assert main(["streams"], ONCE) == 0
