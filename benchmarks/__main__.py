@@ -28,7 +28,7 @@ def main(arguments: Sequence[str], pace: Pace = CAREFUL) -> int:
 
     print(f"{results.processor}, grow {results.grow}.", f"{results.releases}.", sep="\n")
     if missing:
-        print(f"Missing, and so not raced: {', '.join(missing)}. The `peers` extra installs them.")
+        print(report.not_raced(missing))
     with on_cores(options.threads), ExitStack() as settings:
         if options.empty_cache:
             settings.enter_context(disk_cache_in(settings.enter_context(TemporaryDirectory())))

@@ -114,6 +114,10 @@ def thread_count(threads: int) -> str:
     return f"{threads} thread{'s' * (threads != 1)}"
 
 
+def not_raced(missing: Sequence[str]) -> str:
+    return f"Missing, and so not raced: {', '.join(missing)}. The `peers` extra installs them."
+
+
 def table_heading(*titles: str) -> str:
     return f"{cells(*titles)}\n|---{'|--:' * (len(titles) - 1)}|"
 

@@ -5,17 +5,16 @@ import statistics
 import sys
 from collections.abc import Iterator, Sequence
 from functools import partial
+from importlib.util import find_spec
 from itertools import product
 from typing import Any
 
 import numpy as np
-import SimpleITK
-from scipy import ndimage
 
 import resample_ir as rir
 from benchmarks import report
 from benchmarks.options import positive
-from benchmarks.runners import Call
+from benchmarks.runners import Way
 from benchmarks.timing import time_once
 from resample_ir.ir.types import Array
 
@@ -30,31 +29,42 @@ def ct_volume(shape: Sequence[int], dtype: str) -> Array:
     return np.random.default_rng(0).integers(*_HOUNSFIELD, shape, np.int16).astype(dtype, copy=False)
 
 
-def _simpleitk(volume: Array, size: Sequence[int], order: int, threads: int) -> Call:
+def _scipy(volume: Array, size: Sequence[int], order: int, threads: int) -> Way:
+    from scipy import ndimage
+
+    return Way(partial(ndimage.zoom, volume, CT_SPACING, order=order))
+
+
+def _simpleitk(volume: Array, size: Sequence[int], order: int, threads: int) -> Way:
     """It gets an image of its own kind, and returns one, so no copy is timed."""
+    import SimpleITK
+
     resample = SimpleITK.ResampleImageFilter()
     resample.SetSize(size[::-1])
     resample.SetOutputSpacing([(n - 1) / (m - 1) for n, m in zip(volume.shape, size, strict=True)][::-1])
     resample.SetInterpolator(SimpleITK.sitkLinear if order == 1 else SimpleITK.sitkBSpline)
     SimpleITK.ProcessObject.SetGlobalDefaultNumberOfThreads(threads)  # the spline's prefilter heeds no other
     resample.SetNumberOfThreads(threads)
-    return partial(resample.Execute, SimpleITK.GetImageFromArray(volume))
+    return Way(partial(resample.Execute, SimpleITK.GetImageFromArray(volume)), SimpleITK.GetArrayFromImage)
 
 
-def _race(volume: Array, order: int, threads: int, rounds: int) -> dict[str, tuple[float, Array]]:
+_PEERS = {"scipy": _scipy, "SimpleITK": _simpleitk}  # by the module that each imports
+
+
+def _race(
+    volume: Array, order: int, peers: Sequence[str], threads: int, rounds: int
+) -> dict[str, tuple[float, Array]]:
     """Each library's median seconds and its answer. They take turns."""
     ours = partial(rir.resize, volume, scale=CT_SPACING, mode=MODES[order], like="scipy", threads=threads)
-    calls: dict[str, Call] = {"ours": ours, "SimpleITK": _simpleitk(volume, ours().shape, order, threads)}
-    if threads == 1:
-        calls["scipy"] = partial(ndimage.zoom, volume, CT_SPACING, order=order)
-    seconds: dict[str, list[float]] = {name: [] for name in calls}
+    size = ours().shape
+    ways = {"ours": Way(ours)} | {peer: _PEERS[peer](volume, size, order, threads) for peer in peers}
+    seconds: dict[str, list[float]] = {name: [] for name in ways}
     answers: dict[str, Any] = {}
-    for _, (name, call) in product(range(rounds), calls.items()):
+    for _, (name, way) in product(range(rounds), ways.items()):
         answers.pop(name, None)
-        took, answers[name] = time_once(call)
+        took, answers[name] = time_once(way.call)
         seconds[name].append(took)
-    answers["SimpleITK"] = SimpleITK.GetArrayFromImage(answers["SimpleITK"])
-    return {name: (statistics.median(seconds[name]), answers[name]) for name in calls}
+    return {name: (statistics.median(seconds[name]), way.read(answers[name])) for name, way in ways.items()}
 
 
 def _problems(results: dict[str, tuple[float, Array]]) -> Iterator[str]:
@@ -73,13 +83,18 @@ def main(arguments: Sequence[str]) -> int:
     parser.add_argument("--shape", type=positive, nargs=3, default=CT_SHAPE, metavar=("D", "H", "W"))
     options = parser.parse_args(arguments)
 
-    peers = ["scipy", "SimpleITK"] if options.threads == 1 else ["SimpleITK"]
+    wanted = list(_PEERS) if options.threads == 1 else ["SimpleITK"]
+    peers = [peer for peer in wanted if find_spec(peer)]
+    if missing := [peer for peer in wanted if peer not in peers]:
+        print(report.not_raced(missing))
+    if not peers:
+        parser.error("no peer is left to check our answers against")
     print(f"{report.processor()}, {report.thread_count(options.threads)}. Milliseconds.\n")
     print(report.table_heading("Volume", "Ours", *peers, *(f"Over {peer}" for peer in peers)))
     problems = []
     for order, dtype in product(MODES, ("float32", "int16")):
         name = f"{dtype}, order {order}"
-        results = _race(ct_volume(options.shape, dtype), order, options.threads, options.rounds)
+        results = _race(ct_volume(options.shape, dtype), order, peers, options.threads, options.rounds)
         ours, *theirs = (results[runner][0] for runner in ("ours", *peers))
         times = (f"{1000 * seconds:.0f}" for seconds in (ours, *theirs))
         print(report.cells(name, *times, *(f"{seconds / ours:.1f}x" for seconds in theirs)), flush=True)

@@ -25,6 +25,7 @@ from benchmarks import (
     scaling,
     streams,
     sweep,
+    volumes,
     workloads,
 )
 from benchmarks.__main__ import main
@@ -257,12 +258,30 @@ def _short_streams(monkeypatch):
     monkeypatch.setattr(streams, "_TIMED_IMAGES", 1)
 
 
-def test_each_volume_agrees_with_its_peers(capsys):
-    pytest.importorskip("SimpleITK")
-    from benchmarks import volumes
+SMALL_VOLUME = ["--shape", "8", "20", "20", "--rounds", "1"]
 
-    assert volumes.main(["--shape", "8", "20", "20", "--rounds", "1"]) == 0
+
+def test_each_volume_agrees_with_its_peers(capsys):
+    assert volumes.main(SMALL_VOLUME) == 0
     assert capsys.readouterr().out.count(", order ") == 4
+
+
+def test_volumes_race_the_peers_that_are_installed(monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "SimpleITK", None)
+    assert volumes.main(SMALL_VOLUME) == 0
+    printed = capsys.readouterr().out
+    assert "Missing, and so not raced: SimpleITK." in printed
+    assert "| Volume | Ours | scipy | Over scipy |" in printed
+    with pytest.raises(SystemExit, match="2"):
+        volumes.main([*SMALL_VOLUME, "--threads", "2"])
+    assert "no peer is left" in capsys.readouterr().err
+
+
+def test_a_wrong_answer_of_ours_fails_the_volumes(monkeypatch, capsys):
+    resize = rir.resize
+    monkeypatch.setattr(rir, "resize", lambda *arguments, **named: resize(*arguments, **named) + 3)
+    assert volumes.main(SMALL_VOLUME) == 1
+    assert capsys.readouterr().out.count("scipy differs by") == 4
 
 
 @pytest.mark.usefixtures("_short_streams")
