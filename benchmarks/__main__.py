@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks import report
-from benchmarks.options import chosen
+from benchmarks.options import chosen, positive
 from benchmarks.outcomes import Results
 from benchmarks.runners import OURS
 from benchmarks.settings import disk_cache_in, keep_freed_memory, on_cores
@@ -62,7 +62,7 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
         help=f"any of {', '.join(SUITES)}, or of their entries; default: workloads",
     )
     # A peer's pool keeps the size and the cores that it started with, so each count needs its own process.
-    add("--threads", type=int, default=1, metavar="N", help="default: 1")
+    add("--threads", type=positive, default=1, metavar="N", help="default: 1")
     add("--peers", default=",".join(peers), metavar="A,B", help="default: %(default)s")
     add("--grow", type=int, default=0, metavar="N", help="add N to the spatial extents")
     add("--seed", type=int, default=0, metavar="N", help="of the streams' sizes; default: 0")
@@ -71,8 +71,6 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     options = parser.parse_args(arguments)
 
     names = options.names or ["workloads"]
-    if options.threads < 1:
-        parser.error("--threads must be at least 1")
     if options.json and not options.json.parent.is_dir():
         parser.error(f"there is no folder {options.json.parent}")
     entries = [entry for name in names for entry in (SUITES[name].names if name in SUITES else [name])]

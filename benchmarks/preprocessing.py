@@ -56,7 +56,7 @@ def main(arguments: Sequence[str]) -> int:
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(JOBS)}; default: all")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="of the sizes; default: 0")
     options, status = parser.parse_args(arguments), 0
-    names = chosen(parser, "job", options.names or list(JOBS), list(JOBS))
+    names = chosen(parser, "job", options.names, JOBS)
     cv2.setNumThreads(1)
     torch.set_num_threads(1)
     print(f"{report.processor()}.", f"{report.releases()}.\n", sep="\n")

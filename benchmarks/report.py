@@ -39,8 +39,7 @@ def row(outcome: Outcome, runners: Sequence[str]) -> str:
         outcome.workload,
         *(_times(outcome, runner) for runner in runners),
         milliseconds(outcome.copy_seconds),
-        f"{outcome.speedup:.2f}x" if outcome.speedup else "-",
-        outcome.fastest_peer or "-",
+        *_speedup(outcome),
         f"{1000 * outcome.compile_seconds:.0f}",
     )
 
@@ -54,8 +53,7 @@ def _stream_row(outcome: Outcome, runners: Sequence[str]) -> str:
         outcome.workload,
         *(_times(outcome, runner) for runner in runners),
         *(milliseconds(seconds) for seconds in (outcome.again_seconds or 0, outcome.compile_seconds)),
-        f"{outcome.speedup:.2f}x" if outcome.speedup else "-",
-        outcome.fastest_peer or "-",
+        *_speedup(outcome),
     )
 
 
@@ -104,6 +102,10 @@ def _times(outcome: Outcome, runner: str) -> str:
     if runner in outcome.uncounted_seconds:
         times.append(f"({milliseconds(outcome.uncounted_seconds[runner])})")
     return " ".join(times) or ("fails" if runner in outcome.excuses else "-")
+
+
+def _speedup(outcome: Outcome) -> tuple[str, str]:
+    return f"{outcome.speedup:.2f}x" if outcome.speedup else "-", outcome.fastest_peer or "-"
 
 
 def milliseconds(seconds: float) -> str:
