@@ -22,6 +22,7 @@ import resample_ir as rir
 from resample_ir.ir.types import DType
 from resample_ir.tools.compare import compare, tolerance
 from tests.cli.command import invoke, succeed
+from tests.cli.image_files import pixels_of
 from tests.deploy.toolchain import need
 from tests.support.checks import ROOT, code_blocks
 
@@ -45,14 +46,9 @@ def run_script(monkeypatch):
     return run
 
 
-def pixels(path):
-    with Image.open(path) as image:
-        return np.array(image)
-
-
 def test_the_committed_files_are_what_their_scripts_make(run_script):
     run_script("make_image.py", "card.png")
-    assert compare(pixels("card.png"), pixels("examples/test_card.png"))
+    assert compare(pixels_of("card.png"), pixels_of("examples/test_card.png"))
     run_script("make_onnx.py", "made.onnx")
     assert onnx.load("made.onnx") == onnx.load("examples/thumbnail.onnx")
 
@@ -66,7 +62,7 @@ def test_the_pytorch_script(run_script, capsys):
 
 
 def test_the_data_loader(run_script, capsys):
-    card, names = Image.fromarray(pixels("examples/test_card.png")), ["wide.jpg", "tall.jpg", "grey.jpg"]
+    card, names = Image.fromarray(pixels_of("examples/test_card.png")), ["wide.jpg", "tall.jpg", "grey.jpg"]
     for name, picture in zip(names, [card, card.rotate(90, expand=True), card.convert("L")], strict=True):
         picture.save(name)
     threads = torch.get_num_threads()
@@ -78,14 +74,14 @@ def test_the_data_loader(run_script, capsys):
 def test_the_thumbnail_agrees_with_onnxruntime():
     succeed("run examples/thumbnail.onnx examples/test_card.png -o out.png")
     session = onnxruntime.InferenceSession("examples/thumbnail.onnx")
-    (expected,) = session.run(None, {"image": pixels("examples/test_card.png")[None]})
+    (expected,) = session.run(None, {"image": pixels_of("examples/test_card.png")[None]})
     assert expected.shape == (1, 192, 256, 3)
-    assert compare(pixels("out.png"), expected[0], 1)  # a value near a half may round either way
+    assert compare(pixels_of("out.png"), expected[0], 1)  # a value near a half may round either way
 
 
 @pytest.mark.parametrize("size", [(360, 480), (101, 333)])
 def test_the_preprocessing_graph_agrees_with_pytorch(size):
-    image = pixels("examples/test_card.png")[: size[0], : size[1]]
+    image = pixels_of("examples/test_card.png")[: size[0], : size[1]]
     Image.fromarray(image).save("in.png")
     succeed("run examples/preprocess.json in.png -o out.npy")
     planes = torch.from_numpy(image).permute(2, 0, 1)[None].float()

@@ -294,7 +294,7 @@ def in_one_kernel(count):
     return graph_text("%v0: f32[4]", "%k = kernel %v0 : f32[4] {", *body, "return %k", stage="fuse")
 
 
-# Each of these once raised another exception.
+# Each would overflow a number, the memory or the stack, or break a later pass, if it were not refused.
 EXTREMES = {
     "the scale must be from 2**-64": resize(scale=5e-324),
     "the roi must be finite, and within": resize(axis="coord = roi, roi = [0, 1e308]"),

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import onnx.parser
 from typer.testing import CliRunner
 
 from resample_ir.cli import app
@@ -21,10 +22,18 @@ REPEAT = graph_text(
     " : f32[floor(n * %scale[0])]",
     "return %0",
 )
+QUICK = "--seconds 0.01 --threads 1"  # for `bench`
 
 
 def write_model(inputs, *lines):
     Path("m.rir").write_text(graph_text(inputs, *lines))
+
+
+def write_onnx(path, inputs, outputs, body, constants=""):
+    header = '<ir_version: 9, opset_import: ["" : 20]>'
+    onnx.save(
+        onnx.parser.parse_model(f"{header} g ({inputs}) => ({outputs}) <{constants}> {{ {body} }}"), path
+    )
 
 
 def invoke(command):

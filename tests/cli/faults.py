@@ -1,21 +1,11 @@
-"""Models for `verify`, and ways to make the compiler wrong."""
+"""Ways to make the compiler wrong."""
 
 from dataclasses import replace
-
-import onnx
-import onnx.parser
 
 from resample_ir.ir.graph import Stage
 from resample_ir.ir.ops.kernel import Kernel
 from resample_ir.ir.ops.views import View
 from resample_ir.passes import pipeline
-
-
-def write_onnx(path, inputs, outputs, body, constants=""):
-    text = (
-        f"""<ir_version: 9, opset_import: ["" : 20]> g ({inputs}) => ({outputs}) <{constants}> {{ {body} }}"""
-    )
-    onnx.save(onnx.parser.parse_model(text), path)
 
 
 def computes(node):

@@ -5,6 +5,7 @@ import zlib
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from resample_ir.ir.types import Tensor
 from tests.cli.command import succeed, write_model
@@ -15,6 +16,11 @@ TAGS |= {"colormap": 320, "subsampling": 530}
 
 def noise(*shape, most=255):
     return np.random.default_rng(0).integers(0, most, shape, np.min_scalar_type(most), endpoint=True)
+
+
+def pixels_of(path):
+    with Image.open(path) as image:
+        return np.array(image)
 
 
 def write_identity(type):

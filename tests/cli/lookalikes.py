@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import onnxruntime
 
-from tests.cli.faults import write_onnx
+from tests.cli.command import write_onnx
 
 DIFFERS, INCONCLUSIVE = 3, 4
 NOISE = np.random.default_rng(0).random((1, 3, 64, 64), np.float32)

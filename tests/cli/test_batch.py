@@ -12,6 +12,7 @@ from PIL import Image
 
 from resample_ir.cli import batch
 from tests.cli.command import fail, invoke, on_a_terminal, start, succeed, write_model
+from tests.cli.image_files import pixels_of
 
 PICTURES = np.random.default_rng(0).integers(0, 256, (4, 5, 6, 3), np.uint8)
 A, B, C, D = PICTURES
@@ -30,10 +31,7 @@ def save(files):
 
 
 def read(path):
-    if path.suffix == ".npy":
-        return np.load(path)
-    with Image.open(path) as image:
-        return np.asarray(image)
+    return np.load(path) if path.suffix == ".npy" else pixels_of(path)
 
 
 def assert_holds(folder, expected):

@@ -6,15 +6,13 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import onnx
-import onnx.parser
 import pytest
 
 from resample_ir.tools.bench import measurement
-from tests.cli.command import REPEAT, ROOT, fail, invoke, succeed, write_model
+from tests.cli.command import QUICK, REPEAT, fail, invoke, succeed, write_model, write_onnx
 from tests.cli.lookalikes import LOOKALIKES, VOID, write_lookalikes, write_void
+from tests.support.checks import ROOT
 
-QUICK = "--seconds 0.01 --threads 1"
 DOUBLE = 'y = Resize <mode = "linear"> (x, , scales)'
 
 
@@ -22,10 +20,8 @@ def record(arguments):
     return json.loads(succeed(f"bench {arguments} {QUICK} --json"))
 
 
-def write_onnx(path, body=DOUBLE, inputs="float[1, 2, 8, 8] x", outputs="float[a, b, c, d] y", constants=""):
-    text = f"""<ir_version: 9, opset_import: ["" : 19]>
-        g ({inputs}) => ({outputs}) <float[4] scales = {{1, 1, 2, 2}}{constants}> {{ {body} }}"""
-    onnx.save(onnx.parser.parse_model(text), path) if path != "m.onnxtxt" else Path(path).write_text(text)
+def write_graph(path, body=DOUBLE, inputs="float[1, 2, 8, 8] x", outputs="float[a, b, c, d] y", constants=""):
+    write_onnx(path, inputs, outputs, body, f"float[4] scales = {{1, 1, 2, 2}}{constants}")
 
 
 @pytest.fixture
@@ -47,7 +43,9 @@ def test_the_table_has_a_row_for_the_kernel_and_then_the_totals():
 
 
 def test_each_kernel_is_timed_on_several_threads():
-    write_onnx("m.onnx", f'{DOUBLE} z = Resize <mode = "cubic"> (y, , scales)', outputs="float[a, b, c, d] z")
+    write_graph(
+        "m.onnx", f'{DOUBLE} z = Resize <mode = "cubic"> (y, , scales)', outputs="float[a, b, c, d] z"
+    )
     found = json.loads(succeed("bench m.onnx --seconds 0.01 --threads 2 --json"))
     kernels = found["kernels"]
     assert [(x["name"], x["result"]) for x in kernels] == [
@@ -61,19 +59,19 @@ def test_each_kernel_is_timed_on_several_threads():
 
 @pytest.mark.parametrize("path", ["m.onnx", "m.onnxtxt", "m.json"])
 def test_onnxruntime_is_the_peer_of_each_onnx_form(path):
-    write_onnx(path)
+    write_graph(path)
     found = record(path)
     assert (found["peer"]["name"], found["peer"]["verdict"]) == ("onnxruntime", "agrees")
     assert found["peer"]["speedup"] == found["peer"]["seconds"] / found["call_seconds"]
 
 
 def test_a_file_without_a_framework_is_timed_against_another():
-    write_onnx("m.onnx")
+    write_graph("m.onnx")
     succeed("convert m.onnx -o m.rir")
     shutil.copy(ROOT / "examples/preprocess.json", ".")
     for arguments in ("m.rir", "preprocess.json --shape image=1x32x32x3"):
         assert "no source framework; to compare, give --against" in succeed(f"bench {arguments} {QUICK}")
-    write_onnx("renamed.onnx", DOUBLE.replace("(x", "(image"), "float[1, 2, 8, 8] image")
+    write_graph("renamed.onnx", DOUBLE.replace("(x", "(image"), "float[1, 2, 8, 8] image")
     assert record("m.rir --against renamed.onnx")["peer"]["verdict"] == "agrees"
 
 
@@ -86,8 +84,8 @@ def test_a_file_without_a_framework_is_timed_against_another():
     ],
 )
 def test_no_speedup_without_the_same_answer(body, verdict, detail):
-    write_onnx("m.onnx")
-    write_onnx("other.onnx", body)
+    write_graph("m.onnx")
+    write_graph("other.onnx", body)
     peer = record("m.onnx --against other.onnx")["peer"]
     assert (peer["verdict"], peer["speedup"]) == (verdict, None)
     assert detail in peer["detail"]
@@ -113,20 +111,20 @@ def test_no_speedup_on_nan(case):
 
 
 def test_no_speedup_on_an_empty_result():
-    write_onnx("m.onnx", "y = Neg (x)", "float[n] x", "float[n] y")
+    write_graph("m.onnx", "y = Neg (x)", "float[n] x", "float[n] y")
     assert peer_of("m.onnx --shape x=0")["verdict"] == "inconclusive"
 
 
 @pytest.mark.parametrize(("flipped", "verdict"), [(2, "agrees"), (3, "differs")])
 def test_a_rare_decision_may_fall_the_other_way(flipped, verdict):
     for path, op in {"m.onnx": "Less", "other.onnx": "LessOrEqual"}.items():
-        write_onnx(path, f"y = {op} (x, one)", "float[n] x", "bool[n] y", ", float one = {1}")
+        write_graph(path, f"y = {op} (x, one)", "float[n] x", "bool[n] y", ", float one = {1}")
     np.save("x.npy", np.float32(np.arange(20_000) < flipped))
     assert record("m.onnx x.npy --against other.onnx")["peer"]["verdict"] == verdict
 
 
 def test_a_missing_peer_is_named(monkeypatch):
-    write_onnx("m.onnx")
+    write_graph("m.onnx")
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     assert "not installed; to compare, run: pip install onnxruntime" in succeed(f"bench m.onnx {QUICK}")
 
@@ -147,7 +145,7 @@ def test_a_missing_peer_is_named(monkeypatch):
 def test_bytes_count_what_is_touched_once(body, inputs, elements):
     constants = ", int64[2] from = {2, 2}, int64[2] to = {6, 6}, int64[2] axes = {2, 3}"
     constants += ", int64[2] back = {-1, -1}, float[4] shrink = {1, 1, 0.25, 0.25}"
-    write_onnx("m.onnx", body, f"float[1, 2, 8, 8] x{inputs}", constants=constants)
+    write_graph("m.onnx", body, f"float[1, 2, 8, 8] x{inputs}", constants=constants)
     result = invoke(f"bench m.onnx {QUICK} --json")
     assert json.loads(result.stdout)["bytes"] == 4 * elements
     assert result.stderr.startswith('warning: input "grid" says where to sample') == ("grid" in inputs)
@@ -194,7 +192,7 @@ def test_values_that_set_shapes_must_be_given():
 @pytest.mark.parametrize("stage", ["import", "fuse"])
 def test_indices_must_be_given(stage):
     body = "y = MaxUnpool <kernel_shape = [2, 2], strides = [2, 2]> (x, at)"
-    write_onnx("m.onnx", body, "float[1, 1, 1, 2] x, int64[1, 1, 1, 2] at")
+    write_graph("m.onnx", body, "float[1, 1, 1, 2] x, int64[1, 1, 1, 2] at")
     succeed(f"dump m.onnx --stage {stage} -o m.rir")
     assert 'input "at": it holds indices' in fail("bench m.rir")
     assert "out of range" in fail("bench m.rir --value at=0,99")

@@ -11,8 +11,9 @@ import pytest
 from PIL import Image
 
 import resample_ir as rir
-from tests.cli.command import REPEAT, ROOT, fail, invoke, start, succeed
+from tests.cli.command import REPEAT, fail, invoke, start, succeed
 from tests.deploy.toolchain import linked, output_of
+from tests.support.checks import ROOT
 
 FOREIGN = "x86-64-v3" if platform.machine() == "aarch64" else "aarch64"
 SIZES = "--shape x=3 --value scale=2"

@@ -8,7 +8,8 @@ import pytest
 
 import resample_ir as rir
 from resample_ir.tools.report import html_report
-from tests.cli.command import REPEAT, ROOT, fail, invoke, succeed, write_model
+from tests.cli.command import REPEAT, fail, invoke, succeed, write_model
+from tests.support.checks import ROOT
 
 SIZES = "--shape x=40 --value scale=2"
 FILES = {
@@ -61,7 +62,6 @@ def test_the_architecture_picks_the_code():
 
 
 def test_html_is_the_report_for_these_sizes_and_options():
-    Path("m.rir").write_text(REPEAT)
     assert succeed("dump m.rir --html r.html --shape x=40 --value scale=3 --arch aarch64 --threads 3") == ""
     module = rir.compile(rir.parse(REPEAT), arch="aarch64", threads=3)
     page = Path("r.html").read_text("utf-8")

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from tests.cli.command import fail, succeed
-from tests.cli.image_files import write_array, write_identity
+from tests.cli.image_files import pixels_of, write_array, write_identity
 
 RGBA = np.random.default_rng(0).integers(0, 256, (5, 6, 4), np.uint8)
 RGB, GREY = RGBA[..., :3], RGBA[..., 0]
@@ -128,8 +128,7 @@ def test_a_damaged_tag_does_not_hide_the_orientation():
 def test_a_result_becomes_an_image(result, name, expected):
     write_array(result)
     succeed(f"run m.rir in.npy -o {name}")
-    with Image.open(name) as image:
-        np.testing.assert_array_equal(np.asarray(image), expected, strict=True)
+    np.testing.assert_array_equal(pixels_of(name), expected, strict=True)
 
 
 @pytest.mark.parametrize(

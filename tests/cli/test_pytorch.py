@@ -13,12 +13,11 @@ import torch.nn.functional as F
 
 from resample_ir.runtime.module import Module
 from resample_ir.tools.verify import divergence
-from tests.cli.command import fail, invoke, succeed
+from tests.cli.command import QUICK, fail, invoke, succeed
 from tests.cli.faults import miscompile
 
 DIVERGES = r'first to diverge: test_pytorch\.py:\d+: node "upsample_bicubic2d" \(interpolate\)'
 X = torch.rand(1, 3, 24, 32, generator=torch.Generator().manual_seed(0))
-QUICK = "--seconds 0.01 --threads 1"
 
 
 class Enlarger(torch.nn.Module):

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.cli.command import invoke
-from tests.cli.faults import miscompile, write_onnx
+from tests.cli.command import QUICK, invoke, write_onnx
+from tests.cli.faults import miscompile
 
 RESIZE = '[grow] b = Resize <mode = "cubic"> (a, , scales)'
 BODIES = {
@@ -38,6 +38,6 @@ def test_verify(monkeypatch):
 
 
 def test_bench():
-    found = json.loads(invoke(f"bench m.onnx {INPUTS} --seconds 0.01 --threads 1 --json").stdout)
+    found = json.loads(invoke(f"bench m.onnx {INPUTS} {QUICK} --json").stdout)
     assert [x["name"] for x in found["kernels"]] == ["grow"]
     assert (found["split"]["frameworks"], found["peer"]["verdict"]) == (["onnxruntime"], "agrees")

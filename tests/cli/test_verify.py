@@ -13,8 +13,9 @@ from PIL import Image
 from resample_ir.ir.ops.pointwise import Add, Trunc
 from resample_ir.ir.types import DType
 from resample_ir.runtime.module import Module
-from tests.cli.command import fail, invoke, succeed, write_model
-from tests.cli.faults import miscompile, write_onnx
+from tests.cli.command import fail, invoke, succeed, write_model, write_onnx
+from tests.cli.faults import miscompile
+from tests.cli.image_files import pixels_of
 from tests.cli.lookalikes import LOOKALIKES, VOID, write_lookalikes, write_void
 from tests.support.random_graphs import RandomGraph
 
@@ -50,11 +51,6 @@ def doubts(command):
 
 def verdicts(printed):
     return [line for line in printed.splitlines() if not line.startswith((" ", "input"))]
-
-
-def pixels(path):
-    with Image.open(path) as image:
-        return np.asarray(image)
 
 
 def spoil_results(monkeypatch, change):
@@ -327,14 +323,14 @@ def test_the_difference_image(type, at, monkeypatch):
     assert printed.endswith('d.png shows output "output_0" against interpreter\n')
     expected = np.zeros((5, 6, 3), np.uint8)
     expected[0, 2], expected[1, 3], expected[4, 5] = 127, (191, 0, 0), (255, 0, 0)
-    np.testing.assert_array_equal(pixels("d.png"), expected)
+    np.testing.assert_array_equal(pixels_of("d.png"), expected)
 
 
 def test_the_image_is_of_the_output_that_differs():
     write_chain()
     write_chain("other.onnx", CHAIN.replace("Neg (x)", "Identity (x)"))
     assert 'output "z" against onnxruntime' in differences("verify m.onnx --against other.onnx --diff d.png")
-    assert (pixels("d.png")[..., 0] > 127).all()
+    assert (pixels_of("d.png")[..., 0] > 127).all()
     write_chain("other.onnx", CHAIN.replace("strides = [2, 2]", "strides = [2, 1]"))
     assert "e.png is not written" in invoke("verify m.onnx --against other.onnx --diff e.png").stderr
 

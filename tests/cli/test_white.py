@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from tests.cli.command import fail, succeed, write_model
-from tests.cli.image_files import write_identity
+from tests.cli.image_files import pixels_of, write_identity
 
 GREY = np.arange(256, dtype=np.uint8).reshape(8, 32)
 
@@ -20,7 +20,7 @@ def test_an_image_is_read_and_written_at_that_scale(pixels):
     succeed("run m.rir in/a.png -o out.npy --white 255")
     np.testing.assert_array_equal(np.load("out.npy"), np.float32(GREY), strict=True)
     succeed("run m.rir in -o out/ --white 255")
-    np.testing.assert_array_equal(np.asarray(Image.open("out/a.png")), pixels, strict=True)
+    np.testing.assert_array_equal(pixels_of("out/a.png"), pixels, strict=True)
     assert "agrees" in succeed("verify m.rir in/a.png --white 255")
 
 
@@ -28,7 +28,7 @@ def test_a_float_file_stays_from_0_to_1():
     Image.fromarray(GREY / np.float32(256)).save("in.tif")
     write_identity("f32[h, w]")
     succeed("run m.rir in.tif -o out.tif --white 255")
-    np.testing.assert_array_equal(np.asarray(Image.open("out.tif")), GREY / np.float32(256), strict=True)
+    np.testing.assert_array_equal(pixels_of("out.tif"), GREY / np.float32(256), strict=True)
 
 
 def test_ringing_saturates_but_a_gain_is_refused():
@@ -38,7 +38,7 @@ def test_ringing_saturates_but_a_gain_is_refused():
         "%x: f32[8, 32]", f"%0 = interpolate %x {{filter = cubic, axes = [{axis}]}} : f32[8, 64]", "return %0"
     )
     succeed("run m.rir in.png -o out.png --white 255")
-    assert np.asarray(Image.open("out.png"))[0, [29, 30, 33, 34]].tolist() == [0, 0, 255, 255]
+    assert pixels_of("out.png")[0, [29, 30, 33, 34]].tolist() == [0, 0, 255, 255]
     write_model("%x: f32[8, 32]", "%0 = add %x, %x : f32[8, 32]", "return %0")
     assert "0 to 510, but a float image is 0 to 255" in fail("run m.rir in.png -o out.png --white 255")
 
