@@ -52,9 +52,11 @@ def main() -> None:
     if len({path.name for path in sources}) < len(sources):
         parser.error("two images have the same name, so their arrays would too")
 
-    # Dask already runs a task on every core.
-    module = rir.compile(rir.load(arguments.model), threads=1)
-    arguments.folder.mkdir(parents=True, exist_ok=True)
+    try:
+        module = rir.compile(rir.load(arguments.model), threads=1)  # Dask already runs a task on every core
+        arguments.folder.mkdir(parents=True, exist_ok=True)
+    except (OSError, rir.ResampleError) as error:
+        raise SystemExit(f"error: {error}") from None
     local = {} if arguments.scheduler else {"host": "127.0.0.1", "dashboard_address": None}
     with Client(arguments.scheduler, **local) as client:
         failures = map_module(client, module, sources, arguments.folder.absolute())

@@ -7,6 +7,8 @@ With --scheduler, each worker needs resample-ir and zarr installed, and must see
 """
 
 import argparse
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import dask.array as da
@@ -18,6 +20,20 @@ import resample_ir as rir
 
 # A task decodes each of the file's chunks that its window touches, so it should cover several.
 TASK_SIZE = "32MiB"
+
+
+@contextmanager
+def failing_as(failure: str) -> Iterator[None]:
+    """Bad input ends the program with one line. Dask refuses an array of text as not implemented."""
+    try:
+        yield
+    except (OSError, ValueError, NotImplementedError, rir.ResampleError) as error:
+        raise SystemExit(f"error: {failure}: {error}") from None
+
+
+def opened(path: Path) -> da.Array:
+    with failing_as(f"cannot read {path} as a Zarr array"):
+        return da.from_zarr(zarr.open_array(path.absolute(), mode="r"), chunks=TASK_SIZE)
 
 
 def respaced(x: da.Array, scale: tuple[float, ...], mode: str) -> da.Array:
@@ -55,21 +71,21 @@ def main() -> None:
             parser.error(f"{path} exists already")
     if not all(0 < step < np.inf for step in (*arguments.spacing, *arguments.to)):
         parser.error("a spacing must be positive and finite")
-    volume, labels = (
-        da.from_zarr(zarr.open_array(path.absolute(), mode="r"), chunks=TASK_SIZE)
-        for path in (arguments.volume, arguments.labels)
-    )
+    volume, labels = opened(arguments.volume), opened(arguments.labels)
     if volume.ndim != 3 or volume.shape != labels.shape:
         parser.error(f"expected two volumes of one shape, not {volume.shape} and {labels.shape}")
 
-    scale = tuple(np.divide(arguments.spacing, arguments.to))
-    arrays = {"volume": respaced(volume, scale, "spline"), "labels": respaced(labels, scale, "nearest")}
+    scale = tuple(old / new for old, new in zip(arguments.spacing, arguments.to, strict=True))
+    with failing_as(f"cannot respace {arguments.volume}"):
+        arrays = {"volume": respaced(volume, scale, "spline")}
+    with failing_as(f"cannot respace {arguments.labels}"):
+        arrays["labels"] = respaced(labels, scale, "nearest")
     shape = arrays["volume"].shape
     # Lengths are whole numbers, so this may differ a little from what was asked for.
     spacing = (np.multiply(arguments.spacing, volume.shape) / shape).tolist()
 
     local = {} if arguments.scheduler else {"host": "127.0.0.1", "dashboard_address": None}
-    with Client(arguments.scheduler, **local) as client:
+    with failing_as(f"cannot make {arguments.result}"), Client(arguments.scheduler, **local) as client:
         write(client, arrays, spacing, partial)
     partial.rename(result)
     print(f"\nwrote {shape} voxels at a spacing of {np.round(spacing, 4).tolist()} to {arguments.result}")

@@ -16,6 +16,7 @@ import onnxruntime
 import pytest
 import torch
 import torch.nn.functional as F
+import zarr
 from PIL import Image
 
 import resample_ir as rir
@@ -69,6 +70,30 @@ def test_the_data_loader(run_script, capsys):
     run_script("data_loader.py", *names)  # which asserts that both loaders give the same batch
     torch.set_num_threads(threads)
     assert "resample_ir: " in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("files", "step", "message"),
+    [
+        ("absent ct", "1", "cannot read absent as a Zarr array: .* does not exist"),
+        ("ct group", "1", "cannot read group as a Zarr array: .*'group'"),
+        ("mask ct", "1", "cannot respace mask: .* cannot blend bool"),
+        ("ct waves", "1", "cannot respace waves: .* complex64 is not supported"),
+        ("ct mask", "1000", "cannot respace ct: .* would be resized to length 0"),
+    ],
+)
+def test_respacing_names_a_bad_input_in_one_line(files, step, message, run_script):
+    for name, dtype in {"ct": "int16", "mask": "bool", "waves": "complex64"}.items():
+        zarr.create_array(name, shape=(4, 5, 6), dtype=dtype)
+    zarr.create_group("group")
+    with pytest.raises(SystemExit, match=f"^error: {message}.*$"):
+        run_script("respace_volume.py", *f"{files} new --spacing 1 1 1 --to {step} 1 1".split())
+    assert not list(Path().glob("new*"))
+
+
+def test_the_dask_map_names_a_bad_model(run_script):
+    with pytest.raises(SystemExit, match=r"^error: absent\.onnx: cannot read it"):
+        run_script("dask_map.py", "absent.onnx", "arrays", "examples/test_card.png")
 
 
 def test_the_thumbnail_agrees_with_onnxruntime():
