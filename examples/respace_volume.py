@@ -24,10 +24,10 @@ TASK_SIZE = "32MiB"
 
 @contextmanager
 def failing_as(failure: str) -> Iterator[None]:
-    """Bad input ends the program with one line. Dask refuses an array of text as not implemented."""
+    """Bad input ends the program with one line. A damaged chunk and an array of text are runtime errors."""
     try:
         yield
-    except (OSError, ValueError, NotImplementedError, rir.ResampleError) as error:
+    except (OSError, ValueError, RuntimeError, rir.ResampleError) as error:
         raise SystemExit(f"error: {failure}: {error}") from None
 
 

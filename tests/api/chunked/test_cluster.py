@@ -65,7 +65,7 @@ def test_a_failed_run_leaves_no_result_with_holes(tmp_path, monkeypatch):
     local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
     with (
         LocalCluster(n_workers=1, processes=False, **local) as cluster,
-        pytest.raises(RuntimeError, match="Zstd"),
+        pytest.raises(SystemExit, match="cannot make new: Zstd"),
     ):
         run_here(monkeypatch, "ct", "organs", "new", *SPACINGS, "--scheduler", cluster.scheduler_address)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["ct", "new.partial", "organs"]
