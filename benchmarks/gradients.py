@@ -16,6 +16,7 @@ import resample_ir as rir
 from benchmarks import report
 from benchmarks.options import chosen, positive
 from benchmarks.runners import Job, Way, start_job
+from benchmarks.settings import keep_freed_memory
 from benchmarks.timing import CAREFUL, time_ways
 from benchmarks.workloads import Builder, all_workloads
 from resample_ir.ir.types import DType
@@ -113,4 +114,5 @@ def main(arguments: Sequence[str], pace: Pace = CAREFUL) -> int:
 
 
 if __name__ == "__main__":
+    keep_freed_memory()
     sys.exit(main(sys.argv[1:]))

@@ -17,6 +17,7 @@ from benchmarks.network_models import Segmenter, networks
 from benchmarks.network_zoo import roi_align, scores_of_pixels, zoo
 from benchmarks.options import chosen, positive
 from benchmarks.runners import Job, Way, start_job
+from benchmarks.settings import keep_freed_memory
 from benchmarks.timing import CAREFUL, time_ways
 from benchmarks.workloads import Builder
 from resample_ir.ir.types import Array
@@ -150,4 +151,5 @@ def main(arguments: Sequence[str], pace: Pace = _PACE) -> int:
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)  # each model would announce that it is split
+    keep_freed_memory()
     sys.exit(main(sys.argv[1:]))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import cv2
@@ -10,6 +11,8 @@ import torch
 from PIL import Image
 
 import resample_ir as rir
+from benchmarks.everyday import jobs
+from benchmarks.everyday.peers import cykooz
 from benchmarks.runners import Call
 from resample_ir.ir.types import Array
 
@@ -101,7 +104,15 @@ def _with_torchvision(crop: Array, flip: bool) -> Array:
     return x[:, ::-1] if flip else x
 
 
+def _with_cykooz(crop: Array, flip: bool) -> Array:
+    (way,) = cykooz(jobs.Job("resize", "aa_linear", "uint8", 3, crop.shape[:2], (_SIDE, _SIDE)), [crop], 1)
+    x = way.answer().reshape(_SIDE, _SIDE, 3)
+    return x[:, ::-1] if flip else x
+
+
 _RESIZERS = {"opencv": _with_opencv, "pillow": _with_pillow, "torchvision": _with_torchvision}
+if find_spec("cykooz_resizer"):
+    _RESIZERS["cykooz"] = _with_cykooz
 
 
 def _draws(photos: Sequence[Array], generator: np.random.Generator) -> tuple[list[Any], list[bool]]:
@@ -116,7 +127,7 @@ def _new_batch(count: int) -> Array:
 
 
 def random_crops(like: str) -> Job:
-    """All three libraries are raced, although only `like` has these very pixels."""
+    """All the libraries are raced, although only `like` has these very pixels."""
     prepare = rir.jit(partial(_augmented, like), threads=1)
 
     def job(photos: Sequence[Array], generator: np.random.Generator) -> Calls:

@@ -12,6 +12,7 @@ from PIL import Image
 from torch import Tensor
 
 import resample_ir as rir
+from benchmarks.everyday.jobs import Job
 from benchmarks.runners import Call
 from resample_ir.ir.types import Array
 
@@ -23,9 +24,14 @@ class Calls(NamedTuple):
     ours: Call
     peers: dict[str, Call]  # the first one's answer is the right one
     byte_error: int = 0
+    resize: tuple[Job, Array] | None = None  # the call as an everyday job and its input, for more peers
 
 
 StreamJob: TypeAlias = Callable[[Array, np.random.Generator], Calls]
+
+
+def _as_job(image: Array, filter: str, size: tuple[int, ...]) -> tuple[Job, Array]:
+    return Job("resize", filter, "uint8", 3, image.shape[:2], size), np.ascontiguousarray(image)
 
 
 def _torch_resize(image: Array, size: tuple[int, ...], mode: str) -> Call:
@@ -42,6 +48,7 @@ def _square(threads: int, image: Array, generator: np.random.Generator) -> Calls
     return Calls(
         lambda: rir.resize(image, (224, 224), axes=(0, 1), threads=threads, like="opencv"),
         {"opencv": lambda: cv2.resize(image, (224, 224))},
+        resize=_as_job(image, "linear", (224, 224)),
     )
 
 
@@ -53,6 +60,7 @@ def _short_side(threads: int, image: Array, generator: np.random.Generator) -> C
             "pillow": _pillow_resize(image, size, Image.Resampling.BICUBIC),
             "eager": _torch_resize(image, size, "bicubic"),
         },
+        resize=_as_job(image, "aa_cubic", size),
     )
 
 
@@ -65,6 +73,7 @@ def _random_crop(threads: int, image: Array, generator: np.random.Generator) -> 
             "eager": _torch_resize(crop, (224, 224), "bilinear"),
             "pillow": _pillow_resize(crop, (224, 224), Image.Resampling.BILINEAR),
         },
+        resize=_as_job(crop, "aa_linear", (224, 224)),
     )
 
 
@@ -102,7 +111,6 @@ def _compiled(model: Callable[[Tensor], Tensor], threads: int) -> StreamJob:
     return lambda image, _: Calls(lambda: module(image), {"eager": lambda: model(torch.from_numpy(image))})
 
 
-STREAM_PEERS = ("opencv", "pillow", "eager")
 # Each takes a count of threads.
 STREAMS: dict[str, Callable[[int], StreamJob]] = {
     "square": partial(partial, _square),

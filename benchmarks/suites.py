@@ -14,7 +14,7 @@ from benchmarks.peers import PEERS
 from benchmarks.race import race, run
 from benchmarks.runners import start_job
 from benchmarks.settings import disk_cache_in
-from benchmarks.stream_jobs import STREAM_PEERS, STREAMS
+from benchmarks.stream_jobs import STREAMS
 from benchmarks.workloads import all_workloads
 from resample_ir.backends.llvm.core.loading import loaded
 from resample_ir.tools.bench.timing import Pace
@@ -61,6 +61,10 @@ def _everyday_peers() -> dict[str, bool]:
     return {name: needed.replace(".", "-") in installed for name, (_, needed) in contests.PEERS.items()}
 
 
+def _stream_peers() -> dict[str, bool]:
+    return {name: found for name, found in _everyday_peers().items() if name in streams.PEERS}
+
+
 def _stream(name: str, setting: Setting) -> Outcome:
     return streams.race(name, setting.threads, setting.peers, setting.seed)
 
@@ -73,5 +77,5 @@ SUITES = {
         report.REPEATED,
     ),
     "everyday": Suite(_JOBS, _everyday_peers, partial(_compiling_afresh, _everyday), report.REPEATED),
-    "streams": Suite(STREAMS, lambda: dict.fromkeys(STREAM_PEERS, True), _stream, report.STREAMED),
+    "streams": Suite(STREAMS, _stream_peers, _stream, report.STREAMED),
 }

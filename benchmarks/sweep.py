@@ -15,6 +15,7 @@ from benchmarks.outcomes import Outcome, mean_speedup
 from benchmarks.peers import PEERS
 from benchmarks.race import race
 from benchmarks.runners import OURS, start_job
+from benchmarks.settings import keep_freed_memory
 from resample_ir import ResampleError
 from resample_ir.tools.bench.timing import Pace
 
@@ -95,4 +96,5 @@ def _compared(outcomes: Sequence[Outcome]) -> list[Outcome]:
 
 if __name__ == "__main__":
     os.environ["RESAMPLE_IR_CACHE_DIR"] = "off"  # or an earlier run would have paid for the compiles
+    keep_freed_memory()
     sys.exit(main(sys.argv[1:]))

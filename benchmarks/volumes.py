@@ -15,6 +15,7 @@ import resample_ir as rir
 from benchmarks import report
 from benchmarks.options import positive
 from benchmarks.runners import Way
+from benchmarks.settings import keep_freed_memory
 from benchmarks.timing import time_once
 from resample_ir.ir.types import Array
 
@@ -104,4 +105,5 @@ def main(arguments: Sequence[str]) -> int:
 
 
 if __name__ == "__main__":
+    keep_freed_memory()
     sys.exit(main(sys.argv[1:]))

@@ -40,19 +40,19 @@ def _repeated_calls() -> dict[str, tuple[Call, Call]]:
     def pool(x: Tensor) -> Tensor:
         return F.max_pool2d(x, 3, 2, 1)
 
-    def eager_gradient() -> Tensor:
+    def gradient(forward: Callable[[Tensor], Tensor]) -> Tensor:
         with torch.enable_grad():
-            return torch.autograd.grad(pool(leaf := large.detach().requires_grad_()), leaf, cotangent)[0]
+            return torch.autograd.grad(forward(leaf := large.detach().requires_grad_()), leaf, cotangent)[0]
 
     cotangent, eager = torch.rand_like(pool(large)), partial(doubled, x)
-    backward = rir.compile(rir.vjp(rir.from_torch(pool, [large])), "cuda")
+    pooling = rir.compile(rir.from_torch(pool, [large]), "cuda")
     return {
         "A module": (partial(rir.compile(rir.parse(str(graph)), "cuda"), x), eager),
         "The same, following a live model": (partial(rir.compile(graph, "cuda"), x), eager),
         "resize": (partial(rir.resize, x, scale=2.0), eager),
         "warp, by a matrix on the card": (partial(rir.warp, x, torch.from_numpy(shift).cuda()), warped),
         "warp, by a matrix on the host": (partial(rir.warp, x, shift), warped),
-        "A max pool of 4x64x112x112 and its gradient": (partial(backward, large, cotangent), eager_gradient),
+        "A max pool of 4x64x112x112 and its gradient": (partial(gradient, pooling), partial(gradient, pool)),
     }
 
 
