@@ -20,6 +20,7 @@ from resample_ir.ir.expr import (
     Expr,
     Symbol,
     apply,
+    call_as_given,
     is_total,
     kind_of,
 )
@@ -39,7 +40,8 @@ def is_at_most(a: Any, b: Any) -> bool:
 def settled(function: str, arguments: tuple[Any, ...]) -> Any:
     """The result of a comparison or a choice that goes one way at every size, or else None.
 
-    An operand that may have no value is never dropped, so the call is still refused.
+    An operand that may have no value is never dropped, so the call is still refused. A `min` or `max` of
+    integers that stays has its operands in one order, so that it is equal however it was written.
     """
     match function, *arguments:
         case ("min" | "max", a, b):
@@ -47,6 +49,8 @@ def settled(function: str, arguments: tuple[Any, ...]) -> Any:
                 pair = (kept, dropped) if function == "min" else (dropped, kept)
                 if is_total(dropped) and is_at_most(*pair):
                     return kept
+            if _are_integers(a, b):
+                return call_as_given(function, *sorted((a, b), key=lambda x: (type(x) is int, order(x))))
         case ("select", Call("<" | "<=", (low, high)), a, b) if _are_integers(low, high, a, b):
             if {a, b} == {low, high}:
                 return apply("min" if a == low else "max", a, b)
@@ -136,7 +140,18 @@ class _Proof:
             falling = [term for term, k in x.terms.items() if k < 0]
             return any(self._by_facts(x, term) for term in falling[:1] or x.terms)
         outermost = max(calls, key=order)
-        return self._by_meaning(x, outermost) or self._by_facts(x, outermost)
+        return any(rule(x, outermost) for rule in (self._by_pairing, self._by_meaning, self._by_facts))
+
+    def _by_pairing(self, x: Sum, term: Call) -> bool:
+        """`a // c - b // c` is at least `(a - b) // c`. A centre crop of a scaled side gives such a pair."""
+        for other, k in x.terms.items():
+            match (term, other) if k < 0 else (other, term):
+                case (Call("//", (a, c)) as added, Call("//", (b, d)) as taken) if c == d:
+                    count = min(x.terms[added], -x.terms[taken])
+                    if count > 0 and isinstance(c, Expr) and _are_integers(a, b, c):
+                        pair = Sum({added: -1, taken: 1}).plus(Sum.of(call_as_given("//", a - b, c)))
+                        return self.of(x.plus(pair, count))
+        return False
 
     def _by_facts(self, x: Sum, term: Any) -> bool:
         """A multiple of a fact is taken from a multiple of `x`, so that the term cancels."""

@@ -6,6 +6,7 @@ import random
 from fractions import Fraction
 from itertools import product
 
+import numpy as np
 import pytest
 
 import resample_ir as rir
@@ -123,6 +124,18 @@ def test_what_facts_imply_holds_wherever_they_do(seed=0, count=300):
     assert proofs > count // 10
 
 
+def test_what_is_shown_of_two_quotients_holds():
+    proofs = 0
+    for a, b, m, n, rest in product((1, 2, 5), (-1, 1, 3), (1, 2), (1, 2), (-4, -2, -1, 0)):
+        for divisor in W, ("min", H, W), ("-", H, W):
+            added, taken = (("*", k, ("//", ("*", factor, H), divisor)) for k, factor in ((m, a), (n, b)))
+            tree = "<=", taken, ("+", added, rest)
+            if Facts().imply(simplified(tree)):
+                proofs += b > 0
+                assert False not in outcomes(directly, tree), tree
+    assert proofs > 20
+
+
 @pytest.mark.parametrize(
     ("written", "printed"),
     [
@@ -135,6 +148,7 @@ def test_what_facts_imply_holds_wherever_they_do(seed=0, count=300):
         ("min(2 * ((h + 1) // 2), h)", "h"),
         ("min(h // 2, h) + max(h % 4, 3)", "h // 2 + 3"),
         ("select(h < w, h, w)", "min(h, w)"),
+        ("min(w, h) + max(3, w) - min(h, w)", "max(w, 3)"),
         ("max(256 * h // min(h, w), 224)", "256 * h // min(h, w)"),
         ("0 <= min(h, w) and h != h + w + 1", "True"),
         ("h // w - h // w", "0 * (h // w)"),
@@ -158,9 +172,17 @@ def test_what_may_be_nan_is_not_taken_to_equal_itself(x):
         (["h == 256", "h < w", "224 <= w", "w != 0"], [0, 1]),
         (["h < w and 0 < h", "224 <= trunc(f64(256 * w) / h)", "0 <= trunc(f64(256 * w) / h)"], [0, 1]),
         (["0 <= h // w", "0 <= w // h"], [1]),
+        (["h // min(h, w) < 9", "128 * h // min(h, w) + 112 <= 256 * h // min(w, h)"], [0]),
         (["8 <= h", "select(h < w, 0 < h, true)", "select(h < w, 0 < h, 9 <= w)"], [0, 2]),
     ],
-    ids=["weaker", "by a chain", "first to divide", "divided anyway", "on one side of a branch"],
+    ids=[
+        "weaker",
+        "by a chain",
+        "first to divide",
+        "divided anyway",
+        "the same divisor",
+        "on one side of a branch",
+    ],
 )
 def test_a_requirement_that_cannot_be_the_first_to_fail_is_dropped(conditions, kept):
     lines = (f'require {{that = {x}, message = "{number}"}}' for number, x in enumerate(conditions))
@@ -178,3 +200,16 @@ def test_a_division_in_one_case_does_not_stand_in_for_a_requirement():
     )
     graph = rir.parse(graph_text("%x: u8[h, w]", *lines))
     assert without_idle_requirements(graph) == graph
+
+
+def test_a_division_in_the_first_condition_does():
+    lines = (
+        'require {that = 0 <= h // w, message = "w is 0"}',
+        "%0 = neg %x : u8[h, w]",
+        "%1 = cases %0, %x {when = [2 < h // w]} : u8[h, w]",
+        "return %1",
+    )
+    graph = rir.parse(graph_text("%x: u8[h, w]", *lines))
+    assert without_idle_requirements(graph).nodes == graph.nodes[1:]
+    with pytest.raises(rir.ResampleError, match="division by zero"):
+        rir.compile(without_idle_requirements(graph))(np.ones((3, 0), np.uint8))
