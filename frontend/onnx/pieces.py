@@ -16,6 +16,7 @@ from resample_ir.ir.types import DType
 from resample_ir.support.errors import ResampleError
 
 _ENDLESS = 2**62  # exporters write "to the end" as a number near the limits of int64
+_FEW_COPIES = (2, 3, 4)  # as a pad they fuse with their neighbours, but each costs a nest
 _BORDERS = {"constant": Border.CONSTANT, "reflect": Border.REFLECT, "edge": Border.EDGE, "wrap": Border.WRAP}
 
 
@@ -69,7 +70,10 @@ def _tile(emit: Emitter, node: OnnxNode) -> Value:
     x, repeats = node.operand(0), node.integers("repeats")
     check_count("repeats", repeats, x.rank, "one for each axis")
     for axis, count in enumerate(repeats):
-        x = emit.repeated(x, axis, count)
+        if count in _FEW_COPIES:
+            x = emit.add(Pad(axis, after=x.shape[axis] * (count - 1), border=Border.WRAP), x)
+        else:
+            x = emit.repeated(x, axis, count)
     return x
 
 

@@ -194,6 +194,7 @@ class Emitter(Builder):
         """`count` copies of the whole of `axis`, or of each element along it."""
         if count == 1:
             return x
+        self.require(count >= 0, f"a count of copies cannot be negative: {count}")
         if x.shape[axis] == 1:
             return self.expand(x, x.type.resized([(axis, count)]).shape)
         apart = self.unsqueeze(x, [axis + of_each])

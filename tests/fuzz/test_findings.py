@@ -56,6 +56,7 @@ def one_node(tmp_path, op, operands, batch=1, **attributes):
 @pytest.mark.parametrize(
     ("op", "operands", "options", "message"),
     [
+        ("Tile", [[1, 1, -1, 2]], {}, "a count of copies cannot be negative: -1"),
         ("Reshape", [[0, -1, 2]], {"batch": 0}, "-1 could stand for any length"),
         ("RoiAlign", [[[0.5, 1, 4, 5]], [0]], {"sampling_ratio": 2**40}, "sampling_ratio must be from 0"),
     ],
@@ -77,6 +78,10 @@ def test_a_tile_takes_any_number_of_copies(repeats, tmp_path):
     x = np.arange(12, dtype=np.float32).reshape(1, 2, 2, 3)
     module = rir.compile(one_node(tmp_path, "Tile", [repeats]), strict=True)
     np.testing.assert_array_equal(module(x), np.tile(x, repeats), strict=True)
+
+
+def test_a_tile_of_few_copies_is_one_kernel(tmp_path):
+    assert len(rir.compile(one_node(tmp_path, "Tile", [[1, 2, 3, 4]])).kernels) == 1
 
 
 def test_onnxruntime_gets_no_more_threads_than_there_are_cores(tmp_path):
