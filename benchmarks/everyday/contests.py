@@ -37,7 +37,7 @@ def contest(job: Job, threads: int, peer_names: Sequence[str]) -> Contest:
     def check(runner: str, answer: Array) -> Report:
         if runner == OURS.name:
             return compare(answer.ravel(), reference, _our_tolerance(job))
-        return _has_same_filter(answer.ravel(), [reference, *alternatives], level)
+        return has_same_filter(answer.ravel(), [reference, *alternatives], level)
 
     taps = (
         {"nearest": 1, "linear": 2, "cubic": 4}.get(job.filter) if job.op in ("resize", "nv12_net") else None
@@ -90,7 +90,7 @@ def _our_tolerance(job: Job) -> float:
     return 0 if job.mode == "nearest" or (is_exact and job.op not in WARPS) else 1
 
 
-def _has_same_filter(answer: Array, references: Sequence[Array], level: float) -> Report:
+def has_same_filter(answer: Array, references: Sequence[Array], level: float) -> Report:
     """A peer may round in its own way, and treat borders in its own way."""
     if answer.size != references[0].size:
         return Report(np.inf, 2, f"it gives {answer.size} values, not {references[0].size}")
